@@ -1,0 +1,1 @@
+//! Remand's in-process models: entailment and chat on a CPU.

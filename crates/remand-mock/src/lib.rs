@@ -1,0 +1,1 @@
+//! A scripted LLM provider that fails on cue.
