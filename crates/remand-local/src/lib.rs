@@ -1,1 +1,18 @@
-//! Remand's in-process models: entailment and chat on a CPU.
+//! Remand's in-process models: entailment for the judge, and chat for `--model local`.
+//!
+//! A model is named by its Hugging Face id, which is downloaded once into the user's Hugging Face
+//! cache, or by a folder. Its safetensors weights are quantized to int8 as they load, and run on
+//! the widest vector instructions that the CPU has.
+//!
+//! Every call blocks, so async code should make it on a blocking thread.
+
+mod entailment;
+mod error;
+mod folder;
+mod hub;
+mod nn;
+mod weights;
+
+pub use entailment::Entailment;
+pub use error::Error;
+pub use hub::Download;

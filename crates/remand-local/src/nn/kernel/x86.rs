@@ -1,0 +1,76 @@
+//! Kernels for x86-64. Loops are over constants and by index, so that they unroll into registers.
+#![allow(clippy::needless_range_loop)]
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS};
+
+#[target_feature(enable = "avx512vnni")]
+pub(super) fn avx512_vnni<const R: usize>(
+    blocks: &[Block],
+    rows: [&[Group]; R],
+    sums: &mut Sums<R>,
+) {
+    const LANES: usize = 16;
+    const VECTORS: usize = PANEL / LANES;
+
+    for (index, block) in blocks.iter().enumerate() {
+        let groups = rows.map(|row| &row[index]);
+        let mut dots = [[_mm512_setzero_si512(); VECTORS]; R];
+        for r in 0..R {
+            dots[r] = [_mm512_set1_epi32(groups[r].correction); VECTORS];
+        }
+        for quad in 0..QUADS {
+            let weights: [__m512i; VECTORS] = cast(block.quads[quad]);
+            for r in 0..R {
+                let inputs = _mm512_set1_epi32(cast(groups[r].quads[quad]));
+                for v in 0..VECTORS {
+                    dots[r][v] = _mm512_dpbusd_epi32(dots[r][v], weights[v], inputs);
+                }
+            }
+        }
+        let scales: [__m512; VECTORS] = cast(block.scales);
+        for r in 0..R {
+            let sums = sums[r].as_chunks_mut::<LANES>().0;
+            for v in 0..VECTORS {
+                let scale = _mm512_mul_ps(scales[v], _mm512_set1_ps(groups[r].scale));
+                sums[v] =
+                    cast(_mm512_fmadd_ps(_mm512_cvtepi32_ps(dots[r][v]), scale, cast(sums[v])));
+            }
+        }
+    }
+}
+
+/// `maddubs` adds pairs of products in 16 bits, which overflows with biased weights. So it is given
+/// each weight's magnitude, and the sign moves to the input: 2 × 127 × 127 fits.
+#[target_feature(enable = "avx2,fma")]
+pub(super) fn avx2<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
+    const LANES: usize = 8;
+
+    let bias = _mm256_set1_epi8(WEIGHT_BIAS.cast_signed());
+    for (index, block) in blocks.iter().enumerate() {
+        let groups = rows.map(|row| &row[index]);
+        for v in 0..PANEL / LANES {
+            let mut dots = [_mm256_setzero_si256(); R];
+            for quad in 0..QUADS {
+                let biased = cast(block.quads[quad].as_chunks::<LANES>().0[v]);
+                let weights = _mm256_xor_si256(biased, bias);
+                let magnitudes = _mm256_abs_epi8(weights);
+                for r in 0..R {
+                    let inputs = _mm256_set1_epi32(cast(groups[r].quads[quad]));
+                    let pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(inputs, weights));
+                    let quads = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+                    dots[r] = _mm256_add_epi32(dots[r], quads);
+                }
+            }
+            let scales = cast(block.scales.as_chunks::<LANES>().0[v]);
+            for r in 0..R {
+                let sum = &mut sums[r].as_chunks_mut::<LANES>().0[v];
+                let scale = _mm256_mul_ps(scales, _mm256_set1_ps(groups[r].scale));
+                *sum = cast(_mm256_fmadd_ps(_mm256_cvtepi32_ps(dots[r]), scale, cast(*sum)));
+            }
+        }
+    }
+}
