@@ -1,5 +1,55 @@
-//! Remand's recovery rules, provider dialects and failure classes, free of I/O.
+//! Remand's recovery rules, provider dialects and failure classes.
+//!
+//! Nothing here opens a socket, reads a clock or keeps global state: time and randomness come in as
+//! arguments, so every rule can be tested by table and by property. Most programs want the `remand`
+//! crate, whose driver carries out what [`recovery::Recovery`] decides.
 
+pub mod dialect;
+mod failure;
+mod message;
+mod outcome;
+pub mod provider;
+pub mod recovery;
+mod secret;
+mod suggest;
+pub mod trim;
 mod verdict;
 
+pub use failure::{Class, Failure};
+pub use message::{
+    Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens,
+};
+pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Stage, Status, Stop, ToolRecord};
+pub use secret::Secret;
+pub use suggest::unknown_name;
 pub use verdict::{Decision, Finding, Verdict};
+
+/// Declares an enum whose variants have one fixed name each, in JSON, in messages and in storage.
+macro_rules! named {
+    ($(#[$meta:meta])* pub enum $name:ident { $($(#[$doc:meta])* $variant:ident = $text:literal,)* }) => {
+        $(#[$meta])*
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+        pub enum $name {
+            $($(#[$doc])* #[serde(rename = $text)] $variant,)*
+        }
+
+        impl $name {
+            /// Every variant.
+            pub const ALL: &[Self] = &[$(Self::$variant),*];
+
+            /// The name used in JSON.
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $text,)*
+                }
+            }
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(self.as_str())
+            }
+        }
+    };
+}
+pub(crate) use named;

@@ -1,0 +1,200 @@
+//! Reads a Chat Completions reply. A whole reply has the shape of one large chunk.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::ToolCall;
+use crate::dialect::assembly::{Assembly, Beat, Broken, WireUsage};
+
+#[derive(Debug, Default)]
+pub(crate) struct Parser {
+    /// The stream's `index` of each call so far.
+    indices: Vec<Option<u32>>,
+}
+
+impl Parser {
+    pub(in crate::dialect) fn whole(
+        &mut self,
+        body: &[u8],
+        assembly: &mut Assembly,
+    ) -> Result<(), Broken> {
+        self.read(body, false, assembly).map(drop)
+    }
+
+    pub(in crate::dialect) fn event(
+        &mut self,
+        data: &[u8],
+        assembly: &mut Assembly,
+    ) -> Result<Beat, Broken> {
+        self.read(data, true, assembly)
+    }
+
+    fn read(
+        &mut self,
+        json: &[u8],
+        is_chunk: bool,
+        assembly: &mut Assembly,
+    ) -> Result<Beat, Broken> {
+        let chunk: Chunk = serde_json::from_slice(json)?;
+        let groq = chunk.x_groq.unwrap_or_default();
+        assembly.count(chunk.usage.or(groq.usage));
+        let says_error =
+            chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());
+        if chunk.error.is_some() || groq.error.is_some() || says_error {
+            return Err(Broken::Error);
+        }
+
+        let mut beat = Beat::Quiet;
+        for choice in chunk.choices.into_iter().flatten() {
+            if choice.error.is_some() {
+                return Err(Broken::Error);
+            }
+            // Further choices only ever pass through the gateway, unread.
+            if choice.index.unwrap_or(0) != 0 {
+                beat = beat.max(Beat::Reasoning);
+                continue;
+            }
+            if let Some(delta) = choice.delta.or(choice.message) {
+                beat = beat.max(self.add(delta, is_chunk, assembly));
+            }
+            beat = beat.max(assembly.finish_with(choice.finish_reason.as_deref()));
+        }
+        Ok(beat)
+    }
+
+    fn add(&mut self, delta: Delta, is_chunk: bool, assembly: &mut Assembly) -> Beat {
+        let mut beat = Beat::Quiet;
+        let mut append = |to: &mut String, text: Option<&str>, kind: Beat| {
+            if let Some(text) = text.filter(|text| !text.is_empty()) {
+                to.push_str(text);
+                beat = beat.max(kind);
+            }
+        };
+        let Assembly { reply, native, .. } = assembly;
+        append(
+            &mut native.reasoning,
+            delta.reasoning_content.as_str().or(delta.reasoning.as_str()),
+            Beat::Reasoning,
+        );
+        append(&mut reply.refusal, delta.refusal.as_deref(), Beat::Text);
+        append(&mut reply.turn.text, delta.content.as_str(), Beat::Text);
+        // Mistral may send a list of parts.
+        for part in delta.content.as_array().into_iter().flatten() {
+            append(&mut reply.turn.text, part["text"].as_str(), Beat::Text);
+            append(&mut native.reasoning, part["thinking"][0]["text"].as_str(), Beat::Reasoning);
+        }
+        native.blocks.extend(delta.reasoning_details.into_iter().flatten());
+        if delta.audio.is_some()
+            || delta.function_call.is_some()
+            || delta.images.is_some_and(|images| !images.is_empty())
+        {
+            reply.has_other_output = true;
+            beat = Beat::Tool;
+        }
+        for call in delta.tool_calls.into_iter().flatten() {
+            self.add_call(call, is_chunk, assembly);
+            beat = Beat::Tool;
+        }
+        beat
+    }
+
+    fn add_call(&mut self, part: CallPart, is_chunk: bool, assembly: &mut Assembly) {
+        let Assembly { reply, native, .. } = assembly;
+        let Some(function) = part.function else {
+            reply.has_other_output |= part.custom.is_some();
+            return;
+        };
+        let calls = &mut reply.turn.calls;
+        let (id, name) = (part.id.unwrap_or_default(), function.name.unwrap_or_default());
+        // Gemini sends each call whole, with no index or always the same one.
+        let continues = |at: &usize| match part.index {
+            _ if !id.is_empty() && !calls[*at].id.is_empty() => id == calls[*at].id,
+            Some(_) => {
+                name.is_empty()
+                    || calls[*at].arguments.is_empty()
+                    || calls[*at].parsed_arguments().is_err()
+            }
+            None => name.is_empty(),
+        };
+        let open =
+            self.indices.iter().rposition(|index| part.index.is_none() || *index == part.index);
+        let at = open.filter(|_| is_chunk).filter(continues).unwrap_or_else(|| {
+            self.indices.push(part.index);
+            calls.push(ToolCall::default());
+            calls.len() - 1
+        });
+
+        let call = &mut calls[at];
+        for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+            if field.is_empty() {
+                *field = value;
+            }
+        }
+        match function.arguments {
+            Value::Null => {}
+            Value::String(text) => call.arguments.push_str(&text),
+            object => call.arguments = object.to_string(),
+        }
+        if let Some(signature) = part.extra_content {
+            native.signatures.resize(native.signatures.len().max(at + 1), Value::Null);
+            native.signatures[at] = signature;
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Chunk {
+    choices: Option<Vec<Choice>>,
+    usage: Option<WireUsage>,
+    x_groq: Option<Groq>,
+    error: Option<IgnoredAny>,
+    /// Mistral's errors are flat.
+    message: Option<IgnoredAny>,
+    detail: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+struct Groq {
+    usage: Option<WireUsage>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Choice {
+    index: Option<u32>,
+    delta: Option<Delta>,
+    message: Option<Delta>,
+    finish_reason: Option<String>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Delta {
+    content: Value,
+    refusal: Option<String>,
+    reasoning: Value,
+    reasoning_content: Value,
+    reasoning_details: Option<Vec<Value>>,
+    tool_calls: Option<Vec<CallPart>>,
+    function_call: Option<IgnoredAny>,
+    audio: Option<IgnoredAny>,
+    images: Option<Vec<IgnoredAny>>,
+}
+
+#[derive(Deserialize)]
+struct CallPart {
+    index: Option<u32>,
+    id: Option<String>,
+    function: Option<FunctionPart>,
+    custom: Option<IgnoredAny>,
+    extra_content: Option<Value>,
+}
+
+#[derive(Deserialize)]
+struct FunctionPart {
+    name: Option<String>,
+    #[serde(default)]
+    arguments: Value,
+}

@@ -1,0 +1,41 @@
+//! Tool call ids that the next provider accepts, whoever made them.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+const SHORT: usize = 9;
+/// OpenAI's limit, and the lowest.
+const LONGEST: usize = 40;
+
+/// Hands out an id for each call of one request. The same history gets the same ids, so prompt
+/// caches keep working.
+pub(super) struct Ids<'a> {
+    must_be_short: bool,
+    used: HashSet<Cow<'a, str>>,
+    inventor: fastrand::Rng,
+}
+
+impl<'a> Ids<'a> {
+    pub(super) fn new(must_be_short: bool) -> Self {
+        Self { must_be_short, used: HashSet::new(), inventor: fastrand::Rng::with_seed(0) }
+    }
+
+    /// `id` itself if it is valid and new, else nine letters and digits, which suit every provider.
+    pub(super) fn take(&mut self, id: &'a str) -> Cow<'a, str> {
+        let is_valid = if self.must_be_short {
+            id.len() == SHORT && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
+        } else {
+            (1..=LONGEST).contains(&id.len())
+                && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        };
+        let mut id = if is_valid { Cow::Borrowed(id) } else { self.invent() };
+        while !self.used.insert(id.clone()) {
+            id = self.invent();
+        }
+        id
+    }
+
+    fn invent(&mut self) -> Cow<'a, str> {
+        (0..SHORT).map(|_| self.inventor.alphanumeric()).collect()
+    }
+}

@@ -1,0 +1,7 @@
+//! Anthropic's Messages.
+
+mod reply;
+mod request;
+
+pub(super) use reply::Parser;
+pub(super) use request::render;

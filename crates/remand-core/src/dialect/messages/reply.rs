@@ -1,0 +1,167 @@
+//! Reads a Messages reply.
+
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+
+use crate::ToolCall;
+use crate::dialect::assembly::{Assembly, Beat, Broken, WireUsage};
+
+#[derive(Debug, Default)]
+pub(crate) struct Parser {
+    blocks: Vec<Block>,
+}
+
+/// A content block of any type, kept whole because it may have to go back unchanged.
+#[derive(Debug)]
+struct Block {
+    fields: Map<String, Value>,
+    /// A tool's input, as it streams in.
+    partial_json: String,
+}
+
+impl Block {
+    fn text(&self, field: &str) -> &str {
+        self.fields.get(field).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    fn append(&mut self, field: &str, more: &str) {
+        match self.fields.get_mut(field) {
+            Some(Value::String(text)) => text.push_str(more),
+            _ => drop(self.fields.insert(field.into(), more.into())),
+        }
+    }
+
+    fn beat(&self) -> Beat {
+        match self.text("type") {
+            "text" => Beat::Text,
+            "tool_use" => Beat::Tool,
+            _ => Beat::Reasoning,
+        }
+    }
+}
+
+impl Parser {
+    pub(in crate::dialect) fn whole(
+        &mut self,
+        body: &[u8],
+        assembly: &mut Assembly,
+    ) -> Result<(), Broken> {
+        self.message(serde_json::from_slice(body)?, assembly)
+    }
+
+    pub(in crate::dialect) fn event(
+        &mut self,
+        data: &[u8],
+        assembly: &mut Assembly,
+    ) -> Result<Beat, Broken> {
+        let event: Event = serde_json::from_slice(data)?;
+        assembly.count(event.usage);
+        match event.r#type.as_str() {
+            "error" => Err(Broken::Error),
+            "ping" => Ok(Beat::Idle),
+            "message_start" => {
+                self.message(serde_json::from_value(event.message)?, assembly).map(|()| Beat::Quiet)
+            }
+            "content_block_start" => {
+                Ok(self.open(event.content_block.ok_or(Broken::Malformed)?, assembly))
+            }
+            "content_block_delta" => {
+                let block = self.blocks.get_mut(event.index).ok_or(Broken::Malformed)?;
+                let Delta { text, thinking, signature, partial_json, .. } = event.delta;
+                assembly.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
+                block.partial_json.push_str(partial_json.as_deref().unwrap_or_default());
+                let is_blank = text.as_deref() == Some("");
+                for (field, more) in
+                    [("text", text), ("thinking", thinking), ("signature", signature)]
+                {
+                    more.inspect(|more| block.append(field, more));
+                }
+                Ok(if is_blank { Beat::Quiet } else { block.beat() })
+            }
+            "message_delta" => Ok(assembly.finish_with(event.delta.stop_reason.as_deref())),
+            "message_stop" => Ok(Beat::Done),
+            _ => Ok(Beat::Quiet),
+        }
+    }
+
+    fn message(&mut self, message: Whole, assembly: &mut Assembly) -> Result<(), Broken> {
+        if message.error.is_some() {
+            return Err(Broken::Error);
+        }
+        assembly.count(message.usage);
+        assembly.finish_with(message.stop_reason.as_deref());
+        for fields in message.content.into_iter().flatten() {
+            self.open(fields, assembly);
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, fields: Map<String, Value>, assembly: &mut Assembly) -> Beat {
+        let block = Block { fields, partial_json: String::new() };
+        let beat = match (block.beat(), block.text("text")) {
+            (Beat::Text, "") => Beat::Quiet,
+            (Beat::Text, text) => {
+                assembly.reply.turn.text.push_str(text);
+                Beat::Text
+            }
+            (beat, _) => beat,
+        };
+        self.blocks.push(block);
+        beat
+    }
+
+    /// Moves the tool calls, and the blocks that must go back unchanged, into the reply.
+    pub(in crate::dialect) fn close(&mut self, assembly: &mut Assembly) {
+        for block in &mut self.blocks {
+            if let Ok(input) = serde_json::from_str(&block.partial_json) {
+                block.fields.insert("input".into(), input);
+            }
+            if block.beat() == Beat::Tool {
+                let arguments = match block.fields.get("input") {
+                    Some(input) if block.partial_json.is_empty() => input.to_string(),
+                    _ => std::mem::take(&mut block.partial_json),
+                };
+                let (id, name) = (block.text("id").to_owned(), block.text("name").to_owned());
+                assembly.reply.turn.calls.push(ToolCall { id, name, arguments, result: None });
+            }
+        }
+        if self.blocks.iter().any(|block| block.beat() == Beat::Reasoning) {
+            // Anthropic sends empty text blocks that it refuses to take back.
+            let blocks = self.blocks.drain(..).filter(|block| {
+                block.beat() != Beat::Text || !block.text("text").trim().is_empty()
+            });
+            assembly.native.blocks = blocks.map(|block| Value::Object(block.fields)).collect();
+        }
+    }
+}
+
+#[derive(Deserialize)]
+struct Whole {
+    content: Option<Vec<Map<String, Value>>>,
+    stop_reason: Option<String>,
+    usage: Option<WireUsage>,
+    error: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Event {
+    r#type: String,
+    #[serde(default)]
+    index: usize,
+    #[serde(default)]
+    message: Value,
+    content_block: Option<Map<String, Value>>,
+    #[serde(default)]
+    delta: Delta,
+    usage: Option<WireUsage>,
+}
+
+#[derive(Default, Deserialize)]
+struct Delta {
+    text: Option<String>,
+    thinking: Option<String>,
+    signature: Option<String>,
+    partial_json: Option<String>,
+    stop_reason: Option<String>,
+}

@@ -1,0 +1,224 @@
+//! Reads one HTTP reply, whole or streamed, into a [`Reply`] or a [`Failure`]. A 200 is no success
+//! until its body has ended well.
+
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use http::HeaderMap;
+
+use super::assembly::{Assembly, Beat, Broken, Reply};
+use super::sse::{Event, Splitter};
+use super::{Dialect, chat, messages, responses};
+use crate::{Class, Failure, Usage};
+
+/// The most that one reply may hold, framing included.
+pub const MAX_REPLY_BYTES: usize = 128 << 20;
+
+/// The status and headers of a reply.
+#[derive(Clone, Debug)]
+pub struct Head {
+    /// The HTTP status.
+    pub status: u16,
+    /// The headers.
+    pub headers: HeaderMap,
+    /// When it came, for hints that name a date.
+    pub received: SystemTime,
+}
+
+impl Head {
+    pub(crate) fn header(&self, name: &str) -> Option<&str> {
+        Some(self.headers.get(name)?.to_str().ok()?.trim())
+    }
+
+    fn is_success(&self) -> bool {
+        (200..300).contains(&self.status)
+    }
+}
+
+/// One event of a stream.
+#[derive(Debug)]
+pub struct Piece<'a> {
+    /// What it brought.
+    pub beat: Beat,
+    /// The visible text that it added.
+    pub text: &'a str,
+    /// Its bytes, as the provider sent them.
+    pub raw: Bytes,
+}
+
+/// Takes a reply's body in pieces of any size.
+#[derive(Debug)]
+pub struct Reader {
+    head: Head,
+    parser: Parser,
+    assembly: Assembly,
+    body: Body,
+    received: usize,
+}
+
+#[derive(Debug)]
+enum Body {
+    Whole(Vec<Bytes>),
+    Events(Splitter),
+}
+
+#[derive(Debug)]
+enum Parser {
+    Chat(chat::Parser),
+    Messages(messages::Parser),
+    Responses,
+    Embeddings,
+}
+
+impl Reader {
+    /// Begins to read. The reply's content type, not the request, says whether it is a stream.
+    pub fn new(dialect: Dialect, head: Head) -> Self {
+        let is_stream = head.is_success()
+            && head
+                .header("content-type")
+                .is_some_and(|kind| kind.starts_with("text/event-stream"));
+        let parser = match dialect {
+            Dialect::Chat => Parser::Chat(chat::Parser::default()),
+            Dialect::Messages => Parser::Messages(messages::Parser::default()),
+            Dialect::Responses => Parser::Responses,
+            Dialect::Embeddings => Parser::Embeddings,
+        };
+        let body =
+            if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
+        Self { head, parser, assembly: Assembly::default(), body, received: 0 }
+    }
+
+    /// Takes the next bytes, and hands each event that they complete to `on_piece`.
+    pub fn push(
+        &mut self,
+        bytes: Bytes,
+        on_piece: &mut impl FnMut(Piece<'_>),
+    ) -> Result<(), Failure> {
+        self.received += bytes.len();
+        if self.received > MAX_REPLY_BYTES {
+            let failure =
+                self.broken(&format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
+            return Err(Failure { is_final: true, ..failure });
+        }
+        match &mut self.body {
+            Body::Whole(chunks) => chunks.push(bytes),
+            Body::Events(splitter) => splitter.push(&bytes),
+        }
+        while let Body::Events(splitter) = &mut self.body
+            && let Some(raw) = splitter.next()
+        {
+            self.event(raw, on_piece)?;
+        }
+        Ok(())
+    }
+
+    /// Ends the body. Returns the reply, its head and, unless it was a stream, its bytes.
+    /// `origin` and `prefix` come from the request, and mark whose reasoning the reply holds.
+    pub fn finish(
+        mut self,
+        origin: &str,
+        prefix: u64,
+        on_piece: &mut impl FnMut(Piece<'_>),
+    ) -> Result<(Reply, Head, Option<Bytes>), Failure> {
+        let whole = match &mut self.body {
+            Body::Events(splitter) => {
+                let rest = splitter.rest();
+                if !rest.is_empty() {
+                    self.event([&rest[..], b"\n\n"].concat().into(), on_piece)?;
+                }
+                None
+            }
+            Body::Whole(chunks) => {
+                let body =
+                    if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };
+                self.whole(&body)?;
+                Some(body)
+            }
+        };
+        self.parser.close(&mut self.assembly);
+        let spent = self.spent();
+        match self.assembly.into_reply(origin, prefix) {
+            Ok(reply) => Ok((reply, self.head, whole)),
+            Err(failure) => {
+                Err(Failure { status: Some(self.head.status), usage: spent, ..failure })
+            }
+        }
+    }
+
+    /// The tokens spent so far. A stream that breaks seldom reports its own, and is paid for anyway.
+    pub fn spent(&self) -> Usage {
+        let reply = &self.assembly.reply;
+        Usage { output_tokens: reply.usage.output_tokens.max(reply.turn.tokens()), ..reply.usage }
+    }
+
+    /// The failure of a body that broke off. An error status says more than the break does.
+    pub fn broken(&self, cause: &str) -> Failure {
+        if !self.head.is_success() {
+            return Failure::from_reply(&self.head, cause.as_bytes());
+        }
+        Failure {
+            status: Some(self.head.status),
+            usage: self.spent(),
+            ..Failure::new(Class::Transient, cause)
+        }
+    }
+
+    fn whole(&mut self, body: &[u8]) -> Result<(), Failure> {
+        if !self.head.is_success() {
+            return Err(Failure::from_reply(&self.head, body));
+        }
+        let parsed = match &mut self.parser {
+            Parser::Chat(parser) => parser.whole(body, &mut self.assembly),
+            Parser::Messages(parser) => parser.whole(body, &mut self.assembly),
+            Parser::Responses => responses::whole(body, &mut self.assembly),
+            Parser::Embeddings => responses::embeddings(body, &mut self.assembly),
+        };
+        parsed.map_err(|broken| self.failure(&broken, body))
+    }
+
+    fn event(&mut self, raw: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
+        let event = Event::parse(&raw);
+        let shown = self.assembly.reply.turn.text.len();
+        let parsed = match (&mut self.parser, &*event.data) {
+            _ if event.is_error => Err(Broken::Error),
+            // Some servers answer a stream request with a bare JSON error.
+            _ if event.is_garbled => return Err(self.failure(&Broken::Malformed, &raw)),
+            (_, b"") => Ok(Beat::Idle),
+            (_, b"[DONE]") => Ok(Beat::Done),
+            (Parser::Chat(parser), data) => parser.event(data, &mut self.assembly),
+            (Parser::Messages(parser), data) => parser.event(data, &mut self.assembly),
+            (Parser::Responses, data) => responses::event(data, &mut self.assembly),
+            (Parser::Embeddings, _) => Err(Broken::Malformed),
+        };
+        let beat = parsed.map_err(|broken| self.failure(&broken, &event.data))?;
+        on_piece(Piece {
+            beat,
+            text: self.assembly.reply.turn.text.get(shown..).unwrap_or_default(),
+            raw,
+        });
+        Ok(())
+    }
+
+    fn failure(&self, broken: &Broken, body: &[u8]) -> Failure {
+        let holds_error = || {
+            let json = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
+            !json.get(0).unwrap_or(&json)["error"].is_null()
+        };
+        match broken {
+            Broken::Malformed if body.trim_ascii().is_empty() => self.broken("the reply was empty"),
+            // The body is not quoted: it may hold an answer that no judge has seen.
+            Broken::Malformed if !holds_error() => {
+                self.broken("the reply was cut off, or is not in the provider's format")
+            }
+            _ => Failure { usage: self.spent(), ..Failure::from_reply(&self.head, body) },
+        }
+    }
+}
+
+impl Parser {
+    fn close(&mut self, assembly: &mut Assembly) {
+        if let Self::Messages(parser) = self {
+            parser.close(assembly);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! A failure is data, classified once where it enters.
+
+mod hint;
+mod rules;
+mod signs;
+
+use std::fmt;
+use std::time::Duration;
+
+use crate::Usage;
+use crate::dialect::Head;
+use signs::Signs;
+
+crate::named! {
+    /// The kinds of failure that call for different cures.
+    pub enum Class {
+        /// A 5xx, a reset, a cut stream or an empty reply: the same request may pass later.
+        Transient = "transient",
+        /// Too many requests for now.
+        RateLimited = "rate_limited",
+        /// Silence.
+        Timeout = "timeout",
+        /// No credit, or a daily limit: waiting a moment does not help.
+        Quota = "quota",
+        /// The key was refused.
+        Auth = "auth",
+        /// The model does not exist, or no longer does.
+        ModelUnavailable = "model_unavailable",
+        /// The request is too large, and a smaller one may pass.
+        ContextOverflow = "context_overflow",
+        /// This provider will never take this request.
+        BadRequest = "bad_request",
+        /// The provider or the model refused the content.
+        ContentFilter = "content_filter",
+        /// The reply stopped at an output limit.
+        Truncated = "truncated",
+    }
+}
+
+/// Why a request gave no usable reply.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Failure {
+    /// The kind.
+    pub class: Class,
+    /// What went wrong, on one short line.
+    pub message: String,
+    /// The HTTP status, if a reply came.
+    pub status: Option<u16>,
+    /// How long the provider asked us to wait.
+    pub hint: Option<Duration>,
+    /// Whether asking this model again is known to be useless, whatever the class suggests.
+    pub is_final: bool,
+    /// The provider's id for the request.
+    pub request_id: Option<String>,
+    /// The provider's own name for the error, such as `insufficient_quota`.
+    pub code: Option<String>,
+    /// Tokens that were paid for all the same.
+    pub usage: Usage,
+}
+
+impl Failure {
+    /// A failure that no provider's reply describes.
+    pub fn new(class: Class, message: impl Into<String>) -> Self {
+        Self {
+            class,
+            message: message.into(),
+            status: None,
+            hint: None,
+            is_final: false,
+            request_id: None,
+            code: None,
+            usage: Usage::default(),
+        }
+    }
+
+    /// Classifies an error body, whether it came with an error status or inside a 200.
+    pub(crate) fn from_reply(head: &Head, body: &[u8]) -> Self {
+        let signs = Signs::read(head, body);
+        let rule = rules::first_match(&signs, head);
+        let may_wait = matches!(rule.class, Class::Transient | Class::RateLimited | Class::Quota);
+        Self {
+            status: Some(head.status),
+            hint: if may_wait && rule.trusts_hint { hint::find(head, &signs) } else { None },
+            is_final: head.header("x-should-retry") == Some("false"),
+            request_id: head
+                .header("x-request-id")
+                .or(head.header("request-id"))
+                .map(str::to_owned),
+            code: signs.code.clone(),
+            ..Self::new(rule.class, signs.summary(head))
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.class, self.message)
+    }
+}
+
+impl std::error::Error for Failure {}

@@ -1,0 +1,134 @@
+//! Gathers what an error body says, whatever its shape.
+//!
+//! Providers nest the same few facts in a dozen ways, so the body is walked as untyped JSON. Only
+//! known keys are followed: others, such as `input`, echo the user's text, which must not steer us.
+
+use serde_json::Value;
+
+use crate::dialect::Head;
+use crate::secret::scrub_echo;
+
+const CODE_KEYS: &[&str] =
+    &["code", "error_code", "type", "status", "status_code", "reason", "limit_source"];
+const TEXT_KEYS: &[&str] = &["message", "msg", "detail", "error", "raw"];
+const NESTING_KEYS: &[&str] =
+    &["details", "innererror", "metadata", "violations", "response", "choices", "x_groq"];
+
+/// Errors are short; more than this is a page or an echo of the request.
+const MAX_TEXT_BYTES: usize = 4096;
+const MAX_SUMMARY_CHARS: usize = 500;
+
+#[derive(Debug, Default)]
+pub(super) struct Signs {
+    /// The HTTP status or, inside a 200, the one that the body names.
+    pub status: u16,
+    /// Every code and type, in lower case.
+    pub codes: Vec<String>,
+    /// The outermost `code`, as written.
+    pub code: Option<String>,
+    /// Gemini's violated quotas, in lower case.
+    pub quotas: Vec<String>,
+    /// Every message, in lower case.
+    pub text: String,
+    /// Gemini's `RetryInfo`.
+    pub retry_delay: Option<String>,
+    /// OpenRouter puts rate-limit headers in the body.
+    pub headers: Vec<(String, String)>,
+    /// Whether OpenRouter's moderation flagged the input.
+    pub flagged: bool,
+    messages: Vec<String>,
+}
+
+impl Signs {
+    pub(super) fn read(head: &Head, body: &[u8]) -> Self {
+        let mut signs = Self { status: head.status, ..Self::default() };
+        match serde_json::from_slice(body) {
+            Ok(json) => signs.walk("error", &json),
+            Err(_) => signs.say(page_title(&String::from_utf8_lossy(body))),
+        }
+        signs.text = signs.messages.join("\n").to_lowercase();
+        signs
+    }
+
+    fn walk(&mut self, key: &str, value: &Value) {
+        let nests = TEXT_KEYS.contains(&key) || NESTING_KEYS.contains(&key);
+        match value {
+            Value::Object(fields) if key == "headers" => {
+                self.headers
+                    .extend(fields.iter().map(|(name, value)| (name.to_lowercase(), plain(value))));
+            }
+            // A choice's `message` is the model's text, not the provider's.
+            Value::Object(choice) if key == "choices" => {
+                choice.get("error").into_iter().for_each(|e| self.walk("error", e))
+            }
+            Value::Object(fields) if nests => {
+                fields.iter().for_each(|(key, value)| self.walk(key, value))
+            }
+            Value::Array(items) if nests => items.iter().for_each(|item| self.walk(key, item)),
+            Value::Null => {}
+            _ if matches!(key, "flagged_input" | "reasons") => self.flagged = true,
+            Value::String(id) if key == "quotaId" => self.quotas.push(id.to_lowercase()),
+            Value::String(delay) if key == "retryDelay" => self.retry_delay = Some(delay.clone()),
+            Value::String(text) if TEXT_KEYS.contains(&key) => {
+                match serde_json::from_str::<Value>(text) {
+                    // OpenRouter relays the real provider's error as JSON inside a string.
+                    Ok(inner) if inner.is_object() || inner.is_array() => self.walk(key, &inner),
+                    _ => self.say(text),
+                }
+            }
+            Value::String(_) | Value::Number(_) if CODE_KEYS.contains(&key) => {
+                let code = plain(value);
+                if let (200..300, Ok(status @ 400..600)) = (self.status, code.parse()) {
+                    self.status = status;
+                }
+                self.codes.push(code.to_lowercase());
+                if key == "code" && value.is_string() && code.len() <= 64 {
+                    self.code.get_or_insert(code);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn say(&mut self, text: &str) {
+        if !text.trim().is_empty() {
+            self.messages.push(text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned());
+        }
+    }
+
+    /// One printable line for people.
+    pub(super) fn summary(&self, head: &Head) -> String {
+        if let (300..400, Some(location)) = (head.status, head.header("location")) {
+            let location = location.split('?').next().unwrap_or_default();
+            return format!(
+                "HTTP {}, redirected to {location}; set the base URL to the final address",
+                head.status
+            );
+        }
+        let words = self
+            .messages
+            .iter()
+            .flat_map(|message| message.split(|c: char| c.is_whitespace() || c.is_control()));
+        let mut line = String::new();
+        for word in words.filter(|word| !word.is_empty()).map(scrub_echo) {
+            // Whole words only: half of a key could not be recognised and masked later.
+            if line.len() + word.len() > MAX_SUMMARY_CHARS {
+                line.push_str(" …");
+                break;
+            }
+            line.extend([if line.is_empty() { "" } else { " " }, word]);
+        }
+        if line.is_empty() { format!("HTTP {} with no message", head.status) } else { line }
+    }
+}
+
+fn plain(value: &Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+/// A proxy's HTML error page says all that matters in its title.
+fn page_title(body: &str) -> &str {
+    body.split_once("<title>")
+        .and_then(|(_, rest)| rest.split_once("</title>"))
+        .map_or(body, |(title, _)| title)
+}

@@ -1,0 +1,372 @@
+//! The account of a run: what was asked, what came back, and why it ended.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{Class, ToolOutcome, Usage, Verdict};
+
+/// Everything that happened in one run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Outcome {
+    /// Names the run in logs and in the ledger.
+    pub id: String,
+    /// How it ended.
+    pub status: Status,
+    /// The accepted answer or the `fallback_answer`, and never a rejected draft.
+    pub output: Option<String>,
+    /// What ended it.
+    pub stop: Stop,
+    /// Why there is no accepted answer, in words, with each model's last error.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The verdict on the last draft that was judged.
+    pub verdict: Option<Verdict>,
+    /// The model that wrote the accepted answer.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
+    /// Every request, in order.
+    pub attempts: Vec<Attempt>,
+    /// The drafts that the judge did not pass, in order.
+    #[serde(default)]
+    pub returned: Vec<Draft>,
+    /// Every tool call, in order.
+    pub tools: Vec<ToolRecord>,
+    /// How many requests were made.
+    pub calls: u32,
+    /// Whether the answer came from the cache.
+    pub cached: bool,
+    /// Tokens spent on all requests.
+    pub usage: Usage,
+    /// Their price, where the provider's table has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
+    /// The time from start to end.
+    #[serde(default)]
+    pub duration_ms: u64,
+    /// What else the caller should know, such as a trim or a model that was passed over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
+    /// For a pipeline, each stage that ran. The fields above then cover them all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<Stage>,
+}
+
+/// One agent's run within a pipeline.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// The agent's name.
+    pub name: String,
+    /// Its own account.
+    #[serde(flatten)]
+    pub outcome: Outcome,
+}
+
+impl Outcome {
+    /// The account of a run that has not ended. It reads as failed until something says otherwise.
+    pub fn new(id: String) -> Self {
+        Self {
+            id,
+            status: Status::Failed,
+            output: None,
+            stop: Stop::Cancelled,
+            error: None,
+            verdict: None,
+            model: None,
+            attempts: Vec::new(),
+            returned: Vec::new(),
+            tools: Vec::new(),
+            calls: 0,
+            cached: false,
+            usage: Usage::default(),
+            cost: None,
+            duration_ms: 0,
+            notes: Vec::new(),
+            stages: Vec::new(),
+        }
+    }
+
+    /// The account of a pipeline, which ends as its last stage did.
+    pub fn of_stages(stages: Vec<Stage>) -> Option<Self> {
+        let (last, earlier) = stages.split_last()?;
+        let mut whole = last.outcome.clone();
+        for Stage { outcome, .. } in earlier.iter().rev() {
+            whole.attempts.splice(..0, outcome.attempts.iter().cloned());
+            whole.tools.splice(..0, outcome.tools.iter().cloned());
+            whole.calls += outcome.calls;
+            whole.usage += outcome.usage;
+            whole.duration_ms += outcome.duration_ms;
+            whole.cached &= outcome.cached;
+            whole.cost = whole.cost.into_iter().chain(outcome.cost).reduce(|sum, cost| sum + cost);
+        }
+        whole.error = whole.error.map(|error| format!("Stage `{}`: {error}", last.name));
+        Some(Self { stages, ..whole })
+    }
+
+    /// The reasons of the last verdict.
+    pub fn reasons(&self) -> &[String] {
+        self.verdict.as_ref().map_or(&[], |verdict| &verdict.reasons)
+    }
+
+    /// Whether the judge, and not an outage, is why there is no answer. Unlike `status`, this still
+    /// tells the two apart when a `fallback_answer` stands in.
+    pub fn was_rejected(&self) -> bool {
+        match self.stop {
+            Stop::MaxAttempts | Stop::Repeated | Stop::VerdictFail => true,
+            Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost => !self.returned.is_empty(),
+            _ => false,
+        }
+    }
+
+    /// Whether time ran out, for the run or for its last request.
+    pub fn timed_out(&self) -> bool {
+        matches!(self.stop, Stop::Deadline | Stop::Timeout)
+    }
+
+    /// Adds a note, unless it is there already.
+    pub fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+crate::named! {
+    /// How a run ended.
+    pub enum Status {
+        /// A draft passed.
+        Accepted = "accepted",
+        /// The judge passed no draft.
+        Rejected = "rejected",
+        /// The judge passed no draft, and the run waits for a person.
+        Review = "review",
+        /// Nothing was accepted, and the `fallback_answer` stands in.
+        Fallback = "fallback",
+        /// No model, time or judge was to be had.
+        Failed = "failed",
+    }
+}
+
+crate::named! {
+    /// What ended a run: a verdict, a limit, or the last fault once every model was tried.
+    #[non_exhaustive]
+    pub enum Stop {
+        /// A draft passed.
+        Passed = "passed",
+        /// The judge said `fail`.
+        VerdictFail = "verdict_fail",
+        /// Every allowed draft was sent back.
+        MaxAttempts = "max_attempts",
+        /// The same draft was sent back twice in a row for the same reasons.
+        Repeated = "repeated_draft",
+        /// The judge could not decide.
+        JudgeUnavailable = "judge_unavailable",
+        /// The `deadline` passed, or would have before the next request.
+        Deadline = "deadline",
+        /// `max_calls` was reached.
+        MaxCalls = "max_calls",
+        /// `max_steps` was reached.
+        MaxSteps = "max_steps",
+        /// The next request would pass `max_total_tokens`.
+        MaxTotalTokens = "max_total_tokens",
+        /// The next request would pass `max_cost`.
+        MaxCost = "max_cost",
+        /// The model kept making one tool call that fails.
+        ToolLoop = "tool_loop",
+        /// A tool server could not be started or reached.
+        ToolsUnavailable = "tools_unavailable",
+        /// So much traffic is failing that more resends would feed a storm.
+        RetryBudget = "retry_budget",
+        /// The queue for a provider's `rpm` or `tpm` is longer than `max_wait`.
+        QueueFull = "queue_full",
+        /// The caller dropped the run.
+        Cancelled = "cancelled",
+        /// See [`Class::Transient`].
+        Transient = "transient",
+        /// See [`Class::RateLimited`].
+        RateLimited = "rate_limited",
+        /// See [`Class::Timeout`].
+        Timeout = "timeout",
+        /// See [`Class::Quota`].
+        Quota = "quota",
+        /// See [`Class::Auth`].
+        Auth = "auth",
+        /// See [`Class::ModelUnavailable`].
+        ModelUnavailable = "model_unavailable",
+        /// See [`Class::ContextOverflow`].
+        ContextOverflow = "context_overflow",
+        /// See [`Class::BadRequest`].
+        BadRequest = "bad_request",
+        /// See [`Class::ContentFilter`].
+        ContentFilter = "content_filter",
+        /// See [`Class::Truncated`].
+        Truncated = "truncated",
+    }
+}
+
+impl Stop {
+    /// One sentence on what happened and, where a setting helps, which.
+    pub fn explain(self) -> &'static str {
+        match self {
+            Self::Passed => "The answer passed.",
+            Self::VerdictFail => "The judge failed the answer, so no other draft was tried.",
+            Self::MaxAttempts => "No draft passed within `max_attempts`.",
+            Self::Repeated => "The same draft came back with the same faults.",
+            Self::JudgeUnavailable => "The judge could not decide, so nothing was accepted.",
+            Self::Deadline => "The `deadline` left no more time.",
+            Self::MaxCalls => "The run reached `max_calls`.",
+            Self::MaxSteps => "The model took `max_steps` turns without giving an answer.",
+            Self::MaxTotalTokens => "Another request would pass `max_total_tokens`.",
+            Self::MaxCost => "Another request would pass `max_cost`.",
+            Self::ToolLoop => "The model kept repeating a tool call that fails.",
+            Self::ToolsUnavailable => "A tool server could not be reached.",
+            Self::RetryBudget => {
+                "Most requests to this model are failing, so resends are being held back."
+            }
+            Self::QueueFull => {
+                "The queue for the provider's `rpm` or `tpm` is longer than `max_wait`."
+            }
+            Self::Cancelled => "The run was cancelled.",
+            Self::Transient => {
+                "No answer came. Try again later, or raise `retries` or set a `fallback`."
+            }
+            Self::RateLimited => {
+                "The rate limit outlasted `retries` or `max_wait`. Raise them or set a `fallback`."
+            }
+            Self::Timeout => "No answer came in time. Raise `timeout` or set a `fallback`.",
+            Self::Quota => "The quota is spent. Add credit or set a `fallback`.",
+            Self::Auth => {
+                "The provider refused the key. Check that it is right and may use this model."
+            }
+            Self::ModelUnavailable => {
+                "The model is not available. Check its name and the provider's base URL."
+            }
+            Self::ContextOverflow => {
+                "The request does not fit the model's context. Shorten it or use a larger model."
+            }
+            Self::BadRequest => "The request was refused, and sending it again would not help.",
+            Self::ContentFilter => "The provider refused the content.",
+            Self::Truncated => {
+                "The answer was cut off at the output limit. Raise `max_tokens` or ask for less."
+            }
+        }
+    }
+}
+
+impl From<Class> for Stop {
+    fn from(class: Class) -> Self {
+        match class {
+            Class::Transient => Self::Transient,
+            Class::RateLimited => Self::RateLimited,
+            Class::Timeout => Self::Timeout,
+            Class::Quota => Self::Quota,
+            Class::Auth => Self::Auth,
+            Class::ModelUnavailable => Self::ModelUnavailable,
+            Class::ContextOverflow => Self::ContextOverflow,
+            Class::BadRequest => Self::BadRequest,
+            Class::ContentFilter => Self::ContentFilter,
+            Class::Truncated => Self::Truncated,
+        }
+    }
+}
+
+crate::named! {
+    /// What a request was for.
+    pub enum Role {
+        /// A draft by the model or a fallback.
+        Draft = "draft",
+        /// The one draft by `escalate_to`.
+        Escalation = "escalation",
+        /// A question from the judge.
+        Judge = "judge",
+    }
+}
+
+/// One request to a model, or one launch of a command or function.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Attempt {
+    /// Who was asked, as `provider/model`.
+    pub model: String,
+    /// The draft that it worked on or judged, from 1.
+    pub draft: u32,
+    /// What it was for.
+    pub role: Role,
+    /// How it ended.
+    pub result: AttemptResult,
+    /// The provider's usable wait hint.
+    pub hint_ms: Option<u64>,
+    /// The wait that followed it.
+    pub wait_ms: u64,
+    /// When it was sent, counted from the start of the run.
+    pub start_ms: u64,
+    /// How long it took.
+    pub duration_ms: u64,
+    /// Tokens spent on it.
+    pub usage: Usage,
+    /// The HTTP status of a failure.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub http_status: Option<u16>,
+    /// What went wrong, in the provider's words.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+    /// The provider's own id for a failed request, for its support desk.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request_id: Option<String>,
+}
+
+/// How one request ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AttemptResult {
+    /// A whole reply came.
+    Ok,
+    /// It lost a hedge, or its run was dropped.
+    Cancelled,
+    /// It failed.
+    #[serde(untagged)]
+    Failed(Class),
+}
+
+impl AttemptResult {
+    /// The name used in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Cancelled => "cancelled",
+            Self::Failed(class) => class.as_str(),
+        }
+    }
+}
+
+/// A draft that did not pass.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Draft {
+    /// Its number, from 1.
+    pub draft: u32,
+    /// Who wrote it.
+    pub model: String,
+    /// Why it did not pass.
+    pub verdict: Verdict,
+    /// The text, unless it held a secret. It is left out of JSON, where it could pass for an answer.
+    #[serde(skip)]
+    pub rejected_text: Option<String>,
+}
+
+/// One tool call that a model asked for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolRecord {
+    /// The tool's name.
+    pub name: String,
+    /// The arguments, or their text if they were not JSON.
+    pub arguments: Value,
+    /// How it ended.
+    pub outcome: ToolOutcome,
+    /// How often the tool was started: 0 if the call was refused or replayed.
+    pub tries: u32,
+    /// Whether the result of an earlier, identical call stood in for it.
+    pub replayed: bool,
+    /// How long it took.
+    pub duration_ms: u64,
+    /// What went wrong.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<String>,
+}

@@ -1,0 +1,240 @@
+//! The built-in providers, and how each departs from its dialect.
+
+use crate::dialect::Dialect;
+
+/// What Remand knows of one provider.
+#[derive(Clone, Copy, Debug)]
+pub struct Profile {
+    /// The name in `provider/model`.
+    pub name: &'static str,
+    /// The dialect of its chat endpoint.
+    pub dialect: Dialect,
+    /// Its base URL, unless each customer has their own.
+    pub base_url: Option<&'static str>,
+    /// What its own SDK puts between the base URL and the endpoint.
+    pub prefix: &'static str,
+    /// The variables that its own SDK reads for the base URL, beside `<NAME>_BASE_URL`.
+    pub url_variables: &'static [&'static str],
+    /// The variables that may hold its key, beside `<NAME>_API_KEY`, and how each is sent.
+    pub key_variables: &'static [(&'static str, KeyHeader)],
+    /// How `<NAME>_API_KEY` is sent.
+    pub key_header: KeyHeader,
+    /// Whether it refuses requests without a key.
+    pub needs_key: bool,
+    /// The model meant by the provider's name alone. Empty for a server that holds just one.
+    pub default_model: Option<&'static str>,
+    /// Whether it speaks the Responses dialect too.
+    pub has_responses: bool,
+    /// Whether the output limit is `max_completion_tokens` instead of `max_tokens`.
+    pub(crate) says_completion_tokens: bool,
+    /// Whether a stream reports usage only if `stream_options` asks for it.
+    pub(crate) asks_stream_usage: bool,
+    /// Whether tool call ids are exactly nine letters and digits.
+    pub(crate) has_short_ids: bool,
+    /// Whether a user message may not follow a tool result.
+    pub(crate) needs_turn_after_tools: bool,
+    pub(crate) reasoning: Reasoning,
+    pub(crate) structured: Structured,
+}
+
+/// The header that carries a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeyHeader {
+    /// `Authorization: Bearer`.
+    Bearer,
+    /// A header of this name, holding the key alone.
+    Named(&'static str),
+}
+
+/// The reasoning state that a chat provider wants back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reasoning {
+    None,
+    /// `reasoning_content` on every turn of a tool conversation.
+    Content,
+    /// `reasoning_details`, if this model made them.
+    Details,
+    /// A signature on the first call of every turn.
+    Signature,
+}
+
+/// When a provider can be made to follow a JSON Schema.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Structured {
+    /// Not for all of its models, and the others answer 400.
+    Never,
+    /// A forced format would keep the model from calling tools.
+    WithoutTools,
+    Always,
+}
+
+const HOSTED: Profile = Profile {
+    name: "",
+    dialect: Dialect::Chat,
+    base_url: None,
+    prefix: "",
+    url_variables: &[],
+    key_variables: &[],
+    key_header: KeyHeader::Bearer,
+    needs_key: true,
+    default_model: None,
+    has_responses: false,
+    says_completion_tokens: false,
+    asks_stream_usage: true,
+    has_short_ids: false,
+    needs_turn_after_tools: false,
+    reasoning: Reasoning::None,
+    structured: Structured::WithoutTools,
+};
+
+/// These may serve a model with Mistral's chat template, and nine characters suit all the others.
+const SELF_HOSTED: Profile =
+    Profile { prefix: "/v1", needs_key: false, has_responses: true, has_short_ids: true, ..HOSTED };
+
+/// Every provider that is reached over HTTP.
+pub const PROFILES: &[Profile] = &[
+    Profile {
+        name: "openai",
+        base_url: Some("https://api.openai.com/v1"),
+        default_model: Some("gpt-4o-mini"),
+        has_responses: true,
+        says_completion_tokens: true,
+        structured: Structured::Always,
+        ..HOSTED
+    },
+    Profile {
+        name: "anthropic",
+        dialect: Dialect::Messages,
+        base_url: Some("https://api.anthropic.com"),
+        prefix: "/v1",
+        key_variables: &[("ANTHROPIC_AUTH_TOKEN", KeyHeader::Bearer)],
+        key_header: KeyHeader::Named("x-api-key"),
+        default_model: Some("claude-haiku-4-5"),
+        structured: Structured::Always,
+        ..HOSTED
+    },
+    Profile {
+        name: "mistral",
+        base_url: Some("https://api.mistral.ai"),
+        prefix: "/v1",
+        default_model: Some("mistral-small-latest"),
+        asks_stream_usage: false,
+        has_short_ids: true,
+        needs_turn_after_tools: true,
+        ..HOSTED
+    },
+    Profile {
+        name: "gemini",
+        base_url: Some("https://generativelanguage.googleapis.com"),
+        prefix: "/v1beta/openai",
+        url_variables: &["GOOGLE_GEMINI_BASE_URL"],
+        key_variables: &[("GOOGLE_API_KEY", KeyHeader::Bearer)],
+        default_model: Some("gemini-flash-latest"),
+        reasoning: Reasoning::Signature,
+        ..HOSTED
+    },
+    Profile {
+        name: "azure",
+        prefix: "/openai/v1",
+        url_variables: &["AZURE_OPENAI_ENDPOINT"],
+        key_variables: &[
+            ("AZURE_OPENAI_API_KEY", KeyHeader::Named("api-key")),
+            ("AZURE_OPENAI_AD_TOKEN", KeyHeader::Bearer),
+        ],
+        key_header: KeyHeader::Named("api-key"),
+        has_responses: true,
+        says_completion_tokens: true,
+        structured: Structured::Always,
+        ..HOSTED
+    },
+    Profile {
+        name: "groq",
+        base_url: Some("https://api.groq.com"),
+        prefix: "/openai/v1",
+        default_model: Some("openai/gpt-oss-120b"),
+        has_responses: true,
+        asks_stream_usage: false,
+        structured: Structured::Never,
+        ..HOSTED
+    },
+    Profile {
+        name: "openrouter",
+        base_url: Some("https://openrouter.ai/api/v1"),
+        default_model: Some("openrouter/auto"),
+        has_responses: true,
+        reasoning: Reasoning::Details,
+        ..HOSTED
+    },
+    Profile {
+        name: "deepseek",
+        base_url: Some("https://api.deepseek.com"),
+        default_model: Some("deepseek-v4-flash"),
+        reasoning: Reasoning::Content,
+        structured: Structured::Never,
+        ..HOSTED
+    },
+    Profile {
+        name: "ollama",
+        base_url: Some("http://localhost:11434"),
+        default_model: Some("llama3.2"),
+        ..SELF_HOSTED
+    },
+    Profile {
+        name: "vllm",
+        base_url: Some("http://localhost:8000"),
+        default_model: Some(""),
+        ..SELF_HOSTED
+    },
+    Profile {
+        name: "llamacpp",
+        base_url: Some("http://localhost:8080"),
+        default_model: Some(""),
+        ..SELF_HOSTED
+    },
+];
+
+impl Profile {
+    /// The built-in provider of this name.
+    pub fn find(name: &str) -> Option<&'static Self> {
+        PROFILES.iter().find(|profile| profile.name == name)
+    }
+
+    /// The URL of an endpoint. A base URL may be given with or without the provider's prefix, since
+    /// its own SDK and the OpenAI SDK disagree on that.
+    pub fn url(&self, base_url: &str, path: &str) -> String {
+        let (base, query) = base_url.split_at(base_url.find('?').unwrap_or(base_url.len()));
+        let base = base.trim_end_matches('/');
+        let is_whole = base.ends_with("/v1") || base.contains("/deployments/");
+        let mut splits = (0..=self.prefix.len()).rev().map(|at| self.prefix.split_at(at));
+        let missing = splits
+            .find(|(had, rest)| base.ends_with(had) && (rest.is_empty() || rest.starts_with('/')));
+        let missing = missing.filter(|_| !is_whole).map_or("", |(_, rest)| rest);
+        format!("{base}{missing}{path}{query}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_base_url_works_with_and_without_the_prefix() {
+        for (provider, base, expected) in [
+            ("openai", "http://h/v1/", "http://h/v1/x"),
+            ("openai", "http://h", "http://h/x"),
+            ("anthropic", "http://h", "http://h/v1/x"),
+            ("anthropic", "http://h/v1", "http://h/v1/x"),
+            ("groq", "http://h", "http://h/openai/v1/x"),
+            ("gemini", "http://h/v1beta", "http://h/v1beta/openai/x"),
+            ("gemini", "http://h/v1beta/openai/", "http://h/v1beta/openai/x"),
+            ("azure", "http://h/openai", "http://h/openai/v1/x"),
+            (
+                "azure",
+                "http://h/openai/deployments/d?api-version=1",
+                "http://h/openai/deployments/d/x?api-version=1",
+            ),
+        ] {
+            assert_eq!(Profile::find(provider).unwrap().url(base, "/x"), expected);
+        }
+    }
+}

@@ -1,0 +1,351 @@
+//! Getting one reply: which model to ask next, and when.
+
+use std::time::{Duration, Instant};
+
+use super::{Recovery, Route, RouteKind};
+use crate::{Class, Role, Stop};
+
+/// A hint longer than this is not worth waiting for while another model is healthy.
+const LONG_HINT: Duration = Duration::from_secs(10);
+
+/// The effort to get one reply out of a list of models. [`Recovery::call`] begins one.
+#[derive(Debug)]
+pub struct Call<'a> {
+    pub(super) role: Role,
+    /// In the order in which they are tried.
+    pub(super) lanes: Vec<Lane<'a>>,
+    pub(super) size: Size,
+    /// Whether the output limit is the user's, and so not ours to change.
+    pub(super) has_fixed_limit: bool,
+    /// Why the model that left last did so.
+    pub(super) cause: Stop,
+    /// Set by a failure that no other model may be asked to get round.
+    pub(super) is_over: bool,
+}
+
+/// One model's part in a call.
+#[derive(Debug)]
+pub(super) struct Lane<'a> {
+    /// The route's place in the caller's list.
+    pub index: usize,
+    pub route: &'a Route,
+    pub state: LaneState,
+    pub failures: u32,
+    pub long_silences: u32,
+    pub not_before: Option<Instant>,
+    pub limit: Option<u32>,
+    pub limit_change: Option<LimitChange>,
+    /// Whether the breaker has let the next request through.
+    pub is_admitted: bool,
+    /// Whether the throttle has given the next request its time.
+    pub is_booked: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LaneState {
+    Open,
+    InFlight,
+    /// Out, unless the request shrinks.
+    Overflowed,
+    Closed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum LimitChange {
+    Raised,
+    Lowered,
+}
+
+/// The size of a request.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Size {
+    /// An estimate of its tokens.
+    pub tokens: u64,
+    /// Whether it holds an exchange that may be dropped.
+    pub can_shrink: bool,
+}
+
+/// What the driver does next.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    /// Send a request, and report how it ends.
+    Send(Order),
+    /// Wait this long, then ask again.
+    Wait(Duration),
+    /// Trim the request to [`Recovery::context_limit`], tell [`Call::resize`], then ask again.
+    Trim,
+    /// Give up on this reply.
+    Stop(Stop),
+}
+
+/// One request to send.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Order {
+    /// The route's place in the list given to [`Recovery::call`].
+    pub route: usize,
+    /// The output limit.
+    pub max_tokens: Option<u32>,
+    /// The request's place in the outcome's attempts.
+    pub attempt: usize,
+    pub(super) lane: usize,
+}
+
+impl Call<'_> {
+    /// Gives the size of the request after a trim.
+    pub fn resize(&mut self, size: Size) {
+        self.size = size;
+    }
+
+    /// Whether a request that is still in flight has become pointless.
+    pub fn is_over(&self) -> bool {
+        self.is_over
+    }
+
+    pub(super) fn close(&mut self, lane: usize, cause: Stop) {
+        self.lanes[lane].state = LaneState::Closed;
+        self.cause = cause;
+    }
+
+    pub(super) fn has_open_lane(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.state == LaneState::Open)
+    }
+}
+
+/// How good a choice a lane is. A lesser value is better.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Rank {
+    Healthy,
+    HeldUntil(Instant),
+    RestingUntil(Instant),
+}
+
+impl<'a> Recovery<'a> {
+    /// Begins to get one reply. The model that answered last goes first: it is known to work, and
+    /// the history may hold its reasoning. `max_tokens` is the user's output limit, if any.
+    pub fn call(
+        &mut self,
+        role: Role,
+        routes: impl IntoIterator<Item = &'a Route>,
+        size: Size,
+        max_tokens: Option<u32>,
+    ) -> Call<'a> {
+        let lane = |(index, route): (usize, &'a Route)| Lane {
+            index,
+            route,
+            state: LaneState::Open,
+            failures: 0,
+            long_silences: 0,
+            not_before: None,
+            limit: max_tokens.or(route.default_limit),
+            limit_change: None,
+            is_admitted: false,
+            is_booked: false,
+        };
+        let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
+        let leader = self
+            .answered
+            .iter()
+            .rev()
+            .find_map(|route| lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)));
+        if let Some(leader) = leader {
+            lanes[..=leader].rotate_right(1);
+        }
+        let mut call = Call {
+            role,
+            lanes,
+            size,
+            has_fixed_limit: max_tokens.is_some(),
+            cause: Stop::ModelUnavailable,
+            is_over: false,
+        };
+        for (route, class) in &self.benched {
+            if let Some(lane) = call.lanes.iter().position(|lane| std::ptr::eq(lane.route, *route))
+            {
+                call.close(lane, Stop::from(*class));
+            }
+        }
+        call
+    }
+
+    /// Decides the next step of `call`, while none of its requests is in flight.
+    pub fn next(&mut self, call: &mut Call<'a>, now: Instant) -> Step {
+        while !call.is_over {
+            if now >= self.account.deadline {
+                return Step::Stop(Stop::Deadline);
+            }
+            let Some((lane, rank)) = self.choose(call, now) else { return self.shrink(call) };
+            if let Err(stop) =
+                self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens)
+            {
+                return Step::Stop(stop);
+            }
+            match self.schedule(call, lane, rank, now) {
+                Some(start) if start > now => {
+                    self.account.waited(start - now);
+                    return Step::Wait(start - now);
+                }
+                Some(_) => return Step::Send(self.order(call, lane, now)),
+                None => {}
+            }
+        }
+        Step::Stop(call.cause)
+    }
+
+    /// Another model to start beside one that has been silent for `hedge_after`, if one is ready now.
+    pub fn hedge(&mut self, call: &mut Call<'a>, now: Instant) -> Option<Order> {
+        let (lane, rank) = self.choose(call, now).filter(|(_, rank)| *rank == Rank::Healthy)?;
+        let in_flight =
+            call.lanes.iter().filter(|lane| lane.state == LaneState::InFlight).count() as u64;
+        self.account
+            .affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1))
+            .ok()?;
+        self.schedule(call, lane, rank, now).filter(|start| *start <= now)?;
+        Some(self.order(call, lane, now))
+    }
+
+    /// The first healthy lane or, with nowhere else to go, the one that is due first.
+    fn choose(&mut self, call: &mut Call<'a>, now: Instant) -> Option<(usize, Rank)> {
+        let mut best: Option<(usize, Rank)> = None;
+        let mut passed_over = Vec::new();
+        for at in 0..call.lanes.len() {
+            let lane = &mut call.lanes[at];
+            if lane.state != LaneState::Open {
+                continue;
+            }
+            let (held_until, resting) = match lane.route.health() {
+                Some(health) if lane.is_admitted => (health.held_until(now), None),
+                Some(health) => {
+                    let condition = health.admit(self.policy.patience(), now);
+                    (condition.held_until, condition.resting)
+                }
+                None => (None, None),
+            };
+            lane.is_admitted = resting.is_none();
+            let rank = match (held_until, resting) {
+                (Some(until), _) if !self.can_wait_until(until, now) => {
+                    let (name, seconds) = (&lane.route.name, (until - now).as_secs_f64().ceil());
+                    self.account.outcome.note(format!(
+                        "{name} asked for a wait of {seconds} s, more than this run may wait."
+                    ));
+                    call.close(
+                        at,
+                        if resting.is_some_and(|(_, cause)| cause == Class::Quota) {
+                            Stop::Quota
+                        } else {
+                            Stop::RateLimited
+                        },
+                    );
+                    continue;
+                }
+                (_, Some((until, cause))) => {
+                    passed_over.push((at, cause));
+                    Rank::RestingUntil(until)
+                }
+                (Some(until), None) if until - now > LONG_HINT => Rank::HeldUntil(until),
+                _ => Rank::Healthy,
+            };
+            if best.is_none_or(|(_, best)| rank < best) {
+                best = Some((at, rank));
+            }
+            if rank == Rank::Healthy {
+                break;
+            }
+        }
+        for (at, cause) in
+            passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen != *at))
+        {
+            self.account.outcome.note(format!(
+                "{} was passed over: it is resting after `{cause}`.",
+                call.lanes[at].route.name
+            ));
+        }
+        best
+    }
+
+    /// When the lane's next request may start. `None` closes the lane, because that is too late.
+    fn schedule(
+        &mut self,
+        call: &mut Call<'a>,
+        at: usize,
+        rank: Rank,
+        now: Instant,
+    ) -> Option<Instant> {
+        let lane = &mut call.lanes[at];
+        let mut start = lane.not_before.map_or(now, |not_before| not_before.max(now));
+        if let Some(until) = lane
+            .route
+            .health()
+            .and_then(|health| health.held_until(now))
+            .filter(|until| *until > start)
+        {
+            start = self.after_hint(until, now);
+        }
+        if let Rank::RestingUntil(until) = rank {
+            // This request is the probe. A batch has the time to wait until one is due.
+            lane.is_admitted = true;
+            if self.policy.is_patient && self.can_wait_until(until, now) {
+                start = start.max(until);
+            }
+        }
+        if start >= self.account.deadline {
+            call.close(at, Stop::Deadline);
+            return None;
+        }
+        // A place in the queue is booked only once all other waits are over, so it is never wasted.
+        if let Some(throttle) =
+            lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now)
+        {
+            let latest = if self.policy.is_patient {
+                self.account.deadline
+            } else {
+                self.account.deadline.min(now + self.policy.max_wait)
+            };
+            let Some(booked) = throttle.book(call.size.tokens, now, latest) else {
+                call.close(at, Stop::QueueFull);
+                return None;
+            };
+            (start, lane.is_booked) = (booked, true);
+        }
+        lane.not_before = Some(start);
+        Some(start)
+    }
+
+    fn order(&mut self, call: &mut Call<'a>, at: usize, now: Instant) -> Order {
+        let lane = &mut call.lanes[at];
+        (lane.state, lane.is_admitted, lane.is_booked) = (LaneState::InFlight, false, false);
+        if let (RouteKind::Remote(health), 0) = (&lane.route.kind, lane.failures) {
+            health.earn(now);
+        }
+        let attempt = self.account.open(lane.route, call.role, self.draft, now);
+        self.in_flight.push(attempt);
+        Order { route: lane.index, max_tokens: lane.limit, attempt, lane: at }
+    }
+
+    /// With every model out, those that overflowed get a request that is a third smaller.
+    fn shrink(&mut self, call: &mut Call<'a>) -> Step {
+        let mut overflowed =
+            call.lanes.iter_mut().filter(|lane| lane.state == LaneState::Overflowed).peekable();
+        if !call.size.can_shrink || overflowed.peek().is_none() {
+            return Step::Stop(call.cause);
+        }
+        overflowed.for_each(|lane| lane.state = LaneState::Open);
+        self.context_limit = Some(call.size.tokens / 3 * 2);
+        Step::Trim
+    }
+
+    pub(super) fn can_wait_until(&self, until: Instant, now: Instant) -> bool {
+        until.saturating_duration_since(now) <= self.policy.max_wait
+            && until < self.account.deadline
+    }
+
+    /// Up to a tenth later than a hint, so that the runs which share it do not all wake together.
+    pub(super) fn after_hint(&mut self, until: Instant, now: Instant) -> Instant {
+        let wait = until.saturating_duration_since(now);
+        let room = self
+            .policy
+            .max_wait
+            .min(self.account.deadline.saturating_duration_since(now))
+            .saturating_sub(wait);
+        until + (wait / 10).min(room / 2).mul_f64(self.rng.f64())
+    }
+}

@@ -1,0 +1,278 @@
+//! The only code that decides to retry, wait, fall back or stop.
+//!
+//! When a broken request and a wrong answer are handled in separate layers, their retries multiply.
+//! [`Recovery`] handles both against one count and one deadline. It is told what happened and the
+//! time, and answers with what to do; a driver does it:
+//!
+//! 1. [`call`](Recovery::call), then [`next`](Recovery::next) until a request succeeds or the call stops.
+//! 2. If the reply calls tools or is paused, [`step`](Recovery::step), and back to 1.
+//! 3. [`judged`](Recovery::judged) on a draft, or [`stalled`](Recovery::stalled) without one. On
+//!    [`Next::Redraft`], back to 1.
+//! 4. [`finish`](Recovery::finish).
+//!
+//! ```
+//! use std::time::{Duration, Instant};
+//! use remand_core::recovery::{Policy, Recovery, Route, RouteKind, Size, Step, Terms};
+//! use remand_core::{Class, Failure, Role};
+//!
+//! let (policy, now) = (Policy::default(), Instant::now());
+//! let model = Route::new("lab/model", RouteKind::InProcess);
+//! let mut recovery = Recovery::new("run_1".into(), &policy, Terms::default(), 7, now);
+//!
+//! let mut call = recovery.call(Role::Draft, [&model], Size::default(), None);
+//! let Step::Send(order) = recovery.next(&mut call, now) else { unreachable!() };
+//! recovery.failed(&mut call, order, &Failure::new(Class::Transient, "reset"), now);
+//! assert!(matches!(recovery.next(&mut call, now), Step::Wait(wait) if wait >= Duration::from_millis(750)));
+//! ```
+
+mod account;
+mod call;
+mod health;
+mod policy;
+mod rules;
+mod throttle;
+
+use std::time::{Duration, Instant};
+
+use account::Account;
+pub use call::{Call, Order, Size, Step};
+pub use health::{Condition, Health};
+pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
+pub use throttle::Throttle;
+
+use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Verdict};
+
+/// A model that has made one failing call this often is not going to mend it.
+const MAX_SAME_FAILING_CALLS: u32 = 3;
+
+/// The state of one run.
+#[derive(Debug)]
+pub struct Recovery<'a> {
+    policy: &'a Policy,
+    terms: Terms,
+    rng: fastrand::Rng,
+    account: Account,
+    /// The number of the draft in hand, from 1.
+    draft: u32,
+    /// Model turns taken for it.
+    steps: u32,
+    /// Set once `escalate_to` has been called in: what had ended the drafting before.
+    escalated_after: Option<Stop>,
+    /// The routes that have answered, latest last.
+    answered: Vec<&'a Route>,
+    /// The routes that are out for the rest of the run.
+    benched: Vec<(&'a Route, Class)>,
+    in_flight: Vec<usize>,
+    context_limit: Option<u64>,
+}
+
+/// What differs between runs under one [`Policy`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Terms {
+    /// Whether `escalate_to` is set.
+    pub can_escalate: bool,
+    /// Whether a command judges the state of files, so that the same text may be a new draft.
+    pub judges_files: bool,
+}
+
+/// What follows a draft, or the failure to get one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Next {
+    /// Ask for another, from the models of [`Recovery::role`].
+    Redraft,
+    /// End the run. With [`Stop::Passed`], the draft is the answer.
+    Stop(Stop),
+}
+
+impl<'a> Recovery<'a> {
+    /// Begins a run at `now`. `seed` decides the jitter.
+    pub fn new(id: String, policy: &'a Policy, terms: Terms, seed: u64, now: Instant) -> Self {
+        Self {
+            policy,
+            terms,
+            rng: fastrand::Rng::with_seed(seed),
+            account: Account {
+                outcome: Outcome::new(id),
+                started: now,
+                deadline: now + policy.deadline,
+            },
+            draft: 1,
+            steps: 1,
+            escalated_after: None,
+            answered: Vec::new(),
+            benched: Vec::new(),
+            in_flight: Vec::new(),
+            context_limit: None,
+        }
+    }
+
+    /// The number of the draft in hand, from 1.
+    pub fn draft(&self) -> u32 {
+        self.draft
+    }
+
+    /// Whose turn it is to draft.
+    pub fn role(&self) -> Role {
+        if self.escalated_after.is_some() { Role::Escalation } else { Role::Draft }
+    }
+
+    /// When the run must end.
+    pub fn deadline(&self) -> Instant {
+        self.account.deadline
+    }
+
+    /// The estimated tokens to which requests are trimmed, once an overflow has shown the need.
+    pub fn context_limit(&self) -> Option<u64> {
+        self.context_limit
+    }
+
+    /// The account so far.
+    pub fn outcome(&self) -> &Outcome {
+        &self.account.outcome
+    }
+
+    /// The account so far, for the driver to add tools and notes to.
+    pub fn outcome_mut(&mut self) -> &mut Outcome {
+        &mut self.account.outcome
+    }
+
+    /// Whether the model may take another turn for this draft. Asked before its tools run, so that
+    /// no tool acts when nobody could read its result.
+    pub fn step(&mut self) -> Result<(), Stop> {
+        self.steps += 1;
+        if self.steps > self.policy.max_steps {
+            Err(Stop::MaxSteps)
+        } else if self.account.outcome.calls >= self.policy.max_calls {
+            Err(Stop::MaxCalls)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// The waits before each further try of a tool that failed. Only an idempotent tool gets any.
+    pub fn tool_retries(
+        &mut self,
+        is_idempotent: bool,
+    ) -> impl Iterator<Item = Duration> + use<'a> {
+        let (policy, mut rng) = (self.policy, self.rng.fork());
+        let retries = if is_idempotent { policy.retries } else { 0 };
+        (1..=retries).map(move |resend| policy.backoff_before(resend, &mut rng))
+    }
+
+    /// Whether to go on, now that one and the same tool call has failed `times` times in a row.
+    pub fn tool_failed(&self, times: u32) -> Result<(), Stop> {
+        if times >= MAX_SAME_FAILING_CALLS { Err(Stop::ToolLoop) } else { Ok(()) }
+    }
+
+    /// The judge has ruled on `text`, which `model` wrote.
+    pub fn judged(&mut self, model: &str, text: &str, verdict: Verdict) -> Next {
+        let outcome = &mut self.account.outcome;
+        if verdict.passed() {
+            (outcome.model, outcome.verdict) = (Some(model.to_owned()), Some(verdict));
+            return Next::Stop(Stop::Passed);
+        }
+        let is_repeat = outcome.returned.last().is_some_and(|last| {
+            !self.terms.judges_files
+                && last.rejected_text.as_deref() == Some(text)
+                && last.verdict.reasons == verdict.reasons
+        });
+        let holds_secret = verdict.findings.iter().any(|finding| finding.check == "no_secrets");
+        let decision = verdict.decision;
+        outcome.verdict = Some(verdict.clone());
+        let rejected_text = (!holds_secret).then(|| text.to_owned());
+        outcome.returned.push(Draft {
+            draft: self.draft,
+            model: model.to_owned(),
+            verdict,
+            rejected_text,
+        });
+
+        match self.escalated_after {
+            _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
+            Some(stop) => Next::Stop(stop),
+            None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
+            None if is_repeat => self.escalate(Stop::Repeated),
+            None => self.redraft(),
+        }
+    }
+
+    /// No draft could be had, because of `stop`.
+    pub fn stalled(&mut self, stop: Stop) -> Next {
+        let is_hard_limit = matches!(
+            stop,
+            Stop::Deadline
+                | Stop::MaxCalls
+                | Stop::MaxTotalTokens
+                | Stop::MaxCost
+                | Stop::ContentFilter
+        );
+        match self.escalated_after {
+            _ if is_hard_limit || self.account.outcome.returned.is_empty() => Next::Stop(stop),
+            Some(earlier) => Next::Stop(earlier),
+            None => self.escalate(stop),
+        }
+    }
+
+    /// What it means for the run that a judge's call ended with `stop`. It is never a verdict.
+    pub fn unjudged(&self, stop: Stop) -> Stop {
+        match stop {
+            Stop::Deadline | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost => stop,
+            _ => Stop::JudgeUnavailable,
+        }
+    }
+
+    fn escalate(&mut self, stop: Stop) -> Next {
+        if !self.terms.can_escalate {
+            return Next::Stop(stop);
+        }
+        // A stronger model may have a larger context too.
+        (self.escalated_after, self.context_limit) = (Some(stop), None);
+        self.redraft()
+    }
+
+    fn redraft(&mut self) -> Next {
+        (self.draft, self.steps) = (self.draft + 1, 1);
+        Next::Redraft
+    }
+
+    /// Ends the run with its answer, or with what stopped it. An answer that has no passing verdict is dropped.
+    pub fn finish(&mut self, end: Result<String, Stop>, now: Instant) -> Outcome {
+        let elapsed = self.account.elapsed_ms(now);
+        for attempt in self.in_flight.drain(..) {
+            let attempt = &mut self.account.outcome.attempts[attempt];
+            attempt.duration_ms = elapsed.saturating_sub(attempt.start_ms);
+            if end == Err(Stop::Deadline) {
+                (attempt.result, attempt.error) =
+                    (AttemptResult::Failed(Class::Timeout), Some("cut off at the deadline".into()));
+            }
+        }
+        let is_passed = self.account.outcome.verdict.as_ref().is_some_and(Verdict::passed);
+        let end =
+            end.and_then(|answer| if is_passed { Ok(answer) } else { Err(Stop::JudgeUnavailable) });
+        let errors = if end.is_ok() { Vec::new() } else { self.account.standing_errors() };
+
+        let mut outcome = std::mem::replace(&mut self.account.outcome, Outcome::new(String::new()));
+        outcome.duration_ms = elapsed;
+        match end {
+            Ok(answer) => {
+                (outcome.status, outcome.stop, outcome.output) =
+                    (Status::Accepted, Stop::Passed, Some(answer))
+            }
+            Err(stop) => {
+                outcome.stop = stop;
+                let is_rejected = outcome.was_rejected();
+                outcome.status = if is_rejected { Status::Rejected } else { Status::Failed };
+                let details = outcome
+                    .reasons()
+                    .iter()
+                    .filter(|_| is_rejected)
+                    .chain(&errors)
+                    .chain(&outcome.notes);
+                outcome.error = Some(
+                    details.fold(stop.explain().to_owned(), |text, detail| text + "\n- " + detail),
+                );
+            }
+        }
+        outcome
+    }
+}

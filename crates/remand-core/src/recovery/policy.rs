@@ -1,0 +1,163 @@
+//! The limits of a run, and the models that it may turn to.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Health, Throttle};
+use crate::Usage;
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// The settings that recovery obeys. `docs/settings.md` describes each under the same name.
+#[derive(Clone, Debug, PartialEq)]
+#[expect(
+    missing_docs,
+    reason = "the settings of the same names are documented once, where users set them"
+)]
+pub struct Policy {
+    pub retries: u32,
+    pub backoff: Duration,
+    pub max_wait: Duration,
+    pub timeout: Option<Duration>,
+    pub idle_timeout: Option<Duration>,
+    pub first_token_timeout: Option<Duration>,
+    pub hedge_after: Option<Duration>,
+    pub deadline: Duration,
+    pub max_attempts: u32,
+    pub max_steps: u32,
+    pub max_calls: u32,
+    pub max_total_tokens: Option<u64>,
+    pub max_cost: Option<f64>,
+    /// Whether an open breaker or a spent retry budget delays a run instead of ending it, as suits a batch.
+    pub is_patient: bool,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            retries: 2,
+            backoff: Duration::from_secs(1),
+            max_wait: Duration::from_secs(120),
+            timeout: None,
+            idle_timeout: None,
+            first_token_timeout: None,
+            hedge_after: None,
+            deadline: Duration::from_secs(1800),
+            max_attempts: 3,
+            max_steps: 25,
+            max_calls: 100,
+            max_total_tokens: None,
+            max_cost: None,
+            is_patient: false,
+        }
+    }
+}
+
+impl Policy {
+    /// How long one request to `route` may be silent, and take.
+    pub fn timeouts(&self, route: &Route, is_stream: bool) -> Timeouts {
+        let is_remote = matches!(route.kind, RouteKind::Remote(_));
+        let first_token = self.first_token_timeout.filter(|_| is_stream);
+        Timeouts {
+            whole: self.timeout,
+            first_output: first_token.or(self.timeout).or(is_remote.then_some(DEFAULT_TIMEOUT)),
+            idle: self.idle_timeout.unwrap_or(DEFAULT_IDLE_TIMEOUT),
+        }
+    }
+
+    /// The shortest silence that counts as a timeout.
+    pub(super) fn patience(&self) -> Duration {
+        [self.timeout, self.first_token_timeout, self.idle_timeout]
+            .into_iter()
+            .flatten()
+            .min()
+            .unwrap_or(DEFAULT_IDLE_TIMEOUT)
+    }
+
+    /// The wait before resend number `resend`, from 1: `backoff` doubled each time, within ±25%, then capped.
+    pub(super) fn backoff_before(&self, resend: u32, rng: &mut fastrand::Rng) -> Duration {
+        let factor = 2f64.powi(resend.saturating_sub(1).min(62) as i32) * (0.75 + rng.f64() / 2.0);
+        Duration::try_from_secs_f64(self.backoff.as_secs_f64() * factor)
+            .map_or(self.max_wait, |wait| wait.min(self.max_wait))
+    }
+}
+
+/// The clocks on one request. The run's deadline bounds them all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Timeouts {
+    /// From start to end. Only the user sets one, so by default no stream is cut while it makes progress.
+    pub whole: Option<Duration>,
+    /// Until output begins, which without a stream is when the reply comes.
+    pub first_output: Option<Duration>,
+    /// Between one piece of output and the next.
+    pub idle: Duration,
+}
+
+/// Something that can be asked for a draft or a ruling.
+#[derive(Clone, Debug)]
+pub struct Route {
+    /// Its name in outcomes, such as `openai/gpt-4o-mini`.
+    pub name: String,
+    /// What it is.
+    pub kind: RouteKind,
+    /// Its provider's `rpm` and `tpm`.
+    pub throttle: Option<Arc<Throttle>>,
+    /// What its tokens cost.
+    pub price: Option<Price>,
+    /// The output limit to send when the user set none, for a provider that demands one.
+    pub default_limit: Option<u32>,
+    /// The highest output limit that Remand will choose for it.
+    pub highest_limit: u32,
+}
+
+impl Route {
+    /// A route with no throttle, price or output limits.
+    pub fn new(name: impl Into<String>, kind: RouteKind) -> Self {
+        Self {
+            name: name.into(),
+            kind,
+            throttle: None,
+            price: None,
+            default_limit: None,
+            highest_limit: 0,
+        }
+    }
+
+    pub(super) fn health(&self) -> Option<&Health> {
+        match &self.kind {
+            RouteKind::Remote(health) => Some(health),
+            RouteKind::InProcess | RouteKind::Command => None,
+        }
+    }
+}
+
+/// What stands behind a route.
+#[derive(Clone, Debug)]
+pub enum RouteKind {
+    /// A provider's model, whose health all runs share.
+    Remote(Arc<Health>),
+    /// A local model or a function. Its faults say nothing about other runs.
+    InProcess,
+    /// A program. It may change files, so each launch is a draft.
+    Command,
+}
+
+/// The price of a million tokens, in any one currency.
+#[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    /// For tokens read.
+    pub input: f64,
+    /// For tokens written.
+    pub output: f64,
+}
+
+impl Price {
+    /// What `usage` costs.
+    pub fn of(self, usage: Usage) -> f64 {
+        (usage.input_tokens as f64 * self.input + usage.output_tokens as f64 * self.output) / 1e6
+    }
+}

@@ -1,0 +1,191 @@
+//! What each way for a request to end means for the call that it belongs to.
+
+use std::time::Instant;
+
+use super::call::{Call, LaneState, LimitChange, Order};
+use super::policy::DEFAULT_IDLE_TIMEOUT;
+use super::{Recovery, RouteKind};
+use crate::{AttemptResult, Class, Failure, Stop, Usage};
+
+/// The output limits that Remand moves between when the user chose none. Nearly every model takes
+/// the second, and every current one with a higher limit takes the third.
+const LOW_LIMIT: u32 = 1024;
+const HIGHER_LIMITS: [u32; 2] = [8192, 32000];
+
+impl<'a> Recovery<'a> {
+    /// A whole, usable reply came.
+    pub fn succeeded(&mut self, call: &mut Call<'a>, order: Order, usage: Usage, now: Instant) {
+        self.close(call, order, AttemptResult::Ok, usage, now);
+        let route = call.lanes[order.lane].route;
+        if let Some(health) = route.health() {
+            health.succeeded(self.policy.patience(), now);
+        }
+        self.answered.retain(|earlier| !std::ptr::eq(*earlier, route));
+        self.answered.push(route);
+    }
+
+    /// The request lost a hedge. The provider has read it all the same, so its input is counted.
+    pub fn cancelled(&mut self, call: &mut Call<'a>, order: Order, now: Instant) {
+        self.close(
+            call,
+            order,
+            AttemptResult::Cancelled,
+            Usage { input_tokens: call.size.tokens, output_tokens: 0 },
+            now,
+        );
+        self.count_failure(call, order.lane, Stop::Timeout);
+    }
+
+    /// A judge's reply came but could not be read. The provider did no wrong, so it is asked again at once.
+    pub fn misread(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
+        self.close(call, order, AttemptResult::Failed(failure.class), failure.usage, now);
+        self.account.describe(order.attempt, failure);
+        self.count_failure(call, order.lane, Stop::JudgeUnavailable);
+    }
+
+    /// The request failed.
+    pub fn failed(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
+        self.close(call, order, AttemptResult::Failed(failure.class), failure.usage, now);
+        self.account.describe(order.attempt, failure);
+        self.tell_other_runs(call, order, failure, now);
+
+        let cause = Stop::from(failure.class);
+        let lane = &mut call.lanes[order.lane];
+        match failure.class {
+            // The model has no higher limit after all, and the cut reply is the real cause.
+            Class::BadRequest | Class::ContextOverflow
+                if lane.limit_change == Some(LimitChange::Raised) =>
+            {
+                (call.cause, call.is_over) = (Stop::Truncated, true);
+            }
+            Class::Transient | Class::RateLimited => self.resend(call, order.lane, failure, now),
+            Class::Timeout => self.timed_out(call, order, failure, now),
+            Class::Quota | Class::Auth | Class::ModelUnavailable => {
+                self.benched.push((lane.route, failure.class));
+                call.close(order.lane, cause);
+            }
+            Class::BadRequest => call.close(order.lane, cause),
+            Class::ContentFilter => (call.cause, call.is_over) = (cause, true),
+            Class::ContextOverflow
+                if !call.has_fixed_limit && lane.limit.is_some_and(|limit| limit > LOW_LIMIT) =>
+            {
+                (lane.limit, lane.limit_change) = (Some(LOW_LIMIT), Some(LimitChange::Lowered));
+            }
+            Class::ContextOverflow => (lane.state, call.cause) = (LaneState::Overflowed, cause),
+            Class::Truncated => {
+                let reached = u64::from(lane.limit.unwrap_or(0)).max(failure.usage.output_tokens);
+                let mut limits =
+                    HIGHER_LIMITS.into_iter().map(|limit| limit.min(lane.route.highest_limit));
+                let may_raise =
+                    !call.has_fixed_limit && !failure.is_final && lane.limit_change.is_none();
+                match limits.find(|limit| may_raise && u64::from(*limit) > reached) {
+                    Some(higher) => {
+                        (lane.limit, lane.limit_change) = (Some(higher), Some(LimitChange::Raised))
+                    }
+                    None => (call.cause, call.is_over) = (cause, true),
+                }
+            }
+        }
+    }
+
+    fn timed_out(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
+        let took_ms = self.account.outcome.attempts[order.attempt].duration_ms;
+        let lane = &mut call.lanes[order.lane];
+        lane.long_silences += u32::from(
+            self.policy.timeout.is_none()
+                && u128::from(took_ms) >= DEFAULT_IDLE_TIMEOUT.as_millis(),
+        );
+        let is_launch = matches!(lane.route.kind, RouteKind::Command);
+        let has_had_enough =
+            lane.long_silences > 1 || (is_launch && self.draft >= self.policy.max_attempts);
+
+        call.close(order.lane, Stop::Timeout);
+        if !has_had_enough && !call.has_open_lane() {
+            call.lanes[order.lane].state = LaneState::Open;
+            self.resend(call, order.lane, failure, now);
+            self.draft += u32::from(is_launch && call.has_open_lane());
+        }
+    }
+
+    /// Sets the time of the next request to the same model, if there is to be one.
+    fn resend(&mut self, call: &mut Call<'a>, at: usize, failure: &Failure, now: Instant) {
+        let cause = Stop::from(failure.class);
+        let hinted = failure
+            .hint
+            .map(|hint| now.checked_add(hint).filter(|until| self.can_wait_until(*until, now)));
+        if failure.is_final || hinted == Some(None) {
+            return call.close(at, cause);
+        }
+        if !self.count_failure(call, at, cause) {
+            return;
+        }
+        let lane = &mut call.lanes[at];
+        let borrowed = match lane.route.health() {
+            Some(health) if is_providers_fault(failure) => {
+                health.spend(self.policy.is_patient, now)
+            }
+            _ => Some(std::time::Duration::ZERO),
+        };
+        let Some(borrowed) = borrowed else { return call.close(at, Stop::RetryBudget) };
+        let due = match hinted.flatten() {
+            Some(until) => self.after_hint(until, now),
+            None => now + self.policy.backoff_before(lane.failures, &mut self.rng),
+        };
+        lane.not_before = Some(due.max(now + borrowed.min(self.policy.max_wait)));
+    }
+
+    /// Returns whether the model has a resend left.
+    fn count_failure(&self, call: &mut Call<'a>, at: usize, cause: Stop) -> bool {
+        call.lanes[at].failures += 1;
+        let has_resend = call.lanes[at].failures <= self.policy.retries;
+        if !has_resend {
+            call.close(at, cause);
+        }
+        has_resend
+    }
+
+    fn tell_other_runs(&self, call: &Call<'a>, order: Order, failure: &Failure, now: Instant) {
+        let Some(health) = call.lanes[order.lane].route.health() else { return };
+        if let Some(until) = failure.hint.and_then(|hint| now.checked_add(hint)) {
+            health.hold(until);
+        }
+        match failure.class {
+            Class::Quota | Class::Auth | Class::ModelUnavailable => health.rest(failure.class, now),
+            _ if is_providers_fault(failure) => {
+                health.failed(failure.class, self.policy.patience(), now)
+            }
+            _ => {}
+        }
+    }
+
+    fn close(
+        &mut self,
+        call: &mut Call<'a>,
+        order: Order,
+        result: AttemptResult,
+        mut usage: Usage,
+        now: Instant,
+    ) {
+        let lane = &mut call.lanes[order.lane];
+        lane.state = LaneState::Open;
+        // Output without input means that the provider gave no count, and budgets still need one.
+        if usage.input_tokens == 0 && usage.output_tokens > 0 {
+            usage.input_tokens = call.size.tokens;
+        }
+        if let Some(throttle) = &lane.route.throttle {
+            throttle.settle(call.size.tokens, usage.total());
+        }
+        self.in_flight.retain(|attempt| *attempt != order.attempt);
+        self.account.close(order.attempt, lane.route, result, usage, now);
+    }
+}
+
+/// Only these count against the breaker and the retry budget. A rate limit with a hint is a healthy
+/// provider saying when to come back.
+fn is_providers_fault(failure: &Failure) -> bool {
+    match failure.class {
+        Class::Transient | Class::Timeout => true,
+        Class::RateLimited => failure.hint.is_none(),
+        _ => false,
+    }
+}
