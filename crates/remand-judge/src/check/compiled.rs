@@ -1,0 +1,332 @@
+//! Checks made ready to run, and the reasons that they give.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::time::Duration;
+
+use regex::{Regex, RegexBuilder};
+use remand_core::Decision;
+use serde_json::Value;
+
+use super::extract::{Json, NoJson, extract};
+use super::path::Path;
+use super::secrets::Secret;
+use super::sum::{Sum, decimal};
+use super::{Check, OnFail, Rule, Unit};
+use crate::fault::{Fault, excerpt};
+use crate::{Error, Schema, limits};
+
+/// A draft with the views of it that several checks share.
+pub(crate) struct Draft<'a> {
+    text: &'a str,
+    secrets: &'a [Secret],
+    json: OnceCell<Result<Json, NoJson>>,
+    lowercase: OnceCell<String>,
+}
+
+impl<'a> Draft<'a> {
+    pub(crate) fn new(text: &'a str, secrets: &'a [Secret]) -> Self {
+        Self { text, secrets, json: OnceCell::new(), lowercase: OnceCell::new() }
+    }
+
+    pub(crate) fn json(&self) -> Result<&Json, &NoJson> {
+        self.json.get_or_init(|| extract(self.text)).as_ref()
+    }
+
+    fn find(&self, needle: &Needle) -> Option<Range<usize>> {
+        let Some(folded) = &needle.folded else {
+            return self.text.find(&needle.text).map(|start| start..start + needle.text.len());
+        };
+        let start = self.lowercase.get_or_init(|| fold(self.text)).find(folded)?;
+        Some(self.unfolded(start)..self.unfolded(start + folded.len()))
+    }
+
+    /// Folding changes the length of some letters.
+    fn unfolded(&self, offset: usize) -> usize {
+        if self.text.is_ascii() {
+            return offset;
+        }
+        let mut folded = 0;
+        let found = self.text.char_indices().find(|(_, c)| {
+            let reached = folded >= offset;
+            folded += fold_char(*c).map(char::len_utf8).sum::<usize>();
+            reached
+        });
+        found.map_or(self.text.len(), |(at, _)| at)
+    }
+}
+
+/// Going through upper case makes "ß" equal "SS", and "ς" equal "σ".
+fn fold_char(c: char) -> impl Iterator<Item = char> {
+    c.to_uppercase().flat_map(char::to_lowercase)
+}
+
+fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        text.to_ascii_lowercase()
+    } else {
+        text.chars().flat_map(fold_char).collect()
+    }
+}
+
+#[derive(Debug)]
+struct Needle {
+    text: String,
+    /// Set when case is ignored.
+    folded: Option<String>,
+}
+
+#[derive(Debug)]
+enum Test {
+    Contains(Needle),
+    NotContains(Needle),
+    OneOf(Vec<Value>, Option<Path>),
+    Regex(Regex, Option<Path>),
+    Length(usize, usize, Unit),
+    Json(Option<Schema>),
+    Required(Vec<Path>),
+    Sum(Sum),
+    NoSecrets,
+    Command(String, Duration),
+}
+
+#[derive(Debug)]
+pub(crate) struct Compiled {
+    pub check: Check,
+    test: Test,
+}
+
+impl Compiled {
+    pub(crate) fn new(check: &Check) -> Result<Self, Error> {
+        let test = match &check.rule {
+            Rule::JsonSchema { schema } => Test::Json(Some(Schema::new(schema)?)),
+            rule => {
+                compile(rule).map_err(|problem| Error::Check { check: rule.name(), problem })?
+            }
+        };
+        Ok(Self { check: check.clone(), test })
+    }
+
+    pub(crate) fn command(&self) -> Option<(&str, Duration)> {
+        if let Test::Command(run, timeout) = &self.test { Some((run, *timeout)) } else { None }
+    }
+
+    pub(crate) fn returns_json(&self) -> bool {
+        matches!(self.test, Test::Json(_))
+    }
+
+    pub(crate) fn faults(&self, draft: &Draft<'_>) -> Vec<Fault> {
+        let faults = self
+            .test(draft)
+            .unwrap_or_else(|no| vec![Fault::new(self.check.rule.name(), no.rule(), no.reason())]);
+        self.as_configured(faults)
+    }
+
+    /// Applies the check's `message` and `on_fail`.
+    pub(crate) fn as_configured(&self, mut faults: Vec<Fault>) -> Vec<Fault> {
+        if let (Some(message), Some(first)) = (&self.check.message, faults.first_mut()) {
+            first.reason.clone_from(message);
+            faults.truncate(1);
+        }
+        if self.check.on_fail == OnFail::Fail {
+            faults.iter_mut().for_each(|fault| fault.decision = Decision::Fail);
+        }
+        faults
+    }
+
+    fn test<'d>(&self, draft: &'d Draft<'_>) -> Result<Vec<Fault>, &'d NoJson> {
+        let name = self.check.rule.name();
+        let fault = |rule, reason: String| Fault::new(name, rule, reason);
+        let text = draft.text.trim();
+        let each_at = |path: &Path, accepts: &dyn Fn(&Value) -> bool, fix: &dyn Fn() -> String| {
+            let faults =
+                path.places(&draft.json()?.value).into_iter().filter_map(|(place, value)| {
+                    match value {
+                        None => Some(missing(name, &place)),
+                        Some(value) if accepts(value) => None,
+                        Some(value) => Some(fault(
+                            "mismatch",
+                            format!("`{place}` is {}. {}", shown(value), fix()),
+                        )),
+                    }
+                });
+            Ok(faults.collect())
+        };
+        let found = match &self.test {
+            Test::Contains(needle) => draft.find(needle).is_none().then(|| {
+                fault("absent", format!("The answer does not contain \"{}\". Include it.", excerpt(&needle.text, 200)))
+            }),
+            Test::NotContains(needle) => draft.find(needle).filter(|span| !span.is_empty()).map(|span| {
+                let reason = format!("The answer contains \"{}\". Remove it.", excerpt(&needle.text, 200));
+                fault("present", reason).at(span)
+            }),
+            Test::OneOf(values, Some(path)) => {
+                let accepts = |value: &Value| values.iter().any(|wanted| same(value, wanted));
+                return each_at(path, &accepts, &|| format!("Make it {}.", choices(values)));
+            }
+            Test::OneOf(values, None) => {
+                let is = |wanted: &Value| match wanted {
+                    Value::String(wanted) => wanted.trim() == text,
+                    _ => draft.json().is_ok_and(|json| same(&json.value, wanted)),
+                };
+                (!values.iter().any(is)).then(|| {
+                    let (text, choices) = (excerpt(text, 80), choices(values));
+                    fault("mismatch", format!("The answer is \"{text}\". Reply with exactly {choices}, and nothing else."))
+                })
+            }
+            Test::Regex(regex, Some(path)) => {
+                let accepts = |value: &Value| match value {
+                    Value::String(text) => regex.is_match(text),
+                    other => !other.is_null() && regex.is_match(&other.to_string()),
+                };
+                return each_at(path, &accepts, &|| format!("Make it match the pattern `{regex}`."));
+            }
+            Test::Regex(regex, None) => (!regex.is_match(text)).then(|| {
+                fault("mismatch", format!("The answer does not match the pattern `{regex}`. Rewrite it so that it does."))
+            }),
+            Test::Length(min, max, unit) => length(text, *min, *max, *unit),
+            Test::Json(schema) => {
+                let json = draft.json()?;
+                let faults = schema.iter().flat_map(|schema| schema.faults(&json.value));
+                let reasons = faults.map(|fault| format!("The JSON breaks the schema {fault}. Correct it."));
+                return Ok(reasons.map(|reason| fault("schema", reason)).collect());
+            }
+            Test::Required(paths) => {
+                let root = &draft.json()?.value;
+                let places = paths.iter().flat_map(|path| path.places(root));
+                let lacking = places.filter(|(_, value)| value.is_none_or(Value::is_null));
+                return Ok(lacking.map(|(place, _)| missing(name, &place)).collect());
+            }
+            Test::Sum(sum) => return Ok(sum.faults(&draft.json()?.value)),
+            Test::NoSecrets => {
+                let report = |secret: &Secret| {
+                    fault("secret", format!("The answer contains {}. Remove it.", secret.kind)).at(secret.span.clone())
+                };
+                return Ok(draft.secrets.iter().map(report).collect());
+            }
+            Test::Command(..) => None,
+        };
+        Ok(found.into_iter().collect())
+    }
+}
+
+fn compile(rule: &Rule) -> Result<Test, String> {
+    let needle = |text: &String, exact: bool| Needle {
+        text: text.clone(),
+        folded: (!exact).then(|| fold(text)),
+    };
+    let path = |path: &Option<String>| path.as_deref().map(Path::new).transpose();
+    let paths = |field: &str, paths: &[String]| match paths {
+        [] => Err(format!("`{field}` is empty; give at least one path")),
+        _ => paths.iter().map(|path| Path::new(path)).collect(),
+    };
+    Ok(match rule {
+        Rule::Contains { value, case_sensitive } => Test::Contains(needle(value, *case_sensitive)),
+        Rule::NotContains { value, case_sensitive } => {
+            Test::NotContains(needle(value, *case_sensitive))
+        }
+        Rule::Equals { value, path: at } => Test::OneOf(vec![value.clone()], path(at)?),
+        Rule::OneOf { values, .. } if values.is_empty() => {
+            return Err("`values` is empty; give at least one".into());
+        }
+        Rule::OneOf { values, path: at } => Test::OneOf(values.clone(), path(at)?),
+        Rule::Regex { pattern, path: at } => Test::Regex(regex(pattern)?, path(at)?),
+        Rule::Length { min: None, max: None, .. } => return Err("give `min`, `max` or both".into()),
+        Rule::Length { min: Some(min), max: Some(max), .. } if min > max => {
+            return Err(format!("`min` ({min}) is more than `max` ({max}); swap them"));
+        }
+        Rule::Length { min, max, unit } => {
+            Test::Length(min.unwrap_or(0), max.unwrap_or(usize::MAX), *unit)
+        }
+        Rule::Json | Rule::JsonSchema { .. } => Test::Json(None),
+        Rule::RequiredFields { paths: required } => Test::Required(paths("paths", required)?),
+        Rule::Sum { parts, total, tolerance } => {
+            Test::Sum(Sum::new(paths("parts", parts)?, total, *tolerance)?)
+        }
+        Rule::NoSecrets => Test::NoSecrets,
+        Rule::Command { run, .. } if run.trim().is_empty() => {
+            return Err("`run` is empty; give a command".into());
+        }
+        Rule::Command { run, timeout } => {
+            let timeout =
+                Duration::try_from_secs_f64(*timeout).ok().filter(|timeout| !timeout.is_zero());
+            Test::Command(
+                run.clone(),
+                timeout.ok_or("`timeout` must be a number of seconds above 0")?,
+            )
+        }
+    })
+}
+
+fn regex(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > limits::PATTERN_BYTES {
+        return Err(format!(
+            "`pattern` is longer than {} bytes; shorten it",
+            limits::PATTERN_BYTES
+        ));
+    }
+    RegexBuilder::new(pattern).size_limit(limits::COMPILED_PATTERN_BYTES).build().map_err(|error| {
+        match error {
+            regex::Error::CompiledTooBig(_) => {
+                "`pattern` is too large once compiled; lower its repeat counts".into()
+            }
+            error => format!("correct `pattern`: {}", excerpt(&error.to_string(), 600)),
+        }
+    })
+}
+
+fn length(text: &str, min: usize, max: usize, unit: Unit) -> Option<Fault> {
+    let (count, unit) = match unit {
+        Unit::Chars => (text.chars().count(), "character"),
+        Unit::Words => (text.split_whitespace().count(), "word"),
+        Unit::Lines => (text.lines().count(), "line"),
+    };
+    let (rule, fix, bound) = match count {
+        _ if count < min => ("too_short", "Lengthen it to at least", min),
+        _ if count > max => ("too_long", "Shorten it to at most", max),
+        _ => return None,
+    };
+    let plural = if count == 1 { "" } else { "s" };
+    Some(Fault::new(
+        "length",
+        rule,
+        format!("The answer has {count} {unit}{plural}. {fix} {bound}."),
+    ))
+}
+
+/// Numbers are compared by value. A wanted string, such as a spreadsheet's cell, also matches what it spells.
+fn same(value: &Value, wanted: &Value) -> bool {
+    match (value, wanted) {
+        _ if value == wanted => true,
+        (Value::Number(_), _) => {
+            decimal(value).is_some_and(|number| Some(number) == decimal(wanted))
+        }
+        (Value::Bool(value), Value::String(wanted)) => {
+            wanted.eq_ignore_ascii_case(&value.to_string())
+        }
+        (Value::Array(items), Value::Array(wanted)) => {
+            items.len() == wanted.len()
+                && items.iter().zip(wanted).all(|(item, wanted)| same(item, wanted))
+        }
+        (Value::Object(fields), Value::Object(wanted)) => {
+            fields.len() == wanted.len()
+                && fields
+                    .iter()
+                    .all(|(name, field)| wanted.get(name).is_some_and(|wanted| same(field, wanted)))
+        }
+        _ => false,
+    }
+}
+
+fn choices(values: &[Value]) -> String {
+    let list = values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
+    format!("{}{}", if values.len() > 1 { "one of " } else { "" }, excerpt(&list, 2_000))
+}
+
+pub(super) fn shown(value: &Value) -> String {
+    excerpt(&value.to_string(), 80).into_owned()
+}
+
+pub(super) fn missing(check: &'static str, place: &str) -> Fault {
+    Fault::new(check, "missing", format!("The JSON has no value at `{place}`. Add it."))
+}

@@ -1,0 +1,58 @@
+//! One objection to a draft, on its way to becoming a reason and a finding.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use remand_core::{Decision, Finding};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Fault {
+    pub check: Cow<'static, str>,
+    pub rule: &'static str,
+    pub decision: Decision,
+    pub reason: String,
+    /// In bytes of the draft.
+    pub span: Option<Range<usize>>,
+    pub evidence: Option<String>,
+}
+
+impl Fault {
+    pub(crate) fn new(
+        check: impl Into<Cow<'static, str>>,
+        rule: &'static str,
+        reason: impl Into<String>,
+    ) -> Self {
+        let (check, reason) = (check.into(), reason.into());
+        Self { check, rule, decision: Decision::Retry, reason, span: None, evidence: None }
+    }
+
+    pub(crate) fn at(self, span: Range<usize>) -> Self {
+        Self { span: Some(span), ..self }
+    }
+
+    pub(crate) fn publish(self, draft: &str) -> (String, Finding) {
+        let code_points = |end: usize| draft.get(..end).map(|before| before.chars().count());
+        let finding = Finding {
+            check: self.check.into_owned(),
+            rule: self.rule.to_owned(),
+            start: self.span.as_ref().and_then(|span| code_points(span.start)),
+            end: self.span.as_ref().and_then(|span| code_points(span.end)),
+            evidence: self.evidence,
+        };
+        (self.reason, finding)
+    }
+}
+
+/// The first `max` characters of `text`, with an ellipsis if there were more.
+pub(crate) fn excerpt(text: &str, max: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(max) {
+        Some((cut, _)) => format!("{}…", &text[..cut]).into(),
+        None => text.into(),
+    }
+}
+
+/// Where `part`, a slice of `whole`, lies in it.
+pub(crate) fn span_of(part: &str, whole: &str) -> Range<usize> {
+    let start = part.as_ptr().addr() - whole.as_ptr().addr();
+    start..start + part.len()
+}

@@ -1,0 +1,151 @@
+//! Recognises a number that the evidence does not state but that follows from it.
+
+use foldhash::HashMap;
+
+use super::search::Search;
+use super::text::vocabulary::Words;
+use super::text::{Kind, Number, Token};
+
+/// More operands than this would let almost any number through.
+const MAX_OPERANDS: usize = 8;
+const MAX_COLUMN: usize = 2_000;
+
+static CUES: Words = Words::new(|| {
+    Words::keys(
+        "total sum combined together altogether all both average difference more less fewer than remain left \
+        rise fall change margin gap save discount each per times after older younger longer shorter higher lower \
+        later earlier apart ago last overall share rate subtotal count extra additional up down",
+    )
+});
+
+/// Whether these words speak of a computed value.
+pub(super) fn computes(tokens: &[Token]) -> bool {
+    tokens.iter().any(|token| CUES.has(token.key))
+}
+
+/// `contested` means that the evidence states another value for the same thing, so a chance match must not count.
+pub(super) fn derives(
+    search: &Search<'_>,
+    number: &Number,
+    computes: bool,
+    contested: bool,
+) -> bool {
+    if number.year && !computes {
+        return false;
+    }
+    !contested && is_count(search, number)
+        || computes && (is_result(search, number) || is_column_result(search, number))
+}
+
+fn is_count(search: &Search<'_>, number: &Number) -> bool {
+    let index = search.index;
+    let in_records =
+        |found: &[u32]| found.iter().filter(|id| index.passages[**id as usize].is_record).count();
+    let matching = search
+        .terms
+        .iter()
+        .map(|term| in_records(&term.found))
+        .chain(search.topic.iter().map(|token| in_records(&index.find(token))));
+    // "Ann, Bob and Cy" lists three.
+    let listed = search.candidates.iter().take(2).flat_map(|id| {
+        let text = &index.passages[*id].text;
+        let items = |list: &str| {
+            list.split(", ").count()
+                + usize::from(list.contains(" and ") && !list.contains(", and "))
+        };
+        text.split([';', ':']).map(items).collect::<Vec<_>>()
+    });
+    let mut counts = index.counts.iter().copied().chain(matching).chain(listed);
+    number.unit.is_none() && counts.any(|count| count > 1 && count as f64 == number.value)
+}
+
+fn numbers(tokens: &[Token]) -> impl Iterator<Item = (usize, Number)> {
+    tokens.iter().enumerate().filter_map(|(at, token)| match token.kind {
+        Kind::Number(number) if !number.idiom => Some((at, number)),
+        _ => None,
+    })
+}
+
+/// A sum, difference, product, ratio or change of the numbers nearest to the claim.
+fn is_result(search: &Search<'_>, result: &Number) -> bool {
+    let stated = search
+        .terms
+        .iter()
+        .filter(|term| !term.is_unseen())
+        .flat_map(|term| numbers(std::slice::from_ref(term.token)));
+    let nearby = search.candidates.iter().take(4).flat_map(|id| numbers(search.index.tokens(*id)));
+    let mut operands: Vec<_> = nearby.map(|(_, number)| number).take(MAX_OPERANDS).collect();
+    let stated: Vec<_> = stated
+        .map(|(_, number)| number)
+        .filter(|n| n != result && operands.iter().all(|o| o.value != n.value))
+        .take(3)
+        .collect();
+    operands.extend(stated);
+    let is_share = result.is_share();
+    let like: Vec<_> = operands
+        .iter()
+        .filter(|number| !number.year && number.unit == result.unit)
+        .map(|number| number.value)
+        .collect();
+    let total: f64 = like.iter().sum();
+    let of_pair = |a: &Number, b: &Number| {
+        let (x, y) = (a.value, b.value);
+        let alike = a.unit == b.unit && a.year == b.year;
+        let adds = alike && (a.is_comparable(result) && (a.unit.is_some() || !is_share))
+            || result.year && a.year;
+        let shares = [x / y * 100.0, (x - y).abs() / y * 100.0, x / (x + y) * 100.0];
+        let scaled = if b.is_share() {
+            [x * y / 100.0, x * (1.0 - y / 100.0), x * (1.0 + y / 100.0)]
+        } else {
+            [x * y, x / y, f64::NAN]
+        };
+        adds && [x + y, x - y].iter().any(|value| result.admits(*value))
+            || alike && is_share && shares.iter().any(|value| result.admits(*value))
+            || !a.year
+                && !b.year
+                && !is_share
+                && scaled.iter().any(|value| {
+                    result.admits(*value)
+                        && (result.step < 1.0 || value.fract() == 0.0 || *value > 50.0)
+                })
+    };
+    let pairs = || {
+        operands.iter().enumerate().flat_map(|(i, a)| {
+            operands.iter().enumerate().filter(move |(j, _)| i != *j).map(move |(_, b)| (a, b))
+        })
+    };
+    like.len() > 1 && (result.admits(total) || result.admits(total / like.len() as f64))
+        || pairs().any(|(a, b)| of_pair(a, b))
+}
+
+/// The sum or mean of a field over the records near the claim's, or over those that share one of its words.
+fn is_column_result(search: &Search<'_>, result: &Number) -> bool {
+    let index = search.index;
+    let best = search.candidates.first().copied().unwrap_or(0);
+    let around =
+        (best.saturating_sub(MAX_COLUMN)..index.passages.len().min(best + MAX_COLUMN)).collect();
+    let sharing =
+        search.terms.iter().take(8).map(|term| term.found.iter().map(|id| *id as usize).collect());
+    std::iter::once(around).chain(sharing).any(|rows: Vec<usize>| {
+        let mut columns = HashMap::<u64, (f64, f64)>::default();
+        for tokens in
+            rows.into_iter().filter(|id| index.passages[*id].is_record).map(|id| index.tokens(id))
+        {
+            let cells: Vec<_> = numbers(tokens)
+                .filter(|(at, _)| *at > 0)
+                .map(|(at, number)| (tokens[at - 1].key, number.value))
+                .take(20)
+                .collect();
+            // Quantity times price
+            let products =
+                cells.windows(2).map(|pair| (pair[0].0 ^ pair[1].0, pair[0].1 * pair[1].1));
+            for (name, value) in cells.iter().copied().chain(products) {
+                let (sum, count) = columns.entry(name).or_default();
+                (*sum, *count) = (*sum + value, *count + 1.0);
+            }
+        }
+        columns
+            .values()
+            .any(|(sum, count)| *count > 1.0 && (result.admits(*sum) || result.admits(sum / count)))
+    })
+}

@@ -1,0 +1,215 @@
+//! The measurements of a claim that the fitted network weighs.
+
+use super::search::{Search, Term, rarity};
+use super::text::vocabulary::Role;
+use super::text::{Kind, Token};
+use super::values::Standing;
+use super::wording::{self, Clash};
+
+/// How a feature may bear on a claim's risk. Fitting keeps to this, so that no quirk of the data can reverse it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// More of it never lowers the risk.
+    Raises,
+    /// More of it never raises the risk.
+    Lowers,
+    /// It describes the setting.
+    Either,
+}
+
+use Effect::{Either, Lowers, Raises};
+
+pub(super) type Feature = (&'static str, Effect, f32);
+
+/// What the lexical tests found, apart from the overlap of words.
+pub(super) struct Signs<'a> {
+    pub standings: Vec<(&'a Term<'a>, Standing)>,
+    pub denial: Option<Clash>,
+    pub reversal: Option<Clash>,
+    pub swap: Option<Clash>,
+    pub misquotation: Option<&'a str>,
+}
+
+fn damped(count: usize) -> f32 {
+    (count as f32).ln_1p()
+}
+
+fn share(part: usize, whole: usize) -> f32 {
+    part as f32 / whole.max(1) as f32
+}
+
+pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> Vec<Feature> {
+    let Search { claim, index, terms, candidates, .. } = search;
+    let count = |test: &dyn Fn(&Term<'_>) -> bool| terms.iter().filter(|term| test(term)).count();
+    let is_new_word = |term: &Term<'_>| term.is_unseen() && !term.token.is_value();
+    let weight = |test: &dyn Fn(&Term<'_>) -> bool| {
+        terms.iter().filter(|term| test(term)).map(|term| rarity(term.token)).sum::<f32>()
+    };
+    let total = weight(&|_| true).max(0.1);
+    let longest_gap = terms
+        .chunk_by(|a, b| a.is_unseen() == b.is_unseen())
+        .filter(|run| run[0].is_unseen())
+        .map(<[_]>::len)
+        .max();
+    let clauses = || {
+        terms.chunk_by(|a, b| a.token.clause == b.token.clause).filter(|clause| clause.len() > 1)
+    };
+    let worst_clause = clauses().map(|clause| {
+        share(clause.iter().filter(|term| term.is_unseen()).count(), clause.len() + 1)
+    });
+    let scattered_clause = clauses().map(|clause| {
+        let held = |id: &usize| clause.iter().filter(|term| search.holds(*id, term.token)).count();
+        share(clause.len() - candidates.iter().map(held).max().unwrap_or(0), clause.len() + 1)
+    });
+
+    let keys: Vec<_> = claim.tokens.iter().map(|token| token.key).collect();
+    let new_runs = |length| {
+        share(
+            keys.windows(length).filter(|run| !index.has_run(run)).count(),
+            keys.len().saturating_sub(length - 1),
+        )
+    };
+    // A new word in a phrase that is otherwise copied is how a small edit looks.
+    let substituted = |term: &Term<'_>| {
+        let around = term.at.checked_sub(1).and_then(|before| keys.get(before..term.at + 2));
+        around.is_some_and(|run| {
+            index.has_run(&[run[0], 0, run[2]])
+                && !index.has_run(&run[..2])
+                && !index.has_run(&run[1..])
+        })
+    };
+    let strangers = terms.windows(2).filter(|pair| {
+        let meet = |id: &u32| {
+            (id.saturating_sub(1)..=id + 1).any(|near| pair[1].found.binary_search(&near).is_ok())
+        };
+        !pair[0].found.is_empty() && !pair[1].found.is_empty() && !pair[0].found.iter().any(meet)
+    });
+    let strangers = strangers.count();
+
+    let cover = search.cover(3);
+    let best = &cover[..cover.len().min(1)];
+    let window: Vec<_> =
+        best.iter().flat_map(|id| id.saturating_sub(1)..index.passages.len().min(id + 2)).collect();
+    let stray = |term: &Term<'_>| {
+        term.token.is_value()
+            && !term.found.is_empty()
+            && !window.iter().any(|id| search.holds(*id, term.token))
+    };
+    let lacking = |test: fn(&Token) -> bool| {
+        let lacks = |standing| {
+            !matches!(standing, Standing::Found | Standing::Derived | Standing::Misplaced(_))
+        };
+        damped(
+            signs
+                .standings
+                .iter()
+                .filter(|(term, standing)| test(term.token) && lacks(*standing))
+                .count(),
+        )
+    };
+    let standing = |test: fn(&Standing) -> bool| {
+        damped(signs.standings.iter().filter(|(_, standing)| test(standing)).count())
+    };
+    let strength =
+        |clash: Option<Clash>| clash.map_or(0.0, |clash| if clash.exact { 1.0 } else { 0.6 });
+    let denies = |tokens: &[Token]| tokens.iter().any(Token::is_denied);
+    let evidence_denies = cover.iter().any(|id| denies(index.tokens(*id)));
+    let opposed = |term: &Term<'_>| {
+        let mut opposites = super::text::vocabulary::opposites(term.token.key);
+        !cover.iter().any(|id| search.holds(*id, term.token))
+            && opposites.any(|key| {
+                cover.iter().any(|id| index.tokens(*id).iter().any(|fact| fact.key == key))
+            })
+    };
+    let (nulls, falses) = wording::empty_fields(search);
+    let records = cover.iter().filter(|id| index.passages[**id].is_record).count();
+    let refers_back =
+        claim.tokens.first().is_some_and(|token| token.kind == Kind::Function(Role::Pronoun));
+
+    vec![
+        ("new_share", Raises, weight(&|term| term.is_unseen()) / total),
+        ("new_words", Raises, weight(&is_new_word).ln_1p()),
+        (
+            "new_rare_words",
+            Raises,
+            damped(count(&|term| {
+                is_new_word(term) && term.token.rank.is_none_or(|rank| rank > 1_500)
+            })),
+        ),
+        (
+            "new_roots",
+            Raises,
+            weight(&|term| term.is_unseen() && !index.has_root(term.token)) / total,
+        ),
+        ("only_given", Raises, weight(&|term| term.given && term.found.is_empty()) / total),
+        ("longest_new_run", Raises, damped(longest_gap.unwrap_or(0))),
+        ("newest_clause", Raises, worst_clause.fold(0.0, f32::max)),
+        ("scattered_clause", Raises, scattered_clause.fold(0.0, f32::max)),
+        ("new_pairs", Raises, new_runs(2)),
+        ("new_triples", Raises, new_runs(3)),
+        ("substitutions", Raises, damped(count(&substituted))),
+        ("strangers", Raises, damped(strangers)),
+        ("best_coverage", Lowers, search.coverage(best)),
+        ("window_coverage", Lowers, search.coverage(&window)),
+        ("joint_coverage", Lowers, search.coverage(&cover)),
+        ("stray_values", Raises, damped(count(&stray))),
+        ("new_numbers", Raises, lacking(|token| matches!(token.kind, Kind::Number(_)))),
+        (
+            "new_dates",
+            Raises,
+            lacking(|token| matches!(token.kind, Kind::Date(_) | Kind::Time(_) | Kind::Weekday(_))),
+        ),
+        (
+            "new_names",
+            Raises,
+            lacking(|token| matches!(token.kind, Kind::Name | Kind::Id) && token.rank.is_none()),
+        ),
+        ("new_capitals", Raises, lacking(|token| token.kind == Kind::Name && token.rank.is_some())),
+        ("replaced", Raises, standing(|standing| matches!(standing, Standing::Replaced(_)))),
+        ("misplaced", Raises, standing(|standing| matches!(standing, Standing::Misplaced(_)))),
+        ("rivalled", Raises, standing(|standing| matches!(standing, Standing::Rivalled(_)))),
+        ("derived", Raises, standing(|standing| *standing == Standing::Derived)),
+        ("denial", Raises, strength(signs.denial)),
+        ("new_denial", Raises, f32::from(denies(&claim.tokens) && !evidence_denies)),
+        ("reversal", Raises, strength(signs.reversal)),
+        ("opposites", Raises, damped(count(&opposed))),
+        ("swap", Raises, strength(signs.swap)),
+        ("misquotation", Raises, f32::from(signs.misquotation.is_some())),
+        ("null_fields", Raises, damped(nulls)),
+        ("false_fields", Raises, damped(falses)),
+        (
+            "values",
+            Either,
+            damped(count(&|term| term.token.is_value() && term.token.kind != Kind::Name)),
+        ),
+        ("names", Either, damped(count(&|term| term.token.kind == Kind::Name))),
+        ("denies", Either, f32::from(denies(&claim.tokens))),
+        ("refers_back", Either, f32::from(refers_back)),
+        ("length", Either, damped(terms.len().clamp(3, 40))),
+        ("claims", Either, damped(claims.min(30))),
+        ("records", Either, share(records, cover.len())),
+        ("evidence_size", Either, damped(index.size().clamp(60, 3_000))),
+    ]
+}
+
+/// From the probabilities of entailment, neutrality and contradiction under each premise.
+pub(super) fn entailment(scores: &[[f32; 3]]) -> Vec<Feature> {
+    let log = |probability: f32| probability.clamp(1e-3, 1.0).ln();
+    let over = |class: usize, start: f32, pick: fn(f32, f32) -> f32| {
+        scores.iter().map(|score| score[class]).fold(start, pick)
+    };
+    let mean = |class: usize| {
+        scores.iter().map(|score| score[class]).sum::<f32>() / scores.len().max(1) as f32
+    };
+    let (entailed, contradicted) = (over(0, 0.0, f32::max), over(2, 1.0, f32::min));
+    vec![
+        ("entailed", Lowers, entailed),
+        ("entailed_mean", Lowers, mean(0)),
+        ("log_entailed", Lowers, log(entailed)),
+        ("log_doubt", Raises, log(1.0 - entailed)),
+        ("contradicted", Raises, contradicted),
+        ("contradicted_mean", Raises, mean(2)),
+        ("log_contradicted", Raises, log(contradicted)),
+        ("log_contradicted_most", Raises, log(over(2, 0.0, f32::max))),
+    ]
+}

@@ -1,0 +1,204 @@
+//! Dates and times of day, in their usual spellings.
+
+use super::number::small;
+use super::piece::{Ahead, Shape};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Date {
+    pub month: u8,
+    /// 0 if only the month is given.
+    pub day: u8,
+    /// 0 if not given. It becomes a number of its own, since evidence often gives it elsewhere.
+    pub year: u16,
+    /// Day and month could be the other way round, as in 03/04/2021.
+    pub ambiguous: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Time {
+    /// Since midnight.
+    pub minutes: u16,
+    /// It could be twelve hours later.
+    pub ambiguous: bool,
+}
+
+impl Date {
+    pub(crate) fn reports(&self, fact: &Self) -> bool {
+        self.month == fact.month && (self.day == 0 || self.day == fact.day)
+            || (self.ambiguous || fact.ambiguous)
+                && self.month == fact.day
+                && [0, fact.month].contains(&self.day)
+    }
+
+    /// From 0 for Monday.
+    pub(crate) fn weekday(&self) -> Option<u8> {
+        let date =
+            jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()?;
+        (self.year > 0).then(|| date.weekday().to_monday_zero_offset() as u8)
+    }
+}
+
+impl Time {
+    pub(crate) fn reports(&self, fact: &Self) -> bool {
+        let period = if self.ambiguous || fact.ambiguous { 720 } else { 1440 };
+        self.minutes % period == fact.minutes % period
+    }
+}
+
+/// The month, and whether the word means one even with no number beside it.
+fn month(word: &str) -> Option<(u8, bool)> {
+    Some(match word {
+        "january" | "januar" | "janvier" | "enero" | "gennaio" | "januari" => (1, true),
+        "february" | "februar" | "février" | "febrero" | "febbraio" | "fevereiro" | "februari" => {
+            (2, true)
+        }
+        "märz" | "marzo" | "março" | "maart" => (3, true),
+        "april" | "avril" | "abril" | "aprile" => (4, true),
+        "june" | "juni" | "juin" | "junio" | "giugno" | "junho" => (6, true),
+        "july" | "juli" | "juillet" | "luglio" | "julho" => (7, true),
+        "august" | "août" | "agosto" => (8, true),
+        "september" | "septembre" | "septiembre" | "settembre" | "setembro" => (9, true),
+        "october" | "oktober" | "octobre" | "octubre" | "ottobre" | "outubro" => (10, true),
+        "november" | "novembre" | "noviembre" | "novembro" => (11, true),
+        "december" | "dezember" | "décembre" | "diciembre" | "dicembre" | "dezembro" => (12, true),
+        "jan" | "janeiro" => (1, false),
+        "feb" => (2, false),
+        "march" | "mar" | "mars" => (3, false),
+        "apr" => (4, false),
+        "may" | "mai" | "mayo" | "maggio" | "maio" | "mei" => (5, false),
+        "jun" => (6, false),
+        "jul" | "julio" => (7, false),
+        "aug" | "augustus" => (8, false),
+        "sep" | "sept" => (9, false),
+        "oct" => (10, false),
+        "nov" => (11, false),
+        "dec" => (12, false),
+        _ => return None,
+    })
+}
+
+pub(super) fn weekday(word: &str) -> Option<u8> {
+    Some(match word.strip_suffix("days").map_or(word, |_| &word[..word.len() - 1]) {
+        "monday" | "mon" | "montag" | "lundi" | "lunes" => 0,
+        "tuesday" | "tue" | "tues" | "dienstag" | "mardi" | "martes" => 1,
+        "wednesday" | "wed" | "mittwoch" | "mercredi" | "miércoles" => 2,
+        "thursday" | "thu" | "thurs" | "donnerstag" | "jeudi" | "jueves" => 3,
+        "friday" | "fri" | "freitag" | "vendredi" | "viernes" => 4,
+        "saturday" | "samstag" | "samedi" | "sábado" => 5,
+        "sunday" | "sonntag" | "dimanche" => 6,
+        _ => return None,
+    })
+}
+
+/// Reads a date, and says how many pieces it took.
+pub(super) fn date(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
+    in_digits(ahead).or_else(|| day_first(ahead)).or_else(|| month_first(ahead, opens_sentence))
+}
+
+fn in_digits(ahead: Ahead<'_>) -> Option<(Date, usize)> {
+    let (first, second) = (ahead.at(0).digits(1..=4)?, ahead.at(2).digits(1..=2)?);
+    let mark = ahead.at(1).text;
+    let chinese = mark == "年" && ahead.at(3).text == "月";
+    let joined =
+        ahead.joins(1, &["-", "/", "."]) && ahead.joins(3, &[mark]) && !ahead.joins(5, &[mark]);
+    let third = ahead.at(4).digits(1..=4).filter(|_| chinese || joined)?;
+    let (year, month, day, ambiguous) = match (ahead.at(0).text.len(), ahead.at(4).text.len()) {
+        (4, 1 | 2) => (first, second, third, false),
+        (1 | 2, length) if length == 4 || length == 2 && mark == "/" => {
+            let year =
+                if length == 4 { third } else { third + if third < 70 { 2000 } else { 1900 } };
+            let day_leads = first > 12 || mark == ".";
+            let (month, day) = if day_leads { (second, first) } else { (first, second) };
+            (year, month, day, !day_leads && second <= 12)
+        }
+        _ => return None,
+    };
+    let date = Date { month: month as u8, day: day as u8, year, ambiguous };
+    ((1..=12).contains(&month) && (1..=31).contains(&day)).then_some((date, 5))
+}
+
+fn day(ahead: Ahead<'_>) -> Option<(u8, usize)> {
+    if let Some((day, true)) = small(ahead.at(0).text) {
+        return Some((day, 1));
+    }
+    let day = ahead.at(0).digits(1..=2).filter(|day| (1..=31).contains(day))?;
+    let goes_on = ahead.joins(1, &[":", "."]) && ahead.at(2).shape == Shape::Digits
+        || ahead.at(1).text == "%";
+    let suffix = ahead.at(1).glued && matches!(ahead.at(1).text, "st" | "nd" | "rd" | "th" | "er");
+    (!goes_on).then_some((day as u8, 1 + usize::from(suffix)))
+}
+
+/// The year that follows, if one does, and how many pieces it took.
+fn year(ahead: Ahead<'_>) -> (u16, usize) {
+    let link = usize::from(matches!(ahead.at(0).text, "," | "de" | "of" | "-" | "/"));
+    ahead
+        .at(link)
+        .digits(4..=4)
+        .filter(|year| (1000..2200).contains(year))
+        .map_or((0, 0), |year| (year, link + 1))
+}
+
+/// The month, and 2 if it is shortened with a dot that is not a sentence's end.
+fn named_month(ahead: Ahead<'_>) -> Option<(u8, bool, usize)> {
+    let (month, certain) = month(ahead.at(0).text)?;
+    Some((
+        month,
+        certain,
+        1 + usize::from(ahead.at(1).text == "." && ahead.at(2).shape == Shape::Digits),
+    ))
+}
+
+fn day_first(ahead: Ahead<'_>) -> Option<(Date, usize)> {
+    let (day, mut used) = day(ahead)?;
+    used += usize::from(matches!(ahead.at(used).text, "of" | "de" | "." | "-" | "/"));
+    let (month, _, length) = named_month(ahead.skip(used))?;
+    let is_verb = matches!(ahead.at(used).text, "may" | "march") && !ahead.at(used).capital;
+    let (year, more) = year(ahead.skip(used + length));
+    (!is_verb || year > 0)
+        .then_some((Date { month, day, year, ambiguous: false }, used + length + more))
+}
+
+fn month_first(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
+    let (month, certain, mut used) = named_month(ahead)?;
+    let article = usize::from(ahead.at(used).text == "the");
+    let (day, length) =
+        day(ahead.skip(used + article)).map_or((0, 0), |(day, length)| (day, length + article));
+    used += length;
+    let (year, more) = year(ahead.skip(used));
+    let piece = ahead.at(0);
+    let alone = piece.capital
+        && matches!(piece.text, "may" | "march")
+        && (!opens_sentence || ahead.0.len() <= 2);
+    let is_month = certain || alone || year > 0 || day > 0 && piece.capital;
+    is_month.then_some((Date { month, day, year, ambiguous: false }, used + more))
+}
+
+/// Reads a time of day, and says how many pieces it took.
+pub(super) fn time(ahead: Ahead<'_>) -> Option<(Time, usize)> {
+    let hour = match ahead.at(0).text {
+        "noon" | "midday" => return Some((Time { minutes: 720, ambiguous: false }, 1)),
+        "midnight" => return Some((Time { minutes: 0, ambiguous: false }, 1)),
+        word => ahead.at(0).digits(1..=2).or_else(|| small(word).map(|(hour, _)| hour.into()))?,
+    };
+    let minutes = ahead.at(2).digits(2..=2).or((ahead.at(2).text == "0").then_some(0));
+    let minutes = minutes.filter(|minutes| *minutes < 60 && ahead.joins(1, &[":", "."]));
+    let mut used = if minutes.is_some() { 3 } else { 1 };
+    if minutes.is_some() && ahead.joins(3, &[":"]) && ahead.at(4).digits(2..=2).is_some() {
+        used += 2;
+    }
+    let (afternoon, length) =
+        match [ahead.at(used).text, ahead.at(used + 1).text, ahead.at(used + 2).text] {
+            [half @ ("am" | "pm"), ..] => (Some(half == "pm"), 1),
+            [half @ ("a" | "p"), ".", "m"] => (Some(half == "p"), 3),
+            ["o", "'" | "’", "clock"] => (None, 3),
+            _ if minutes.is_some() && ahead.at(1).text == ":" => (None, 0),
+            _ => return None,
+        };
+    let ambiguous =
+        afternoon.is_none() && (1..=12).contains(&hour) && !ahead.at(0).text.starts_with('0');
+    let hour_of_day =
+        afternoon.filter(|_| hour <= 12).map_or(hour, |late| hour % 12 + 12 * u16::from(late));
+    (hour <= 24).then(|| {
+        (Time { minutes: hour_of_day * 60 + minutes.unwrap_or(0), ambiguous }, used + length)
+    })
+}

@@ -1,0 +1,338 @@
+//! Words and values, each marked with its clause and whether it is denied.
+
+use super::calendar::{self, Date, Time};
+use super::number::{self, Number};
+use super::piece::{Ahead, Piece, Shape, lowercase, pieces};
+use super::vocabulary::{Role, key_of, look_up, role};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Function(Role),
+    Word,
+    Name,
+    /// A code, URL or address, which must match exactly.
+    Id,
+    Weekday(u8),
+    Number(Number),
+    Date(Date),
+    Time(Time),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Polarity {
+    Stated,
+    Denied,
+    /// The name of a field whose value is null.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Token {
+    /// Equal for the forms of one word, and for equal values.
+    pub key: u64,
+    /// A hash of a word's first letters, which related words share.
+    pub root: u32,
+    pub kind: Kind,
+    pub start: u32,
+    pub end: u32,
+    pub clause: u16,
+    /// Its rank among common English words.
+    pub rank: Option<u16>,
+    /// It opens a sentence, so a capital says little.
+    pub opens: bool,
+    pub polarity: Polarity,
+}
+
+impl Token {
+    pub(crate) fn is_content(&self) -> bool {
+        !matches!(self.kind, Kind::Function(_))
+    }
+
+    /// Whether it is a name or a value, which cannot be reworded.
+    pub(crate) fn is_value(&self) -> bool {
+        match self.kind {
+            Kind::Function(_) | Kind::Word => false,
+            Kind::Number(number) => !number.idiom,
+            _ => true,
+        }
+    }
+
+    pub(crate) fn is_denied(&self) -> bool {
+        self.polarity == Polarity::Denied
+    }
+
+    pub(crate) fn is(&self, function_word: &str) -> bool {
+        self.key == key_of(function_word)
+    }
+
+    pub(crate) fn text<'a>(&self, source: &'a str) -> &'a str {
+        &source[self.start as usize..self.end as usize]
+    }
+
+    /// Whether this, in a claim, says what `fact` says.
+    pub(crate) fn reports(&self, fact: &Self) -> bool {
+        match (&self.kind, &fact.kind) {
+            (Kind::Number(ours), Kind::Number(theirs)) => ours.reports(theirs),
+            (Kind::Date(ours), Kind::Date(theirs)) => ours.reports(theirs),
+            (Kind::Time(ours), Kind::Time(theirs)) => ours.reports(theirs),
+            (Kind::Weekday(day), Kind::Date(date)) => date.weekday() == Some(*day),
+            // "from 9 to 5", "on the 3rd"
+            (Kind::Number(hour), Kind::Time(time)) | (Kind::Time(time), Kind::Number(hour)) => {
+                hour.unit.is_none()
+                    && hour.value <= 24.0
+                    && hour.value % 12.0 * 60.0 == f64::from(time.minutes % 720)
+            }
+            (Kind::Number(day), Kind::Date(date)) => {
+                day.ordinal && day.value == f64::from(date.day)
+            }
+            _ => self.key == fact.key,
+        }
+    }
+}
+
+/// Appends the tokens of one passage. In a record, each `field: value;` is a clause.
+pub(crate) fn tokenize(text: &str, is_record: bool, tokens: &mut Vec<Token>) {
+    let lower = lowercase(text);
+    let pieces = pieces(text, &lower);
+    let first = tokens.len();
+    let (mut at, mut clause, mut opens) = (0, 0_u16, true);
+    while let Some(piece) = pieces.get(at) {
+        if piece.shape == Shape::Mark {
+            let parts = matches!(piece.text, "," | "(" | ")" | "—" | "，" | "、") && !is_record;
+            clause = clause.saturating_add(u16::from(parts || piece.text == ";"));
+            opens |= !is_record && matches!(piece.text, ":" | "\"" | "“" | "." | "!" | "?");
+            at += 1;
+            continue;
+        }
+        let (kind, key, rank, used) =
+            read(text, &lower, &pieces[..at], Ahead(&pieces[at..]), opens);
+        clause = clause
+            .saturating_add(u16::from(kind == Kind::Function(Role::Conjunction) && !is_record));
+        let root = key_of(&piece.text[..piece.text.floor_char_boundary(5)]) as u32;
+        let (start, end) = (piece.start as u32, pieces[at + used - 1].end() as u32);
+        let mut token =
+            Token { key, root, kind, start, end, clause, rank, opens, polarity: Polarity::Stated };
+        if let Some((key, rank)) =
+            without_negative_prefix(piece.text).filter(|_| kind == Kind::Word)
+        {
+            (token.key, token.rank, token.polarity) = (key, rank, Polarity::Denied);
+        }
+        tokens.push(token);
+        if let Kind::Date(Date { year: year @ 1.., .. }) = kind {
+            let year = Number { year: true, ..Number::exactly(year.into()) };
+            tokens.push(Token { key: number_key(&year), kind: Kind::Number(year), ..token });
+        }
+        (at, opens) = (at + used, false);
+    }
+    for clause in tokens[first..].chunk_by_mut(|a, b| a.clause == b.clause) {
+        mark_denials(&lower, clause);
+    }
+}
+
+fn number_key(number: &Number) -> u64 {
+    crate::fence::fnv(&number.value.to_le_bytes())
+}
+
+/// The kind, key and rank of the token that starts here, and how many pieces it takes.
+fn read(
+    text: &str,
+    lower: &str,
+    before: &[Piece<'_>],
+    ahead: Ahead<'_>,
+    opens: bool,
+) -> (Kind, u64, Option<u16>, usize) {
+    let piece = ahead.at(0);
+    if let Some((date, used)) = calendar::date(ahead, opens) {
+        return (Kind::Date(date), u64::from(date.month) << 8 | u64::from(date.day), None, used);
+    }
+    // The "T" and "Z" of 2021-03-04T10:00Z are no words.
+    let in_timestamp = matches!(piece.text, "t" | "z")
+        && piece.glued
+        && before.last().is_some_and(|b| b.shape == Shape::Digits);
+    if in_timestamp {
+        return (Kind::Function(Role::Plain), key_of("at"), None, 1);
+    }
+    if let Some((time, used)) = calendar::time(ahead) {
+        return (Kind::Time(time), 1 << 16 | u64::from(time.minutes), None, used);
+    }
+    if let Some(used) = identifier(ahead) {
+        let id = &lower[piece.start..ahead.at(used - 1).end()];
+        let id = id
+            .trim_start_matches("https://")
+            .trim_start_matches("http://")
+            .trim_start_matches("www.");
+        let id = id
+            .strip_prefix('v')
+            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
+            .unwrap_or(id);
+        return (Kind::Id, key_of(&id.replace(['-', '_'], "")), None, used);
+    }
+    if let Some((number, used)) = number::read(before, ahead) {
+        return (Kind::Number(number), number_key(&number), None, used);
+    }
+    if let Some(day) = calendar::weekday(piece.text) {
+        return (Kind::Weekday(day), 2 << 16 | u64::from(day), None, 1);
+    }
+    if ahead.joins(1, &["'", "’"]) && ahead.at(2).text == "t" {
+        return (Kind::Function(Role::Negator), key_of("not"), None, 3);
+    }
+    // "U.S." is "US".
+    let initials = (0..8).take_while(|i| {
+        ahead.at(2 * i).text.len() == 1
+            && ahead.at(2 * i).capital
+            && ahead.at(2 * i + 1).text == "."
+    });
+    if let letters @ 2.. = initials.count() {
+        let word: String = (0..letters).map(|i| ahead.at(2 * i).text).collect();
+        return (Kind::Name, name_key(&word), None, 2 * letters - 1);
+    }
+    let shouts = piece.text.len() > 1
+        && text[piece.start..piece.end()].bytes().all(|b| b.is_ascii_uppercase());
+    // "Plan A" and "vitamin D" name something; "I" does not.
+    let is_label =
+        piece.text.len() == 1 && piece.capital && !opens && piece.text != "i" && !piece.glued;
+    if is_label || shouts && matches!(piece.text, "us" | "it" | "who" | "la") {
+        return (Kind::Name, name_key(piece.text), None, 1);
+    }
+    match role(piece.text) {
+        Some(Role::Negator)
+            if matches!(ahead.at(1).text, "only" | "just" | "." | "more" | "less" | "fewer")
+                && ahead.0.len() > 2 =>
+        {
+            (Kind::Function(Role::Plain), key_of(piece.text), None, 1)
+        }
+        Some(role) => (Kind::Function(role), key_of(piece.text), None, 1),
+        None if matches!(piece.text, "failed" | "fails" | "declined")
+            && ahead.at(1).text == "to" =>
+        {
+            (Kind::Function(Role::Negator), key_of("not"), None, 2)
+        }
+        None => {
+            let (key, rank) = look_up(piece.text);
+            (
+                if piece.capital && (!opens || rank.is_none()) { Kind::Name } else { Kind::Word },
+                key,
+                rank,
+                1,
+            )
+        }
+    }
+}
+
+/// The key of an acronym, which must differ from that of the function word with the same letters.
+pub(crate) fn name_key(letters: &str) -> u64 {
+    match letters {
+        "us" => look_up("usa").0,
+        _ if role(letters).is_some() => !key_of(letters),
+        _ => look_up(letters).0,
+    }
+}
+
+/// "unavailable" is "available", denied.
+fn without_negative_prefix(word: &str) -> Option<(u64, Option<u16>)> {
+    let rest = match word {
+        "invalid" | "inactive" | "incorrect" | "incomplete" | "ineligible" | "impossible"
+        | "illegal" | "insufficient" | "ineffective" | "incompatible" => &word[2..],
+        _ if ["under", "uni", "unless", "until", "unknown", "uncover"]
+            .iter()
+            .any(|not| word.starts_with(not)) =>
+        {
+            return None;
+        }
+        _ => word.strip_prefix("un").or(word.strip_prefix("non")).filter(|rest| rest.len() >= 4)?,
+    };
+    Some(look_up(rest)).filter(|(_, rank)| rank.is_some())
+}
+
+/// How many pieces make up the URL, address or code that starts here.
+fn identifier(ahead: Ahead<'_>) -> Option<usize> {
+    const LONGEST: usize = 200;
+    if !ahead.at(1).glued {
+        return (ahead.at(0).shape == Shape::Digits && ahead.at(0).text.len() > 15).then_some(1);
+    }
+    let is_url = matches!(ahead.at(0).text, "http" | "https") && ahead.at(1).text == ":"
+        || ahead.at(0).text == "www";
+    let belongs = |piece: &Piece<'_>| match piece.shape {
+        Shape::Mark if is_url => {
+            !matches!(piece.text, "(" | ")" | "[" | "]" | "<" | ">" | "\"" | "'" | "," | ";")
+        }
+        Shape::Mark => matches!(piece.text, "-" | "_" | "." | "@"),
+        _ => piece.text.is_ascii(),
+    };
+    let run = ahead
+        .0
+        .iter()
+        .enumerate()
+        .take(LONGEST)
+        .take_while(|(at, piece)| (*at == 0 || piece.glued) && belongs(piece));
+    let used = run.filter(|(_, piece)| piece.shape != Shape::Mark).last()?.0 + 1;
+    let run = &ahead.0[..used];
+    let count = |test: &dyn Fn(&Piece<'_>) -> bool| run.iter().filter(|piece| test(piece)).count();
+    let (digits, dots) =
+        (count(&|piece| piece.shape == Shape::Digits), count(&|piece| piece.text == "."));
+    let is_domain =
+        dots > 0 && matches!(run[used - 1].text, "com" | "org" | "net" | "io" | "gov" | "edu");
+    let is_code = match run[0].shape {
+        // "A320" and "ORD-1234", but not "mid-2021" or "end.5"
+        Shape::Letters => {
+            let attached = run
+                .windows(2)
+                .any(|pair| pair[0].shape == Shape::Letters && pair[1].shape == Shape::Digits);
+            let is_amount = number::Unit::named(run[0].text).is_some() && run[0].text.len() == 3;
+            digits > 0
+                && !is_amount
+                && (attached || dots == 0 && (run[0].capital || run[1].text == "_"))
+        }
+        // "1.2.3", "9f86d081" and "555-123-4567", but not "1.200.000", "5km" or "10x20"
+        _ => {
+            let is_version = dots >= 2
+                && used == 2 * dots + 1
+                && run[2..].iter().step_by(2).any(|part| part.text.len() != 3);
+            let is_phone =
+                digits >= 3 && used == 2 * digits - 1 && dots == 0 && run[used - 1].text.len() >= 4;
+            let alternates = run.windows(2).any(|pair| {
+                pair[0].shape == Shape::Letters
+                    && pair[0].text != "x"
+                    && pair[1].shape == Shape::Digits
+            });
+            is_version || is_phone || alternates && dots == 0 || run[0].text.len() > 15
+        }
+    };
+    (is_url || is_domain || is_code || count(&|piece| piece.text == "@") == 1).then_some(used)
+}
+
+/// A negator denies the next few words. One that ends a `field: no` denies the field.
+fn mark_denials(lower: &str, clause: &mut [Token]) {
+    const REACH: usize = 4;
+    let flip = |token: &mut Token| {
+        token.polarity = if token.is_denied() { Polarity::Stated } else { Polarity::Denied }
+    };
+    if let [field @ .., last] = clause
+        && lower[..last.start as usize].trim_end().ends_with(':')
+    {
+        if last.kind == Kind::Function(Role::Negator) {
+            field.iter_mut().filter(|token| token.is_content()).for_each(flip);
+        } else if last.text(lower) == "unknown" {
+            field.iter_mut().for_each(|token| token.polarity = Polarity::Unknown);
+        }
+    }
+    let mut reach = 0;
+    for token in clause {
+        match token.kind {
+            Kind::Function(Role::Negator) => reach = REACH,
+            Kind::Function(_)
+                if ["because", "when", "if", "who", "which", "since"]
+                    .iter()
+                    .any(|word| token.is(word)) =>
+            {
+                reach = 0
+            }
+            Kind::Function(_) => {}
+            _ if reach > 0 => {
+                flip(token);
+                reach -= 1;
+            }
+            _ => {}
+        }
+    }
+}

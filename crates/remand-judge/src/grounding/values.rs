@@ -1,0 +1,259 @@
+//! Holds each number, date, name and code of a claim to the one that stands in its place in the evidence.
+
+use super::arithmetic;
+use super::search::{Search, Term};
+use super::text::vocabulary::Role;
+use super::text::{Bound, Kind, Token};
+
+/// What the evidence makes of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Standing {
+    Found,
+    /// It follows from the evidence by counting or arithmetic.
+    Derived,
+    /// This passage says the same thing with another value, and the evidence nowhere has this one.
+    Replaced(usize),
+    /// This passage says the same thing with another value, and the evidence has this one for something else.
+    Misplaced(usize),
+    /// The evidence nowhere has it, and this passage on the same subject has another of its kind.
+    Rivalled(usize),
+    Absent,
+}
+
+/// A place in the evidence where the claim's value, or another of its kind, stands.
+#[derive(Clone, Copy)]
+struct Slot {
+    passage: usize,
+    at: usize,
+    /// How near the claim's neighbouring words are to it.
+    fit: u32,
+    /// How many of those words are anywhere near it.
+    shared: usize,
+    /// How many of the claim's other words are.
+    remote: usize,
+}
+
+const SAME_CLAUSE: u32 = 6;
+const SAME_SUBJECT: u32 = 5;
+const NEARBY: u32 = 3;
+
+pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> Standing {
+    let value = term.token;
+    if term.aliased || value.is_denied() && term.given {
+        return Standing::Found;
+    }
+    let context = Context::of(search, term);
+    let (mut own, mut rivals) = (Vec::new(), Vec::new());
+    let holding = term
+        .found
+        .iter()
+        .take(4)
+        .map(|id| *id as usize)
+        .filter(|id| !search.candidates.contains(id));
+    for passage in search.candidates.iter().copied().chain(holding) {
+        for (at, fact) in search.index.tokens(passage).iter().enumerate() {
+            if value.reports(fact) {
+                own.push(context.slot(passage, at));
+            } else if context.is_rival(fact) {
+                rivals.push(context.slot(passage, at));
+            }
+        }
+    }
+    let best =
+        |slots: &[Slot]| slots.iter().rev().copied().max_by_key(|slot| (slot.fit, slot.remote));
+    let exact: Vec<_> = rivals.iter().copied().filter(|slot| context.is_filled_by(slot)).collect();
+    let derived = |sure: bool| match value.kind {
+        Kind::Number(number) => arithmetic::derives(search, &number, computes, sure),
+        _ => false,
+    };
+    match (best(&own), best(&exact).filter(|_| !value.is_denied())) {
+        (Some(own), Some(rival)) if context.prefers(&rival, &own) && !derived(true) => {
+            Standing::Misplaced(rival.passage)
+        }
+        (Some(_), _) => Standing::Found,
+        (None, Some(_)) if derived(true) => Standing::Derived,
+        (None, Some(rival)) => Standing::Replaced(rival.passage),
+        (None, None) if term.given => Standing::Found,
+        (None, None) if derived(false) => Standing::Derived,
+        (None, None) => match best(&rivals) {
+            Some(rival) if value.kind != Kind::Name || context.is_about(&rival) => {
+                Standing::Rivalled(rival.passage)
+            }
+            _ => Standing::Absent,
+        },
+    }
+}
+
+/// What a claim says around one of its values.
+struct Context<'a> {
+    search: &'a Search<'a>,
+    term: &'a Term<'a>,
+    /// The other content of the value's clause or, if that has none, of the claim.
+    near: Vec<&'a Token>,
+    far: Vec<&'a Token>,
+}
+
+impl<'a> Context<'a> {
+    fn of(search: &'a Search<'a>, term: &'a Term<'a>) -> Self {
+        let others = search
+            .terms
+            .iter()
+            .filter(|other| other.at != term.at && !other.aliased)
+            .map(|other| other.token);
+        let (mut near, mut far): (Vec<&Token>, Vec<&Token>) =
+            others.partition(|other| other.clause == term.token.clause);
+        near.extend(&search.topic);
+        // A row's first field says whose the others are, and a date's year says nothing of what happened on it.
+        if search.claim.is_record
+            || near
+                .iter()
+                .all(|other| other.start == term.token.start || other.kind == term.token.kind)
+        {
+            let first = far.first().map(|token| token.clause);
+            near.extend(
+                far.extract_if(.., |token| !search.claim.is_record || Some(token.clause) == first),
+            );
+        }
+        Self { search, term, near, far }
+    }
+
+    /// Whether `fact` is another value of the same kind, which the claim does not use beside this one.
+    fn is_rival(&self, fact: &Token) -> bool {
+        let same_kind = match (&self.term.token.kind, &fact.kind) {
+            (Kind::Number(ours), Kind::Number(theirs)) => {
+                let within = ours.bound == Bound::Over
+                    && theirs.in_base_unit() > ours.in_base_unit()
+                    || ours.bound == Bound::Under && theirs.in_base_unit() < ours.in_base_unit();
+                let within = within && theirs.bound == Bound::Exact;
+                ours.is_comparable(theirs)
+                    && ours.year == theirs.year
+                    && ours.ordinal == theirs.ordinal
+                    && !within
+            }
+            (ours, theirs) => std::mem::discriminant(ours) == std::mem::discriminant(theirs),
+        };
+        same_kind && !fact.is_denied() && !self.near.iter().any(|other| other.reports(fact))
+    }
+
+    fn slot(&self, passage: usize, at: usize) -> Slot {
+        let index = self.search.index;
+        let tokens = index.tokens(passage);
+        let (clause, is_record) = (tokens[at].clause, index.passages[passage].is_record);
+        let before = || tokens[..at].iter().filter(|token| token.clause == clause);
+        let refers_back = before().any(|token| token.kind == Kind::Function(Role::Pronoun));
+        let nearness = |token: &Token| {
+            let here =
+                tokens.iter().filter(|fact| token.reports(fact)).map(|fact| match fact.clause {
+                    other if other == clause || other < clause && refers_back => SAME_CLAUSE,
+                    other if other < clause || is_record => SAME_SUBJECT,
+                    _ => NEARBY,
+                });
+            let around =
+                || index.passages[passage].context.filter(|id| self.search.holds(*id, token));
+            here.max()
+                .or_else(|| {
+                    around().map(|_| if refers_back || is_record { SAME_SUBJECT } else { NEARBY })
+                })
+                .unwrap_or(0)
+        };
+        let levels: Vec<_> = self.near.iter().map(|token| nearness(token)).collect();
+        let counts_the_same = matches!(self.term.token.kind, Kind::Number(_))
+            && self
+                .neighbours(tokens, at, 1)
+                .is_some_and(|(ours, theirs)| ours.kind == Kind::Word && ours.key == theirs.key);
+        Slot {
+            passage,
+            at,
+            fit: levels.iter().sum::<u32>() + 2 * u32::from(counts_the_same),
+            shared: levels.iter().filter(|level| **level > 0).count(),
+            remote: self.far.iter().filter(|token| nearness(token) > 0).count(),
+        }
+    }
+
+    /// The tokens at the same distance from the claim's value and from a slot.
+    fn neighbours<'t>(
+        &self,
+        tokens: &'t [Token],
+        at: usize,
+        offset: isize,
+    ) -> Option<(&'a Token, &'t Token)> {
+        let ours = self.search.claim.tokens.get(self.term.at.checked_add_signed(offset)?)?;
+        Some((ours, tokens.get(at.checked_add_signed(offset)?)?))
+    }
+
+    fn stands_alike(&self, slot: &Slot) -> bool {
+        let tokens = self.search.index.tokens(slot.passage);
+        [-1, 1]
+            .into_iter()
+            .filter_map(|offset| self.neighbours(tokens, slot.at, offset))
+            .any(|(a, b)| a.key == b.key)
+    }
+
+    /// Whether the evidence says of this slot all that the claim says of its value.
+    fn is_filled_by(&self, slot: &Slot) -> bool {
+        let value = self.term.token;
+        // A capital alone is weak proof of a name, so the wording must match too.
+        let doubtful =
+            value.kind == Kind::Name && (value.rank.is_some() || !self.search.index.is_english);
+        let close = slot.fit > NEARBY * self.near.len() as u32;
+        !self.near.is_empty()
+            && slot.shared == self.near.len()
+            && close
+            && (!doubtful || self.stands_alike(slot) || self.search.claim.is_record)
+    }
+
+    /// Whether a rival name is on the claim's subject.
+    fn is_about(&self, rival: &Slot) -> bool {
+        let value = self.term.token;
+        let is_bare = self.search.terms.iter().all(|term| term.token.kind == Kind::Name);
+        let is_name = value.rank.is_none() || !value.opens && self.stands_alike(rival);
+        let most_shared = rival.shared * 2 >= self.near.len() && rival.shared > 0;
+        let alike = self.stands_alike(rival) || self.search.index.is_english && !value.opens;
+        is_bare && value.rank.is_none()
+            || is_name && self.search.index.is_english && (most_shared || rival.shared > 0 && alike)
+            || most_shared
+                && self.stands_alike(rival)
+                && !value.opens
+                && rival.shared + 1 >= self.near.len()
+    }
+
+    /// Whether the claim fits the rival's slot, while its own value stands there for something else.
+    fn prefers(&self, rival: &Slot, own: &Slot) -> bool {
+        let index = self.search.index;
+        let (ours, theirs) = (index.tokens(own.passage), index.tokens(rival.passage));
+        if rival.fit == own.fit {
+            return rival.passage != own.passage
+                && rival.remote == self.far.len()
+                && own.remote == 0
+                && rival.remote > 0;
+        }
+        let in_claim = |fact: &Token| self.search.terms.iter().any(|term| term.token.reports(fact));
+        let clause = ours
+            .iter()
+            .enumerate()
+            .filter(|(at, fact)| fact.clause == ours[own.at].clause && *at != own.at);
+        // The rest of a name, or of a list of names, is nothing else.
+        let apart = |(at, fact): &(usize, &Token)| {
+            fact.kind != Kind::Name
+                || ours[*at.min(&own.at)..*at.max(&own.at)].iter().any(|t| t.kind != Kind::Name)
+                || ours[own.at].kind != Kind::Name
+        };
+        let foreign: Vec<_> = clause
+            .filter(apart)
+            .map(|(_, fact)| fact)
+            .filter(|fact| fact.is_content() && !in_claim(fact))
+            .collect();
+        let before = |tokens: &[Token], at: usize| at.checked_sub(1).map(|at| tokens[at].key);
+        let parallel = before(ours, own.at) == before(theirs, rival.at)
+            || index.passages[own.passage].is_record;
+        // "It cost $20 but dropped to $15" keeps its subject, unless another is named.
+        let decisive =
+            rival.fit > own.fit + 1 || parallel || foreign.iter().any(|fact| fact.is_value());
+        let counted_otherwise = own.shared == self.near.len()
+            && rival.fit >= own.fit + 2
+            && matches!(self.term.token.kind, Kind::Number(_));
+        rival.fit > own.fit
+            && decisive
+            && (!foreign.is_empty() || counted_otherwise || own.shared == 0)
+    }
+}

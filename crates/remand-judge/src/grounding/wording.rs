@@ -1,0 +1,270 @@
+//! Compares a claim with evidence that uses its words: the same, denied, reversed, or with its parties swapped.
+
+use super::search::Search;
+use super::text::vocabulary::{Role, Words, is_symmetric, opposites};
+use super::text::{Kind, Polarity, Token, lowercase};
+
+/// A sentence with one of these does not simply assert its parts.
+static HEDGES: Words = Words::new(|| {
+    Words::keys(
+        "if unless whether claim allege rumor rumour myth believe think doubt suppose assume imagine hope \
+        wish wrongly falsely mistakenly incorrectly untrue might may could would perhaps possibly either or except",
+    )
+});
+
+/// A passage that says the opposite of a claim.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Clash {
+    pub passage: usize,
+    /// The passage has every other word of the clause.
+    pub exact: bool,
+}
+
+/// Whether the evidence asserts the claim word for word.
+pub(super) fn is_verbatim(search: &Search<'_>) -> bool {
+    let claim = &search.claim.tokens;
+    let opening = search.terms.first().map_or(0, |term| term.token.clause);
+    let claim = &claim[claim.iter().take_while(|token| token.clause < opening).count()..];
+    search.candidates.iter().any(|id| {
+        let tokens = search.index.tokens(*id);
+        let same = |(ours, theirs): (&Token, &Token)| {
+            ours.key == theirs.key && ours.polarity == theirs.polarity && ours.reports(theirs)
+        };
+        let Some(start) =
+            tokens.windows(claim.len().max(1)).position(|run| claim.iter().zip(run).all(same))
+        else {
+            return false;
+        };
+        let mut rest = tokens[..start].iter().chain(&tokens[start + claim.len()..]);
+        // "The brother of Ann won" does not say that Ann won.
+        let opens_clause = start == 0
+            || tokens[start].opens
+            || tokens[start - 1].clause != tokens[start].clause
+            || tokens[start - 1].kind == Kind::Function(Role::Conjunction);
+        opens_clause
+            && !search.index.passages[*id].text.ends_with('?')
+            && !rest
+                .any(|token| HEDGES.has(token.key) || token.kind == Kind::Function(Role::Negator))
+    })
+}
+
+/// The content of each clause of the claim that has enough to compare.
+fn clauses<'a>(search: &Search<'a>) -> Vec<Vec<&'a Token>> {
+    let clauses = search.terms.chunk_by(|a, b| a.token.clause == b.token.clause);
+    let subject = search.terms.first().map(|term| term.token);
+    let content = clauses.map(|terms| terms.iter().map(|term| term.token).collect::<Vec<_>>());
+    content
+        .map(|mut tokens| {
+            tokens.extend(subject.filter(|subject| {
+                tokens.len() == 1 && tokens[0].start != subject.start && tokens[0].is_denied()
+            }));
+            tokens
+        })
+        .filter(|tokens| tokens.len() > 1 || search.terms.len() == 1)
+        .collect()
+}
+
+/// A clause that the evidence denies, or a denial of what the evidence states.
+pub(super) fn denial(search: &Search<'_>) -> Option<Clash> {
+    let clashes = clauses(search).into_iter().filter_map(|clause| {
+        let denied = clause.iter().any(|token| token.is_denied());
+        // How many of the clause's words a passage has, and whether it agrees.
+        let compare = |passage: &usize| {
+            let tokens = search.index.tokens(*passage);
+            let always_denied = |token: &&Token| {
+                let mut same = tokens.iter().filter(|fact| token.reports(fact)).peekable();
+                same.peek().map(|_| ()).map(|()| {
+                    same.fold(!denied, |so_far, fact| {
+                        if denied { so_far || fact.is_denied() } else { so_far && fact.is_denied() }
+                    })
+                })
+            };
+            let held: Vec<_> = clause.iter().filter_map(always_denied).collect();
+            let denial_is_held = !denied
+                || clause
+                    .iter()
+                    .find(|token| token.is_denied())
+                    .is_some_and(|token| search.holds(*passage, token));
+            (held.len(), held.contains(&true) == denied || !denial_is_held, *passage)
+        };
+        let (held, agrees, passage) =
+            search.candidates.iter().rev().map(compare).max_by_key(|found| (found.0, found.1))?;
+        (!agrees && held * 2 > clause.len())
+            .then_some(Clash { passage, exact: held == clause.len() && held > 1 })
+    });
+    clashes.max_by_key(|clash| clash.exact)
+}
+
+/// A word whose opposite stands in the evidence: "rose" for "fell".
+pub(super) fn reversal(search: &Search<'_>) -> Option<Clash> {
+    let clashes = clauses(search).into_iter().filter_map(|clause| {
+        let reversed = |token: &Token, passage: usize| {
+            let facts = search.index.tokens(passage);
+            let in_claim = |key| clause.iter().any(|other| other.key == key);
+            let opposed = |key| {
+                !in_claim(key)
+                    && facts.iter().any(|fact| fact.key == key && fact.polarity == token.polarity)
+            };
+            !search.holds(passage, token) && opposites(token.key).any(opposed)
+        };
+        let compare = |passage: &usize| {
+            let opposed = clause.iter().filter(|token| reversed(token, *passage)).count();
+            (clause.iter().filter(|token| search.holds(*passage, token)).count(), opposed, *passage)
+        };
+        let (held, opposed, passage) =
+            search.candidates.iter().rev().map(compare).max_by_key(|found| found.0)?;
+        let is_mirrored = crosses(search, passage);
+        (opposed == 1 && held * 2 >= clause.len() && !is_mirrored)
+            .then_some(Clash { passage, exact: held + 1 == clause.len() })
+    });
+    clashes.max_by_key(|clash| clash.exact)
+}
+
+/// Whether the claim's first two names come in the other order: "A lost to B" for "B beat A".
+fn crosses(search: &Search<'_>, passage: usize) -> bool {
+    let names =
+        search.terms.iter().filter(|term| term.token.kind == Kind::Name || term.token.opens);
+    let places: Vec<_> = names
+        .filter_map(|term| {
+            search.index.tokens(passage).iter().position(|fact| term.token.reports(fact))
+        })
+        .collect();
+    !places.is_sorted()
+}
+
+/// The claim's parties stand the other way round in the evidence.
+pub(super) fn swap(search: &Search<'_>) -> Option<Clash> {
+    let best = search.coverage(search.candidates.get(..1)?);
+    let mut matching =
+        search.candidates.iter().take(3).filter(|id| search.coverage(&[**id]) >= best);
+    let swapped = |id: &usize| {
+        !search.index.passages[*id].is_record
+            && (swaps_sides(search, *id) || swaps_ends(search, *id))
+    };
+    (best > 0.6 && matching.all(swapped))
+        .then(|| Clash { passage: search.candidates[0], exact: best > 0.99 })
+}
+
+/// "Bob paid Ann" for "Ann paid Bob", or for "Bob was paid by Ann".
+fn swaps_sides(search: &Search<'_>, passage: usize) -> bool {
+    let (claim, facts) = (&search.claim.tokens, search.index.tokens(passage));
+    let only_place = |token: &Token| {
+        let mut places = facts.iter().enumerate().filter(|(_, fact)| token.reports(fact));
+        places.next().filter(|_| places.next().is_none()).map(|(at, _)| at)
+    };
+    // The function word that follows, such as "by" or "than", and 0 for a direct object.
+    let link = |tokens: &[Token], at: usize| {
+        let next = tokens.get(at + 1).filter(|next| {
+            !next.is_content() && !["the", "a", "an"].iter().any(|word| next.is(word))
+        });
+        next.map_or(0, |next| next.key)
+    };
+    let by = super::text::vocabulary::key_of("by");
+    search.terms.iter().enumerate().any(|(at, pivot)| {
+        let Some(middle) = only_place(pivot.token)
+            .filter(|_| pivot.token.kind == Kind::Word && !is_symmetric(pivot.token.key))
+        else {
+            return false;
+        };
+        // The nearest name on a side, or failing that the nearest word.
+        let party = |side: &mut dyn Iterator<Item = &super::search::Term<'_>>| {
+            let side: Vec<_> = side
+                .take(3)
+                .map(|term| term.token)
+                .filter(|token| token.clause == pivot.token.clause)
+                .collect();
+            let party = side.iter().find(|token| token.kind == Kind::Name).or(side.first())?;
+            let place =
+                only_place(party).filter(|place| facts[*place].clause == facts[middle].clause)?;
+            matches!(party.kind, Kind::Name | Kind::Word | Kind::Id)
+                .then_some((place, party.kind == Kind::Name))
+        };
+        let (Some((left, named_left)), Some((right, named_right))) = (
+            party(&mut search.terms[..at].iter().rev()),
+            party(&mut search.terms[at + 1..].iter()),
+        ) else {
+            return false;
+        };
+        let (ours, theirs) = (link(claim, pivot.at), link(facts, middle));
+        let same_form = lowercase(pivot.token.text(&search.claim.text))
+            == lowercase(facts[middle].text(&search.index.passages[passage].text));
+        let is_passive = |tokens: &[Token], at: usize| {
+            at > 0
+                && ["was", "were", "is", "are", "been"].iter().any(|word| tokens[at - 1].is(word))
+        };
+        let crossed = right < middle && middle < left;
+        let turned = ours == by && theirs == 0 && is_passive(claim, pivot.at)
+            || ours == 0 && theirs == by && is_passive(facts, middle);
+        let named = named_left && named_right;
+        crossed
+            && ours == theirs
+            && (same_form || named)
+            && is_passive(claim, pivot.at) == is_passive(facts, middle)
+            && (named || search.terms.len() <= 5)
+            || turned && left < middle && middle < right
+    })
+}
+
+/// "from Rome to Paris" for "from Paris to Rome".
+fn swaps_ends(search: &Search<'_>, passage: usize) -> bool {
+    let after = |tokens: &'_ [Token], word: &str| -> Vec<Token> {
+        let marked = tokens.iter().enumerate().filter(|(_, token)| token.is(word));
+        marked
+            .filter_map(|(at, _)| {
+                tokens[at + 1..].iter().take(2).find(|token| token.is_content()).copied()
+            })
+            .collect()
+    };
+    let (claim, facts) = (&search.claim.tokens, search.index.tokens(passage));
+    let moved = |from: &str, to: &str| {
+        let among = |token: &Token, word| after(facts, word).iter().any(|fact| token.reports(fact));
+        after(claim, from).iter().any(|token| among(token, to) && !among(token, from))
+    };
+    moved("from", "to") && moved("to", "from")
+}
+
+/// How many of the claim's words name a field that the evidence leaves null, and how many one that it sets to false.
+pub(super) fn empty_fields(search: &Search<'_>) -> (usize, usize) {
+    let only_as = |polarity: Polarity| {
+        let terms = search
+            .terms
+            .iter()
+            .filter(|term| (1..=3).contains(&term.found.len()) && term.token.polarity != polarity);
+        let is_only = |term: &&super::search::Term<'_>| {
+            let facts = term.found.iter().flat_map(|id| search.index.tokens(*id as usize));
+            let in_records =
+                term.found.iter().any(|id| search.index.passages[*id as usize].is_record);
+            in_records
+                && facts
+                    .filter(|fact| term.token.reports(fact))
+                    .all(|fact| fact.polarity == polarity)
+        };
+        terms.filter(is_only).count()
+    };
+    (only_as(Polarity::Unknown), only_as(Polarity::Denied))
+}
+
+/// A quotation of several words that the evidence does not have.
+pub(super) fn misquotation<'a>(search: &Search<'a>) -> Option<&'a str> {
+    let claim = search.claim;
+    let parts: Vec<_> = claim.text.split(['"', '“', '”']).collect();
+    parts[..parts.len() - 1].iter().skip(1).step_by(2).copied().find(|quoted| {
+        let span = crate::fault::span_of(quoted, &claim.text);
+        let words: Vec<_> = claim
+            .tokens
+            .iter()
+            .filter(|token| span.contains(&(token.start as usize)))
+            .map(|token| token.key)
+            .collect();
+        let is_given = search
+            .terms
+            .iter()
+            .filter(|term| span.contains(&(term.token.start as usize)))
+            .all(|term| term.given);
+        let is_whole = !quoted.contains("...") && !quoted.contains(['…', '[']);
+        is_whole
+            && !is_given
+            && words.len() >= 3
+            && words.windows(2).any(|run| !search.index.has_run(run))
+    })
+}

@@ -1,0 +1,128 @@
+//! The compiled judge, and what it is asked to judge.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::check::Compiled;
+use crate::trial::Trial;
+use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits};
+
+/// How claims are held to the evidence.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Grounding {
+    /// Lexical tests, then an entailment model for the claims that they leave open.
+    #[default]
+    Model,
+    /// Lexical tests alone, which need no download.
+    Lexical,
+}
+
+/// How a judge works, apart from its checks.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Options {
+    /// How claims are held to the evidence.
+    pub grounding: Grounding,
+    /// A grounding score below this sends the draft back. The default is [`THRESHOLD`](crate::THRESHOLD).
+    pub threshold: Option<f64>,
+    /// Ask a judge model about the claims that grounding leaves open.
+    pub ask_open_claims: bool,
+    /// The caller has function checks of its own, and wants [`Progress::Functions`].
+    pub functions: bool,
+}
+
+/// One draft, and what it is held to besides the checks.
+#[derive(Clone, Debug, Default)]
+pub struct Case {
+    /// What the agent was asked. Its names and numbers count as given.
+    pub task: String,
+    /// The agent's system prompt. Its names and numbers count as given.
+    pub system: String,
+    /// The draft.
+    pub output: String,
+    /// What the draft's claims must rest on.
+    pub evidence: Evidence,
+    /// Requirements in plain words, each put to a judge model.
+    pub criteria: Vec<String>,
+}
+
+/// Compiled checks and options. Clones are cheap.
+#[derive(Clone, Debug, Default)]
+pub struct Judge {
+    pub(crate) checks: Arc<[Arc<Compiled>]>,
+    pub(crate) options: Options,
+}
+
+impl Judge {
+    /// Compiles `checks`.
+    ///
+    /// # Errors
+    /// If a pattern, schema, path or bound is invalid, or the threshold is not from 0 to 1.
+    pub fn new(checks: &[Check], options: Options) -> Result<Self, Error> {
+        if let Some(threshold) =
+            options.threshold.filter(|threshold| !(0.0..=1.0).contains(threshold))
+        {
+            return Err(Error::Threshold(threshold.to_string()));
+        }
+        Self { checks: Arc::default(), options }.with_checks(checks)
+    }
+
+    /// This judge with `more` checks. Only those are compiled.
+    ///
+    /// # Errors
+    /// As [`Judge::new`].
+    pub fn with_checks(&self, more: &[Check]) -> Result<Self, Error> {
+        if more.is_empty() {
+            return Ok(self.clone());
+        }
+        limits::enforce("checks", self.checks.len() + more.len(), limits::CHECKS)?;
+        let more = more.iter().map(|check| Compiled::new(check).map(Arc::new));
+        let checks = self.checks.iter().cloned().map(Ok).chain(more).collect::<Result<_, _>>()?;
+        Ok(Self { checks, options: self.options })
+    }
+
+    /// Whether there is any check, the caller's functions included.
+    pub fn has_checks(&self) -> bool {
+        !self.checks.is_empty() || self.options.functions
+    }
+
+    /// Whether any check runs a command.
+    pub fn has_command(&self) -> bool {
+        self.written().any(Check::is_command)
+    }
+
+    /// Whether any check has `on_fail = "fail"`.
+    pub fn can_fail(&self) -> bool {
+        self.written().any(|check| check.on_fail == OnFail::Fail)
+    }
+
+    /// The schema of the first `json_schema` check.
+    pub fn schema(&self) -> Option<&Value> {
+        self.written().find_map(|check| {
+            if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None }
+        })
+    }
+
+    /// Judges `case` as far as is possible without a command or a model.
+    ///
+    /// # Errors
+    /// If the case is past one of the [limits](crate::limits).
+    pub fn begin(&self, mut case: Case) -> Result<Progress, Error> {
+        case.criteria.retain(|criterion| !criterion.trim().is_empty());
+        limits::enforce("criteria", case.criteria.len(), limits::CRITERIA)?;
+        if self.has_checks() || !case.evidence.is_empty() || !case.criteria.is_empty() {
+            limits::enforce("bytes in the answer", case.output.len(), limits::OUTPUT_BYTES)?;
+        }
+        Trial::begin(self.clone(), case)
+    }
+
+    pub(crate) fn guards_secrets(&self) -> bool {
+        self.written().any(|check| matches!(check.rule, Rule::NoSecrets))
+    }
+
+    fn written(&self) -> impl Iterator<Item = &Check> {
+        self.checks.iter().map(|compiled| &compiled.check)
+    }
+}

@@ -1,0 +1,26 @@
+//! The sizes past which the judge refuses at once, so that its time and memory stay bounded.
+
+use crate::Error;
+
+/// Bytes in a draft that is held to checks, evidence or criteria.
+pub const OUTPUT_BYTES: usize = 8 << 20;
+/// Bytes of evidence, all texts together.
+pub const EVIDENCE_BYTES: usize = 16 << 20;
+/// Sentences or JSON values in a draft that is held to evidence.
+pub const CLAIMS: usize = 10_000;
+/// Checks in one judge.
+pub const CHECKS: usize = 1_000;
+/// Criteria in one case. Each costs a request.
+pub const CRITERIA: usize = 100;
+/// Bytes in the text of a regular expression.
+pub const PATTERN_BYTES: usize = 64 << 10;
+/// Bytes in a compiled regular expression.
+pub const COMPILED_PATTERN_BYTES: usize = 10 << 20;
+/// Levels of nesting in a JSON Schema.
+pub const SCHEMA_DEPTH: usize = 100;
+/// JSON values in a JSON Schema.
+pub const SCHEMA_VALUES: usize = 100_000;
+
+pub(crate) fn enforce(what: &'static str, size: usize, limit: usize) -> Result<(), Error> {
+    if size > limit { Err(Error::TooLarge { what, size, limit }) } else { Ok(()) }
+}

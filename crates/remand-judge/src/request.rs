@@ -1,0 +1,130 @@
+//! The JSON that asks for one verdict.
+
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+
+use crate::error::unknown;
+use crate::{Case, Check, Error, Evidence};
+
+const FIELDS: &[&str] = &["task", "agent_output", "evidence", "criteria", "checks", "retain"];
+
+/// What `remand judge` and `POST /v1/judge` read. Only `agent_output` is required, and null means absent.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Request {
+    /// What the agent was asked.
+    pub task: String,
+    /// What it answered. An object or a list is read as its JSON text.
+    pub agent_output: String,
+    /// A string or a list. An object, such as a tool's result, is read as its JSON text.
+    pub evidence: Vec<String>,
+    /// A string or a list.
+    pub criteria: Vec<String>,
+    /// One check or a list.
+    pub checks: Vec<Check>,
+    /// Whether the ledger may keep the content.
+    pub retain: bool,
+}
+
+impl Request {
+    /// The case to judge. The request's `checks` belong to the [`Judge`](crate::Judge), so take them first.
+    ///
+    /// # Errors
+    /// If the evidence is too large.
+    pub fn into_case(self) -> Result<Case, Error> {
+        let Self { task, agent_output: output, evidence, criteria, .. } = self;
+        Ok(Case {
+            task,
+            system: String::new(),
+            output,
+            evidence: Evidence::new(evidence)?,
+            criteria,
+        })
+    }
+
+    fn from_fields(mut fields: Map<String, Value>) -> Result<Self, String> {
+        // A misspelt `evidence` that was ignored would let every answer pass.
+        if let Some(name) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
+            return Err(unknown("field", name, FIELDS));
+        }
+        let mut take = |name| fields.remove(name).unwrap_or_default();
+        Ok(Self {
+            task: match take("task") {
+                Value::Null => String::new(),
+                Value::String(task) => task,
+                _ => return Err("`task` must be a string".into()),
+            },
+            agent_output: match take("agent_output") {
+                Value::Null => {
+                    return Err("`agent_output` is missing; give the answer to judge".into());
+                }
+                output => text(output),
+            },
+            evidence: evidence(take("evidence"))?,
+            criteria: strings(take("criteria"))
+                .ok_or("`criteria` must be a string or a list of strings")?,
+            checks: items(take("checks"))
+                .into_iter()
+                .map(Check::from_value)
+                .collect::<Result<_, _>>()?,
+            retain: match take("retain") {
+                Value::Null => false,
+                retain => retain.as_bool().ok_or("`retain` must be true or false")?,
+            },
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Request {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match Value::deserialize(deserializer)? {
+            Value::Object(fields) => Self::from_fields(fields).map_err(D::Error::custom),
+            _ => Err(D::Error::custom(
+                r#"a request is an object, such as {"agent_output": "…", "evidence": "…"}"#,
+            )),
+        }
+    }
+}
+
+/// Reads null, one string or a list of strings: `#[serde(default, deserialize_with = "one_or_many")]`.
+///
+/// # Errors
+/// On any other value.
+pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+    strings(Value::deserialize(deserializer)?)
+        .ok_or_else(|| D::Error::custom("expected a string or a list of strings"))
+}
+
+pub(crate) fn evidence(value: Value) -> Result<Vec<String>, String> {
+    match value {
+        Value::Number(_) | Value::Bool(_) => {
+            Err("`evidence` must be a string, an object or a list of them".into())
+        }
+        // Records stay in one list, so that they can be counted and summed.
+        Value::Array(ref list) if !list.is_empty() && list.iter().all(Value::is_object) => {
+            Ok(vec![text(value)])
+        }
+        _ => Ok(items(value).into_iter().map(text).collect()),
+    }
+}
+
+fn items(value: Value) -> Vec<Value> {
+    match value {
+        Value::Null => Vec::new(),
+        Value::String(text) if text.is_empty() => Vec::new(),
+        Value::Array(items) => items.into_iter().filter(|item| !item.is_null()).collect(),
+        one => vec![one],
+    }
+}
+
+fn strings(value: Value) -> Option<Vec<String>> {
+    items(value).into_iter().map(|item| item.is_string().then(|| text(item))).collect()
+}
+
+/// A string as it is, and any other value as JSON.
+pub(crate) fn text(value: Value) -> String {
+    match value {
+        Value::String(text) => text,
+        other => other.to_string(),
+    }
+}

@@ -1,0 +1,80 @@
+//! JSON Schema validation that never leaves the document.
+
+use jsonschema::error::ValidationErrorKind;
+use jsonschema::{PatternOptions, ValidationError, Validator};
+use serde_json::Value;
+
+use crate::fault::excerpt;
+use crate::{Error, limits};
+
+/// More faults than this would crowd the task out of the next prompt.
+const MAX_FAULTS: usize = 50;
+
+/// A compiled JSON Schema. Formats such as `email` and `date` are enforced.
+#[derive(Clone, Debug)]
+pub struct Schema(Validator);
+
+impl Schema {
+    /// Compiles `schema`.
+    ///
+    /// # Errors
+    /// If it is invalid, past the [limits](crate::limits), or has a `$ref` to a file or URL.
+    pub fn new(schema: &Value) -> Result<Self, Error> {
+        if !schema.is_object() && !schema.is_boolean() {
+            return Err(Error::Schema(
+                r#"it must be an object, such as {"type": "object"}"#.into(),
+            ));
+        }
+        enforce_limits(schema)?;
+        let patterns = PatternOptions::fancy_regex().size_limit(limits::COMPILED_PATTERN_BYTES);
+        let options = jsonschema::options()
+            .offline()
+            .should_validate_formats(true)
+            .with_pattern_options(patterns);
+        options.build(schema).map(Self).map_err(|error| {
+            Error::Schema(match error.kind() {
+                ValidationErrorKind::Referencing(cause) => {
+                    format!("{cause}. A `$ref` must point inside the schema: put its target under `$defs`")
+                }
+                _ => describe(&error),
+            })
+        })
+    }
+
+    /// What is wrong with `value`: a path and a fault each, and nothing if it is valid.
+    pub fn faults(&self, value: &Value) -> Vec<String> {
+        if self.0.is_valid(value) {
+            return Vec::new();
+        }
+        self.0.iter_errors(value).take(MAX_FAULTS).map(|error| describe(&error)).collect()
+    }
+}
+
+fn describe(error: &ValidationError<'_>) -> String {
+    let shown = error.instance().to_string();
+    let fault = error.masked_with(excerpt(&shown, 80)).to_string();
+    let fault = excerpt(&fault, 400);
+    match error.instance_path().as_str().strip_prefix('/') {
+        Some(path) => format!(
+            "at `{}`: {fault}",
+            path.replace('/', ".").replace("~1", "/").replace("~0", "~")
+        ),
+        None => format!("at the top level: {fault}"),
+    }
+}
+
+fn enforce_limits(schema: &Value) -> Result<(), Error> {
+    let (mut pending, mut values) = (vec![(schema, 1)], 0);
+    while let Some((value, depth)) = pending.pop() {
+        values += 1;
+        limits::enforce("levels of nesting in the JSON Schema", depth, limits::SCHEMA_DEPTH)?;
+        match value {
+            Value::Array(items) => pending.extend(items.iter().map(|item| (item, depth + 1))),
+            Value::Object(fields) => {
+                pending.extend(fields.values().map(|field| (field, depth + 1)))
+            }
+            _ => {}
+        }
+    }
+    limits::enforce("values in the JSON Schema", values, limits::SCHEMA_VALUES)
+}

@@ -1,0 +1,266 @@
+//! One draft's way through the tiers: basics, checks, grounding, criteria.
+//!
+//! A tier reports all of its faults together, and no later tier runs after one that objects.
+
+mod needs;
+
+use std::ops::Range;
+
+pub use needs::{
+    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection,
+    Progress,
+};
+use remand_core::{Decision, Verdict};
+
+use crate::check::{Draft, secrets};
+use crate::fault::{Fault, excerpt};
+use crate::grounding::{self, Inquiry, THRESHOLD};
+use crate::opinion::{self, Ruling};
+use crate::{Case, Error, Grounding, Judge, basics};
+
+/// More reasons than this would crowd the task out of the next prompt.
+const MAX_REASONS: usize = 50;
+
+#[derive(Debug)]
+pub(crate) struct Trial {
+    judge: Judge,
+    case: Case,
+    /// Where the extracted JSON is, if that is what the run returns.
+    json: Option<Range<usize>>,
+    inquiry: Inquiry,
+    /// Claims still to be put to the judge model, the next one last.
+    open_claims: Vec<usize>,
+    faults: Vec<Fault>,
+    checked: Vec<String>,
+    /// Set once grounding or a criterion has given one.
+    score: Option<f64>,
+    asked_model: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Question {
+    Claim(usize),
+    Criterion(usize),
+}
+
+impl Trial {
+    pub(crate) fn begin(judge: Judge, case: Case) -> Result<Progress, Error> {
+        let mut trial = Self {
+            judge,
+            case,
+            json: None,
+            inquiry: Inquiry::default(),
+            open_claims: Vec::new(),
+            faults: Vec::new(),
+            checked: vec!["basics".into()],
+            score: None,
+            asked_model: false,
+        };
+        let secrets = if trial.judge.guards_secrets() {
+            secrets::find(&trial.case.output)
+        } else {
+            Vec::new()
+        };
+        if !secrets.is_empty() {
+            // Other checks quote the draft, so they see it masked, and nothing outside sees it at all.
+            let masked = secrets::mask(&trial.case.output, &secrets);
+            (_, trial.faults) = trial.run_checks(&Draft::new(&masked, &secrets));
+            trial.note_checks();
+            return Ok(trial.finish());
+        }
+        let Case { task, output, evidence, criteria, .. } = &trial.case;
+        let weighed = !evidence.is_empty() || !criteria.is_empty();
+        let empty = basics::empty(output, weighed).filter(|_| !trial.judge.has_command());
+        trial.faults.extend(empty.or_else(|| basics::looping(output, task)));
+        // An `on_fail = "fail"` check must see even a looping draft, since that one would be retried.
+        let settled =
+            !trial.faults.is_empty() && (output.trim().is_empty() || !trial.judge.can_fail());
+        if settled || !weighed && !trial.judge.has_checks() {
+            return Ok(trial.finish());
+        }
+        let (json, faults) = trial.run_checks(&Draft::new(output, &[]));
+        trial.json = json;
+        trial.faults.extend(faults);
+        trial.note_checks();
+        if trial.faults.is_empty() {
+            trial.inquiry = Inquiry::open(&trial.case, trial.json.clone())?;
+        }
+        Ok(Box::new(trial).commands_from(0))
+    }
+
+    fn output(&self) -> &str {
+        self.json.clone().map_or(&self.case.output, |json| &self.case.output[json])
+    }
+
+    fn run_checks(&self, draft: &Draft<'_>) -> (Option<Range<usize>>, Vec<Fault>) {
+        let checks = &self.judge.checks;
+        let json = checks.iter().find(|check| check.returns_json()).and_then(|_| draft.json().ok());
+        (
+            json.map(|json| json.span.clone()),
+            checks.iter().flat_map(|check| check.faults(draft)).collect(),
+        )
+    }
+
+    fn note_checks(&mut self) {
+        for check in self.judge.checks.clone().iter().filter(|check| check.command().is_none()) {
+            self.note(check.check.rule.name());
+        }
+    }
+
+    fn note(&mut self, name: &str) {
+        if !self.checked.iter().any(|noted| noted == name) {
+            self.checked.push(name.into());
+        }
+    }
+
+    fn decision(&self) -> Decision {
+        self.faults.iter().map(|fault| fault.decision).max().unwrap_or(Decision::Pass)
+    }
+
+    fn commands_from(mut self: Box<Self>, first: usize) -> Progress {
+        // Commands and functions are promised JSON, and a draft that has failed is not worth their time.
+        let lacks_json =
+            self.json.is_none() && self.judge.checks.iter().any(|check| check.returns_json());
+        if lacks_json || self.decision() == Decision::Fail {
+            return self.finish();
+        }
+        let next = self
+            .judge
+            .checks
+            .iter()
+            .enumerate()
+            .skip(first)
+            .find_map(|(at, check)| Some((at, check.command()?)));
+        if let Some((check, (run, timeout))) = next {
+            let run = run.to_owned();
+            self.note("command");
+            return Progress::Command(NeedsCommand { trial: self, check, run, timeout });
+        }
+        if self.judge.options.functions {
+            self.note("functions");
+            return Progress::Functions(NeedsFunctions(self));
+        }
+        self.ground()
+    }
+
+    fn ground(mut self: Box<Self>) -> Progress {
+        if !self.faults.is_empty() || self.case.evidence.is_empty() {
+            return self.criteria_from(0);
+        }
+        self.note("grounding");
+        if self.judge.options.grounding == Grounding::Model {
+            if !self.inquiry.is_english() {
+                self.note("grounding_lexical_only");
+            }
+            let pairs = self.inquiry.pairs();
+            if !pairs.is_empty() {
+                return Progress::Entailment(NeedsEntailment { trial: self, pairs });
+            }
+        }
+        self.weigh_claims()
+    }
+
+    fn weigh_claims(mut self: Box<Self>) -> Progress {
+        if self.judge.options.ask_open_claims {
+            self.open_claims = self.inquiry.open_claims(self.threshold());
+        }
+        self.ask_about_claims()
+    }
+
+    fn threshold(&self) -> f64 {
+        self.judge.options.threshold.unwrap_or(THRESHOLD)
+    }
+
+    fn ask_about_claims(mut self: Box<Self>) -> Progress {
+        if let Some(claim) = self.open_claims.pop() {
+            let text = self.inquiry.statement(claim);
+            let prompt = opinion::about_claim(
+                &self.case.task,
+                &grounding::digest(&self.case.evidence, text),
+                text,
+            );
+            return Progress::Opinion(NeedsOpinion {
+                trial: self,
+                question: Question::Claim(claim),
+                prompt,
+            });
+        }
+        let (score, faults) = self.inquiry.conclude(self.threshold());
+        (self.score, self.faults) = (Some(score), faults);
+        self.criteria_from(0)
+    }
+
+    fn criteria_from(mut self: Box<Self>, first: usize) -> Progress {
+        let stopped = first == 0 && !self.faults.is_empty() || self.decision() == Decision::Fail;
+        let Some(criterion) = self.case.criteria.get(first).filter(|_| !stopped) else {
+            return self.finish();
+        };
+        let evidence = grounding::digest(&self.case.evidence, self.output());
+        let prompt = opinion::about_criterion(&self.case.task, &evidence, self.output(), criterion);
+        self.note("criteria");
+        Progress::Opinion(NeedsOpinion {
+            trial: self,
+            question: Question::Criterion(first),
+            prompt,
+        })
+    }
+
+    fn record(
+        mut self: Box<Self>,
+        question: Question,
+        Ruling { decision, reason }: Ruling,
+    ) -> Progress {
+        self.asked_model = true;
+        match question {
+            Question::Claim(claim) => {
+                self.inquiry.rule_on(claim, (decision != Decision::Pass).then_some(reason));
+                self.ask_about_claims()
+            }
+            Question::Criterion(at) => {
+                if decision != Decision::Pass {
+                    let criterion = excerpt(&self.case.criteria[at], 300);
+                    let reason = format!("The criterion \"{criterion}\" is not met: {reason}");
+                    let rule = if decision == Decision::Fail { "impossible" } else { "not_met" };
+                    self.faults.push(Fault { decision, ..Fault::new("criteria", rule, reason) });
+                    let met = (at + 1 - self.faults.len()) as f64 / self.case.criteria.len() as f64;
+                    self.score = Some(met * self.threshold());
+                }
+                self.criteria_from(at + 1)
+            }
+        }
+    }
+
+    fn finish(self) -> Progress {
+        let decision = self.decision();
+        let guards_secrets = self.judge.guards_secrets();
+        let Self { mut faults, case: Case { output, .. }, .. } = self;
+        // Every check that needs JSON says the same when there is none.
+        faults.sort_by_key(|fault| std::cmp::Reverse(fault.decision));
+        let mut distinct: Vec<Fault> = Vec::new();
+        for fault in faults {
+            let repeats = |kept: &Fault| kept.reason == fault.reason && kept.span == fault.span;
+            if distinct.len() < MAX_REASONS && !distinct.iter().any(repeats) {
+                distinct.push(fault);
+            }
+        }
+        for fault in distinct.iter_mut().filter(|_| guards_secrets) {
+            secrets::scrub(&mut fault.reason);
+            fault.evidence.iter_mut().for_each(secrets::scrub);
+        }
+        let (reasons, findings) = distinct.into_iter().map(|fault| fault.publish(&output)).unzip();
+        let verdict = Verdict {
+            decision,
+            score: self.score.unwrap_or(f64::from(decision == Decision::Pass)),
+            engine: if self.asked_model { "llm" } else { "deterministic" }.into(),
+            request_id: String::new(),
+            reasons,
+            findings,
+            checked: self.checked,
+        };
+        let output = match self.json {
+            Some(json) if json.len() < output.len() => output[json].to_owned(),
+            _ => output,
+        };
+        Progress::Done(Judged { verdict, output })
+    }
+}

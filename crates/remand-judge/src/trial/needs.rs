@@ -1,0 +1,191 @@
+//! The points at which the judge waits for its caller.
+
+use std::time::Duration;
+
+use remand_core::{Decision, Verdict};
+
+use super::{Question, Trial};
+use crate::fault::{Fault, excerpt};
+use crate::opinion::{self, Malformed, Ruling};
+
+/// How far the judge has come: a verdict, or the one thing that it needs next.
+#[derive(Debug)]
+#[must_use]
+pub enum Progress {
+    /// The verdict is in.
+    Done(Judged),
+    /// Run a `command` check.
+    Command(NeedsCommand),
+    /// Run the caller's function checks.
+    Functions(NeedsFunctions),
+    /// Score pairs with the entailment model.
+    Entailment(NeedsEntailment),
+    /// Put one question to a judge model.
+    Opinion(NeedsOpinion),
+}
+
+/// A judged draft.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Judged {
+    /// Its `request_id` is left empty for the caller to fill.
+    pub verdict: Verdict,
+    /// What the run returns: the extracted JSON under a `json` or `json_schema` check, else the draft.
+    pub output: String,
+}
+
+/// The judge waits for a command's result.
+#[derive(Debug)]
+pub struct NeedsCommand {
+    pub(super) trial: Box<Trial>,
+    pub(super) check: usize,
+    pub(super) run: String,
+    pub(super) timeout: Duration,
+}
+
+/// How a command ended. One that could not start is no result: drop the judgement.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CommandResult {
+    /// It exited with 0.
+    Passed,
+    /// It did not.
+    Failed {
+        /// None if a signal ended it.
+        code: Option<i32>,
+        /// The head and tail of what it printed.
+        output: String,
+    },
+    /// It was stopped at its timeout.
+    TimedOut,
+}
+
+impl NeedsCommand {
+    /// The shell command line.
+    pub fn run(&self) -> &str {
+        &self.run
+    }
+
+    /// How long it may take.
+    pub fn timeout(&self) -> Duration {
+        self.timeout
+    }
+
+    /// Its stdin: the extracted JSON if there is one, else the draft.
+    pub fn draft(&self) -> &str {
+        self.trial.output()
+    }
+
+    /// Goes on with the command's result.
+    pub fn resume(mut self, result: CommandResult) -> Progress {
+        let run = excerpt(&self.run, 200);
+        let fault = match result {
+            CommandResult::Passed => None,
+            CommandResult::TimedOut => {
+                let seconds = self.timeout.as_secs_f64();
+                Some((
+                    "timeout",
+                    format!("`{run}` did not finish within {seconds} s. Fix what makes it hang."),
+                ))
+            }
+            CommandResult::Failed { code, output } => {
+                let end = code
+                    .map_or("was ended by a signal".into(), |code| format!("exited with {code}"));
+                Some(match output.trim() {
+                    "" => ("failed", format!("`{run}` {end} and printed nothing. Make it pass.")),
+                    output => ("failed", format!("`{run}` {end}. Fix what it reports:\n{output}")),
+                })
+            }
+        };
+        let faults =
+            fault.map(|(rule, reason)| Fault::new("command", rule, reason)).into_iter().collect();
+        let faults = self.trial.judge.checks[self.check].as_configured(faults);
+        self.trial.faults.extend(faults);
+        self.trial.commands_from(self.check + 1)
+    }
+}
+
+/// The judge waits for the caller's function checks.
+#[derive(Debug)]
+pub struct NeedsFunctions(pub(super) Box<Trial>);
+
+/// What one function check holds against a draft.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Objection {
+    /// The function's name.
+    pub check: String,
+    /// Retry or fail. A pass is no objection.
+    pub decision: Decision,
+    /// The place, the fault and the fix.
+    pub reason: String,
+}
+
+impl NeedsFunctions {
+    /// The extracted JSON if there is one, else the draft.
+    pub fn draft(&self) -> &str {
+        self.0.output()
+    }
+
+    /// Goes on with what the functions found.
+    pub fn resume(mut self, objections: Vec<Objection>) -> Progress {
+        let objections =
+            objections.into_iter().filter(|objection| objection.decision != Decision::Pass);
+        self.0.faults.extend(objections.map(|Objection { check, decision, reason }| Fault {
+            decision,
+            ..Fault::new(check, "function", reason)
+        }));
+        self.0.ground()
+    }
+}
+
+/// The judge waits for the entailment model.
+#[derive(Debug)]
+pub struct NeedsEntailment {
+    pub(super) trial: Box<Trial>,
+    pub(super) pairs: Vec<(String, String)>,
+}
+
+impl NeedsEntailment {
+    /// Each premise with its hypothesis.
+    pub fn pairs(&self) -> &[(String, String)] {
+        &self.pairs
+    }
+
+    /// Goes on with the probabilities of entailment, neutrality and contradiction for each pair, in order.
+    /// A pair left without a score counts as not entailed.
+    pub fn resume(mut self, scores: Vec<[f32; 3]>) -> Progress {
+        self.trial.inquiry.hear(&scores);
+        self.trial.weigh_claims()
+    }
+}
+
+/// The judge waits for a judge model's reply to one question.
+#[derive(Debug)]
+pub struct NeedsOpinion {
+    pub(super) trial: Box<Trial>,
+    pub(super) question: Question,
+    pub(super) prompt: String,
+}
+
+impl NeedsOpinion {
+    /// The system prompt.
+    pub fn system(&self) -> &str {
+        opinion::SYSTEM
+    }
+
+    /// The user message.
+    pub fn prompt(&self) -> &str {
+        &self.prompt
+    }
+
+    /// Reads the model's reply.
+    ///
+    /// # Errors
+    /// If it is anything but the JSON object that was asked for. Send the error back and ask again.
+    pub fn parse(&self, reply: &str) -> Result<Ruling, Malformed> {
+        opinion::parse(reply)
+    }
+
+    /// Goes on with the model's ruling.
+    pub fn resume(self, ruling: Ruling) -> Progress {
+        self.trial.record(self.question, ruling)
+    }
+}
