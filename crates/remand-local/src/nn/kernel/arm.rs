@@ -5,7 +5,7 @@ use std::arch::aarch64::*;
 
 use bytemuck::cast;
 
-use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS};
+use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS, groups_at};
 
 /// Multiplies two quads at a time into 16 bits, where 2 × 127 × 127 fits, before widening.
 #[target_feature(enable = "neon")]
@@ -14,7 +14,7 @@ pub(super) fn neon<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: 
 
     let bias = vdupq_n_s8(WEIGHT_BIAS.cast_signed());
     for (index, block) in blocks.iter().enumerate() {
-        let groups = rows.map(|row| &row[index]);
+        let groups = groups_at(rows, index);
         for v in 0..PANEL / LANES {
             let mut halves = [[vdupq_n_s32(0); 2]; R];
             for quad in (0..QUADS).step_by(2) {

@@ -133,6 +133,16 @@ impl Kernel {
     }
 }
 
+/// A loop and not `array::map`, which is not inlined into a function with more CPU features.
+#[inline(always)]
+fn groups_at<const R: usize>(rows: [&[Group]; R], index: usize) -> [&Group; R] {
+    let mut groups = [&Group::ZERO; R];
+    for row in 0..R {
+        groups[row] = &rows[row][index];
+    }
+    groups
+}
+
 fn portable<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
     for (row, sums) in rows.into_iter().zip(sums) {
         for (block, group) in blocks.iter().zip(row) {

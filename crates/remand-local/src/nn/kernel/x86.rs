@@ -5,7 +5,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS};
+use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS, groups_at};
 
 #[target_feature(enable = "avx512vnni")]
 pub(super) fn avx512_vnni<const R: usize>(
@@ -17,7 +17,7 @@ pub(super) fn avx512_vnni<const R: usize>(
     const VECTORS: usize = PANEL / LANES;
 
     for (index, block) in blocks.iter().enumerate() {
-        let groups = rows.map(|row| &row[index]);
+        let groups = groups_at(rows, index);
         let mut dots = [[_mm512_setzero_si512(); VECTORS]; R];
         for r in 0..R {
             dots[r] = [_mm512_set1_epi32(groups[r].correction); VECTORS];
@@ -51,7 +51,7 @@ pub(super) fn avx2<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: 
 
     let bias = _mm256_set1_epi8(WEIGHT_BIAS.cast_signed());
     for (index, block) in blocks.iter().enumerate() {
-        let groups = rows.map(|row| &row[index]);
+        let groups = groups_at(rows, index);
         for v in 0..PANEL / LANES {
             let mut dots = [_mm256_setzero_si256(); R];
             for quad in 0..QUADS {
