@@ -23,7 +23,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, PreTrainedTokenizerFast
 
 Pair = tuple[str, str]
 Scores = list[list[float]]
@@ -62,7 +62,8 @@ def read_batches(paths: list[Path], count: int) -> list[list[Pair]]:
 
 class PyTorch:
     def __init__(self, name: str) -> None:
-        self.tokenizer = AutoTokenizer.from_pretrained(name)
+        # The model's tokenizer.json as it stands. AutoTokenizer swaps DeBERTa's normalizer.
+        self.tokenizer = PreTrainedTokenizerFast.from_pretrained(name)
         self.model = AutoModelForSequenceClassification.from_pretrained(name).float().eval()
         index = {label.lower(): at for at, label in self.model.config.id2label.items()}
         self.order = [index[label] for label in LABELS]

@@ -1,12 +1,13 @@
 //! A model's files on disk, whether the user named their folder or they came from the hub.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use tokenizers::Tokenizer;
+use tokenizers::{EncodeOptions, Inputs, Tokenizer};
 
 use crate::Error;
 
@@ -67,6 +68,17 @@ impl Folder {
             .map_err(|cause| Error::damaged(&self.path.join(file), cause))
     }
 
+    pub(crate) fn json_or_default<T: DeserializeOwned + Default>(
+        &self,
+        file: &str,
+    ) -> Result<T, Error> {
+        if self.has(file) { self.json(file) } else { Ok(T::default()) }
+    }
+
+    pub(crate) fn no_finite_result(&self) -> Error {
+        Error::damaged(&self.path, "its weights give no finite result")
+    }
+
     pub(crate) fn config<A: Architecture>(&self) -> Result<A, Error> {
         #[derive(Deserialize)]
         struct Kind {
@@ -91,7 +103,19 @@ impl Folder {
         tokenizers::from_str(&self.text(TOKENIZER)?).map_err(|cause| self.bad_tokenizer(cause))
     }
 
-    pub(crate) fn bad_tokenizer(&self, cause: tokenizers::Error) -> Error {
+    /// All the tokens of `input`, whatever padding or cutting the tokenizer's file asks for.
+    pub(crate) fn encode(
+        &self,
+        tokenizer: &Tokenizer,
+        input: impl Into<Inputs>,
+        options: EncodeOptions,
+    ) -> Result<Vec<u32>, Error> {
+        let encodings = tokenizer.encode(input, &options.without_padding().without_truncation());
+        let encodings = encodings.wait().map_err(|cause| self.bad_tokenizer(cause))?;
+        Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+    }
+
+    pub(crate) fn bad_tokenizer(&self, cause: impl Display) -> Error {
         Error::damaged(&self.path.join(TOKENIZER), cause)
     }
 

@@ -6,6 +6,7 @@
 //!
 //! Every call blocks, so async code should make it on a blocking thread.
 
+mod chat;
 mod entailment;
 mod error;
 mod folder;
@@ -13,6 +14,7 @@ mod hub;
 mod nn;
 mod weights;
 
+pub use chat::{ChatMessage, ChatModel, DEFAULT_CHAT_MODEL, Generation, Sampling};
 pub use entailment::Entailment;
 pub use error::Error;
 pub use hub::Download;

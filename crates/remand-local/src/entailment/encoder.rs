@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use rayon::prelude::*;
 use rten_simd::SimdUnaryOp;
-use rten_vecmath::{Gelu, Tanh};
+use rten_vecmath::Tanh;
 
 use super::config::{Config, Family};
 use super::relative::{Distances, Relative};
 use crate::Error;
-use crate::nn::{Head, LayerNorm, Linear, Matrix, Quantized};
+use crate::nn::{Head, LayerNorm, Linear, Matrix, Quantized, gelu};
 use crate::weights::{Table, Weights};
 
 /// A premise and a hypothesis as the model reads them, with its special tokens.
@@ -67,7 +67,7 @@ impl Encoder {
             hidden = layer.apply(hidden, &spans, index + 1 == self.layers.len());
         }
         let pooled = self.pooler.apply(&hidden).map_rows(|row| match self.family {
-            Family::Deberta => Gelu {}.map_mut(row),
+            Family::Deberta => gelu(row),
             Family::Bert | Family::Roberta => Tanh {}.map_mut(row),
         });
         Ok(self.classifier.apply(&pooled))
@@ -195,7 +195,7 @@ impl Layer {
         }
 
         let hidden = self.attention_norm.apply(self.attention_output.apply(&context).plus(&hidden));
-        let inner = self.expand.apply(&hidden).map_rows(|row| Gelu {}.map_mut(row));
+        let inner = self.expand.apply(&hidden).map_rows(gelu);
         self.output_norm.apply(self.contract.apply(&inner).plus(&hidden))
     }
 

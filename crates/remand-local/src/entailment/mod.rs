@@ -8,11 +8,11 @@ mod windows;
 use std::fmt;
 
 use rayon::prelude::*;
-use tokenizers::Tokenizer;
+use tokenizers::{EncodeOptions, Tokenizer};
 
 use self::config::Config;
 use self::encoder::{Encoder, Sequence};
-use self::windows::{Layout, encode};
+use self::windows::Layout;
 use crate::folder::Folder;
 use crate::hub::Hub;
 use crate::nn::{on_workers, softmax};
@@ -53,8 +53,7 @@ impl Entailment {
             let (tokenizer, encoder) = rayon::join(|| folder.tokenizer(), encoder);
             Ok((tokenizer?, encoder?))
         })?;
-        let layout = Layout::of(&tokenizer, config.max_tokens())
-            .map_err(|cause| folder.bad_tokenizer(cause))?;
+        let layout = Layout::of(&folder, &tokenizer, config.max_tokens())?;
         Ok(Self { folder, tokenizer, layout, encoder, label_places })
     }
 
@@ -65,8 +64,9 @@ impl Entailment {
     /// most supporting one counts. A hypothesis that is itself too long is read in pieces, and the
     /// least supported one counts. A pair of over 8,192 tokens is [`Error::ContextOverflow`].
     pub fn score(&self, pairs: &[(String, String)]) -> Result<Vec<[f32; 3]>, Error> {
-        let encode =
-            |text| encode(&self.tokenizer, text).map_err(|cause| self.folder.bad_tokenizer(cause));
+        // A `</s>` in a text is text, and not the model's separator.
+        let options = EncodeOptions::no_specials().with_encode_special_tokens(true);
+        let encode = |text| self.folder.encode(&self.tokenizer, text, options.clone());
         let mut sequences = Vec::new();
         let mut window_counts = Vec::new();
         for (premise, hypothesis) in pairs {
@@ -101,7 +101,7 @@ impl Entailment {
 
     fn probabilities(&self, logits: &[f32]) -> Result<[f32; 3], Error> {
         if !logits.iter().all(|logit| logit.is_finite()) {
-            return Err(Error::damaged(&self.folder.path, "its weights give no finite result"));
+            return Err(self.folder.no_finite_result());
         }
         let mut shares = logits.to_vec();
         softmax(&mut shares);

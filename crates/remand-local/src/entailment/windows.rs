@@ -4,6 +4,7 @@ use tokenizers::{EncodeOptions, Tokenizer};
 
 use super::encoder::Sequence;
 use crate::Error;
+use crate::folder::Folder;
 
 /// The most tokens in one pair. Past this, the caller should search for the passage that matters.
 const MAX_PAIR_TOKENS: usize = 8192;
@@ -16,21 +17,15 @@ pub(super) struct Layout {
     room: usize,
 }
 
-/// Encodes text as text: a `</s>` in it is not the model's separator.
-pub(super) fn encode(tokenizer: &Tokenizer, text: &str) -> tokenizers::Result<Vec<u32>> {
-    let options = EncodeOptions::no_specials().with_encode_special_tokens(true);
-    let encodings =
-        tokenizer.encode(text, &options.without_padding().without_truncation()).wait()?;
-    Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
-}
-
 impl Layout {
     /// Learns the layout from how the tokenizer frames a sample pair.
-    pub(super) fn of(tokenizer: &Tokenizer, max_tokens: usize) -> tokenizers::Result<Self> {
-        let word = encode(tokenizer, "a")?;
-        let options = EncodeOptions::default().without_padding().without_truncation();
-        let pair = tokenizer.encode(("a", "a"), &options).wait()?;
-        let ids = pair.first().map(|pair| pair.ids()).unwrap_or_default();
+    pub(super) fn of(
+        folder: &Folder,
+        tokenizer: &Tokenizer,
+        max_tokens: usize,
+    ) -> Result<Self, Error> {
+        let word = folder.encode(tokenizer, "a", EncodeOptions::no_specials())?;
+        let ids = folder.encode(tokenizer, ("a", "a"), EncodeOptions::default())?;
         let frame: Vec<_> = ids.split(|id| [*id] == *word).collect();
         match frame[..] {
             [before, between, after] if !before.is_empty() && ids.len() <= max_tokens / 2 => {
@@ -41,7 +36,7 @@ impl Layout {
                     room: max_tokens - (ids.len() - 2),
                 })
             }
-            _ => Err("it has no template for a pair of texts".into()),
+            _ => Err(folder.bad_tokenizer("it has no template for a pair of texts")),
         }
     }
 

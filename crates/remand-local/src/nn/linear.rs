@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::kernel::{Block, GROUP, Group, Kernel, PANEL};
 use super::{Matrix, ROWS_PER_TASK, TILE_ROWS, vectorized, with_tile_rows};
 use crate::Error;
-use crate::weights::{Table, Weights};
+use crate::weights::Weights;
 
 /// Multiplications that are worth handing to another thread.
 const WORK_PER_TASK: usize = 1 << 18;
@@ -73,10 +73,6 @@ impl Linear {
         let table = weights.table(&format!("{name}.weight"), outputs, inputs)?;
         let bias = format!("{name}.bias");
         let bias = if weights.has(&bias) { weights.vector(&bias, outputs)? } else { Vec::new() };
-        Self::from_table(&table, &bias)
-    }
-
-    fn from_table(table: &Table, bias: &[f32]) -> Result<Self, Error> {
         let panels = (0..table.rows).into_par_iter().step_by(PANEL).map(|first| {
             let rows = first..table.rows.min(first + PANEL);
             Ok(Panel::new(&table.read(rows.clone())?, bias.get(rows).unwrap_or_default()))

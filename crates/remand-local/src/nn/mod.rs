@@ -9,6 +9,7 @@ mod linear;
 mod norm;
 mod pool;
 
+use std::f32::consts::FRAC_1_SQRT_2;
 use std::slice::{ChunksExact, ChunksExactMut};
 
 use rayon::prelude::*;
@@ -16,7 +17,7 @@ use rten_simd::{Isa, SimdOp};
 
 pub(crate) use attention::{Columns, Head};
 pub(crate) use linear::{Linear, Quantized};
-pub(crate) use norm::LayerNorm;
+pub(crate) use norm::{LayerNorm, RmsNorm};
 pub(crate) use pool::on_workers;
 
 /// Rows that are worth handing to another thread.
@@ -77,6 +78,28 @@ pub(crate) fn add(sums: &mut [f32], terms: &[f32]) {
 
 pub(crate) fn softmax(values: &mut [f32]) {
     rten_vecmath::Softmax::new_mut(values).dispatch();
+}
+
+/// GELU by formula 7.1.28 of Abramowitz and Stegun, which has erf to 3e-7 without an exponential.
+pub(crate) fn gelu(values: &mut [f32]) {
+    const SERIES: [f32; 7] =
+        [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
+    vectorized(
+        #[inline(always)]
+        || {
+            for value in values {
+                let distance = value.abs();
+                let mut series = SERIES[0];
+                for term in &SERIES[1..] {
+                    series = series * (distance * FRAC_1_SQRT_2) + term;
+                }
+                for _ in 0..4 {
+                    series *= series;
+                }
+                *value = 0.5 * (*value + distance - distance / series);
+            }
+        },
+    );
 }
 
 /// Compiles plain loops once for each vector width, and runs the widest that this CPU has.
