@@ -1,1 +1,39 @@
 //! A scripted LLM provider that fails on cue.
+//!
+//! Hosted providers fail rarely and never when asked to. A [`Mock`] plays a list of [`Reply`]s over a real socket, in
+//! the dialect of each request: OpenAI Chat Completions, Responses and embeddings, or Anthropic Messages.
+//!
+//! ```
+//! use remand_mock::{Mock, Reply};
+//!
+//! let mock = Mock::start([Reply::status(429).retry_after(0.05), Reply::text("4")])?;
+//! let base_url = mock.openai_url(); // give this to the client under test
+//! assert_eq!(mock.count(), 0);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! This crate shares no code with the rest of Remand, so a mistake in Remand's wire formats cannot hide here too.
+
+mod playback;
+mod player;
+mod prompt;
+mod received;
+mod reply;
+mod script;
+mod server;
+mod service;
+mod signature;
+mod spelling;
+mod strict;
+mod wire;
+
+pub use received::Received;
+pub use reply::Reply;
+pub use script::{Fault, Script};
+pub use server::Mock;
+pub use signature::thinking_signature;
+pub use strict::{Strict, refusal};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/mock.md")]
+struct Manual;

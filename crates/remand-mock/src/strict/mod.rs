@@ -1,0 +1,177 @@
+//! What real providers refuse. A lenient server passes a history that breaks on the day of the fallback.
+
+mod chat;
+mod fields;
+mod messages;
+mod responses;
+
+use std::ops::RangeInclusive;
+use std::str::FromStr;
+
+use hyper::{HeaderMap, Method};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::wire::{Asked, Dialect};
+
+pub(crate) const UNKNOWN_FIELD: &str = "unknown_parameter";
+
+/// A provider whose rules the mock enforces. It parses from its name in any letter case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub enum Strict {
+    /// OpenAI, in Chat Completions and Responses.
+    OpenAI,
+    /// Anthropic, as its newest models behave.
+    Anthropic,
+    /// Mistral.
+    Mistral,
+    /// Groq.
+    Groq,
+    /// Gemini 3, through its OpenAI-compatible endpoint.
+    Gemini,
+    /// DeepSeek, in thinking mode unless the request turns that off.
+    DeepSeek,
+}
+
+impl Strict {
+    /// Every provider.
+    pub const ALL: [Self; 6] =
+        [Self::OpenAI, Self::Anthropic, Self::Mistral, Self::Groq, Self::Gemini, Self::DeepSeek];
+
+    /// Its name in lower case.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OpenAI => "openai",
+            Self::Anthropic => "anthropic",
+            Self::Mistral => "mistral",
+            Self::Groq => "groq",
+            Self::Gemini => "gemini",
+            Self::DeepSeek => "deepseek",
+        }
+    }
+}
+
+impl FromStr for Strict {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        let known =
+            Self::ALL.into_iter().find(|provider| provider.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| {
+            format!(
+                "unknown provider `{name}`; use one of {}",
+                Self::ALL.map(Self::name).join(", ")
+            )
+        })
+    }
+}
+
+impl TryFrom<String> for Strict {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        name.parse()
+    }
+}
+
+/// Why this provider would refuse the request `body`, or `None` if it would take it.
+///
+/// For OpenAI, a body with `input` is read as a Responses request.
+///
+/// ```
+/// use remand_mock::{Strict, refusal};
+///
+/// let body = serde_json::json!({"model": "m", "messages": [{"role": "user", "content": "Hi"}], "store": false});
+/// assert_eq!(refusal(Strict::OpenAI, &body), None);
+/// assert!(refusal(Strict::Mistral, &body).is_some_and(|why| why.contains("store")));
+/// ```
+pub fn refusal(strict: Strict, body: &Value) -> Option<String> {
+    let dialect = match strict {
+        Strict::Anthropic => Dialect::Messages,
+        Strict::OpenAI if body.get("input").is_some() => Dialect::Responses,
+        _ => Dialect::Chat,
+    };
+    let asked = Asked { dialect, provider: strict, strict: true, body, context_limit: None };
+    check(&asked, false).err().map(|refusal| refusal.message)
+}
+
+/// A broken rule, before it is put in the provider's error shape.
+pub(crate) struct Refusal {
+    pub(crate) status: u16,
+    pub(crate) kind: &'static str,
+    pub(crate) code: Option<&'static str>,
+    pub(crate) message: String,
+}
+
+impl Refusal {
+    pub(crate) fn invalid(message: impl Into<String>) -> Self {
+        Self { status: 400, kind: "invalid_request_error", code: None, message: message.into() }
+    }
+
+    pub(crate) fn unknown_url(method: &Method, path: &str) -> Self {
+        let served = "POST to /v1/chat/completions, /v1/messages, /v1/responses or /v1/embeddings";
+        Self {
+            status: 404,
+            ..Self::coded("unknown_url", format!("Unknown request URL: {method} {path}. {served}."))
+        }
+    }
+
+    fn coded(code: &'static str, message: impl Into<String>) -> Self {
+        Self { code: Some(code), ..Self::invalid(message) }
+    }
+}
+
+type Checked = Result<(), Refusal>;
+
+/// Returns a refusal unless the condition holds: a [`Refusal`], or a message in the manner of `format!`.
+macro_rules! require {
+    ($condition:expr, $message:literal) => {
+        require!($condition, Refusal::invalid(format!($message)))
+    };
+    ($condition:expr, $refusal:expr) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($refusal);
+        }
+    };
+}
+use require;
+
+pub(crate) fn check(asked: &Asked, has_paused: bool) -> Checked {
+    require!(asked.body.is_object(), "The body must be a JSON object.");
+    require!(!asked.strict || asked.body["model"].is_string(), "model: Field required");
+    match asked.dialect {
+        Dialect::Chat => chat::check(asked),
+        Dialect::Messages => messages::check(asked, has_paused),
+        Dialect::Responses => responses::check(asked),
+        Dialect::Embeddings => {
+            require!(!asked.body["input"].is_null(), "input: Field required");
+            Ok(())
+        }
+    }
+}
+
+pub(crate) fn check_headers(asked: &Asked, headers: &HeaderMap) -> Checked {
+    if asked.strict && asked.dialect == Dialect::Messages {
+        messages::check_version(
+            asked.body,
+            headers.get("anthropic-version").and_then(|value| value.to_str().ok()),
+        )?;
+    }
+    Ok(())
+}
+
+/// Whether `text` is made of `[a-zA-Z0-9_-]`, with a length in this range.
+fn is_identifier(text: &str, length: RangeInclusive<usize>) -> bool {
+    length.contains(&text.len())
+        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+fn check_tool_name(name: &Value) -> Checked {
+    require!(
+        name.as_str().is_some_and(|name| is_identifier(name, 1..=64)),
+        "Invalid tool name {name}: it must match the pattern '^[a-zA-Z0-9_-]{{1,64}}$'."
+    );
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! The rules of OpenAI Responses.
+
+use serde_json::Value;
+
+use super::{Checked, Refusal, check_tool_name, fields, require};
+use crate::Strict::OpenAI;
+use crate::prompt::{items, string};
+use crate::wire::Asked;
+
+pub(super) fn check(asked: &Asked) -> Checked {
+    let (body, input) = (asked.body, items(&asked.body["input"]));
+    // The calls that such a request answers are in history that a real server would hold.
+    let continues = !body["previous_response_id"].is_null() || !body["conversation"].is_null();
+    if !continues {
+        check_pairing(input)?;
+    }
+    if !asked.strict {
+        return Ok(());
+    }
+    fields::check(OpenAI, body, Some(fields::RESPONSES), "")?;
+    for tool in items(&body["tools"]).iter().filter(|tool| tool["type"] == "function") {
+        check_tool_name(&tool["name"])?;
+    }
+    if let Some(id) = body["previous_response_id"].as_str() {
+        require!(
+            id.starts_with("resp_"),
+            Refusal::coded(
+                "previous_response_not_found",
+                format!("Previous response with id '{id}' not found.")
+            )
+        );
+    }
+    for (index, item) in input.iter().enumerate().filter(|(_, item)| item["type"] == "reasoning") {
+        let id = string(&item["id"]);
+        require!(
+            input.get(index + 1).is_some_and(
+                |next| next["role"] == "assistant" || string(&next["type"]).ends_with("_call")
+            ),
+            "Item '{id}' of type 'reasoning' was provided without its required following item."
+        );
+        // The mock encrypts nothing, so any such content came from somewhere else.
+        require!(
+            item["encrypted_content"].is_null(),
+            Refusal::coded(
+                "invalid_encrypted_content",
+                format!("The encrypted content for item {id} could not be verified.")
+            )
+        );
+    }
+    Ok(())
+}
+
+fn check_pairing(input: &[Value]) -> Checked {
+    let mut waiting: Vec<&str> = Vec::new();
+    for item in input {
+        let id = string(&item["call_id"]);
+        match string(&item["type"]) {
+            "function_call" => waiting.push(id),
+            "function_call_output" => {
+                require!(
+                    waiting.contains(&id),
+                    "No tool call found for function call output with call_id {id}."
+                );
+                waiting.retain(|&call| call != id);
+            }
+            _ => {}
+        }
+    }
+    waiting.first().map_or(Ok(()), |id| {
+        Err(Refusal::invalid(format!("No tool output found for function call {id}.")))
+    })
+}

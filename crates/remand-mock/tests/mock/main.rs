@@ -1,0 +1,10 @@
+//! The mock, tested over real sockets.
+#![allow(clippy::unwrap_used)]
+
+mod client;
+mod dialects;
+mod faults;
+mod scripts;
+mod sdks;
+mod sequence;
+mod strict;
