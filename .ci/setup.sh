@@ -1,0 +1,54 @@
+# shellcheck shell=bash
+# Installs what the checks and tests need beyond Rust, and puts it on PATH.
+#
+#     source .ci/setup.sh
+#
+# Everything goes into one cache folder, and what is there already is left alone.
+
+REMAND_CI_CACHE="${XDG_CACHE_HOME:-$HOME/.cache}/remand-ci"
+REMAND_CI_ROOT="$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)"
+
+# once NAME RECIPE COMMAND...: runs COMMAND unless it has already succeeded for this RECIPE.
+once() {
+    local stamp="$REMAND_CI_CACHE/$1.done" recipe="$2"
+    shift 2
+    if [[ -f "$stamp" && "$(<"$stamp")" == "$recipe" ]]; then
+        return 0
+    fi
+    "$@" && printf '%s' "$recipe" >"$stamp"
+}
+
+install_python_tools() {
+    python3 -m venv "$REMAND_CI_CACHE/venv" &&
+        "$REMAND_CI_CACHE/venv/bin/pip" install --quiet --disable-pip-version-check \
+            --requirement "$REMAND_CI_ROOT/.ci/requirements.txt"
+}
+
+install_llama_server() {
+    if ! command -v micromamba >/dev/null; then
+        echo "error: micromamba is not on PATH, and llama.cpp comes from conda-forge. Install micromamba and run this again." >&2
+        return 1
+    fi
+    local prefix="$REMAND_CI_CACHE/llama"
+    rm -rf "$prefix"
+    # Only a link goes on PATH: the environment's other programs would shadow the system's.
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1" &&
+        ln -sf "$prefix/bin/llama-server" "$REMAND_CI_CACHE/bin/llama-server"
+}
+
+make_gguf() {
+    "$REMAND_CI_CACHE/venv/bin/python" "$REMAND_CI_ROOT/scripts/make-gguf.py" "$REMAND_TEST_GGUF"
+}
+
+# Chained with && so that a failure stops it even in a shell without `set -e`.
+install_tools() {
+    local llama='llama.cpp=*=cpu*'
+    export REMAND_TEST_GGUF="$REMAND_CI_CACHE/smollm2-135m-instruct.gguf"
+    export PATH="$REMAND_CI_CACHE/bin:$REMAND_CI_CACHE/venv/bin:$PATH"
+    mkdir -p "$REMAND_CI_CACHE/bin" &&
+        once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
+        once llama "$llama" install_llama_server "$llama" &&
+        once gguf "$(cksum <"$REMAND_CI_ROOT/scripts/make-gguf.py")" make_gguf
+}
+
+install_tools
