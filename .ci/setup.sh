@@ -37,7 +37,9 @@ install_llama_server() {
 }
 
 make_gguf() {
-    "$REMAND_CI_CACHE/venv/bin/python" "$REMAND_CI_ROOT/scripts/make-gguf.py" "$REMAND_TEST_GGUF"
+    # Moved into place, because a running llama-server may have the old file mapped.
+    "$REMAND_CI_CACHE/venv/bin/python" "$REMAND_CI_ROOT/scripts/make-gguf.py" "$REMAND_TEST_GGUF.new" &&
+        mv "$REMAND_TEST_GGUF.new" "$REMAND_TEST_GGUF"
 }
 
 # Chained with && so that a failure stops it even in a shell without `set -e`.
