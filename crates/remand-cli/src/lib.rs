@@ -1,1 +1,64 @@
-//! The remand command.
+//! The `remand` command, as a library so that the Python package can install it too.
+//!
+//! Data goes to stdout and everything else to stderr.
+
+mod commands;
+mod exit;
+mod options;
+mod output;
+mod progress;
+mod runtime;
+
+use std::ffi::OsString;
+
+use clap::{CommandFactory, Parser, Subcommand};
+use exit::Exit;
+
+/// The recovery layer for LLM agents: backs off, falls back, judges, and sends the reasons back.
+#[derive(Parser)]
+#[command(name = "remand", bin_name = "remand", version, max_term_width = 100, after_help = exit::HELP)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Get one answer that passed its checks
+    Run(commands::run::Args),
+    /// Judge an answer that was written elsewhere
+    Judge(commands::judge::Args),
+    /// Serve a provider that fails on cue, for your own tests
+    Mock(commands::mock::Args),
+    /// Manage the cache of accepted answers
+    #[command(subcommand)]
+    Cache(commands::cache::Command),
+    /// Print a script that completes commands and flags in your shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+}
+
+/// Runs the command with these arguments, the program's name first, and returns its exit code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli.command,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { Exit::Usage } else { Exit::Success }.code();
+        }
+    };
+    let result = match command {
+        Command::Run(args) => commands::run::run(args),
+        Command::Judge(args) => commands::judge::run(args),
+        Command::Mock(args) => commands::mock::run(args),
+        Command::Cache(command) => commands::cache::run(command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "remand", &mut script);
+            output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
+        }
+    };
+    result.unwrap_or_else(|error| Exit::report(&error)).code()
+}

@@ -1,1 +1,60 @@
 //! The recovery layer for LLM agents.
+//!
+//! An agent fails in two ways: the call breaks, or the answer is wrong. An [`Agent`] handles both
+//! in one bounded loop. It backs off, falls back, judges each draft, sends the reasons back, and
+//! returns an [`Answer`] only if one passed.
+//!
+//! ```
+//! use remand::{Agent, Check, Provider, RunError};
+//! # use remand_mock::{Mock, Reply};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let mock = Mock::start([Reply::status(429).retry_after(0.01), Reply::text("Six."), Reply::text("It was 4.")])?;
+//! # let base_url = mock.openai_url();
+//! let agent = Agent::builder()
+//!     .add_provider("lab", Provider::at(base_url))
+//!     .model("lab/qwen")
+//!     .checks(Check::contains("4"))
+//!     .build()?;
+//!
+//! match agent.run("State the crew size.").await {
+//!     Ok(answer) => assert_eq!((answer.output.as_str(), answer.outcome.calls), ("It was 4.", 3)),
+//!     Err(RunError::Rejected(outcome)) => panic!("no draft passed: {:?}", outcome.reasons()),
+//!     Err(error) => return Err(error.into()),
+//! }
+//! # Ok(()) }
+//! ```
+//!
+//! Dropping a run cancels its request, its tools and its commands. Nothing is spawned that outlives it.
+
+mod agent;
+mod cache;
+mod driver;
+mod error;
+mod event;
+mod model;
+mod net;
+mod process;
+pub mod settings;
+mod shared;
+pub mod store;
+pub mod text;
+mod tool;
+
+pub use agent::{Agent, AgentBuilder, Answer, Conversation, Events, Judge, Pipeline, Run};
+pub use driver::Assessment;
+pub use error::{Error, Fault, RunError};
+pub use event::Event;
+pub use model::Brief;
+pub use remand_core::recovery::Price;
+pub use remand_core::{
+    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role,
+    Secret, Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage,
+    Verdict,
+};
+pub use remand_judge::{Check, Grounding, Request as JudgeRequest, Unit};
+#[cfg(feature = "mock")]
+pub use remand_mock as mock;
+pub use settings::{Config, Provider, Settings};
+pub use shared::Shared;
+pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};

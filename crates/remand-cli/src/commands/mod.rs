@@ -1,0 +1,6 @@
+//! One module for each command.
+
+pub(crate) mod cache;
+pub(crate) mod judge;
+pub(crate) mod mock;
+pub(crate) mod run;

@@ -1,0 +1,101 @@
+//! `remand run`.
+
+use std::io::{self, IsTerminal, Write};
+use std::sync::Arc;
+
+use anyhow::{Context, bail};
+use remand::{Event, Events, Outcome, Status, text};
+
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::output::{self, inert};
+use crate::progress::{self, Progress};
+use crate::runtime;
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// What to do, or - to read that from stdin
+    task: String,
+    /// Named agents of remand.toml, run in a row: each gets the accepted answer of the one before
+    #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
+    agent: Vec<String>,
+    /// Print the whole outcome as JSON; with --stream, an event a line and the outcome last
+    #[arg(long)]
+    json: bool,
+    /// Show the text as it comes. It goes to stderr, since stdout gets only an accepted answer
+    #[arg(long)]
+    stream: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
+    let pipeline = args.options.load()?.pipeline(&args.agent)?;
+    let task = if args.task == "-" {
+        text::read(io::stdin()).context("cannot read the task from stdin")?
+    } else {
+        args.task
+    };
+    let is_logged = pipeline.stages().any(|agent| agent.settings().debug == Some(true));
+    let progress = Arc::new(Progress::new(is_logged, args.stream));
+
+    runtime::until_signal(async {
+        let run = pipeline.run(task);
+        let (outcome, is_shown) = if args.stream {
+            follow(run.stream(), &progress, args.json).await?
+        } else {
+            let shown = progress.clone();
+            (run.on_event(move |event| shown.show(event)).outcome().await?, false)
+        };
+        progress.end();
+        progress::conclude(&outcome);
+        match &outcome.output {
+            _ if args.json && args.stream => {
+                output::print_json(&Event::Outcome(outcome.clone().into()))?
+            }
+            _ if args.json => output::print_json(&outcome)?,
+            Some(answer) if !is_shown => output::print_text(answer)?,
+            _ => {}
+        }
+        Ok(Exit::of(&outcome))
+    })
+}
+
+/// Shows events until the outcome. Also returns whether the answer now stands on the terminal that stdout would write to.
+async fn follow(
+    mut events: Events<'_>,
+    progress: &Progress,
+    as_json: bool,
+) -> anyhow::Result<(Outcome, bool)> {
+    let (mut draft, mut is_mid_line) = (String::new(), false);
+    while let Some(event) = events.next().await.transpose()? {
+        if !matches!(event, Event::Text { .. }) && std::mem::take(&mut is_mid_line) {
+            output::tell("");
+        }
+        match &event {
+            Event::Outcome(outcome) => {
+                let is_shown =
+                    outcome.status == Status::Accepted && outcome.output.as_ref() == Some(&draft);
+                return Ok((
+                    (**outcome).clone(),
+                    is_shown && io::stdout().is_terminal() && io::stderr().is_terminal(),
+                ));
+            }
+            _ if as_json => output::print_json(&event)?,
+            Event::Text { text, .. } => {
+                progress.end();
+                draft += text;
+                is_mid_line = !text.ends_with('\n');
+                let _ = io::stderr().write_all(inert(text).as_bytes());
+            }
+            Event::Restart => {
+                draft.clear();
+                output::tell(&event);
+            }
+            Event::Tool { .. } => draft.clear(),
+            _ => {}
+        }
+        progress.show(&event);
+    }
+    bail!("the run ended without an outcome")
+}

@@ -1,0 +1,163 @@
+//! Gathers settings from flags, the environment and `remand.toml`, which win in that order.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, bail};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgAction, ArgMatches, Command};
+use remand::settings::{Field, Form};
+use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared, store, text};
+use serde_json::Value;
+
+/// The flags of every command that runs or judges.
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Read settings from FILE instead of remand/remand.toml in your config folder
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// A file of evidence; repeatable
+    #[arg(long, value_name = "FILE")]
+    evidence_file: Vec<PathBuf>,
+    /// A shell command that gets the draft on stdin, and passes it by exiting with 0; repeatable
+    #[arg(long, value_name = "CMD")]
+    check_command: Vec<String>,
+    /// A file with a JSON Schema that the answer must match
+    #[arg(long, value_name = "FILE")]
+    schema: Option<PathBuf>,
+    #[command(flatten)]
+    flags: SettingFlags,
+}
+
+/// Everything that the options come to.
+pub(crate) struct Setup {
+    pub config: Config,
+    pub shared: Shared,
+    /// What flags add to an agent's own. They do not replace it: asking for one more check must not
+    /// switch off those in the file.
+    pub evidence: Vec<String>,
+    pub criteria: Vec<String>,
+    pub checks: Vec<Check>,
+}
+
+impl Options {
+    pub(crate) fn load(self) -> anyhow::Result<Setup> {
+        let path = self.config.or_else(|| Config::user_path().filter(|path| path.exists()));
+        let mut config = path.map(Config::load).transpose()?.unwrap_or_default();
+        let mut overrides = self.flags.0.over(&Settings::from_env()?);
+
+        let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
+        for path in &self.evidence_file {
+            evidence.push(text::read_file(path)?);
+        }
+        let criteria = overrides.criteria.take().map_or_else(Vec::new, |list| list.0);
+        let mut checks = Vec::from_iter(self.schema.as_deref().map(schema).transpose()?);
+        checks.extend(overrides.checks.take().into_iter().flat_map(|list| list.0));
+        checks.extend(self.check_command.into_iter().map(Check::command));
+
+        config.overrides = overrides;
+        Ok(Setup { config, shared: shared(), evidence, criteria, checks })
+    }
+}
+
+/// A command's cache is on disk, or it would be gone before it was used.
+pub(crate) fn shared() -> Shared {
+    store::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
+}
+
+fn schema(path: &Path) -> anyhow::Result<Check> {
+    let schema = serde_json::from_str(&text::read_file(path)?);
+    Ok(Check::json_schema(
+        schema.with_context(|| format!("{}: a schema must be JSON", path.display()))?,
+    ))
+}
+
+impl Setup {
+    /// The agent of this name, or the default one, with all that the flags add.
+    pub(crate) fn agent(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
+        Ok(self.stage(name)?.criteria(self.criteria.clone()).checks(self.checks.clone()))
+    }
+
+    /// The named agents in a row. The flags' checks and criteria are for the last, whose answer is the result.
+    pub(crate) fn pipeline(&self, names: &[String]) -> anyhow::Result<Pipeline> {
+        let Some((last, earlier)) = names.split_last() else {
+            return Ok(self.agent(None)?.build()?.into());
+        };
+        let builders = earlier
+            .iter()
+            .map(|name| self.stage(Some(name.trim())))
+            .chain([self.agent(Some(last.trim()))]);
+        let mut agents = builders
+            .zip(names)
+            .map(|(builder, name)| builder?.build().with_context(|| format!("agent `{name}`")));
+        let Some(first) = agents.next() else { bail!("no agent is named") };
+        agents.try_fold(Pipeline::from(first?), |pipeline, agent| Ok(pipeline.then(agent?)))
+    }
+
+    fn stage(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
+        Ok(self.config.agent(name)?.shared(&self.shared).evidence(self.evidence.clone()))
+    }
+}
+
+/// A flag for each setting, made from the one table of them.
+struct SettingFlags(Settings);
+
+impl clap::Args for SettingFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(Settings::FIELDS.iter().flat_map(flags))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+fn flags(field: &Field) -> Vec<Arg> {
+    let long = field.name.replace('_', "-");
+    let flag = Arg::new(field.name).long(&long).help(field.help.trim()).help_heading("Settings");
+    let one = flag.clone().overrides_with(field.name).allow_negative_numbers(true);
+    vec![match field.form {
+        Form::Text => one.value_name("TEXT").allow_hyphen_values(field.name != "model"),
+        Form::Count | Form::Number => one.value_name("N"),
+        Form::Seconds => one.value_name("SECONDS"),
+        Form::List if field.name == "checks" => {
+            flag.long("check").alias(long).value_name("JSON").action(ArgAction::Append)
+        }
+        Form::List => flag.value_name("TEXT").allow_hyphen_values(true).action(ArgAction::Append),
+        Form::Switch => {
+            let off = Arg::new(format!("no_{}", field.name))
+                .long(format!("no-{long}"))
+                .action(ArgAction::SetTrue);
+            let on = one
+                .value_name("BOOL")
+                .num_args(0..=1)
+                .require_equals(true)
+                .default_missing_value("true");
+            return vec![on, off.overrides_with(field.name).hide(true)];
+        }
+    }]
+}
+
+impl clap::FromArgMatches for SettingFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        let mut flags = Self(Settings::default());
+        flags.update_from_arg_matches(matches).map(|()| flags)
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        for field in Settings::FIELDS {
+            let given = matches.get_many::<String>(field.name).map(|values| values.cloned());
+            let value = match (field.form, given) {
+                (Form::Switch, _) if matches.get_flag(&format!("no_{}", field.name)) => {
+                    Value::Bool(false)
+                }
+                (_, None) => continue,
+                (Form::List, Some(values)) => values.collect(),
+                (_, Some(mut values)) => values.next_back().into(),
+            };
+            self.0
+                .set(field.name, value)
+                .map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,69 @@
+//! Runs a command's async part until it ends or a signal ends it.
+
+use tokio::runtime::{Builder, Runtime};
+
+use crate::exit::Exit;
+
+/// Runs `work` on this thread. A signal drops it, which cancels its requests and kills its commands.
+pub(crate) fn until_signal(
+    work: impl Future<Output = anyhow::Result<Exit>>,
+) -> anyhow::Result<Exit> {
+    block_on(Builder::new_current_thread().enable_all().build()?, async {
+        let mut signals = Signals::listen()?;
+        tokio::select! {
+            exit = work => exit,
+            exit = signals.next() => Ok(exit),
+        }
+    })
+}
+
+/// Runs `work`, and does not wait for a blocking thread that is still downloading or reading stdin.
+pub(crate) fn block_on<T>(runtime: Runtime, work: impl Future<Output = T>) -> T {
+    let result = runtime.block_on(work);
+    runtime.shutdown_background();
+    result
+}
+
+/// Ctrl-C, a request to terminate, and the terminal closing.
+pub(crate) struct Signals {
+    #[cfg(unix)]
+    streams: [tokio::signal::unix::Signal; 3],
+    #[cfg(unix)]
+    has_terminal: bool,
+}
+
+impl Signals {
+    #[cfg(unix)]
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        use tokio::signal::unix::{SignalKind, signal};
+        let streams = [
+            signal(SignalKind::hangup())?,
+            signal(SignalKind::interrupt())?,
+            signal(SignalKind::terminate())?,
+        ];
+        Ok(Self { streams, has_terminal: std::io::IsTerminal::is_terminal(&std::io::stderr()) })
+    }
+
+    #[cfg(unix)]
+    pub(crate) async fn next(&mut self) -> Exit {
+        let [hangup, interrupt, terminate] = &mut self.streams;
+        // Under `nohup` there is no terminal to lose, and the signal is to be ignored.
+        let has_terminal = self.has_terminal;
+        Exit::Interrupted(tokio::select! {
+            _ = hangup.recv(), if has_terminal => 1,
+            _ = interrupt.recv() => 2,
+            _ = terminate.recv() => 15,
+        })
+    }
+
+    #[cfg(not(unix))]
+    pub(crate) fn listen() -> std::io::Result<Self> {
+        Ok(Self {})
+    }
+
+    #[cfg(not(unix))]
+    pub(crate) async fn next(&mut self) -> Exit {
+        let _ = tokio::signal::ctrl_c().await;
+        Exit::Interrupted(2)
+    }
+}

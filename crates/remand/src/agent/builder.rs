@@ -1,0 +1,346 @@
+//! Collects an agent's settings, and validates them once.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use futures_util::FutureExt;
+use remand_core::dialect::{Instructions, OutputSchema};
+use remand_judge::{Evidence, Options};
+
+use super::{Agent, Judge, Lineup, Setup};
+use crate::cache::{Key, KeyWriter};
+use crate::driver::CheckFunction;
+use crate::event::Observers;
+use crate::model::{Catalog, Function, Model};
+use crate::tool::{Approver, Toolbox};
+use crate::{
+    Approval, Assessment, Brief, Error, Event, Fault, Provider, Settings, Shared, Tool, ToolRequest,
+};
+
+/// Builds an [`Agent`]. Beside the methods here, it has one for each setting.
+#[derive(Clone, Default)]
+pub struct AgentBuilder {
+    pub(crate) settings: Settings,
+    pub(crate) providers: BTreeMap<String, Provider>,
+    name: Option<String>,
+    shared: Option<Shared>,
+    function: Option<Function>,
+    tools: Vec<Tool>,
+    approver: Option<Approver>,
+    check_functions: Vec<(String, CheckFunction)>,
+    observers: Observers,
+}
+
+impl AgentBuilder {
+    /// Lays `settings` over those given so far.
+    #[must_use]
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings.over(&self.settings);
+        self
+    }
+
+    /// Names the agent, for pipelines and reports.
+    #[must_use]
+    pub fn name(self, name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    /// Adds a provider, or changes the built-in one of this name.
+    #[must_use]
+    pub fn add_provider(mut self, name: impl Into<String>, provider: Provider) -> Self {
+        self.providers.insert(name.into(), provider);
+        self
+    }
+
+    /// Shares connections, health, rate limits and the cache with the other agents that use `shared`.
+    #[must_use]
+    pub fn shared(self, shared: &Shared) -> Self {
+        Self { shared: Some(shared.clone()), ..self }
+    }
+
+    /// Lets any async function draft in place of a model. Its errors are retried with backoff, and
+    /// its answers are judged and sent back like any other.
+    ///
+    /// ```
+    /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+    /// let agent = remand::Agent::builder()
+    ///     .function(async |brief| Ok(if brief.feedback.is_empty() { "six" } else { "4" }.to_owned()))
+    ///     .checks(remand::Check::equals("4"))
+    ///     .build()?;
+    /// assert_eq!(agent.run("State the crew size.").await?.output, "4");
+    /// # Ok(()) }
+    /// ```
+    #[must_use]
+    pub fn function<F>(self, draft: impl Fn(Brief) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Result<String, Fault>> + Send + 'static,
+    {
+        Self { function: Some(Arc::new(move |brief| draft(brief).boxed())), ..self }
+    }
+
+    /// Offers the model a tool.
+    #[must_use]
+    pub fn tool(mut self, tool: Tool) -> Self {
+        self.tools.push(tool);
+        self
+    }
+
+    /// Asks `approve` before each tool call. Only the deadline bounds it, so it may ask a person.
+    #[must_use]
+    pub fn approve<F>(self, approve: impl Fn(ToolRequest) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Approval> + Send + 'static,
+    {
+        Self { approver: Some(Arc::new(move |request| approve(request).boxed())), ..self }
+    }
+
+    /// Holds each draft to a function of your own. If it returns an error, there is no verdict, and
+    /// the run fails as `judge_unavailable`.
+    #[must_use]
+    pub fn check_with<F>(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
+    {
+        self.check_functions.push((name.into(), Arc::new(move |draft| check(draft).boxed())));
+        self
+    }
+
+    /// Shows `hook` every event of every run. It is called within the run, so it must be quick.
+    #[must_use]
+    pub fn on_event(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.observers.add(Arc::new(hook));
+        self
+    }
+
+    /// Makes the agent. No request is sent.
+    ///
+    /// # Errors
+    /// If a setting, a check or a tool is invalid, or any model is unknown or lacks its key.
+    pub fn build(self) -> Result<Agent, Error> {
+        self.finish(true)
+    }
+
+    /// Makes only the judge, which needs no model unless it is given criteria.
+    ///
+    /// # Errors
+    /// If a setting or a check is invalid, or `judge_model` is unknown or lacks its key.
+    pub fn build_judge(self) -> Result<Judge, Error> {
+        self.finish(false).map(Judge)
+    }
+
+    fn finish(self, drafts: bool) -> Result<Agent, Error> {
+        let Self {
+            settings,
+            providers,
+            name,
+            shared,
+            function,
+            tools,
+            approver,
+            check_functions,
+            mut observers,
+        } = self;
+        let policy = settings.policy()?;
+        let options = Options {
+            grounding: settings.grounding.unwrap_or_default(),
+            threshold: settings.grounding_threshold,
+            ask_open_claims: settings.judge_model.is_some(),
+            functions: !check_functions.is_empty(),
+        };
+        let judge =
+            remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
+        let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
+
+        let catalog = Catalog { providers, shared: shared.unwrap_or_default() };
+        let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
+        let lineup = match own {
+            _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,
+            Some(own) => Lineup::led_by(own, &catalog, &settings)?,
+            None => {
+                Lineup::led_by(catalog.model(&catalog.primary(&settings)?)?, &catalog, &settings)?
+            }
+        };
+        lineup.check_judges(settings.criteria.as_deref().unwrap_or_default())?;
+
+        let (mut toolbox, tool_timeout) = (Toolbox::default(), settings.valid_tool_timeout()?);
+        tools.into_iter().try_for_each(|tool| toolbox.add(tool, tool_timeout))?;
+        if let Some(model) = lineup
+            .drafters
+            .first()
+            .filter(|model| !toolbox.specs.is_empty() && !model.can_call_tools())
+        {
+            return Err(Error::Settings(format!(
+                "`{}` cannot call tools; use a provider's model, or leave the tools out",
+                model.route.name
+            )));
+        }
+        let instructions = Instructions {
+            system: settings.system.clone(),
+            tools: toolbox.specs.clone(),
+            schema: settings.output_schema(&judge),
+            temperature: settings.temperature,
+            ..Instructions::default()
+        };
+
+        if settings.debug == Some(true) {
+            observers.add_debug_log();
+        }
+        let cache = settings
+            .valid_cache_ttl()?
+            .map(|ttl| (fingerprint(&settings, &lineup, &check_functions), ttl));
+        Ok(Agent(Arc::new(Setup {
+            name,
+            settings,
+            policy,
+            catalog,
+            lineup: Arc::new(lineup),
+            instructions,
+            toolbox,
+            approver,
+            judge,
+            check_functions,
+            evidence,
+            observers,
+            cache,
+            keys: OnceLock::new(),
+        })))
+    }
+}
+
+impl Lineup {
+    /// `first`, and the other models that `settings` name.
+    pub(crate) fn led_by(
+        first: Arc<Model>,
+        catalog: &Catalog,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let mut drafters = vec![first];
+        for name in settings
+            .fallback
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .flat_map(|names| names.split(','))
+        {
+            let model = catalog.model(name)?;
+            // A model that is listed twice would get twice its resends.
+            if drafters.iter().all(|earlier| earlier.route.name != model.route.name) {
+                drafters.push(model);
+            }
+        }
+        let escalation = settings
+            .escalate_to
+            .iter()
+            .map(|name| catalog.model(name))
+            .collect::<Result<_, _>>()?;
+        let judges = match &settings.judge_model {
+            None if drafters[0].is_model() => Ok(drafters.clone()),
+            _ => Self::without_drafters(catalog, settings)?.judges,
+        };
+        let lineup = Self { drafters, escalation, judges };
+        let unpriced = lineup.all().find(|model| model.is_model() && model.route.price.is_none());
+        match unpriced.filter(|_| settings.max_cost.is_some()) {
+            Some(model) => Err(Error::Settings(format!(
+                "`max_cost` needs the price of `{}`; add it to the provider's table, as in \
+                 prices = {{ \"MODEL\" = {{ input = 0.15, output = 0.6 }} }} for a million tokens",
+                model.route.name
+            ))),
+            None => Ok(lineup),
+        }
+    }
+
+    fn without_drafters(catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
+        let judge = match &settings.judge_model {
+            Some(name) => Ok(catalog.model(name)?),
+            None => catalog
+                .primary(settings)
+                .and_then(|name| catalog.model(&name))
+                .map_err(|error| error.to_string()),
+        };
+        Ok(Self {
+            drafters: Vec::new(),
+            escalation: Vec::new(),
+            judges: judge.map(|model| vec![model]),
+        })
+    }
+
+    pub(super) fn check_judges(&self, criteria: &[String]) -> Result<(), Error> {
+        match &self.judges {
+            Err(why) if criteria.iter().any(|criterion| !criterion.trim().is_empty()) => {
+                Err(Error::Settings(format!(
+                    "`criteria` need a model to judge them; set `judge_model` ({why})"
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Settings {
+    pub(super) fn output_schema(&self, judge: &remand_judge::Judge) -> Option<OutputSchema> {
+        judge.schema().filter(|_| self.structured_output != Some(false)).and_then(OutputSchema::new)
+    }
+}
+
+/// Every setting counts but those known to change only how an answer is got, so a new setting is
+/// safe by default.
+fn fingerprint(
+    settings: &Settings,
+    lineup: &Lineup,
+    check_functions: &[(String, CheckFunction)],
+) -> Key {
+    let mut settings = settings.clone();
+    let Settings {
+        retries,
+        max_attempts,
+        max_steps,
+        max_calls,
+        backoff,
+        max_wait,
+        deadline,
+        cache_ttl,
+        debug,
+        ..
+    } = &mut settings;
+    (
+        *retries,
+        *max_attempts,
+        *max_steps,
+        *max_calls,
+        *backoff,
+        *max_wait,
+        *deadline,
+        *cache_ttl,
+        *debug,
+    ) = Default::default();
+    let Settings {
+        timeout,
+        idle_timeout,
+        first_token_timeout,
+        hedge_after,
+        max_total_tokens,
+        max_cost,
+        ..
+    } = &mut settings;
+    (*timeout, *idle_timeout, *first_token_timeout, *hedge_after, *max_total_tokens, *max_cost) =
+        Default::default();
+
+    let mut writer = KeyWriter::default();
+    // Another release may judge otherwise.
+    writer.text(env!("CARGO_PKG_VERSION")).json(&settings);
+    lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
+    check_functions.iter().fold(&mut writer, |writer, (name, _)| writer.text(name)).key()
+}
+
+impl std::fmt::Debug for AgentBuilder {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("AgentBuilder")
+            .field("name", &self.name)
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
+    }
+}

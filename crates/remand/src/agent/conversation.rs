@@ -1,0 +1,74 @@
+//! An agent with a history.
+
+use remand_core::Message;
+use serde::{Deserialize, Serialize};
+
+use super::{Agent, Run};
+use crate::Error;
+
+const FORMAT: u32 = 1;
+
+/// Runs that each see the ones before.
+///
+/// The history holds tasks, tool calls and accepted answers. A run that is rejected, fails or is
+/// dropped leaves no draft in it, but does leave the record of the tools that it called.
+#[derive(Clone, Debug)]
+pub struct Conversation {
+    agent: Agent,
+    messages: Vec<Message>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Saved<M> {
+    format: u32,
+    messages: M,
+}
+
+impl Conversation {
+    pub(super) fn new(agent: Agent) -> Self {
+        Self { agent, messages: Vec::new() }
+    }
+
+    /// The next run.
+    pub fn run(&mut self, task: impl Into<String>) -> Run<'_> {
+        Run::new(Vec::new(), self.agent.clone(), Some(&mut self.messages), task.into())
+    }
+
+    /// The whole history. Trimming changes requests, never this.
+    pub fn messages(&self) -> &[Message] {
+        &self.messages
+    }
+
+    /// Adds messages that were exchanged elsewhere.
+    pub fn extend(&mut self, messages: impl IntoIterator<Item = Message>) {
+        self.messages.extend(messages);
+    }
+
+    /// Forgets the history.
+    pub fn clear(&mut self) {
+        self.messages.clear();
+    }
+
+    /// The history as JSON, in no provider's format.
+    pub fn save(&self) -> String {
+        serde_json::json!(Saved { format: FORMAT, messages: &self.messages }).to_string()
+    }
+
+    /// Replaces the history with one that [`Conversation::save`] wrote, for any agent.
+    ///
+    /// # Errors
+    /// If `json` is not such a history, or comes from a newer release. The history is then unchanged.
+    pub fn load(&mut self, json: &str) -> Result<(), Error> {
+        let invalid = |error| Error::Input(format!("this is not a saved conversation: {error}"));
+        let saved: Saved<&serde_json::value::RawValue> =
+            serde_json::from_str(json).map_err(invalid)?;
+        if saved.format > FORMAT {
+            let newer = saved.format;
+            return Err(Error::Input(format!(
+                "this conversation has format {newer}, and this release reads up to {FORMAT}; upgrade Remand"
+            )));
+        }
+        self.messages = serde_json::from_str(saved.messages.get()).map_err(invalid)?;
+        Ok(())
+    }
+}

@@ -1,0 +1,134 @@
+//! One run's task and terms: the agent's, with the run's own added.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use remand_core::Image;
+use remand_core::dialect::Instructions;
+use remand_core::recovery::{Policy, Terms};
+use remand_judge::{Check, Evidence};
+
+use super::{Lineup, Setup};
+use crate::Error;
+use crate::event::Observers;
+
+/// What a run adds to its agent's settings.
+#[derive(Clone, Default)]
+pub(crate) struct Extras {
+    pub evidence: Vec<String>,
+    pub criteria: Vec<String>,
+    pub checks: Vec<Check>,
+    /// Says why an answer cannot be read as the type that the caller wants.
+    pub type_check: Option<fn(&str) -> Option<String>>,
+    pub observers: Observers,
+    pub is_streamed: bool,
+    pub is_patient: bool,
+}
+
+impl Extras {
+    /// Terms that came from a data file or over the network.
+    pub(crate) fn untrusted(
+        evidence: Vec<String>,
+        criteria: Vec<String>,
+        checks: Vec<Check>,
+    ) -> Result<Self, Error> {
+        if checks.iter().any(Check::is_command) {
+            return Err(Error::Input(
+                "a request cannot hold a `command` check; put it in the local settings".into(),
+            ));
+        }
+        Ok(Self { evidence, criteria, checks, ..Self::default() })
+    }
+}
+
+pub(crate) struct Job<'a> {
+    pub agent: &'a Setup,
+    pub task: String,
+    pub images: Vec<Image>,
+    pub policy: Cow<'a, Policy>,
+    pub lineup: Arc<Lineup>,
+    pub instructions: Cow<'a, Instructions>,
+    pub judge: remand_judge::Judge,
+    pub evidence: Evidence,
+    pub criteria: Vec<String>,
+    /// Beside the agent's, which `judge` holds too.
+    pub own_checks: Vec<Check>,
+    pub type_check: Option<fn(&str) -> Option<String>>,
+    pub observers: Observers,
+    pub is_streamed: bool,
+}
+
+impl<'a> Job<'a> {
+    /// A job with no task yet. All that can be wrong with its terms is found here.
+    pub(crate) fn new(agent: &'a Setup, extras: Extras) -> Result<Self, Error> {
+        let Extras {
+            evidence,
+            criteria,
+            checks,
+            type_check,
+            mut observers,
+            is_streamed,
+            is_patient,
+        } = extras;
+        let judge = agent.judge.with_checks(&checks)?;
+        let evidence = if evidence.is_empty() {
+            agent.evidence.clone()
+        } else {
+            Evidence::new([agent.evidence.texts(), &evidence].concat())?
+        };
+        let criteria = [agent.settings.criteria.as_deref().unwrap_or_default(), &criteria].concat();
+        agent.lineup.check_judges(&criteria)?;
+        observers.join(&agent.observers);
+
+        let (mut instructions, mut policy) =
+            (Cow::Borrowed(&agent.instructions), Cow::Borrowed(&agent.policy));
+        if agent.judge.schema().is_none() && judge.schema().is_some() {
+            instructions.to_mut().schema = agent.settings.output_schema(&judge);
+        }
+        if is_patient {
+            policy.to_mut().is_patient = true;
+        }
+        Ok(Self {
+            agent,
+            task: String::new(),
+            images: Vec::new(),
+            policy,
+            lineup: agent.lineup.clone(),
+            instructions,
+            judge,
+            evidence,
+            criteria,
+            own_checks: checks,
+            type_check,
+            observers,
+            is_streamed,
+        })
+    }
+
+    /// Loads a local model that is first in line, so that a wrong name is an error and not an outage.
+    pub(crate) async fn prepare(&self) -> Result<(), Error> {
+        match self.lineup.drafters.first().and_then(|model| model.local_name()) {
+            Some(name) => self.agent.shared().local_models().prepare(name, &self.observers).await,
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn terms(&self) -> Terms {
+        Terms {
+            can_escalate: !self.lineup.escalation.is_empty(),
+            judges_files: self.judge.has_command(),
+        }
+    }
+
+    pub(crate) fn grounds_on_tools(&self) -> bool {
+        self.agent.settings.ground_on_tools == Some(true)
+    }
+
+    /// Whether a draft is held to anything beyond not being empty or a loop.
+    pub(crate) fn is_judged(&self) -> bool {
+        self.judge.has_checks()
+            || !self.evidence.is_empty()
+            || !self.criteria.is_empty()
+            || self.grounds_on_tools()
+    }
+}

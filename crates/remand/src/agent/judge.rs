@@ -1,0 +1,50 @@
+//! The judge alone, for answers that were written elsewhere.
+
+use remand_core::{Outcome, Verdict};
+use remand_judge::Request;
+
+use super::job::Extras;
+use super::{Agent, Job};
+use crate::{Error, RunError, driver};
+
+/// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
+///
+/// ```
+/// use remand::{Agent, Decision, Grounding, JudgeRequest};
+///
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let judge = Agent::builder().grounding(Grounding::Lexical).build_judge()?;
+/// let request = JudgeRequest {
+///     agent_output: "The crew size was 6.".into(),
+///     evidence: vec!["The crew size was 4.".into()],
+///     ..JudgeRequest::default()
+/// };
+/// assert_eq!(judge.verdict(request).await?.decision, Decision::Retry);
+/// # Ok(()) }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Judge(pub(crate) Agent);
+
+impl Judge {
+    /// Holds an answer to the request's evidence, criteria and checks, and to this judge's own.
+    ///
+    /// # Errors
+    /// [`RunError::Invalid`] for a bad request, and [`RunError::Failed`] if the judge could not decide,
+    /// which is no verdict. A request may come from a data file or the network, so a `command` check
+    /// in one is refused.
+    pub async fn verdict(&self, request: Request) -> Result<Verdict, RunError> {
+        let mut outcome = self.outcome(request).await?;
+        outcome.verdict.take().ok_or_else(|| RunError::Failed(outcome.into()))
+    }
+
+    /// As [`Judge::verdict`], with the account of what it took. It holds no verdict if the judge could not decide.
+    ///
+    /// # Errors
+    /// If the request is invalid.
+    pub async fn outcome(&self, request: Request) -> Result<Outcome, Error> {
+        let Request { task, agent_output, evidence, criteria, checks, .. } = request;
+        let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
+        job.task = task;
+        driver::judge(&job, agent_output).await
+    }
+}

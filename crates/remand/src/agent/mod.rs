@@ -1,0 +1,139 @@
+//! The front door: an agent, and the runs that it starts.
+
+mod builder;
+mod conversation;
+mod events;
+mod job;
+mod judge;
+mod pipeline;
+mod run;
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub use builder::AgentBuilder;
+pub use conversation::Conversation;
+pub use events::Events;
+pub(crate) use job::Job;
+pub use judge::Judge;
+pub use pipeline::Pipeline;
+use remand_core::Secret;
+use remand_core::dialect::Instructions;
+use remand_core::recovery::Policy;
+use remand_judge::Evidence;
+pub use run::{Answer, Run};
+
+use crate::cache::Key;
+use crate::driver::CheckFunction;
+use crate::event::Observers;
+use crate::model::{Catalog, Model};
+use crate::tool::{Approver, Toolbox};
+use crate::{Error, Settings, Shared};
+
+/// A model, a command or a function, with the limits and the checks that its answers are held to.
+///
+/// Clones are cheap and share everything. An agent keeps no history, so many tasks may use one at once.
+#[derive(Clone)]
+pub struct Agent(pub(crate) Arc<Setup>);
+
+/// An agent's settings, validated.
+pub(crate) struct Setup {
+    pub name: Option<String>,
+    pub settings: Settings,
+    pub policy: Policy,
+    pub catalog: Catalog,
+    pub lineup: Arc<Lineup>,
+    pub instructions: Instructions,
+    pub toolbox: Toolbox,
+    pub approver: Option<Approver>,
+    pub judge: remand_judge::Judge,
+    pub check_functions: Vec<(String, CheckFunction)>,
+    pub evidence: Evidence,
+    pub observers: Observers,
+    /// With the cache on: a hash of all the above that can change an answer, and how long one lives.
+    pub cache: Option<(Key, Duration)>,
+    keys: OnceLock<Vec<Secret>>,
+}
+
+/// Who is asked for what, each list in the order in which it is tried.
+pub(crate) struct Lineup {
+    pub drafters: Vec<Arc<Model>>,
+    pub escalation: Vec<Arc<Model>>,
+    /// Or why there are none, which matters only to a run with criteria.
+    pub judges: Result<Vec<Arc<Model>>, String>,
+}
+
+impl Lineup {
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Model>> {
+        self.drafters.iter().chain(&self.escalation).chain(self.judges.iter().flatten())
+    }
+}
+
+impl Setup {
+    pub(crate) fn shared(&self) -> &Shared {
+        &self.catalog.shared
+    }
+
+    /// Masks every provider's key in text that comes from outside and goes to a log or a model.
+    pub(crate) fn scrub(&self, text: &mut String) {
+        let keys = self.keys.get_or_init(|| self.catalog.keys());
+        keys.iter()
+            .chain(self.lineup.all().filter_map(|model| model.key()))
+            .for_each(|key| key.scrub(text));
+    }
+}
+
+impl Agent {
+    /// Begins an agent with every setting at its default.
+    pub fn builder() -> AgentBuilder {
+        AgentBuilder::default()
+    }
+
+    /// A run of `task`. It starts when it is awaited.
+    pub fn run(&self, task: impl Into<String>) -> Run<'static> {
+        Run::new(Vec::new(), self.clone(), None, task.into())
+    }
+
+    /// A conversation, which keeps its history.
+    pub fn chat(&self) -> Conversation {
+        Conversation::new(self.clone())
+    }
+
+    /// This agent's judge, for answers that were written elsewhere.
+    pub fn judge(&self) -> Judge {
+        Judge(self.clone())
+    }
+
+    /// The name that it was given.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    /// The settings that it was built with.
+    pub fn settings(&self) -> &Settings {
+        &self.0.settings
+    }
+
+    /// The names of its model and its fallbacks.
+    pub fn models(&self) -> impl Iterator<Item = &str> {
+        self.0.lineup.drafters.iter().map(|model| model.route.name.as_str())
+    }
+
+    /// Forgets every cached answer, including those of agents that share this one's cache.
+    ///
+    /// # Errors
+    /// If the cache's file cannot be written.
+    pub fn clear_cache(&self) -> Result<(), Error> {
+        self.0.shared().clear_cache()
+    }
+}
+
+impl fmt::Debug for Agent {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Agent")
+            .field("name", &self.name())
+            .field("models", &self.models().collect::<Vec<_>>())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,192 @@
+//! A run that has not started, and the answer that it may give.
+
+use std::fmt;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use remand_core::{Image, Message, Outcome, Stage, Status};
+use remand_judge::Check;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use super::job::Extras;
+use super::{Agent, Events, Job};
+use crate::settings::List;
+use crate::tool::schema_of;
+use crate::{Error, Event, RunError, driver};
+
+/// An answer that passed. There is no other way to come by one.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Answer<T = String> {
+    /// The answer.
+    pub output: T,
+    /// The account of the run.
+    pub outcome: Outcome,
+}
+
+impl<T: fmt::Display> fmt::Display for Answer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.output.fmt(f)
+    }
+}
+
+impl TryFrom<Outcome> for Answer {
+    type Error = RunError;
+
+    fn try_from(outcome: Outcome) -> Result<Self, RunError> {
+        match &outcome.output {
+            Some(output) if outcome.status == Status::Accepted => {
+                Ok(Self { output: output.clone(), outcome })
+            }
+            _ => Err(RunError::ended(outcome)),
+        }
+    }
+}
+
+/// A run that starts when it is awaited, and gives `Result<Answer, RunError>`. Dropping it cancels it.
+#[must_use = "a run does nothing until it is awaited"]
+pub struct Run<'a> {
+    /// The stages of a pipeline before its last.
+    earlier: Vec<Agent>,
+    agent: Agent,
+    history: Option<&'a mut Vec<Message>>,
+    task: String,
+    images: Vec<Image>,
+    pub(super) extras: Extras,
+}
+
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        earlier: Vec<Agent>,
+        agent: Agent,
+        history: Option<&'a mut Vec<Message>>,
+        task: String,
+    ) -> Self {
+        Self { earlier, agent, history, task, images: Vec::new(), extras: Extras::default() }
+    }
+
+    /// Adds evidence to the agent's. In a pipeline, every stage gets it.
+    pub fn evidence(mut self, evidence: impl Into<List<String>>) -> Self {
+        self.extras.evidence.extend(evidence.into().0);
+        self
+    }
+
+    /// Adds criteria to the agent's. In a pipeline, they are for the last stage.
+    pub fn criteria(mut self, criteria: impl Into<List<String>>) -> Self {
+        self.extras.criteria.extend(criteria.into().0);
+        self
+    }
+
+    /// Adds checks to the agent's. In a pipeline, they are for the last stage.
+    pub fn checks(mut self, checks: impl Into<List<Check>>) -> Self {
+        self.extras.checks.extend(checks.into().0);
+        self
+    }
+
+    /// Shows the model a picture with the task.
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
+
+    /// Shows `hook` every event of this run. It is called within the run, so it must be quick.
+    pub fn on_event(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
+        self.extras.observers.add(Arc::new(hook));
+        self
+    }
+
+    /// Waits for an open breaker or a spent retry budget instead of giving up, as suits work that nobody is waiting for.
+    pub fn patient(mut self) -> Self {
+        self.extras.is_patient = true;
+        self
+    }
+
+    /// Runs, and gives the events as they happen, the text included. The last is [`Event::Outcome`].
+    pub fn stream(self) -> Events<'a> {
+        Events::new(self)
+    }
+
+    /// Runs for a value of type `T`. A draft that does not match its schema is sent back with the path and the fault.
+    ///
+    /// # Errors
+    /// If no draft is accepted.
+    pub async fn output<T: DeserializeOwned + JsonSchema>(mut self) -> Result<Answer<T>, RunError> {
+        // First, since the first schema is the one that the model is shown.
+        self.extras.checks.insert(0, Check::json_schema(schema_of::<T>()));
+        self.extras.type_check =
+            Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
+        let Answer { output, outcome } = self.await?;
+        let output = serde_json::from_str(&output)
+            .map_err(|error| Error::Input(format!("the answer is not of its type: {error}")))?;
+        Ok(Answer { output, outcome })
+    }
+
+    /// Runs, and gives the account however it ended, for a caller that branches on its `status`.
+    ///
+    /// # Errors
+    /// If the run could not start.
+    pub async fn outcome(self) -> Result<Outcome, Error> {
+        let Self { earlier, agent, history, task, images, extras } = self;
+        if task.trim().is_empty() && images.is_empty() {
+            return Err(Error::Input("the task is empty; say what the agent is to do".into()));
+        }
+        let shared_extras = || Extras {
+            evidence: extras.evidence.clone(),
+            observers: extras.observers.clone(),
+            is_patient: extras.is_patient,
+            ..Extras::default()
+        };
+        let mut jobs = earlier
+            .iter()
+            .map(|agent| Job::new(&agent.0, shared_extras()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut last = Job::new(&agent.0, extras)?;
+        for job in jobs.iter().chain([&last]) {
+            job.prepare().await?;
+        }
+        if jobs.is_empty() {
+            (last.task, last.images) = (task, images);
+            return Ok(driver::run(&last, history.unwrap_or(&mut Vec::new())).await);
+        }
+        jobs[0].images = images;
+        jobs.push(last);
+        Box::pin(in_a_row(jobs, task))
+            .await
+            .ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
+    }
+}
+
+/// Only an accepted answer goes on: never an error, a rejected draft or a `fallback_answer`.
+async fn in_a_row(jobs: Vec<Job<'_>>, task: String) -> Option<Outcome> {
+    let (mut stages, mut input) = (Vec::new(), Some(task));
+    for mut job in jobs {
+        let Some(task) = input else { break };
+        job.task = task;
+        let name = job.agent.name.clone().unwrap_or_else(|| format!("stage {}", stages.len() + 1));
+        job.observers.emit(|| Event::Stage { name: name.clone() });
+        let outcome = driver::run(&job, &mut Vec::new()).await;
+        input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
+        stages.push(Stage { name, outcome });
+    }
+    Outcome::of_stages(stages)
+}
+
+impl<'a> IntoFuture for Run<'a> {
+    type Output = Result<Answer, RunError>;
+    type IntoFuture = BoxFuture<'a, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.outcome().map(|outcome| outcome?.try_into()).boxed()
+    }
+}
+
+impl fmt::Debug for Run<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Run")
+            .field("agent", &self.agent)
+            .field("task", &self.task)
+            .finish_non_exhaustive()
+    }
+}

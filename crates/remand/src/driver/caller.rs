@@ -1,0 +1,287 @@
+//! Gets one reply: waits, trims, sends and hedges as [`Recovery`] says.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+
+use remand_core::dialect::{Instructions, Piece, Reply, Shape};
+use remand_core::recovery::{Call, Order, Recovery, Size, Step};
+use remand_core::trim::{self, Limits, Selection};
+use remand_core::{Class, Failure, Message, Role, Stop, estimate_tokens};
+use tokio::time::sleep;
+
+use super::flight::fly;
+use super::now;
+use super::screen::Screen;
+use crate::Event;
+use crate::agent::Job;
+use crate::model::{Briefing, Model, Request, Response};
+
+pub(super) struct Caller<'a> {
+    pub job: &'a Job<'a>,
+    pub recovery: Recovery<'a>,
+    pub screen: Screen<'a>,
+    /// Attempts that have ended, and that observers hear of once it is known what follows them.
+    unannounced: Vec<usize>,
+    retries: u32,
+}
+
+/// What to ask, and whom.
+#[derive(Clone, Copy)]
+pub(super) struct Ask<'a, 'm> {
+    pub role: Role,
+    pub models: &'a [Arc<Model>],
+    pub instructions: &'m Instructions,
+    pub history: &'m [Message],
+    pub limits: Limits,
+    pub max_tokens: Option<u32>,
+}
+
+pub(super) struct Answered<'a> {
+    pub model: &'a Model,
+    pub response: Response,
+    /// Where the history was cut.
+    pub cut: usize,
+}
+
+/// What interrupts the wait for the requests in flight.
+enum Development {
+    Landed(usize, Result<Box<Response>, Failure>),
+    /// One of several has begun its output.
+    Lead,
+    /// It is time to hedge.
+    Silence,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn new(job: &'a Job<'a>, id: String) -> Self {
+        let recovery = Recovery::new(id, &job.policy, job.terms(), fastrand::u64(..), now());
+        Self { job, recovery, screen: Screen::new(job), unannounced: Vec::new(), retries: 0 }
+    }
+
+    /// Gets a reply that `read` can use. Its objection to one goes back to the model with the next request.
+    pub(super) async fn call(
+        &mut self,
+        ask: Ask<'a, '_>,
+        mut read: impl FnMut(&Reply) -> Result<(), String>,
+    ) -> Result<Answered<'a>, Stop> {
+        let (mut selection, size) = self.select(ask);
+        let mut call = self.recovery.call(
+            ask.role,
+            ask.models.iter().map(|model| &model.route),
+            size,
+            ask.max_tokens,
+        );
+        let mut correction = None;
+        loop {
+            let step = self.recovery.next(&mut call, now());
+            let has_explained = self.announce(!matches!(step, Step::Stop(_)));
+            match step {
+                Step::Stop(stop) => return Err(stop),
+                Step::Wait(wait) => {
+                    if !has_explained {
+                        self.job
+                            .observers
+                            .emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
+                    }
+                    sleep(wait).await;
+                }
+                Step::Trim => {
+                    let size;
+                    (selection, size) = self.select(ask);
+                    call.resize(size);
+                }
+                Step::Send(order) => {
+                    let corrected = correction
+                        .as_ref()
+                        .map(|correction| [&selection.messages[..], &[correction]].concat());
+                    let messages = corrected.as_deref().unwrap_or(&selection.messages);
+                    let Some((order, response)) = self.race(&mut call, order, ask, messages).await
+                    else {
+                        continue;
+                    };
+                    let reply = &response.reply;
+                    if let Err(feedback) = read(reply) {
+                        let failure = Failure {
+                            usage: reply.usage,
+                            ..Failure::new(Class::Transient, feedback.clone())
+                        };
+                        self.recovery.misread(&mut call, order, &failure, now());
+                        self.unannounced.push(order.attempt);
+                        correction =
+                            Some(Message::Returned { draft: reply.turn.text.clone(), feedback });
+                        continue;
+                    }
+                    self.recovery.succeeded(&mut call, order, reply.usage, now());
+                    self.announce(false);
+                    self.emit_attempt(order.attempt, None);
+                    return Ok(Answered {
+                        model: &ask.models[order.route],
+                        response,
+                        cut: selection.cut,
+                    });
+                }
+            }
+        }
+    }
+
+    fn select<'m>(&mut self, ask: Ask<'a, 'm>) -> (Selection<'m>, Size) {
+        let (fixed, overflow_limit) = (ask.instructions.tokens(), self.recovery.context_limit());
+        let tokens = ask
+            .limits
+            .tokens
+            .into_iter()
+            .chain(overflow_limit)
+            .min()
+            .map(|limit| limit.saturating_sub(fixed));
+        let selection = trim::select(ask.history, Limits { tokens, ..ask.limits });
+        if overflow_limit.is_some() && selection.dropped > 0 {
+            self.recovery.outcome_mut().note(
+                "The request overflowed the context, so its oldest exchanges were trimmed.".into(),
+            );
+        }
+        let size = Size { tokens: fixed + selection.tokens, can_shrink: selection.can_shrink };
+        (selection, size)
+    }
+
+    /// Sends `first`, and a hedge for each silence, until one request gives a reply or all have failed.
+    async fn race(
+        &mut self,
+        call: &mut Call<'a>,
+        first: Order,
+        ask: Ask<'a, '_>,
+        messages: &[&Message],
+    ) -> Option<(Order, Response)> {
+        let Self { job, recovery, screen, unannounced, .. } = self;
+        let (job, screen, is_draft) = (*job, &*screen, ask.role != Role::Judge);
+        if is_draft {
+            screen.restart();
+        }
+        // The two stream timeouts can be kept only on a stream, so setting one asks for a stream.
+        let stream = (is_draft && job.is_streamed)
+            || job.policy.first_token_timeout.or(job.policy.idle_timeout).is_some();
+        let outcome = recovery.outcome();
+        let last_error =
+            outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
+        let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
+        let briefing = Briefing {
+            task: &job.task,
+            draft,
+            reasons: &reasons,
+            last_error: last_error.as_deref(),
+        };
+
+        let leader = &OnceLock::new();
+        let launch = |order: Order| {
+            let model = &ask.models[order.route];
+            job.observers.emit(|| Event::Request {
+                model: model.route.name.clone(),
+                draft,
+                role: ask.role,
+            });
+            let shape = Shape { max_tokens: order.max_tokens, stream };
+            let request = Request {
+                instructions: ask.instructions,
+                messages,
+                shape,
+                briefing,
+                shared: job.agent.shared(),
+                observers: &job.observers,
+            };
+            let on_piece = move |piece: Piece<'_>| {
+                if piece.beat.is_progress() && *leader.get_or_init(|| order) == order && is_draft {
+                    screen.show(piece.text);
+                }
+            };
+            (
+                order,
+                Box::pin(fly(model, request, job.policy.timeouts(&model.route, stream), on_piece)),
+            )
+        };
+        let mut flights = vec![launch(first)];
+        let mut hedge_timer = job.policy.hedge_after.map(|silence| Box::pin(sleep(silence)));
+
+        let mut winner = None;
+        while !flights.is_empty() {
+            let development = poll_fn(|cx| {
+                for (at, (order, flight)) in flights.iter_mut().enumerate() {
+                    if leader.get().is_some_and(|leader| leader != order) {
+                        return Poll::Ready(Development::Lead);
+                    }
+                    if let Poll::Ready(result) = flight.as_mut().poll(cx) {
+                        return Poll::Ready(Development::Landed(at, result.map(Box::new)));
+                    }
+                }
+                match (leader.get(), &mut hedge_timer) {
+                    (Some(_), _) if flights.len() > 1 => Poll::Ready(Development::Lead),
+                    (None, Some(timer)) => {
+                        Pin::as_mut(timer).poll(cx).map(|()| Development::Silence)
+                    }
+                    _ => Poll::Pending,
+                }
+            })
+            .await;
+
+            match development {
+                Development::Lead => {}
+                Development::Silence => {
+                    let hedge = recovery.hedge(call, now());
+                    hedge_timer =
+                        hedge.and(job.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
+                    flights.extend(hedge.map(launch));
+                }
+                Development::Landed(at, result) => {
+                    let (order, _) = flights.remove(at);
+                    match result.and_then(|response| usable(*response, &ask.models[order.route])) {
+                        Ok(response) => winner = Some((order, response)),
+                        Err(mut failure) => {
+                            job.agent.scrub(&mut failure.message);
+                            recovery.failed(call, order, &failure, now());
+                            unannounced.push(order.attempt);
+                        }
+                    }
+                }
+            }
+            let is_decided = winner.is_some() || call.is_over();
+            for (order, _) in flights.extract_if(.., |(order, _)| {
+                is_decided || leader.get().is_some_and(|leader| leader != order)
+            }) {
+                recovery.cancelled(call, order, now());
+                unannounced.push(order.attempt);
+            }
+        }
+        winner.inspect(|(_, response)| {
+            if is_draft {
+                screen.show_unless_streamed(&response.reply.turn.text);
+            }
+        })
+    }
+
+    /// Tells observers of the attempts that have ended. Returns whether there were any.
+    fn announce(&mut self, is_retried: bool) -> bool {
+        let attempts = std::mem::take(&mut self.unannounced);
+        for &attempt in &attempts {
+            self.retries += u32::from(is_retried);
+            self.emit_attempt(attempt, is_retried.then_some(self.retries));
+        }
+        !attempts.is_empty()
+    }
+
+    fn emit_attempt(&self, attempt: usize, retry: Option<u32>) {
+        self.job.observers.emit(|| Event::Attempt {
+            attempt: self.recovery.outcome().attempts[attempt].clone(),
+            retry,
+        });
+    }
+}
+
+/// A reply that was cut or refused is a failure, however whole it arrived.
+fn usable(mut response: Response, model: &Model) -> Result<Response, Failure> {
+    let reply = &mut response.reply;
+    // Budgets need a count even from a provider that gives none.
+    if model.is_model() && reply.usage.total() == 0 {
+        reply.usage.output_tokens = estimate_tokens(&reply.turn.text).max(1);
+    }
+    reply.fault().map_or(Ok(response), Err)
+}

@@ -1,0 +1,233 @@
+//! Gets the judge what it asks for: a command's result, a function's, entailment scores or a model's opinion.
+
+use std::sync::Arc;
+
+use futures_util::future::{BoxFuture, try_join_all};
+use remand_core::dialect::{Instructions, Reply};
+use remand_core::recovery::Recovery;
+use remand_core::trim::Limits;
+use remand_core::{Decision, Finding, Message, Role, Stop, Verdict};
+use remand_judge::{
+    Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling,
+};
+
+use super::caller::{Ask, Caller};
+use crate::agent::Job;
+use crate::{Fault, process};
+
+/// Judging more text than this takes long enough to hold up other tasks, so it moves to a blocking thread.
+const INLINE_BYTES: usize = 32 << 10;
+
+pub(crate) type CheckFunction =
+    Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
+
+/// What a check function says of a draft.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Assessment {
+    /// It is good.
+    Pass,
+    /// The agent can mend it. Each reason should give the place, the fault and the fix.
+    Retry(Vec<String>),
+    /// Another try is pointless or unsafe.
+    Fail(Vec<String>),
+}
+
+/// Why there is no verdict. None of these is a pass, and none is feedback.
+pub(super) enum Undecided {
+    /// The case is past the judge's limits.
+    Refused(remand_judge::Error),
+    /// A command, a function or the entailment model could not do its part.
+    Broken(String),
+    /// No judge model answered.
+    Stopped(Stop),
+}
+
+impl Undecided {
+    pub(super) fn into_stop(self, recovery: &mut Recovery<'_>) -> Stop {
+        let cause = match self {
+            Self::Stopped(stop) => return recovery.unjudged(stop),
+            Self::Refused(error) => error.to_string(),
+            Self::Broken(cause) => cause,
+        };
+        recovery.outcome_mut().note(cause);
+        Stop::JudgeUnavailable
+    }
+}
+
+impl Caller<'_> {
+    pub(super) async fn judge(
+        &mut self,
+        draft: &str,
+        evidence: Evidence,
+    ) -> Result<Judged, Undecided> {
+        let job = self.job;
+        let is_heavy = draft.len() + evidence.len() > INLINE_BYTES;
+        let system = job.instructions.system.clone().unwrap_or_default();
+        let case = Case {
+            task: job.task.clone(),
+            system,
+            output: draft.to_owned(),
+            evidence,
+            criteria: job.criteria.clone(),
+        };
+        let judge = job.judge.clone();
+        let mut progress =
+            compute(is_heavy, move || judge.begin(case)).await?.map_err(Undecided::Refused)?;
+        loop {
+            match progress {
+                Progress::Done(judged) => return Ok(judged),
+                // Boxed, since most drafts need none of it and every run carries this future.
+                need => progress = Box::pin(self.supply(need, is_heavy)).await?,
+            }
+        }
+    }
+
+    async fn supply(&mut self, need: Progress, is_heavy: bool) -> Result<Progress, Undecided> {
+        let job = self.job;
+        match need {
+            Progress::Done(_) => Ok(need),
+            Progress::Command(need) => {
+                let result = run_command(job, &need).await?;
+                compute(is_heavy, move || need.resume(result)).await
+            }
+            Progress::Functions(need) => {
+                let checks = job
+                    .agent
+                    .check_functions
+                    .iter()
+                    .map(|(name, check)| run_function(name, check(need.draft().to_owned())));
+                let objections = try_join_all(checks).await?.into_iter().flatten().collect();
+                compute(is_heavy, move || need.resume(objections)).await
+            }
+            Progress::Entailment(need) => {
+                let name = job
+                    .agent
+                    .settings
+                    .grounding_model
+                    .as_deref()
+                    .unwrap_or(remand_judge::ENTAILMENT_MODEL);
+                let scores = job
+                    .agent
+                    .shared()
+                    .local_models()
+                    .entail(name, need.pairs(), &job.observers)
+                    .await
+                    .map_err(Undecided::Broken)?;
+                compute(is_heavy, move || need.resume(scores)).await
+            }
+            Progress::Opinion(need) => {
+                let ruling = self.ask_judge_model(&need).await.map_err(Undecided::Stopped)?;
+                Ok(need.resume(ruling))
+            }
+        }
+    }
+
+    async fn ask_judge_model(&mut self, need: &NeedsOpinion) -> Result<Ruling, Stop> {
+        let ask = Ask {
+            role: Role::Judge,
+            models: self.job.lineup.judges.as_deref().unwrap_or_default(),
+            instructions: &Instructions {
+                system: Some(need.system().to_owned()),
+                ..Instructions::default()
+            },
+            history: &[Message::user(need.prompt())],
+            limits: Limits::default(),
+            max_tokens: None,
+        };
+        let mut ruling = None;
+        let read = |reply: &Reply| {
+            need.parse(&reply.turn.text)
+                .map(|read| ruling = Some(read))
+                .map_err(|malformed| malformed.to_string())
+        };
+        self.call(ask, read).await?;
+        ruling.ok_or(Stop::JudgeUnavailable)
+    }
+}
+
+async fn compute<T: Send + 'static>(
+    is_heavy: bool,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Undecided> {
+    if !is_heavy {
+        return Ok(work());
+    }
+    tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
+}
+
+async fn run_command(job: &Job<'_>, need: &NeedsCommand) -> Result<CommandResult, Undecided> {
+    let Ok(finished) =
+        tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft())).await
+    else {
+        return Ok(CommandResult::TimedOut);
+    };
+    let finished = finished.map_err(|error| {
+        Undecided::Broken(format!("The check's command could not start: {error}"))
+    })?;
+    if finished.code == Some(0) {
+        return Ok(CommandResult::Passed);
+    }
+    let mut output = [finished.stdout.head_and_tail(), finished.stderr.head_and_tail()]
+        .join("\n")
+        .trim()
+        .to_owned();
+    // The command has our environment, and what it prints goes to a provider.
+    job.agent.scrub(&mut output);
+    Ok(CommandResult::Failed { code: finished.code, output })
+}
+
+async fn run_function(
+    name: &str,
+    check: BoxFuture<'static, Result<Assessment, Fault>>,
+) -> Result<Vec<Objection>, Undecided> {
+    let (decision, mut reasons) = match check
+        .await
+        .map_err(|fault| Undecided::Broken(format!("The check `{name}` broke: {fault}")))?
+    {
+        Assessment::Pass => return Ok(Vec::new()),
+        Assessment::Retry(reasons) => (Decision::Retry, reasons),
+        Assessment::Fail(reasons) => (Decision::Fail, reasons),
+    };
+    // An objection without a reason is still an objection.
+    if reasons.is_empty() {
+        reasons.push(format!("The answer did not pass the check `{name}`."));
+    }
+    Ok(reasons
+        .into_iter()
+        .map(|reason| Objection { check: name.to_owned(), decision, reason })
+        .collect())
+}
+
+/// The job's evidence and, with `ground_on_tools`, what the tools returned.
+pub(super) fn evidence(
+    job: &Job<'_>,
+    history: &[Message],
+) -> Result<Evidence, remand_judge::Error> {
+    if !job.grounds_on_tools() {
+        return Ok(job.evidence.clone());
+    }
+    let results = history.iter().flat_map(Message::calls).map(|call| call.result_text().to_owned());
+    let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
+    // A model that called no tool has no grounds for any claim, and blank evidence says so.
+    Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })
+}
+
+/// A `retry` for a fault that the driver sees and the judge cannot, such as a command's exit status.
+pub(super) fn objection(check: &str, reason: String) -> Judged {
+    let verdict = Verdict {
+        decision: Decision::Retry,
+        score: 0.0,
+        engine: "deterministic".into(),
+        request_id: String::new(),
+        reasons: vec![reason],
+        findings: vec![Finding {
+            check: check.into(),
+            rule: "failed".into(),
+            ..Finding::default()
+        }],
+        checked: vec![check.into()],
+    };
+    Judged { verdict, output: String::new() }
+}

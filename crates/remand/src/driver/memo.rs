@@ -1,0 +1,103 @@
+//! One run's use of the cache. Its turns are collected as it goes, and stored only if it is accepted.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use remand_core::{Message, Outcome, Turn, Verdict};
+
+use crate::agent::Job;
+use crate::cache::{Cache, Entry, Key, KeyWriter, Lead};
+
+pub(super) struct Memo<'a> {
+    cache: &'a Cache,
+    ttl: Duration,
+    /// Has read all that the next turn depends on.
+    writer: KeyWriter,
+    /// `None` once the run has done something that a replay of its turns would not do alike.
+    new_entries: Option<Vec<(Key, Entry)>>,
+    lead: Option<Lead<'a>>,
+    has_queued: bool,
+}
+
+impl<'a> Memo<'a> {
+    /// `None` if the cache is off, as it is when a command judges the state of files.
+    pub(super) fn open(job: &Job<'a>, history: &[Message]) -> Option<Box<Self>> {
+        let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command())?;
+        let mut writer = KeyWriter::default();
+        writer
+            .bytes(&fingerprint)
+            .texts(job.evidence.texts())
+            .texts(&job.criteria)
+            .json(&job.own_checks);
+        for tool in &job.instructions.tools {
+            writer
+                .text("tool")
+                .text(&tool.name)
+                .text(&tool.description)
+                .text(tool.parameters.get());
+        }
+        history.iter().fold(&mut writer, |writer, message| writer.message(message));
+        let cache = job.agent.shared().cache();
+        Some(Box::new(Self {
+            cache,
+            ttl,
+            writer,
+            new_entries: Some(Vec::new()),
+            lead: None,
+            has_queued: false,
+        }))
+    }
+
+    /// The next turn, if it is cached or an identical run in flight is about to cache it.
+    pub(super) async fn recall(&mut self, outcome: &mut Outcome) -> Option<Arc<Entry>> {
+        let key = self.writer.key();
+        let mut found = self.cache.get(key, self.ttl).await;
+        if !std::mem::replace(&mut self.has_queued, true) && matches!(found, Ok(None)) {
+            self.lead = self.cache.lead(key).await;
+            found = self.cache.get(key, self.ttl).await;
+        }
+        found
+            .inspect_err(|error| outcome.note(format!("The cache could not be read: {error}")))
+            .ok()?
+    }
+
+    /// Adds a turn that was not the last, now that it holds its tools' results.
+    pub(super) fn add_step(
+        &mut self,
+        model: String,
+        turn: &Turn,
+        is_cached: bool,
+        is_repeatable: bool,
+    ) {
+        if !is_repeatable || turn.calls.is_empty() {
+            self.new_entries = None;
+        }
+        if !is_cached {
+            self.add(model, turn, None);
+        }
+        self.writer.turn(turn);
+    }
+
+    pub(super) async fn store(
+        mut self,
+        model: String,
+        turn: &Turn,
+        output: &str,
+        outcome: &mut Outcome,
+    ) {
+        self.add(model, turn, outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)));
+        if let Some(entries) = self.new_entries.take()
+            && let Err(error) = self.cache.put(entries, self.ttl).await
+        {
+            outcome.note(format!("The cache could not be written: {error}"));
+        }
+    }
+
+    fn add(&mut self, model: String, turn: &Turn, accepted: Option<(String, Verdict)>) {
+        let Some(entries) = &mut self.new_entries else { return };
+        let mut turn = turn.clone();
+        turn.calls.iter_mut().for_each(|call| call.result = None);
+        entries
+            .push((self.writer.key(), Entry { model, turn, accepted, stored: SystemTime::now() }));
+    }
+}

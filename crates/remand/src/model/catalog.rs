@@ -1,0 +1,199 @@
+//! Turns a name such as `openai/gpt-4o-mini` into a model with its own address and its own key.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use remand_core::dialect::{Dialect, Target};
+use remand_core::provider::{KeyHeader, PROFILES, Profile};
+use remand_core::recovery::{Price, Route, RouteKind};
+use remand_core::{Secret, unknown_name};
+
+use super::{Backend, Endpoint, Model, local};
+use crate::settings::variable_value;
+use crate::{Error, Provider, Settings, Shared};
+
+/// Tried in order when no model is named.
+const USUAL_PROVIDERS: [&str; 3] = ["openai", "anthropic", "mistral"];
+
+/// Anthropic demands an output limit, and all its models take this one.
+const DEFAULT_LIMIT: u32 = 8192;
+const HIGHEST_LIMIT: u32 = 32_000;
+/// A small model that writes more than this on a CPU is looping.
+const HIGHEST_LOCAL_LIMIT: u32 = 2048;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Catalog {
+    pub providers: BTreeMap<String, Provider>,
+    pub shared: Shared,
+}
+
+impl Catalog {
+    /// The name of the model that `settings` ask for, or that the environment suggests.
+    pub(crate) fn primary(&self, settings: &Settings) -> Result<String, Error> {
+        let has_key = |name: &&str| {
+            Profile::find(name).is_some_and(|profile| self.key(name, Some(profile)).is_some())
+        };
+        let name = match (&settings.provider, &settings.model) {
+            (Some(provider), Some(model)) if split(model).0 != provider => {
+                Some(format!("{provider}/{model}"))
+            }
+            (provider, model) => {
+                model.clone().or(provider.clone()).or_else(|| variable_value("REMAND_MODEL"))
+            }
+        };
+        name.or_else(|| USUAL_PROVIDERS.into_iter().find(has_key).map(str::to_owned)).ok_or_else(|| {
+            Error::Settings(
+                "no model is set; set OPENAI_API_KEY, ANTHROPIC_API_KEY or MISTRAL_API_KEY, or set `model` to \
+                 `provider/model`, or to `local` for a small model that needs no key"
+                    .into(),
+            )
+        })
+    }
+
+    pub(crate) fn model(&self, name: &str) -> Result<Arc<Model>, Error> {
+        let (provider, model) = split(name.trim());
+        if provider == "local" {
+            let weights = local::weights(model)?;
+            let price = Some(Price { input: 0.0, output: 0.0 });
+            let route = Route {
+                price,
+                highest_limit: HIGHEST_LOCAL_LIMIT,
+                ..Route::new(name, RouteKind::InProcess)
+            };
+            return Ok(Arc::new(Model { route, backend: Backend::Local(weights) }));
+        }
+
+        let built_in = Profile::find(provider);
+        let table = self.providers.get(provider);
+        if built_in.is_none() && table.is_none() {
+            let hint = if model.is_none() {
+                " (a model is named `provider/model`, as in `openai/gpt-4o-mini`)"
+            } else {
+                ""
+            };
+            return Err(Error::Settings(unknown_name("provider", provider, &self.names()) + hint));
+        }
+        let table = table.cloned().unwrap_or_default();
+        let profile = profile(provider, &table, built_in)?;
+        let base_url = base_url(provider, &table, built_in)?;
+        let key = self.key(provider, built_in);
+        if key.is_none()
+            && (table.api_key_env.is_some() || built_in.is_some_and(|profile| profile.needs_key))
+        {
+            let variable = table.api_key_env.unwrap_or_else(|| variable(provider, "API_KEY"));
+            return Err(Error::Settings(format!(
+                "`{name}` needs a key; set {variable}, or choose another model, such as `local`"
+            )));
+        }
+        let default_model = table
+            .default_model
+            .as_deref()
+            .or(profile.default_model.filter(|model| built_in.is_some() || model.is_empty()));
+        let model = model.or(default_model).ok_or_else(|| {
+            Error::Settings(format!("`{provider}` has no default model; name one as `{provider}/MODEL`, or set its `default_model`"))
+        })?;
+        if table.rpm == Some(0) || table.tpm == Some(0) {
+            return Err(Error::Settings(format!(
+                "[providers.{provider}]: `rpm` and `tpm` must be above 0, or left out"
+            )));
+        }
+
+        let name =
+            if model.is_empty() { provider.to_owned() } else { format!("{provider}/{model}") };
+        let account = (base_url, key.as_ref().map(|(key, _)| key.clone()));
+        let route = Route {
+            throttle: self.shared.throttle(&account, (table.rpm, table.tpm)),
+            price: table.prices.get(model).or(table.prices.get("*")).copied(),
+            default_limit: (profile.dialect == Dialect::Messages).then_some(DEFAULT_LIMIT),
+            highest_limit: HIGHEST_LIMIT,
+            ..Route::new(&name, RouteKind::Remote(self.shared.health(&account, model)))
+        };
+        let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
+        let target =
+            Target { name, model: model.to_owned(), profile, extra_body: table.extra_body };
+        let endpoint = Endpoint::new(target, &account.0, key, self.shared.client())
+            .map_err(|problem| Error::Settings(format!("provider `{provider}`: {problem}")))?;
+        Ok(Arc::new(Model { route, backend: Backend::Remote(Box::new(endpoint)) }))
+    }
+
+    /// Every provider's name.
+    pub(crate) fn names(&self) -> Vec<&str> {
+        let own =
+            self.providers.keys().map(String::as_str).filter(|name| Profile::find(name).is_none());
+        PROFILES.iter().map(|profile| profile.name).chain(["local"]).chain(own).collect()
+    }
+
+    /// Every key that this process could send to a provider.
+    pub(crate) fn keys(&self) -> Vec<Secret> {
+        self.names()
+            .into_iter()
+            .filter_map(|name| self.key(name, Profile::find(name)))
+            .map(|(key, _)| key)
+            .collect()
+    }
+
+    /// A provider's own key, and its header if that is not the usual one. A provider that merely
+    /// speaks another's dialect never gets the other's key.
+    fn key(
+        &self,
+        provider: &str,
+        built_in: Option<&Profile>,
+    ) -> Option<(Secret, Option<KeyHeader>)> {
+        let read = |variable: &str| variable_value(variable).map(Secret::from);
+        match self.providers.get(provider) {
+            Some(Provider { api_key: Some(key), .. }) => Some((key.clone(), None)),
+            Some(Provider { api_key_env: Some(variable), .. }) => Some((read(variable)?, None)),
+            _ => read(&variable(provider, "API_KEY")).map(|key| (key, None)).or_else(|| {
+                built_in?
+                    .key_variables
+                    .iter()
+                    .find_map(|(variable, header)| Some((read(variable)?, Some(*header))))
+            }),
+        }
+    }
+}
+
+/// The provider and the model. A model's own name may hold slashes.
+fn split(name: &str) -> (&str, Option<&str>) {
+    name.split_once('/').map_or((name, None), |(provider, model)| {
+        (provider, Some(model).filter(|model| !model.is_empty()))
+    })
+}
+
+fn variable(provider: &str, suffix: &str) -> String {
+    format!(
+        "{}_{suffix}",
+        provider.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+    )
+}
+
+fn profile(
+    provider: &str,
+    table: &Provider,
+    built_in: Option<&Profile>,
+) -> Result<&'static Profile, Error> {
+    let dialect =
+        table.dialect.as_deref().or(built_in.map(|profile| profile.name)).unwrap_or("openai");
+    Profile::find(dialect).ok_or_else(|| {
+        let known: Vec<_> = PROFILES.iter().map(|profile| profile.name).collect();
+        Error::Settings(format!(
+            "[providers.{provider}]: {}",
+            unknown_name("dialect", dialect, &known)
+        ))
+    })
+}
+
+fn base_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Result<String, Error> {
+    let own_variable = variable(provider, "BASE_URL");
+    let variables = [own_variable.as_str()]
+        .into_iter()
+        .chain(built_in.into_iter().flat_map(|profile| profile.url_variables).copied());
+    let given = variables.into_iter().find_map(variable_value).or(table.base_url.clone());
+    let base_url = given.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned));
+    let missing = || {
+        Error::Settings(format!(
+            "provider `{provider}` has no address; set {own_variable}, or `base_url` in its table"
+        ))
+    };
+    base_url.map(|url| url.trim().to_owned()).ok_or_else(missing)
+}

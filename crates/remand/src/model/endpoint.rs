@@ -1,0 +1,139 @@
+//! One model at one provider, over HTTP.
+
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
+use http_body_util::{BodyExt, Full};
+use remand_core::dialect::{self, Beat, Dialect, Head, Piece, Reader, Rendered, Target};
+use remand_core::provider::KeyHeader;
+use remand_core::{Class, Failure, Secret};
+
+use super::{Request, Response};
+use crate::error::with_causes;
+use crate::net::Client;
+
+/// The later version refuses every sampling setting.
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// How long a body may stay open after its terminator. Reading to the end lets the connection be reused.
+const LINGER: Duration = Duration::from_millis(250);
+
+pub(super) struct Endpoint {
+    target: Target,
+    /// By dialect.
+    urls: Vec<Uri>,
+    headers: HeaderMap,
+    key: Option<Secret>,
+}
+
+impl Endpoint {
+    pub(super) fn new(
+        target: Target,
+        base_url: &str,
+        key: Option<(Secret, KeyHeader)>,
+        client: &Client,
+    ) -> Result<Self, &'static str> {
+        let url = |dialect: Dialect| {
+            let url: Uri = target.profile.url(base_url, dialect.path()).parse().ok()?;
+            (matches!(url.scheme_str(), Some("http" | "https"))
+                && !url.authority()?.as_str().contains('@'))
+            .then_some(url)
+        };
+        // The URL is not quoted, since it may hold a password.
+        let urls: Vec<Uri> = (Dialect::ALL.into_iter().map(url).collect::<Option<_>>())
+            .ok_or("its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password")?;
+
+        let mut headers = HeaderMap::new();
+        // Set here, the client need not format it for every request.
+        headers.extend(
+            urls[0]
+                .authority()
+                .filter(|_| urls[0].scheme_str() == Some("http"))
+                .and_then(|host| Some((header::HOST, host.as_str().parse().ok()?))),
+        );
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(
+            header::USER_AGENT,
+            HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION"))),
+        );
+        if target.profile.dialect == Dialect::Messages {
+            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        }
+        headers.extend(client.proxy_header(&urls[0]));
+        if let Some((key, kind)) = &key {
+            let (name, value) = match kind {
+                KeyHeader::Bearer => (header::AUTHORIZATION, format!("Bearer {}", key.expose())),
+                KeyHeader::Named(name) => (HeaderName::from_static(name), key.expose().to_owned()),
+            };
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| "its key holds a line break or control character; copy it again")?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(Self { target, urls, headers, key: key.map(|(key, _)| key) })
+    }
+
+    pub(super) fn key(&self) -> Option<&Secret> {
+        self.key.as_ref()
+    }
+
+    pub(super) fn identity(&self) -> String {
+        let Target { name, profile, extra_body, .. } = &self.target;
+        format!("{name} as {} at {} with {extra_body:?}", profile.name, self.urls[0])
+    }
+
+    pub(super) async fn send(
+        &self,
+        request: Request<'_>,
+        on_piece: &mut impl FnMut(Piece<'_>),
+    ) -> Result<Response, Failure> {
+        let Rendered { body, dialect, prefix } =
+            dialect::render(&self.target, request.instructions, request.messages, request.shape);
+        let mut outgoing = http::Request::new(Full::new(Bytes::from(body)));
+        *outgoing.method_mut() = Method::POST;
+        *outgoing.uri_mut() = self.urls[dialect as usize].clone();
+        *outgoing.headers_mut() = self.headers.clone();
+
+        let (incoming, mut body) = match request.shared.client().send(outgoing).await {
+            Ok(response) => response.into_parts(),
+            Err(error) => return Err(self.unreachable(&error)),
+        };
+        let head = Head {
+            status: incoming.status.as_u16(),
+            headers: incoming.headers,
+            received: SystemTime::now(),
+        };
+        let mut reader = Reader::new(dialect, head);
+        let mut is_done = false;
+        loop {
+            let frame = if is_done {
+                tokio::time::timeout(LINGER, body.frame()).await.unwrap_or(None)
+            } else {
+                body.frame().await
+            };
+            match frame {
+                Some(Ok(frame)) => {
+                    reader.push(frame.into_data().unwrap_or_default(), &mut |piece| {
+                        is_done |= piece.beat == Beat::Done;
+                        on_piece(piece);
+                    })?
+                }
+                Some(Err(error)) if !is_done => {
+                    return Err(
+                        reader.broken(&format!("the reply broke off: {}", with_causes(&error)))
+                    );
+                }
+                _ => break,
+            }
+        }
+        let (reply, head, body) = reader.finish(&self.target.name, prefix, on_piece)?;
+        Ok(Response { reply, head: Some(head), body, complaint: None })
+    }
+
+    fn unreachable(&self, error: &hyper_util::client::legacy::Error) -> Failure {
+        let cause = with_causes(std::error::Error::source(error).unwrap_or(error));
+        let host = self.urls[0].authority().map_or("", |authority| authority.as_str());
+        Failure::new(Class::Transient, format!("connection error: {host}: {cause}"))
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs a shell command in a process group of its own, so that nothing it starts outlives it.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+/// How much of a command's stdout is kept whole.
+pub(crate) const MAX_OUTPUT_BYTES: usize = 8 << 20;
+/// How much of each end of a long output goes into a reason.
+const EXCERPT_BYTES: usize = 2000;
+/// How long to keep reading after the exit. A process that left the group could hold a pipe for ever.
+const DRAIN: Duration = Duration::from_millis(500);
+
+#[derive(Debug)]
+pub(crate) struct Finished {
+    /// `None` if a signal ended it.
+    pub code: Option<i32>,
+    pub stdout: Captured,
+    pub stderr: Captured,
+}
+
+/// Runs `line` with `input` on stdin. Dropping the future kills the whole group.
+///
+/// # Errors
+/// If the command could not start, which includes the shell not finding it.
+pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
+    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let mut command = Command::new(shell);
+    command.args([flag, line]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let (mut child, group) = Group::spawn(&mut command)?;
+    let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (mut stdout, mut stderr) = (Captured::new(MAX_OUTPUT_BYTES), Captured::new(EXCERPT_BYTES));
+
+    let status = {
+        let feed = async {
+            if let Some(mut stdin) = stdin {
+                // A command that does not read its input has done nothing wrong.
+                let _ = stdin.write_all(input.as_bytes()).await;
+            }
+        };
+        let mut pipes =
+            std::pin::pin!(futures_util::future::join3(feed, stdout.fill(out), stderr.fill(err)));
+        tokio::select! {
+            _ = &mut pipes => child.wait().await?,
+            status = child.wait() => {
+                drop(group);
+                let _ = tokio::time::timeout(DRAIN, pipes).await;
+                status?
+            }
+        }
+    };
+
+    let finished = Finished { code: status.code(), stdout, stderr };
+    finished.start_error(line).map_or(Ok(finished), |error| Err(io::Error::other(error)))
+}
+
+impl Finished {
+    /// The shell exits with 126 or 127 when it cannot run a program, but so may a program that ran.
+    /// It was the command itself if the shell's complaint names one of its words.
+    fn start_error(&self, line: &str) -> Option<String> {
+        let complaint = self.stderr.tail();
+        let complaint = complaint
+            .lines()
+            .last()
+            .filter(|_| matches!(self.code, Some(126 | 127)))?
+            .strip_prefix("sh: ")?;
+        let mut words = line.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
+        words
+            .any(|word| complaint.contains(&format!("{word}: ")))
+            .then(|| complaint.trim_start_matches("1: ").to_owned())
+    }
+}
+
+/// Kills a child's whole process group when dropped.
+#[derive(Debug)]
+pub(crate) struct Group(Option<u32>);
+
+impl Group {
+    pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
+        #[cfg(unix)]
+        command.process_group(0);
+        let child = command.kill_on_drop(true).spawn()?;
+        let group = Self(child.id());
+        Ok((child, group))
+    }
+}
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        #[cfg(unix)]
+        if let Some(leader) =
+            self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
+        {
+            // An error means that the group is gone already.
+            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        }
+    }
+}
+
+/// The start and the end of an output of any length.
+#[derive(Debug)]
+pub(crate) struct Captured {
+    head: Vec<u8>,
+    tail: Vec<u8>,
+    head_limit: usize,
+    length: usize,
+}
+
+impl Captured {
+    fn new(head_limit: usize) -> Self {
+        Self { head: Vec::new(), tail: Vec::new(), head_limit, length: 0 }
+    }
+
+    async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+        let Some(mut pipe) = pipe else { return };
+        let mut buffer = vec![0; 16 << 10];
+        while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+            self.length += count;
+            self.head.extend(&buffer[..count.min(self.head_limit - self.head.len())]);
+            self.tail.extend(&buffer[..count]);
+            self.tail.drain(..self.tail.len().saturating_sub(EXCERPT_BYTES));
+        }
+    }
+
+    /// All of it, unless it was too long to keep.
+    pub(crate) fn whole(&self) -> Option<String> {
+        (self.length == self.head.len()).then(|| String::from_utf8_lossy(&self.head).into_owned())
+    }
+
+    pub(crate) fn tail(&self) -> String {
+        let tail = String::from_utf8_lossy(&self.tail);
+        if self.length > self.tail.len() {
+            format!("[…]{}", from_word(&tail).trim_end())
+        } else {
+            tail.trim().to_owned()
+        }
+    }
+
+    /// Compilers put the cause first and test runners put it last, so both ends are kept.
+    pub(crate) fn head_and_tail(&self) -> String {
+        let before_tail = (self.length - self.tail.len()).min(EXCERPT_BYTES);
+        if self.length <= 2 * EXCERPT_BYTES {
+            return String::from_utf8_lossy(&[&self.head[..before_tail], &self.tail].concat())
+                .trim()
+                .to_owned();
+        }
+        let head = String::from_utf8_lossy(&self.head[..before_tail]);
+        format!("{}\n{}", head.trim_end_matches(|c: char| !c.is_whitespace()).trim(), self.tail())
+    }
+}
+
+/// Cuts fall between words: half of a key could not be recognised and masked later.
+fn from_word(text: &str) -> &str {
+    text.trim_start_matches(|c: char| !c.is_whitespace())
+}

@@ -1,0 +1,113 @@
+//! `remand.toml`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use etcetera::BaseStrategy;
+use remand_core::unknown_name;
+use serde_json::{Map, Value};
+
+use super::{Provider, Settings};
+use crate::{Agent, AgentBuilder, Error};
+
+/// Providers, named agents, and the settings that they share.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Config {
+    /// Every agent's defaults.
+    pub defaults: Settings,
+    /// The `[providers.NAME]` tables.
+    pub providers: BTreeMap<String, Provider>,
+    /// The `[agents.NAME]` tables.
+    pub agents: BTreeMap<String, Settings>,
+    /// Settings that beat all of the above, as flags and the environment do.
+    pub overrides: Settings,
+}
+
+impl Config {
+    /// Reads a TOML file.
+    ///
+    /// # Errors
+    /// If it cannot be read, or as [`Config::from_str`](std::str::FromStr::from_str).
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let path = path.as_ref();
+        crate::text::read_file(path)?.parse().map_err(Error::file(path))
+    }
+
+    /// Where the user's own file is: `remand/remand.toml` in their config folder. A file in the working
+    /// folder is never read unasked, since settings can run commands and redirect keys.
+    pub fn user_path() -> Option<PathBuf> {
+        Some(etcetera::choose_base_strategy().ok()?.config_dir().join("remand").join("remand.toml"))
+    }
+
+    /// A builder for the agent of this name or, with none, for the defaults.
+    ///
+    /// # Errors
+    /// If there is no such agent.
+    pub fn agent(&self, name: Option<&str>) -> Result<AgentBuilder, Error> {
+        let mut builder = Agent::builder().settings(self.defaults.clone());
+        if let Some(name) = name {
+            let settings = self.agents.get(name).ok_or_else(|| {
+                let known: Vec<_> = self.agents.keys().map(String::as_str).collect();
+                Error::Settings(
+                    unknown_name("agent", name, &known)
+                        + " (agents are the [agents.NAME] tables of remand.toml)",
+                )
+            })?;
+            builder = builder.name(name).settings(settings.clone());
+        }
+        builder.providers = self.providers.clone();
+        Ok(builder.settings(self.overrides.clone()))
+    }
+
+    /// Reads the same names from a map, as Python gives them.
+    ///
+    /// # Errors
+    /// If a name is unknown or a value is of the wrong kind.
+    pub fn from_map(mut top: Map<String, Value>) -> Result<Self, Error> {
+        let agent = |table| match table {
+            Value::Object(settings) => Settings::from_map(settings),
+            _ => Err(Error::Settings("an agent is a table of settings".into())),
+        };
+        Ok(Self {
+            providers: tables(&mut top, "providers", Provider::from_value)?,
+            agents: tables(&mut top, "agents", agent)?,
+            defaults: Settings::from_map(top)?,
+            overrides: Settings::default(),
+        })
+    }
+}
+
+impl std::str::FromStr for Config {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::from_map(toml::from_str(text).map_err(|error| {
+            // The parser's own display quotes the line, which may hold a key.
+            let line = error.span().map_or(1, |span| {
+                text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
+            });
+            Error::Settings(format!("line {line} is not valid TOML: {}", error.message()))
+        })?)
+    }
+}
+
+fn tables<T>(
+    top: &mut Map<String, Value>,
+    kind: &str,
+    read: impl Fn(Value) -> Result<T, Error>,
+) -> Result<BTreeMap<String, T>, Error> {
+    let tables = match top.remove(kind) {
+        None | Some(Value::Null) => Map::new(),
+        Some(Value::Object(tables)) => tables,
+        Some(_) => {
+            return Err(Error::Settings(format!(
+                "`{kind}` must hold named tables, as in [{kind}.NAME]"
+            )));
+        }
+    };
+    let named = |(name, table)| match read(table) {
+        Ok(table) => Ok((name, table)),
+        Err(error) => Err(Error::Settings(format!("[{kind}.{name}]: {error}"))),
+    };
+    tables.into_iter().map(named).collect()
+}

@@ -1,0 +1,207 @@
+//! One table of settings for the Rust builder, Python keywords, `remand.toml`, flags and the environment.
+
+mod config;
+mod policy;
+mod provider;
+mod value;
+
+pub use config::Config;
+pub use provider::Provider;
+use remand_core::unknown_name;
+use remand_judge::{Check, Grounding};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::{Map, Value};
+use value::Setting;
+pub use value::{Form, List, Seconds};
+
+use crate::{AgentBuilder, Error};
+
+/// The name, form and meaning of one setting.
+#[derive(Clone, Copy, Debug)]
+pub struct Field {
+    /// As in `remand.toml`.
+    pub name: &'static str,
+    /// What kind of value it takes.
+    pub form: Form,
+    /// What it does, and its default.
+    pub help: &'static str,
+}
+
+/// Each row is a name, what the builder takes, and what is stored.
+macro_rules! settings {
+    ($($(#[doc = $help:literal])+ $name:ident($input:ty): $stored:ty,)*) => {
+        /// Settings as the user gave them. `None` means the default.
+        #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+        #[non_exhaustive]
+        pub struct Settings {
+            $($(#[doc = $help])+ #[serde(skip_serializing_if = "Option::is_none")] pub $name: Option<$stored>,)*
+        }
+
+        impl Settings {
+            /// Every setting.
+            pub const FIELDS: &[Field] = &[$(Field { name: stringify!($name), form: <$stored>::FORM, help: concat!($($help),+) },)*];
+
+            /// Sets one setting by name. Null unsets it, and text is read as a flag's value would be.
+            ///
+            /// # Errors
+            /// If the name is unknown or the value is of the wrong kind.
+            pub fn set(&mut self, name: &str, value: Value) -> Result<(), Error> {
+                match name {
+                    $(stringify!($name) => self.$name = value::read(name, value)?,)*
+                    _ => return Err(Error::Settings(unknown_name("setting", name, &[$(stringify!($name)),*]))),
+                }
+                Ok(())
+            }
+
+            fn or(self, lower: &Self) -> Self {
+                Self { $($name: self.$name.or_else(|| lower.$name.clone()),)* }
+            }
+        }
+
+        impl AgentBuilder {
+            $(
+                $(#[doc = $help])+
+                #[must_use]
+                pub fn $name(mut self, $name: $input) -> Self {
+                    Setting::store($name.into(), &mut self.settings.$name);
+                    self
+                }
+            )*
+        }
+    };
+}
+
+settings! {
+    /// `provider/model`, a provider alone for its default model, or `local` to run one in process.
+    /// Default: `REMAND_MODEL`, else the first of OpenAI, Anthropic and Mistral whose key is set.
+    model(impl Into<String>): String,
+    /// The provider of `model`, if that does not name it.
+    provider(impl Into<String>): String,
+    /// Models to try in order when `model` gives no answer.
+    fallback(impl Into<List<String>>): List<String>,
+    /// A shell command that drafts in place of a model: the prompt on stdin, the draft on stdout.
+    exec(impl Into<String>): String,
+    /// The system prompt.
+    system(impl Into<String>): String,
+    /// The output limit. Sent only when set, or when the provider demands one.
+    max_tokens(u32): u32,
+    /// The sampling temperature. Sent only when set.
+    temperature(f64): f64,
+    /// Resends to one model. Default: 2.
+    retries(u32): u32,
+    /// The first wait before a resend, in seconds. It doubles each time, within ±25%. Default: 1.
+    backoff(impl Into<Seconds>): Seconds,
+    /// The longest single wait. Default: 120.
+    max_wait(impl Into<Seconds>): Seconds,
+    /// The time for one request. Default: 600, which does not cut a stream that makes progress.
+    timeout(impl Into<Seconds>): Seconds,
+    /// The longest silence in a stream once output has begun. Default: 300.
+    idle_timeout(impl Into<Seconds>): Seconds,
+    /// The longest silence before output begins.
+    first_token_timeout(impl Into<Seconds>): Seconds,
+    /// Start the next model too when this one is silent so long. The first to answer wins.
+    hedge_after(impl Into<Seconds>): Seconds,
+    /// The time for the whole run, waits and tools included. Default: 1800.
+    deadline(impl Into<Seconds>): Seconds,
+    /// Drafts judged. Default: 3.
+    max_attempts(u32): u32,
+    /// Model turns in one draft's tool loop. Default: 25.
+    max_steps(u32): u32,
+    /// Requests of every kind in one run. Default: 100.
+    max_calls(u32): u32,
+    /// Tokens in one run, checked before each request.
+    max_total_tokens(u64): u64,
+    /// Cost of one run, checked before each request. It needs `prices` in the provider's table.
+    max_cost(f64): f64,
+    /// Send only the system prompt, the task and the newest whole exchanges within this many messages.
+    max_messages(u32): u32,
+    /// Send only the system prompt, the task and the newest whole exchanges within about this many tokens.
+    max_context_tokens(u64): u64,
+    /// Reuse accepted answers. Default: off.
+    cache(bool): bool,
+    /// How long a cached answer lives. Default: 86400.
+    cache_ttl(impl Into<Seconds>): Seconds,
+    /// Exact checks that a draft must pass.
+    checks(impl Into<List<Check>>): List<Check>,
+    /// Requirements in plain words, each judged by a model.
+    criteria(impl Into<List<String>>): List<String>,
+    /// Texts that a draft's claims must rest on.
+    evidence(impl Into<List<String>>): List<String>,
+    /// Show the drafting model the evidence, the criteria and the schema. Default: on, but off at the gateway.
+    show_evidence(bool): bool,
+    /// Ask the provider to enforce the answer's schema, where it can. Default: on.
+    structured_output(bool): bool,
+    /// Count every tool result of the run as evidence. Default: off.
+    ground_on_tools(bool): bool,
+    /// `model`, or `lexical` for no download. Default: model.
+    grounding(Grounding): Grounding,
+    /// The entailment model for grounding: a Hugging Face name or a folder.
+    grounding_model(impl Into<String>): String,
+    /// The grounding score below which a draft is sent back. `remand eval --calibrate` fits it.
+    grounding_threshold(f64): f64,
+    /// Judges criteria and the claims that grounding leaves open. Without it, criteria go to `model`.
+    judge_model(impl Into<String>): String,
+    /// A stronger model that drafts once after the others were sent back.
+    escalate_to(impl Into<String>): String,
+    /// Safe text to show when nothing is accepted.
+    fallback_answer(impl Into<String>): String,
+    /// The time for a tool that sets none. Default: 120.
+    tool_timeout(impl Into<Seconds>): Seconds,
+    /// At the gateway, stream only whole answers. Default: on if anything is judged.
+    hold(bool): bool,
+    /// Write a line for each attempt to stderr. Default: off.
+    debug(bool): bool,
+}
+
+impl Settings {
+    /// Reads settings by name, as Python keywords and `remand.toml` give them.
+    ///
+    /// # Errors
+    /// As [`Settings::set`].
+    pub fn from_map(values: Map<String, Value>) -> Result<Self, Error> {
+        let mut settings = Self::default();
+        values.into_iter().try_for_each(|(name, value)| settings.set(&name, value))?;
+        Ok(settings)
+    }
+
+    /// Reads each setting from `REMAND_<NAME>`.
+    ///
+    /// # Errors
+    /// If a value is of the wrong kind.
+    pub fn from_env() -> Result<Self, Error> {
+        let mut settings = Self::default();
+        for field in Self::FIELDS {
+            let variable = format!("REMAND_{}", field.name.to_uppercase());
+            if let Some(text) = variable_value(&variable) {
+                settings
+                    .set(field.name, text.into())
+                    .map_err(|error| Error::Settings(format!("{variable}: {error}")))?;
+            }
+        }
+        Ok(settings)
+    }
+
+    /// These settings, with `lower` filling in what they leave unset.
+    #[must_use]
+    pub fn over(self, lower: &Self) -> Self {
+        // These two name one model together, so one layer's choice replaces another's whole.
+        let choice = (self.model.is_some() || self.provider.is_some())
+            .then(|| (self.model.clone(), self.provider.clone()));
+        let mut merged = self.or(lower);
+        if let Some(choice) = choice {
+            (merged.model, merged.provider) = choice;
+        }
+        merged
+    }
+}
+
+impl<'de> Deserialize<'de> for Settings {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::from_map(Map::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+/// An environment variable, unless it is blank, which is how scripts unset one.
+pub(crate) fn variable_value(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}

@@ -1,0 +1,89 @@
+//! A `[providers.NAME]` table.
+
+use std::collections::BTreeMap;
+
+use remand_core::recovery::Price;
+use remand_core::{Secret, unknown_name};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::Error;
+
+const FIELDS: &[&str] = &[
+    "base_url",
+    "dialect",
+    "api_key_env",
+    "api_key",
+    "default_model",
+    "rpm",
+    "tpm",
+    "prices",
+    "extra_body",
+];
+
+/// A provider of your own, or changes to a built-in one of the same name.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Provider {
+    /// Where it listens, such as `http://127.0.0.1:8000/v1`. `<NAME>_BASE_URL` overrides this.
+    pub base_url: Option<String>,
+    /// The built-in provider whose ways it follows. Default: its own name if that is one, else `openai`.
+    pub dialect: Option<String>,
+    /// The variable that holds its key. Default: `<NAME>_API_KEY`.
+    pub api_key_env: Option<String>,
+    /// The key itself, for programs that keep keys elsewhere than in the environment.
+    pub api_key: Option<Secret>,
+    /// The model meant by the provider's name alone.
+    pub default_model: Option<String>,
+    /// Requests a minute, over all its models.
+    pub rpm: Option<u64>,
+    /// Tokens a minute, over all its models.
+    pub tpm: Option<u64>,
+    /// The price of a million tokens, by model. `*` stands for any other.
+    pub prices: BTreeMap<String, Price>,
+    /// Fields to add to every request, such as `reasoning_effort`.
+    pub extra_body: Map<String, Value>,
+}
+
+impl Provider {
+    /// A provider at `base_url` that speaks OpenAI's dialect.
+    pub fn at(base_url: impl Into<String>) -> Self {
+        Self { base_url: Some(base_url.into()), ..Self::default() }
+    }
+
+    /// Follows the ways of this built-in provider, such as `anthropic` or `mistral`.
+    #[must_use]
+    pub fn dialect(self, dialect: impl Into<String>) -> Self {
+        Self { dialect: Some(dialect.into()), ..self }
+    }
+
+    /// Sends this key.
+    #[must_use]
+    pub fn api_key(self, key: impl Into<Secret>) -> Self {
+        Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Reads a table by its field names.
+    ///
+    /// # Errors
+    /// If a field is unknown or of the wrong kind.
+    pub fn from_value(table: Value) -> Result<Self, Error> {
+        let Value::Object(fields) = table else {
+            return Err(Error::Settings(
+                "a provider is a table, with fields such as `base_url`".into(),
+            ));
+        };
+        for (name, value) in &fields {
+            if !FIELDS.contains(&name.as_str()) {
+                return Err(Error::Settings(unknown_name("field", name, FIELDS)));
+            }
+            if name == "api_key" && !value.is_string() && !value.is_null() {
+                return Err(Error::Settings("`api_key` must be a string".into()));
+            }
+            let alone = Value::Object(Map::from_iter([(name.clone(), value.clone())]));
+            Self::deserialize(alone)
+                .map_err(|error| Error::Settings(format!("`{name}`: {error}")))?;
+        }
+        Self::deserialize(Value::Object(fields)).map_err(|error| Error::Settings(error.to_string()))
+    }
+}

@@ -1,0 +1,215 @@
+//! The kinds of value that a setting can hold, and how each is read.
+
+use std::ops::Deref;
+use std::time::Duration;
+
+use remand_judge::{Check, Grounding};
+use serde::Serialize;
+use serde_json::Value;
+
+use crate::Error;
+
+/// What kind of value a setting takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// Text.
+    Text,
+    /// One value or several.
+    List,
+    /// A whole number.
+    Count,
+    /// Any number.
+    Number,
+    /// A duration.
+    Seconds,
+    /// On or off.
+    Switch,
+}
+
+/// A duration, from seconds or a [`Duration`].
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Seconds(pub f64);
+
+impl From<f64> for Seconds {
+    fn from(seconds: f64) -> Self {
+        Self(seconds)
+    }
+}
+
+impl From<i32> for Seconds {
+    fn from(seconds: i32) -> Self {
+        Self(seconds.into())
+    }
+}
+
+impl From<Duration> for Seconds {
+    fn from(duration: Duration) -> Self {
+        Self(duration.as_secs_f64())
+    }
+}
+
+/// One value or several. A builder method that takes one adds to what is there.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct List<T>(pub Vec<T>);
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T> From<T> for List<T> {
+    fn from(one: T) -> Self {
+        Self(vec![one])
+    }
+}
+
+impl From<&str> for List<String> {
+    fn from(one: &str) -> Self {
+        Self(vec![one.into()])
+    }
+}
+
+impl<T: Into<String>> From<Vec<T>> for List<String> {
+    fn from(many: Vec<T>) -> Self {
+        Self(many.into_iter().map(Into::into).collect())
+    }
+}
+
+impl From<Vec<Check>> for List<Check> {
+    fn from(many: Vec<Check>) -> Self {
+        Self(many)
+    }
+}
+
+impl<T, U, const N: usize> From<[U; N]> for List<T>
+where
+    Self: From<Vec<U>>,
+{
+    fn from(many: [U; N]) -> Self {
+        Vec::from(many).into()
+    }
+}
+
+pub(super) trait Setting: Sized {
+    const FORM: Form;
+
+    /// The error finishes the sentence "`name` is …".
+    fn read(value: Value) -> Result<Self, String>;
+
+    fn store(self, slot: &mut Option<Self>) {
+        *slot = Some(self);
+    }
+}
+
+pub(super) fn read<T: Setting>(name: &str, value: Value) -> Result<Option<T>, Error> {
+    if value.is_null() {
+        return Ok(None);
+    }
+    T::read(value).map(Some).map_err(|problem| Error::Settings(format!("`{name}` is {problem}")))
+}
+
+/// Flags and variables give numbers as text, so both forms are read as text.
+fn parse<T: std::str::FromStr>(value: &Value, wanted: &str) -> Result<T, String> {
+    let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    text.trim().parse().map_err(|_| format!("{value}; give {wanted}"))
+}
+
+impl Setting for String {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        match value {
+            Value::String(text) => Ok(text),
+            other => Err(format!("{other}; give a string")),
+        }
+    }
+}
+
+impl Setting for u32 {
+    const FORM: Form = Form::Count;
+
+    fn read(value: Value) -> Result<Self, String> {
+        parse(&value, "a whole number, 0 or more")
+    }
+}
+
+impl Setting for u64 {
+    const FORM: Form = Form::Count;
+
+    fn read(value: Value) -> Result<Self, String> {
+        parse(&value, "a whole number, 0 or more")
+    }
+}
+
+impl Setting for f64 {
+    const FORM: Form = Form::Number;
+
+    fn read(value: Value) -> Result<Self, String> {
+        parse(&value, "a number, such as 0.5")
+    }
+}
+
+impl Setting for Seconds {
+    const FORM: Form = Form::Seconds;
+
+    fn read(value: Value) -> Result<Self, String> {
+        parse(&value, "a number of seconds, such as 30 or 0.5").map(Self)
+    }
+}
+
+impl Setting for bool {
+    const FORM: Form = Form::Switch;
+
+    fn read(value: Value) -> Result<Self, String> {
+        match parse::<String>(&value, "")?.to_lowercase().as_str() {
+            "true" | "on" | "yes" | "1" => Ok(true),
+            "false" | "off" | "no" | "0" => Ok(false),
+            _ => Err(format!("{value}; give true or false")),
+        }
+    }
+}
+
+impl Setting for Grounding {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        serde::Deserialize::deserialize(&value)
+            .map_err(|_| format!("{value}; give `model` or `lexical`"))
+    }
+}
+
+impl Setting for Check {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        let value = match value {
+            Value::String(json) => serde_json::from_str(&json).map_err(|error| {
+                format!(
+                    r#"not JSON ({error}); a check looks like {{"type": "contains", "value": "4"}}"#
+                )
+            })?,
+            object => object,
+        };
+        serde_json::from_value(value).map_err(|error| format!("invalid: {error}"))
+    }
+}
+
+impl<T: Setting> Setting for List<T> {
+    const FORM: Form = Form::List;
+
+    fn read(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Array(items) => {
+                items.into_iter().map(T::read).collect::<Result<_, _>>().map(Self)
+            }
+            one => T::read(one).map(Self::from),
+        }
+    }
+
+    fn store(mut self, slot: &mut Option<Self>) {
+        slot.get_or_insert(Self(Vec::new())).0.append(&mut self.0);
+    }
+}

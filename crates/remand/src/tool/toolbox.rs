@@ -1,0 +1,88 @@
+//! An agent's tools, validated once.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use remand_core::dialect::ToolSpec;
+use remand_core::unknown_name;
+use remand_judge::Schema;
+use serde_json::Value;
+
+use super::{Handler, Tool};
+use crate::Error;
+
+/// The limit at OpenAI and Mistral.
+const MAX_NAME_LENGTH: usize = 64;
+
+#[derive(Clone, Default)]
+pub(crate) struct Toolbox {
+    /// In the order given, which the model sees.
+    pub specs: Vec<ToolSpec>,
+    tools: HashMap<String, ReadyTool>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ReadyTool {
+    pub timeout: Duration,
+    pub is_idempotent: bool,
+    pub handler: Handler,
+    schema: Schema,
+}
+
+impl Toolbox {
+    pub(crate) fn add(&mut self, tool: Tool, default_timeout: Duration) -> Result<(), Error> {
+        let Tool { name, description, mut parameters, timeout, is_idempotent, handler } = tool;
+        let invalid =
+            |problem: &dyn std::fmt::Display| Error::Settings(format!("tool `{name}`: {problem}"));
+        if !(1..=MAX_NAME_LENGTH).contains(&name.len())
+            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+        {
+            return Err(invalid(
+                &"providers take only names of 1 to 64 letters, digits, `_` and `-`",
+            ));
+        }
+        if self.tools.contains_key(&name) {
+            return Err(invalid(&"two tools have this name; rename one"));
+        }
+        let schema = Schema::new(&parameters).map_err(|error| invalid(&error))?;
+        let Some(root) = parameters
+            .as_object_mut()
+            .filter(|root| root.get("type").is_some_and(|kind| kind == "object"))
+        else {
+            return Err(invalid(
+                &r#"its arguments must be a struct, or a schema of "type": "object""#,
+            ));
+        };
+        root.retain(|keyword, _| keyword != "$schema");
+        // OpenAI refuses an object schema that has no `properties`.
+        root.entry("properties").or_insert_with(|| Value::Object(serde_json::Map::new()));
+
+        let timeout = timeout
+            .map_or(Ok(default_timeout), |timeout| timeout.limit("timeout"))
+            .map_err(|error| invalid(&error))?;
+        let parameters =
+            serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
+        self.specs.push(ToolSpec { name: name.clone(), description, parameters });
+        self.tools.insert(name, ReadyTool { timeout, is_idempotent, handler, schema });
+        Ok(())
+    }
+
+    /// The tool for a call, or what to tell the model about its mistake.
+    pub(crate) fn find(
+        &self,
+        name: &str,
+        arguments: &serde_json::Result<Value>,
+    ) -> Result<&ReadyTool, String> {
+        let names = || self.specs.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>();
+        let tool = self.tools.get(name).ok_or_else(|| unknown_name("tool", name, &names()))?;
+        let arguments = arguments
+            .as_ref()
+            .map_err(|error| format!("the arguments are not valid JSON: {error}"))?;
+        let faults = tool.schema.faults(arguments);
+        if faults.is_empty() {
+            Ok(tool)
+        } else {
+            Err(format!("invalid arguments: {}", faults.join("; ")))
+        }
+    }
+}
