@@ -2,7 +2,8 @@
 //!
 //! Transformers carry a few activations that are tens to thousands of times larger than the rest.
 //! With one scale for a row they would round the others to nothing, so both weights and inputs
-//! get a scale for each [`GROUP`] of values.
+//! get a scale for each [`GROUP`] of values. Each group is also rotated first, which evens out its
+//! values and, being done to both sides, leaves their dot product as it was.
 
 use rayon::prelude::*;
 
@@ -39,15 +40,31 @@ fn quantize(row: &[f32], groups: &mut [Group]) {
         || {
             let (whole, rest) = row.as_chunks();
             for (group, values) in groups.iter_mut().zip(whole) {
-                *group = Group::new(values);
+                *group = Group::new(&rotate(*values));
             }
             if let Some(last) = groups.get_mut(whole.len()) {
                 let mut padded = [0.0; GROUP];
                 padded[..rest.len()].copy_from_slice(rest);
-                *last = Group::new(&padded);
+                *last = Group::new(&rotate(padded));
             }
         },
     );
+}
+
+/// The Hadamard transform, scaled to keep lengths. It spreads each value over the whole group.
+#[inline(always)]
+fn rotate(mut values: [f32; GROUP]) -> [f32; GROUP] {
+    for _ in 0..GROUP.ilog2() {
+        let before = values;
+        for pair in 0..GROUP / 2 {
+            values[pair] = before[2 * pair] + before[2 * pair + 1];
+            values[pair + GROUP / 2] = before[2 * pair] - before[2 * pair + 1];
+        }
+    }
+    for value in &mut values {
+        *value /= (GROUP as f32).sqrt();
+    }
+    values
 }
 
 pub(crate) struct Linear {
@@ -123,9 +140,12 @@ impl Panel {
     }
 
     fn apply<const R: usize>(&self, kernel: Kernel, rows: &[&[Group]], out: &mut [&mut [f32]]) {
-        let mut sums = [self.bias; R];
-        kernel.accumulate(&self.blocks, std::array::from_fn(|row| rows[row]), &mut sums);
-        for (out, sums) in out.iter_mut().zip(&sums) {
+        #[repr(align(64))]
+        struct Aligned<T>(T);
+
+        let Aligned(sums) = &mut Aligned([self.bias; R]);
+        kernel.accumulate(&self.blocks, std::array::from_fn(|row| rows[row]), sums);
+        for (out, sums) in out.iter_mut().zip(sums) {
             out.copy_from_slice(&sums[..out.len()]);
         }
     }

@@ -7,6 +7,11 @@ mod arm;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
+#[cfg(target_arch = "aarch64")]
+use std::arch::is_aarch64_feature_detected as has;
+#[cfg(target_arch = "x86_64")]
+use std::arch::is_x86_feature_detected as has;
+
 /// Values that share a scale.
 pub(super) const GROUP: usize = 64;
 /// Outputs that are computed together.
@@ -84,7 +89,11 @@ enum Instructions {
     #[cfg(target_arch = "x86_64")]
     Avx512Vnni,
     #[cfg(target_arch = "x86_64")]
+    AvxVnni,
+    #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Dotprod,
     #[cfg(target_arch = "aarch64")]
     Neon,
     Portable,
@@ -99,14 +108,15 @@ impl Kernel {
     fn available() -> impl Iterator<Item = Self> {
         let candidates = [
             #[cfg(target_arch = "x86_64")]
-            (Instructions::Avx512Vnni, is_x86_feature_detected!("avx512vnni")),
+            (Instructions::Avx512Vnni, has!("avx512vnni")),
             #[cfg(target_arch = "x86_64")]
-            (
-                Instructions::Avx2,
-                is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma"),
-            ),
+            (Instructions::AvxVnni, has!("avxvnni") && has!("fma")),
+            #[cfg(target_arch = "x86_64")]
+            (Instructions::Avx2, has!("avx2") && has!("fma")),
             #[cfg(target_arch = "aarch64")]
-            (Instructions::Neon, std::arch::is_aarch64_feature_detected!("neon")),
+            (Instructions::Dotprod, has!("dotprod")),
+            #[cfg(target_arch = "aarch64")]
+            (Instructions::Neon, has!("neon")),
         ];
         candidates.into_iter().filter_map(|(set, found): (_, bool)| found.then_some(Self(set)))
     }
@@ -125,7 +135,11 @@ impl Kernel {
             #[cfg(target_arch = "x86_64")]
             Instructions::Avx512Vnni => unsafe { x86::avx512_vnni(blocks, rows, sums) },
             #[cfg(target_arch = "x86_64")]
+            Instructions::AvxVnni => unsafe { x86::avx_vnni(blocks, rows, sums) },
+            #[cfg(target_arch = "x86_64")]
             Instructions::Avx2 => unsafe { x86::avx2(blocks, rows, sums) },
+            #[cfg(target_arch = "aarch64")]
+            Instructions::Dotprod => unsafe { arm::dotprod(blocks, rows, sums) },
             #[cfg(target_arch = "aarch64")]
             Instructions::Neon => unsafe { arm::neon(blocks, rows, sums) },
             Instructions::Portable => portable(blocks, rows, sums),
