@@ -1,5 +1,8 @@
 //! Finds a model by name, and downloads it once into the cache that Hugging Face's own tools use.
 
+#[cfg(test)]
+mod tests;
+
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
