@@ -36,6 +36,12 @@ install_llama_server() {
         ln -sf "$prefix/bin/llama-server" "$REMAND_CI_CACHE/bin/llama-server"
 }
 
+install_filesystem_server() {
+    local prefix="$REMAND_CI_CACHE/npm"
+    npm install --silent --no-audit --no-fund --prefix "$prefix" "$1" &&
+        ln -sf "$prefix/node_modules/.bin/mcp-server-filesystem" "$REMAND_CI_CACHE/bin/"
+}
+
 make_gguf() {
     # Moved into place, because a running llama-server may have the old file mapped.
     "$REMAND_CI_CACHE/venv/bin/python" "$REMAND_CI_ROOT/scripts/make-gguf.py" "$REMAND_TEST_GGUF.new" &&
@@ -45,11 +51,13 @@ make_gguf() {
 # Chained with && so that a failure stops it even in a shell without `set -e`.
 install_tools() {
     local llama='llama.cpp=*=cpu*'
+    local filesystem='@modelcontextprotocol/server-filesystem@2026.8.31'
     export REMAND_TEST_GGUF="$REMAND_CI_CACHE/smollm2-135m-instruct.gguf"
     export PATH="$REMAND_CI_CACHE/bin:$REMAND_CI_CACHE/venv/bin:$PATH"
     mkdir -p "$REMAND_CI_CACHE/bin" &&
         once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
         once llama "$llama" install_llama_server "$llama" &&
+        once filesystem "$filesystem" install_filesystem_server "$filesystem" &&
         once gguf "$(cksum <"$REMAND_CI_ROOT/scripts/make-gguf.py")" make_gguf
 }
 

@@ -218,7 +218,7 @@ impl Stop {
             Self::MaxTotalTokens => "Another request would pass `max_total_tokens`.",
             Self::MaxCost => "Another request would pass `max_cost`.",
             Self::ToolLoop => "The model kept repeating a tool call that fails.",
-            Self::ToolsUnavailable => "A tool server could not be reached.",
+            Self::ToolsUnavailable => "A tool server could not be started, or was lost.",
             Self::RetryBudget => {
                 "Most requests to this model are failing, so resends are being held back."
             }

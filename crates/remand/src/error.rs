@@ -81,6 +81,8 @@ pub struct Fault {
     pub(crate) message: String,
     pub(crate) kind: FaultKind,
     pub(crate) hint: Option<Duration>,
+    /// Whether the tool's server is gone, so that the run cannot go on once its tries are spent.
+    pub(crate) ends_run: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,11 +108,20 @@ impl Fault {
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { hint: Some(wait), ..self }
     }
+
+    pub(crate) fn ending_the_run(self) -> Self {
+        Self { ends_run: true, ..self }
+    }
 }
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Fault {
     fn from(error: E) -> Self {
-        Self { message: with_causes(&*error.into()), kind: FaultKind::Passing, hint: None }
+        Self {
+            message: with_causes(&*error.into()),
+            kind: FaultKind::Passing,
+            hint: None,
+            ends_run: false,
+        }
     }
 }
 

@@ -27,11 +27,16 @@
 //!
 //! Dropping a run cancels its request, its tools and its commands. Nothing is spawned that outlives it.
 
+// What only the MCP client uses is checked in the default build.
+#![cfg_attr(not(feature = "mcp"), allow(dead_code))]
+
 mod agent;
 mod cache;
 mod driver;
 mod error;
 mod event;
+#[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
+mod mcp;
 mod model;
 mod net;
 mod process;

@@ -12,7 +12,7 @@ pub(crate) const MAX_OUTPUT_BYTES: usize = 8 << 20;
 /// How much of each end of a long output goes into a reason.
 const EXCERPT_BYTES: usize = 2000;
 /// How long to keep reading after the exit. A process that left the group could hold a pipe for ever.
-const DRAIN: Duration = Duration::from_millis(500);
+pub(crate) const DRAIN: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Finished {
@@ -27,10 +27,7 @@ pub(crate) struct Finished {
 /// # Errors
 /// If the command could not start, which includes the shell not finding it.
 pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
-    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
-    let mut command = Command::new(shell);
-    command.args([flag, line]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let (mut child, group) = Group::spawn(&mut command)?;
+    let (mut child, group) = Group::spawn(&mut shell(line))?;
     let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Captured::new(MAX_OUTPUT_BYTES), Captured::new(EXCERPT_BYTES));
 
@@ -57,6 +54,14 @@ pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
     finished.start_error(line).map_or(Ok(finished), |error| Err(io::Error::other(error)))
 }
 
+/// `line` in the system's shell, with pipes for all three streams.
+pub(crate) fn shell(line: &str) -> Command {
+    let (shell, flag) = if cfg!(windows) { ("cmd", "/C") } else { ("sh", "-c") };
+    let mut command = Command::new(shell);
+    command.args([flag, line]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+}
+
 impl Finished {
     /// The shell exits with 126 or 127 when it cannot run a program, but so may a program that ran.
     /// It was the command itself if the shell's complaint names one of its words.
@@ -74,30 +79,62 @@ impl Finished {
     }
 }
 
-/// Kills a child's whole process group when dropped.
+/// A child's process group, which is killed when this is dropped.
+///
+/// No destructor runs if we are killed ourselves. So a small shell joins the group and waits on a
+/// pipe from us, which the system closes however we end.
 #[derive(Debug)]
-pub(crate) struct Group(Option<u32>);
+pub(crate) struct Group {
+    id: Option<i32>,
+    watchdog: Option<Child>,
+    is_gentle: bool,
+}
 
 impl Group {
     pub(crate) fn spawn(command: &mut Command) -> io::Result<(Child, Self)> {
         #[cfg(unix)]
         command.process_group(0);
-        let child = command.kill_on_drop(true).spawn()?;
-        let group = Self(child.id());
-        Ok((child, group))
+        let child = command.kill_on_drop(cfg!(not(unix))).spawn()?;
+        let id = child.id().and_then(|id| id.try_into().ok());
+        Ok((child, Self { id, watchdog: id.and_then(watchdog), is_gentle: false }))
+    }
+
+    /// Leaves the group's end to the watchdog, which gives it half a second to clean up.
+    pub(crate) fn gentle(mut self) -> Self {
+        self.is_gentle = self.watchdog.is_some();
+        self
+    }
+
+    pub(crate) fn kill(&self) {
+        #[cfg(unix)]
+        if let Some(id) = self.id.and_then(rustix::process::Pid::from_raw) {
+            // An error means that the group is gone already.
+            let _ = rustix::process::kill_process_group(id, rustix::process::Signal::KILL);
+        }
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        #[cfg(unix)]
-        if let Some(leader) =
-            self.0.and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?))
-        {
-            // An error means that the group is gone already.
-            let _ = rustix::process::kill_process_group(leader, rustix::process::Signal::KILL);
+        if !self.is_gentle {
+            self.kill();
         }
     }
+}
+
+/// `None` if the group has ended already.
+#[cfg(unix)]
+fn watchdog(group: i32) -> Option<Child> {
+    let mut command =
+        shell("trap '' HUP INT TERM; read line; kill -s TERM 0; sleep 0.5; kill -s KILL 0");
+    command.stdout(Stdio::null()).stderr(Stdio::null()).env_clear();
+    command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.process_group(group).spawn().ok()
+}
+
+#[cfg(not(unix))]
+fn watchdog(_: i32) -> Option<Child> {
+    None
 }
 
 /// The start and the end of an output of any length.
@@ -110,11 +147,11 @@ pub(crate) struct Captured {
 }
 
 impl Captured {
-    fn new(head_limit: usize) -> Self {
+    pub(crate) fn new(head_limit: usize) -> Self {
         Self { head: Vec::new(), tail: Vec::new(), head_limit, length: 0 }
     }
 
-    async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+    pub(crate) async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
         let Some(mut pipe) = pipe else { return };
         let mut buffer = vec![0; 16 << 10];
         while let Ok(count @ 1..) = pipe.read(&mut buffer).await {

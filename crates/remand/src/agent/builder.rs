@@ -11,6 +11,7 @@ use super::{Agent, Judge, Lineup, Setup};
 use crate::cache::{Key, KeyWriter};
 use crate::driver::CheckFunction;
 use crate::event::Observers;
+use crate::mcp::Servers;
 use crate::model::{Catalog, Function, Model};
 use crate::tool::{Approver, Toolbox};
 use crate::{
@@ -166,12 +167,12 @@ impl AgentBuilder {
         };
         lineup.check_judges(settings.criteria.as_deref().unwrap_or_default())?;
 
-        let (mut toolbox, tool_timeout) = (Toolbox::default(), settings.valid_tool_timeout()?);
-        tools.into_iter().try_for_each(|tool| toolbox.add(tool, tool_timeout))?;
-        if let Some(model) = lineup
-            .drafters
-            .first()
-            .filter(|model| !toolbox.specs.is_empty() && !model.can_call_tools())
+        let mut toolbox = Toolbox::new(settings.valid_tool_timeout()?);
+        tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
+        let mcp = Servers::new(&settings, &catalog)?;
+        let has_tools = !toolbox.specs.is_empty() || mcp.is_some();
+        if let Some(model) =
+            lineup.drafters.first().filter(|model| has_tools && !model.can_call_tools())
         {
             return Err(Error::Settings(format!(
                 "`{}` cannot call tools; use a provider's model, or leave the tools out",
@@ -200,6 +201,7 @@ impl AgentBuilder {
             lineup: Arc::new(lineup),
             instructions,
             toolbox,
+            mcp,
             approver,
             judge,
             check_functions,

@@ -27,6 +27,7 @@ pub use run::{Answer, Run};
 use crate::cache::Key;
 use crate::driver::CheckFunction;
 use crate::event::Observers;
+use crate::mcp::Servers;
 use crate::model::{Catalog, Model};
 use crate::tool::{Approver, Toolbox};
 use crate::{Error, Settings, Shared};
@@ -45,7 +46,9 @@ pub(crate) struct Setup {
     pub catalog: Catalog,
     pub lineup: Arc<Lineup>,
     pub instructions: Instructions,
+    /// Its own tools, without those of `mcp`.
     pub toolbox: Toolbox,
+    pub mcp: Option<Servers>,
     pub approver: Option<Approver>,
     pub judge: remand_judge::Judge,
     pub check_functions: Vec<(String, CheckFunction)>,

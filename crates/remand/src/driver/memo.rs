@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use remand_core::dialect::ToolSpec;
 use remand_core::{Message, Outcome, Turn, Verdict};
 
 use crate::agent::Job;
@@ -21,7 +22,11 @@ pub(super) struct Memo<'a> {
 
 impl<'a> Memo<'a> {
     /// `None` if the cache is off, as it is when a command judges the state of files.
-    pub(super) fn open(job: &Job<'a>, history: &[Message]) -> Option<Box<Self>> {
+    pub(super) fn open(
+        job: &Job<'a>,
+        tools: &[ToolSpec],
+        history: &[Message],
+    ) -> Option<Box<Self>> {
         let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command())?;
         let mut writer = KeyWriter::default();
         writer
@@ -29,7 +34,7 @@ impl<'a> Memo<'a> {
             .texts(job.evidence.texts())
             .texts(&job.criteria)
             .json(&job.own_checks);
-        for tool in &job.instructions.tools {
+        for tool in tools {
             writer
                 .text("tool")
                 .text(&tool.name)

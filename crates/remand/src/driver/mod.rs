@@ -10,6 +10,7 @@ mod screen;
 mod thread;
 mod tools;
 
+use std::borrow::Cow;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use caller::{Ask, Caller};
@@ -17,7 +18,7 @@ pub use judging::Assessment;
 pub(crate) use judging::CheckFunction;
 use judging::Undecided;
 use memo::Memo;
-use remand_core::dialect::{Finish, Reply};
+use remand_core::dialect::{Finish, Instructions, Reply};
 use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
 use remand_core::{Message, Outcome, Role, Status, Stop, Turn, Verdict};
@@ -27,6 +28,7 @@ use tools::ToolLog;
 
 use crate::agent::Job;
 use crate::model::Response;
+use crate::tool::Toolbox;
 use crate::{Error, Event};
 
 /// Runs `job` after `history`, and leaves in `history` what may be kept of it.
@@ -34,6 +36,8 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     let mut driver = Driver {
         job,
         caller: Caller::new(job, new_id("run")),
+        instructions: Cow::Borrowed(&job.instructions),
+        toolbox: &job.agent.toolbox,
         tools: ToolLog::after(history),
         thread: Thread::begin(history, prompt::task(job)),
         memo: None,
@@ -76,6 +80,9 @@ struct Driver<'a> {
     job: &'a Job<'a>,
     caller: Caller<'a>,
     thread: Thread<'a>,
+    /// The job's, with the tools of MCP servers once those have started.
+    instructions: Cow<'a, Instructions>,
+    toolbox: &'a Toolbox,
     tools: ToolLog,
     memo: Option<Box<Memo<'a>>>,
 }
@@ -97,7 +104,10 @@ impl<'a> Driver<'a> {
     }
 
     async fn drafts(&mut self) -> Result<String, Stop> {
-        self.memo = Memo::open(self.job, self.thread.messages());
+        if let Some(servers) = &self.job.agent.mcp {
+            Box::pin(self.connect(servers)).await?;
+        }
+        self.memo = Memo::open(self.job, &self.instructions.tools, self.thread.messages());
         loop {
             let next = match self.draft().await {
                 Ok(mut draft) => {
@@ -169,7 +179,7 @@ impl<'a> Driver<'a> {
             } else {
                 &job.lineup.drafters
             },
-            instructions: &job.instructions,
+            instructions: &self.instructions,
             history: self.thread.messages(),
             limits: Limits {
                 messages: settings.max_messages.map(|limit| limit as usize),

@@ -11,10 +11,12 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{Driver, new_id};
 use crate::agent::Job;
 use crate::error::FaultKind;
+use crate::mcp::Servers;
 use crate::tool::ReadyTool;
 use crate::{Approval, Event, Fault, ToolContext, ToolOutput, ToolRequest};
 
 const MAX_PARALLEL_CALLS: usize = 16;
+const NOT_STARTED: &str = "Error: the run ended before this call started.";
 
 /// A tool's name and its arguments, with sorted keys.
 type Signature = (String, String);
@@ -79,10 +81,23 @@ enum Plan<'a, Waits> {
     Run(&'a ReadyTool, Value, Waits),
 }
 
-impl Driver<'_> {
+impl<'a> Driver<'a> {
+    /// Starts the servers that are not running, and offers their tools beside the agent's own.
+    pub(super) async fn connect(&mut self, servers: &'a Servers) -> Result<(), Stop> {
+        let (agent, outcome) = (self.job.agent, self.caller.recovery.outcome_mut());
+        self.toolbox = servers.toolbox(self.toolbox).await.map_err(|mut report| {
+            agent.scrub(&mut report);
+            outcome.note(report);
+            Stop::ToolsUnavailable
+        })?;
+        self.toolbox.omissions.iter().for_each(|omission| outcome.note(omission.clone()));
+        self.instructions.to_mut().tools.clone_from(&self.toolbox.specs);
+        Ok(())
+    }
+
     /// Answers every call of the last turn. Returns whether none was replayed.
     pub(super) async fn run_tools(&mut self, model: &str, cut: usize) -> Result<bool, Stop> {
-        let Self { job, caller, thread, tools: log, .. } = self;
+        let Self { job, caller, thread, toolbox, tools: log, .. } = self;
         let (job, recovery) = (*job, &mut caller.recovery);
         let origin = Origin {
             draft: recovery.draft(),
@@ -92,38 +107,61 @@ impl Driver<'_> {
         let Some(turn) = thread.last_turn() else { return Ok(true) };
         let first_record = recovery.outcome().tools.len();
 
-        let mut answers = Vec::new();
-        for (at, call) in turn.calls.iter().enumerate() {
-            let parsed = call.parsed_arguments();
-            let found = job.agent.toolbox.find(&call.name, &parsed);
-            let arguments = parsed.unwrap_or_else(|_| call.arguments.as_str().into());
-            let plan = match (found, log.recorded(&signature(call), &origin, cut)) {
-                (Err(mistake), _) => Plan::Refuse(mistake),
-                (Ok(tool), Some(result)) if !tool.is_idempotent => Plan::Replay(result.clone()),
-                (Ok(tool), _) => {
-                    Plan::Run(tool, arguments.clone(), recovery.tool_retries(tool.is_idempotent))
-                }
-            };
-            job.observers
-                .emit(|| Event::Tool { name: call.name.clone(), arguments: arguments.clone() });
-            // Listed before it starts, so that a run which is cut off still accounts for it.
+        // Listed first, so that a run which is cut off accounts for every call as it then stands.
+        for call in &mut turn.calls {
+            call.result = Some(ToolResult::new(ToolOutcome::Failed, NOT_STARTED));
             recovery.outcome_mut().tools.push(ToolRecord {
                 name: call.name.clone(),
-                arguments,
-                outcome: ToolOutcome::Unknown,
-                tries: u32::from(matches!(plan, Plan::Run(..))),
-                replayed: matches!(plan, Plan::Replay(_)),
+                arguments: call
+                    .parsed_arguments()
+                    .unwrap_or_else(|_| call.arguments.clone().into()),
+                outcome: ToolOutcome::Failed,
+                tries: 0,
+                replayed: false,
                 duration_ms: 0,
-                error: None,
+                error: Some(NOT_STARTED.into()),
             });
-            answers.push(answer(job, at, call.name.clone(), plan));
+        }
+
+        // One at a time, since approval may ask a person.
+        let mut plans = Vec::new();
+        for (call, record) in turn.calls.iter().zip(first_record..) {
+            let (name, arguments) =
+                (&call.name, recovery.outcome().tools[record].arguments.clone());
+            job.observers.emit(|| Event::Tool { name: name.clone(), arguments: arguments.clone() });
+            let found = toolbox.find(name, &call.parsed_arguments());
+            plans.push(match (found, log.recorded(&signature(call), &origin, cut)) {
+                (Err(mistake), _) => Plan::Refuse(mistake),
+                (Ok(tool), Some(result)) if !tool.is_idempotent => Plan::Replay(result.clone()),
+                (Ok(tool), _) => match approval(job, name, &arguments).await {
+                    Approval::Allow => {
+                        Plan::Run(tool, arguments, recovery.tool_retries(tool.is_idempotent))
+                    }
+                    Approval::Refuse(why) => Plan::Refuse(format!("the call was refused: {why}")),
+                },
+            });
+        }
+
+        let mut answers = Vec::new();
+        for (at, plan) in plans.into_iter().enumerate() {
+            let record = &mut recovery.outcome_mut().tools[first_record + at];
+            record.replayed = matches!(plan, Plan::Replay(_));
+            if matches!(plan, Plan::Run(..)) {
+                (record.outcome, record.tries, record.error) = (ToolOutcome::Unknown, 1, None);
+                turn.calls[at].result = None;
+            }
+            answers.push(answer(at, plan, job.policy.max_wait));
         }
 
         let mut answers = stream::iter(answers).buffer_unordered(MAX_PARALLEL_CALLS);
-        let mut failures = HashMap::new();
-        while let Some(Answer { at, mut result, tries, took }) = answers.next().await {
+        let (mut failures, mut has_lost_server) = (HashMap::new(), false);
+        while let Some(Answer { at, mut result, tries, took, ends_run }) = answers.next().await {
             // A tool may read our environment, and its result goes to a provider.
             job.agent.scrub(&mut result.text);
+            if ends_run {
+                has_lost_server = true;
+                recovery.outcome_mut().note(format!("`{}`: {}", turn.calls[at].name, result.text));
+            }
             let record = &mut recovery.outcome_mut().tools[first_record + at];
             (record.outcome, record.tries, record.duration_ms) =
                 (result.outcome, tries, took.as_millis() as u64);
@@ -141,6 +179,9 @@ impl Driver<'_> {
             turn.calls[at].result = Some(result);
         }
 
+        if has_lost_server {
+            return Err(Stop::ToolsUnavailable);
+        }
         for (signature, has_failed) in failures {
             let in_a_row = log.failures_in_a_row.entry(signature).or_default();
             *in_a_row = if has_failed { *in_a_row + 1 } else { 0 };
@@ -150,37 +191,43 @@ impl Driver<'_> {
     }
 }
 
+async fn approval(job: &Job<'_>, name: &str, arguments: &Value) -> Approval {
+    let Some(approve) = &job.agent.approver else { return Approval::Allow };
+    approve(ToolRequest { name: name.to_owned(), arguments: arguments.clone() }).await
+}
+
 struct Answer {
     /// The call's place in its turn.
     at: usize,
     result: ToolResult,
     tries: u32,
     took: Duration,
+    ends_run: bool,
 }
 
 async fn answer(
-    job: &Job<'_>,
     at: usize,
-    name: String,
     plan: Plan<'_, impl Iterator<Item = Duration>>,
+    max_wait: Duration,
 ) -> Answer {
     let started = Instant::now();
-    let refusal = |why: String| (ToolResult::new(ToolOutcome::Failed, format!("Error: {why}")), 0);
-    let (result, tries) = match plan {
-        Plan::Refuse(mistake) => refusal(mistake),
-        Plan::Replay(result) => (result, 0),
-        Plan::Run(tool, arguments, waits) => {
-            let approval = match &job.agent.approver {
-                Some(approve) => approve(ToolRequest { name, arguments: arguments.clone() }).await,
-                None => Approval::Allow,
-            };
-            match approval {
-                Approval::Allow => execute(tool, &arguments, waits, job.policy.max_wait).await,
-                Approval::Refuse(why) => refusal(format!("the call was refused: {why}")),
-            }
-        }
+    let (end, tries) = match plan {
+        Plan::Refuse(mistake) => (Err(Fault::permanent(mistake)), 0),
+        Plan::Replay(result) => (Ok(result), 0),
+        Plan::Run(tool, arguments, waits) => execute(tool, &arguments, waits, max_wait).await,
     };
-    Answer { at, result, tries, took: started.elapsed() }
+    let ends_run = end.as_ref().is_err_and(|fault| fault.ends_run);
+    let result = end.unwrap_or_else(|fault| match fault.kind {
+        FaultKind::UnknownOutcome => ToolResult::new(
+            ToolOutcome::Unknown,
+            format!(
+                "Error: {}. Its outcome is unknown: it may have taken effect.",
+                fault.message.trim_end_matches('.')
+            ),
+        ),
+        _ => ToolResult::new(ToolOutcome::Failed, format!("Error: {fault}")),
+    });
+    Answer { at, result, tries, took: started.elapsed(), ends_run }
 }
 
 /// Tries once, and once more after each of the `waits` that [`Recovery`](remand_core::recovery::Recovery) has granted.
@@ -189,38 +236,28 @@ async fn execute(
     arguments: &Value,
     mut waits: impl Iterator<Item = Duration>,
     max_wait: Duration,
-) -> (ToolResult, u32) {
+) -> (Result<ToolResult, Fault>, u32) {
     let mut context = ToolContext { key: new_id("call"), attempt: 1 };
+    let timed_out = |_| {
+        let seconds = tool.timeout.as_secs_f64();
+        Err(Fault::unknown_outcome(format!("the tool timed out after {seconds} s")))
+    };
     loop {
-        let timed_out = |_| {
-            Err(Fault::unknown_outcome(format!(
-                "the tool timed out after {} s",
-                tool.timeout.as_secs_f64()
-            )))
-        };
-        let fault = match timeout(tool.timeout, (tool.handler)(arguments.clone(), context.clone()))
-            .await
-            .unwrap_or_else(timed_out)
-        {
+        let running = timeout(tool.timeout, (tool.handler)(arguments.clone(), context.clone()));
+        let fault = match running.await.unwrap_or_else(timed_out) {
             Ok(ToolOutput { text, images }) => {
-                return (ToolResult { outcome: ToolOutcome::Ran, text, images }, context.attempt);
+                return (
+                    Ok(ToolResult { outcome: ToolOutcome::Ran, text, images }),
+                    context.attempt,
+                );
             }
             Err(fault) => fault,
         };
-        let wait =
-            waits.next().map(|wait| fault.hint.unwrap_or(wait)).filter(|wait| *wait <= max_wait);
-        let result = match (fault.kind, wait) {
-            (FaultKind::Passing | FaultKind::UnknownOutcome, Some(wait)) => {
-                sleep(wait).await;
-                context.attempt += 1;
-                continue;
-            }
-            (FaultKind::UnknownOutcome, _) => ToolResult::new(
-                ToolOutcome::Unknown,
-                format!("Error: {fault}. Its outcome is unknown: it may have taken effect."),
-            ),
-            _ => ToolResult::new(ToolOutcome::Failed, format!("Error: {fault}")),
-        };
-        return (result, context.attempt);
+        let wait = waits.next().map(|wait| fault.hint.unwrap_or(wait));
+        match wait.filter(|wait| *wait <= max_wait && fault.kind != FaultKind::Permanent) {
+            Some(wait) => sleep(wait).await,
+            None => return (Err(fault), context.attempt),
+        }
+        context.attempt += 1;
     }
 }

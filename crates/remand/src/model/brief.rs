@@ -69,7 +69,7 @@ impl Brief {
 pub(super) async fn draft(function: &Function, request: Request<'_>) -> Result<Response, Failure> {
     match function(Brief::of(request)).await {
         Ok(text) => Ok(Reply::text(text).into()),
-        Err(Fault { message, kind, hint }) => {
+        Err(Fault { message, kind, hint, .. }) => {
             let class = match (kind, hint) {
                 (FaultKind::Permanent, _) => Class::BadRequest,
                 (_, Some(_)) => Class::RateLimited,

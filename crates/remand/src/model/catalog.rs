@@ -125,11 +125,18 @@ impl Catalog {
 
     /// Every key that this process could send to a provider.
     pub(crate) fn keys(&self) -> Vec<Secret> {
-        self.names()
-            .into_iter()
-            .filter_map(|name| self.key(name, Profile::find(name)))
-            .map(|(key, _)| key)
-            .collect()
+        let given = self.providers.values().filter_map(|table| table.api_key.clone());
+        let variables = self.key_variables();
+        let read = variables.iter().filter_map(|name| variable_value(name)).map(Secret::from);
+        given.chain(read).collect()
+    }
+
+    /// Every variable that may hold a provider's key.
+    pub(crate) fn key_variables(&self) -> Vec<String> {
+        let usual = self.names().into_iter().map(|name| variable(name, "API_KEY"));
+        let others = PROFILES.iter().flat_map(|profile| profile.key_variables);
+        let chosen = self.providers.values().filter_map(|table| table.api_key_env.clone());
+        usual.chain(others.map(|(name, _)| (*name).to_owned())).chain(chosen).collect()
     }
 
     /// A provider's own key, and its header if that is not the usual one. A provider that merely

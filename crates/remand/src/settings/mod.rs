@@ -145,6 +145,10 @@ settings! {
     escalate_to(impl Into<String>): String,
     /// Safe text to show when nothing is accepted.
     fallback_answer(impl Into<String>): String,
+    /// MCP servers whose tools the model may call: a command line or a URL each.
+    mcp(impl Into<List<String>>): List<String>,
+    /// The time for an MCP server to start and list its tools. Default: 60.
+    mcp_timeout(impl Into<Seconds>): Seconds,
     /// The time for a tool that sets none. Default: 120.
     tool_timeout(impl Into<Seconds>): Seconds,
     /// At the gateway, stream only whole answers. Default: on if anything is judged.

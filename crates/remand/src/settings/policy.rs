@@ -11,6 +11,8 @@ use crate::Error;
 const FOREVER: Duration = Duration::from_secs(10 * 365 * 86400);
 
 const DEFAULT_TOOL_TIMEOUT: Duration = Duration::from_secs(120);
+/// A first `npx` or `uvx` downloads the server.
+const DEFAULT_MCP_TIMEOUT: Duration = Duration::from_secs(60);
 const DEFAULT_CACHE_TTL: Duration = Duration::from_secs(86400);
 
 impl Settings {
@@ -47,6 +49,10 @@ impl Settings {
 
     pub(crate) fn valid_tool_timeout(&self) -> Result<Duration, Error> {
         Ok(limit("tool_timeout", self.tool_timeout)?.unwrap_or(DEFAULT_TOOL_TIMEOUT))
+    }
+
+    pub(crate) fn valid_mcp_timeout(&self) -> Result<Duration, Error> {
+        Ok(limit("mcp_timeout", self.mcp_timeout)?.unwrap_or(DEFAULT_MCP_TIMEOUT))
     }
 
     /// `None` if the cache is off.

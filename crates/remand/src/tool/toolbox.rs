@@ -14,11 +14,14 @@ use crate::Error;
 /// The limit at OpenAI and Mistral.
 const MAX_NAME_LENGTH: usize = 64;
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(crate) struct Toolbox {
     /// In the order given, which the model sees.
     pub specs: Vec<ToolSpec>,
+    /// Why each tool that a server offers was left out.
+    pub omissions: Vec<String>,
     tools: HashMap<String, ReadyTool>,
+    default_timeout: Duration,
 }
 
 #[derive(Clone)]
@@ -30,13 +33,15 @@ pub(crate) struct ReadyTool {
 }
 
 impl Toolbox {
-    pub(crate) fn add(&mut self, tool: Tool, default_timeout: Duration) -> Result<(), Error> {
+    pub(crate) fn new(default_timeout: Duration) -> Self {
+        Self { specs: Vec::new(), omissions: Vec::new(), tools: HashMap::new(), default_timeout }
+    }
+
+    pub(crate) fn add(&mut self, tool: Tool) -> Result<(), Error> {
         let Tool { name, description, mut parameters, timeout, is_idempotent, handler } = tool;
         let invalid =
             |problem: &dyn std::fmt::Display| Error::Settings(format!("tool `{name}`: {problem}"));
-        if !(1..=MAX_NAME_LENGTH).contains(&name.len())
-            || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
-        {
+        if !(1..=MAX_NAME_LENGTH).contains(&name.len()) || !name.chars().all(is_name_character) {
             return Err(invalid(
                 &"providers take only names of 1 to 64 letters, digits, `_` and `-`",
             ));
@@ -58,13 +63,27 @@ impl Toolbox {
         root.entry("properties").or_insert_with(|| Value::Object(serde_json::Map::new()));
 
         let timeout = timeout
-            .map_or(Ok(default_timeout), |timeout| timeout.limit("timeout"))
+            .map_or(Ok(self.default_timeout), |timeout| timeout.limit("timeout"))
             .map_err(|error| invalid(&error))?;
         let parameters =
             serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
         self.specs.push(ToolSpec { name: name.clone(), description, parameters });
         self.tools.insert(name, ReadyTool { timeout, is_idempotent, handler, schema });
         Ok(())
+    }
+
+    /// The nearest name to `wanted` that providers take and no tool has: as it is, else after its
+    /// `owner`'s name, else with a number.
+    pub(crate) fn free_name(&self, wanted: &str, owner: &str) -> String {
+        let fit = |name: &str, suffix: &str| -> String {
+            let characters = name.chars().map(|c| if is_name_character(c) { c } else { '_' });
+            characters.take(MAX_NAME_LENGTH - suffix.len()).chain(suffix.chars()).collect()
+        };
+        [fit(wanted, ""), fit(&format!("{owner}_{wanted}"), "")]
+            .into_iter()
+            .chain((2..).map(|number| fit(wanted, &format!("_{number}"))))
+            .find(|name| !self.tools.contains_key(name))
+            .unwrap_or_default()
     }
 
     /// The tool for a call, or what to tell the model about its mistake.
@@ -85,4 +104,8 @@ impl Toolbox {
             Err(format!("invalid arguments: {}", faults.join("; ")))
         }
     }
+}
+
+fn is_name_character(character: char) -> bool {
+    character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }

@@ -1,0 +1,100 @@
+//! The process of a stdio server.
+
+use std::io;
+use std::pin::pin;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use tokio::process::{self, ChildStdin, ChildStdout};
+use tokio::sync::watch;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use crate::process::{Captured, DRAIN, Group, shell};
+
+/// A dying server closes its stdout a moment before its exit status can be had.
+const LAST_BREATH: Duration = Duration::from_millis(250);
+
+/// Dropping this ends the server and all that it started.
+pub(super) struct Child {
+    group: Group,
+    exit: watch::Receiver<Option<Exit>>,
+    _watcher: JoinSet<()>,
+}
+
+#[derive(Clone, Default)]
+struct Exit {
+    status: Option<ExitStatus>,
+    last_output: String,
+}
+
+impl Child {
+    /// Starts `line` with our environment, less the `withheld` variables and Remand's own.
+    pub(super) fn spawn(
+        line: &str,
+        withheld: &[String],
+    ) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+        let mut command = shell(line);
+        for (name, _) in std::env::vars_os() {
+            let name = name.to_string_lossy();
+            if name.starts_with("REMAND_") || withheld.iter().any(|key| *key == name) {
+                command.env_remove(&*name);
+            }
+        }
+        let (mut child, group) = Group::spawn(&mut command)?;
+        let pipes = child.stdout.take().zip(child.stdin.take()).ok_or(io::ErrorKind::BrokenPipe)?;
+        let (report, exit) = watch::channel(None);
+        let mut watcher = JoinSet::new();
+        watcher.spawn(async move { _ = report.send(Some(follow(child).await)) });
+        Ok((Self { group: group.gentle(), exit, _watcher: watcher }, pipes))
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        self.exit.borrow().is_some()
+    }
+
+    pub(super) async fn exited(&self) {
+        self.wait().await;
+    }
+
+    /// Ends the server if it still runs, and says how it ended and what it last wrote to stderr.
+    pub(super) async fn last_words(&self) -> String {
+        let Exit { status, last_output } = match timeout(LAST_BREATH, self.wait()).await {
+            Ok(exit) => exit,
+            Err(_) => {
+                self.group.kill();
+                Exit { status: None, ..timeout(2 * DRAIN, self.wait()).await.unwrap_or_default() }
+            }
+        };
+        let mut words = match status.map(|status| status.code()) {
+            Some(Some(code)) => format!(" It exited with status {code}."),
+            Some(None) => " It was killed by a signal.".to_owned(),
+            None => String::new(),
+        };
+        if !last_output.is_empty() {
+            words.extend([" Its last output: ", &last_output]);
+        }
+        words
+    }
+
+    async fn wait(&self) -> Exit {
+        let mut exit = self.exit.clone();
+        exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone()).unwrap_or_default()
+    }
+}
+
+/// Reads stderr all along, since a server blocks once that pipe is full.
+async fn follow(mut child: process::Child) -> Exit {
+    let mut stderr = Captured::new(0);
+    let status = {
+        let mut reading = pin!(stderr.fill(child.stderr.take()));
+        tokio::select! {
+            () = &mut reading => child.wait().await,
+            status = child.wait() => {
+                let _ = timeout(LAST_BREATH / 2, reading).await;
+                status
+            }
+        }
+    };
+    Exit { status: status.ok(), last_output: stderr.tail() }
+}
