@@ -6,13 +6,14 @@ use futures_util::future::{BoxFuture, try_join_all};
 use remand_core::dialect::{Instructions, Reply};
 use remand_core::recovery::Recovery;
 use remand_core::trim::Limits;
-use remand_core::{Decision, Finding, Message, Role, Stop, Verdict};
+use remand_core::{Decision, Finding, Message, Role, Stop, ToolCall, ToolOutcome, Verdict};
 use remand_judge::{
     Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling,
 };
 
 use super::caller::{Ask, Caller};
 use crate::agent::Job;
+use crate::tool::Toolbox;
 use crate::{Fault, process};
 
 /// Judging more text than this takes long enough to hold up other tasks, so it moves to a blocking thread.
@@ -203,12 +204,22 @@ async fn run_function(
 /// The job's evidence and, with `ground_on_tools`, what the tools returned.
 pub(super) fn evidence(
     job: &Job<'_>,
+    toolbox: &Toolbox,
     history: &[Message],
 ) -> Result<Evidence, remand_judge::Error> {
     if !job.grounds_on_tools() {
         return Ok(job.evidence.clone());
     }
-    let results = history.iter().flat_map(Message::calls).map(|call| call.result_text().to_owned());
+    // Our complaint about a mistaken call quotes the model, which cannot be its own witness.
+    let is_from_tool = |call: &&ToolCall| {
+        call.outcome() == ToolOutcome::Ran
+            || toolbox.find(&call.name, &call.parsed_arguments()).is_ok()
+    };
+    let results = history
+        .iter()
+        .flat_map(Message::calls)
+        .filter(is_from_tool)
+        .map(|call| call.result_text().to_owned());
     let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
     // A model that called no tool has no grounds for any claim, and blank evidence says so.
     Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })

@@ -207,7 +207,8 @@ impl<'a> Driver<'a> {
             }
             (None, Some((output, verdict))) => Judged { verdict, output },
             (None, None) => {
-                let judged = match judging::evidence(self.job, self.thread.messages()) {
+                let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages())
+                {
                     Ok(evidence) => self.caller.judge(text, evidence).await,
                     Err(error) => Err(Undecided::Refused(error)),
                 };

@@ -67,11 +67,25 @@ impl ToolLog {
 }
 
 fn signature(call: &ToolCall) -> Signature {
-    (
-        call.name.clone(),
-        call.parsed_arguments()
-            .map_or_else(|_| call.arguments.clone(), |arguments| arguments.to_string()),
-    )
+    let arguments = call.parsed_arguments().map(|mut arguments| {
+        drop_zero_fractions(&mut arguments);
+        arguments.to_string()
+    });
+    (call.name.clone(), arguments.unwrap_or_else(|_| call.arguments.clone()))
+}
+
+/// One model writes 5 where another writes 5.0, and it is the same payment.
+fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
+        Value::Number(number) if number.is_f64() => {
+            if let Some(whole) = number.as_f64().filter(|float| *float as i64 as f64 == *float) {
+                *value = (whole as i64).into();
+            }
+        }
+        _ => {}
+    }
 }
 
 /// How one call is to be answered.

@@ -14,9 +14,11 @@ use hyper_util::client::legacy::connect::{Connected, Connection, HttpConnector};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use rustls::{ClientConfig, RootCertStore};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
 use tokio_rustls::TlsConnector;
 use tower_service::Service;
+
+use crate::error::with_causes;
 
 type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -90,9 +92,19 @@ impl Connector {
         let stream = TlsConnector::from(config)
             .with_alpn(protocols)
             .connect(host, TokioIo::new(link))
-            .await?;
+            .await
+            .map_err(with_advice)?;
         let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(Link { is_http2, ..Link::new(TokioIo::new(stream)) })
+    }
+}
+
+fn with_advice(error: io::Error) -> BoxError {
+    match error.get_ref().and_then(|cause| cause.downcast_ref()) {
+        Some(rustls::Error::InvalidCertificate(
+            CertificateError::UnknownIssuer | CertificateError::BadSignature,
+        )) => format!("{error}; to trust a private CA, name its file in SSL_CERT_FILE").into(),
+        _ => error.into(),
     }
 }
 
@@ -126,10 +138,17 @@ impl Service<Uri> for Connector {
     }
 
     fn call(&mut self, uri: Uri) -> Self::Future {
+        let proxy = self.proxy_for(&uri).and_then(|proxy| proxy.uri().authority().cloned());
         let connecting = self.clone().connect(uri);
         Box::pin(async move {
             let too_slow = || format!("no connection within {} s", CONNECT_TIMEOUT.as_secs());
-            tokio::time::timeout(CONNECT_TIMEOUT, connecting).await.map_err(|_| too_slow())?
+            let link = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
+            link.unwrap_or_else(|_| Err(too_slow().into())).map_err(|error| match proxy {
+                Some(proxy) => {
+                    format!("through the proxy {proxy}: {}", with_causes(&*error)).into()
+                }
+                None => error,
+            })
         })
     }
 }
