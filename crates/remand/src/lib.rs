@@ -63,3 +63,7 @@ pub use remand_mock as mock;
 pub use settings::{Config, Provider, Settings};
 pub use shared::Shared;
 pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/agents.md")]
+struct AgentsManual;
