@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
 
 use remand_mock::{Mock, Reply};
 use serde_json::Value;
@@ -89,6 +90,17 @@ impl Ended {
         self
     }
 
+    /// Asserts that stderr holds `part`.
+    #[track_caller]
+    pub(crate) fn says(self, part: &str) -> Self {
+        assert!(self.stderr.contains(part), "{part:?} is not on stderr: {self:#?}");
+        self
+    }
+
+    pub(crate) fn json_lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).expect(line)).collect()
+    }
+
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}: {self:#?}"))
@@ -114,4 +126,20 @@ impl Finish for Command {
             Ended::of(child)
         })
     }
+}
+
+/// Waits for something that another process is about to bring about.
+#[track_caller]
+pub(crate) fn eventually(what: &str, has_happened: impl Fn() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < Duration::from_secs(20), "still waiting until {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Says that a test is skipped for want of `what`, which in CI is a failure.
+pub(crate) fn skip(what: &str) {
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing");
+    let _ = writeln!(std::io::stderr(), "skipped: {what} is missing");
 }
