@@ -133,9 +133,23 @@ fn environment(source: String) -> Result<Environment<'static>, minijinja::Error>
         jiff::fmt::strtime::format(format, jiff::Timestamp::now())
             .map_err(|cause| invalid(cause.to_string()))
     });
+    // Unlike minijinja, Python does not iterate over none.
+    environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());
     // Jinja reads any line ending as a newline, which matters for a checkout on Windows.
-    environment.add_template_owned(NAME, source.replace("\r\n", "\n"))?;
+    environment.add_template_owned(NAME, without_training_marks(&source.replace("\r\n", "\n")))?;
     Ok(environment)
+}
+
+/// `{% generation %}` blocks mark the text to train on. They render as their content, like `with`.
+fn without_training_marks(source: &str) -> String {
+    let rewrite = |statement: &str| {
+        let tag = statement.split("%}").next().unwrap_or_default();
+        match tag.trim_matches([' ', '-', '+']) {
+            "generation" | "endgeneration" => statement.replacen("generation", "with", 1),
+            _ => statement.to_owned(),
+        }
+    };
+    source.split_inclusive("{%").map(rewrite).collect()
 }
 
 fn failed(cause: minijinja::Error) -> Error {

@@ -87,6 +87,16 @@ fn a_template_file_wins_and_its_open_thinking_block_stays_out_of_the_answer() {
 }
 
 #[test]
+fn a_template_may_use_what_transformers_adds_to_jinja() {
+    let tiny = Tiny::chat("qwen3", "F32");
+    let template = "{% if tools is iterable and tools | length > 0 %}tools{% endif %} \
+                    {%- generation %}generation{% endgeneration -%} ";
+    fs::write(tiny.path("chat_template.jinja"), template).unwrap();
+    let reply = ask(&ChatModel::load(tiny.name(), &|_| {}).unwrap(), "hello", &at_most(0)).unwrap();
+    assert_eq!(reply.input_tokens, "generation".len() as u64);
+}
+
+#[test]
 fn a_templates_refusal_is_passed_on() {
     let tiny = Tiny::chat("qwen2", "F32");
     let model = ChatModel::load(tiny.name(), &|_| {}).unwrap();
