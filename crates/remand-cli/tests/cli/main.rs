@@ -1,5 +1,7 @@
 //! The `remand` binary, run as a user runs it.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 mod judge;
 mod mock;
 mod network;

@@ -1,5 +1,7 @@
 //! The library against real sockets, with requests counted at the server.
 
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
 mod cache;
 mod conversations;
 mod drafts;
