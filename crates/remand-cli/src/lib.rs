@@ -28,6 +28,8 @@ enum Command {
     Run(commands::run::Args),
     /// Judge an answer that was written elsewhere
     Judge(commands::judge::Args),
+    /// Serve the judge API, the gateway and the dashboard
+    Serve(commands::serve::Args),
     /// Serve a provider that fails on cue, for your own tests
     Mock(commands::mock::Args),
     /// Manage the cache of accepted answers
@@ -52,6 +54,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match command {
         Command::Run(args) => commands::run::run(args),
         Command::Judge(args) => commands::judge::run(args),
+        Command::Serve(args) => commands::serve::run(args),
         Command::Mock(args) => commands::mock::run(args),
         Command::Cache(command) => commands::cache::run(command),
         Command::Completions { shell } => {

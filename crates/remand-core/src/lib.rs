@@ -10,6 +10,7 @@ mod message;
 mod outcome;
 pub mod provider;
 pub mod recovery;
+pub mod relay;
 mod secret;
 mod suggest;
 pub mod trim;

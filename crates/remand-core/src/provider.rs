@@ -25,6 +25,8 @@ pub struct Profile {
     pub default_model: Option<&'static str>,
     /// Whether it speaks the Responses dialect too.
     pub has_responses: bool,
+    /// Whether it refuses fields that others take, or takes fields that others refuse.
+    pub(crate) is_particular: bool,
     /// Whether the output limit is `max_completion_tokens` instead of `max_tokens`.
     pub(crate) says_completion_tokens: bool,
     /// Whether a stream reports usage only if `stream_options` asks for it.
@@ -79,6 +81,7 @@ const HOSTED: Profile = Profile {
     needs_key: true,
     default_model: None,
     has_responses: false,
+    is_particular: false,
     says_completion_tokens: false,
     asks_stream_usage: true,
     has_short_ids: false,
@@ -90,6 +93,9 @@ const HOSTED: Profile = Profile {
 /// These may serve a model with Mistral's chat template, and nine characters suit all the others.
 const SELF_HOSTED: Profile =
     Profile { prefix: "/v1", needs_key: false, has_responses: true, has_short_ids: true, ..HOSTED };
+
+/// A server that copies OpenAI's dialect. Many ignore its newer name for the output limit.
+pub const COMPATIBLE: Profile = Profile { name: "compatible", has_responses: true, ..HOSTED };
 
 /// Every provider that is reached over HTTP.
 pub const PROFILES: &[Profile] = &[
@@ -115,6 +121,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "mistral",
+        is_particular: true,
         base_url: Some("https://api.mistral.ai"),
         prefix: "/v1",
         default_model: Some("mistral-small-latest"),
@@ -125,6 +132,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "gemini",
+        is_particular: true,
         base_url: Some("https://generativelanguage.googleapis.com"),
         prefix: "/v1beta/openai",
         url_variables: &["GOOGLE_GEMINI_BASE_URL"],
@@ -149,6 +157,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "groq",
+        is_particular: true,
         base_url: Some("https://api.groq.com"),
         prefix: "/openai/v1",
         default_model: Some("openai/gpt-oss-120b"),
@@ -159,6 +168,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "openrouter",
+        is_particular: true,
         base_url: Some("https://openrouter.ai/api/v1"),
         default_model: Some("openrouter/auto"),
         has_responses: true,
@@ -167,6 +177,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "deepseek",
+        is_particular: true,
         base_url: Some("https://api.deepseek.com"),
         default_model: Some("deepseek-v4-flash"),
         reasoning: Reasoning::Content,

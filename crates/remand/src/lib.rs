@@ -35,6 +35,7 @@ mod cache;
 mod driver;
 mod error;
 mod event;
+pub mod gateway;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
 mod mcp;
 mod model;
@@ -43,6 +44,7 @@ mod process;
 pub mod settings;
 mod shared;
 pub mod store;
+mod tenant;
 pub mod text;
 mod tool;
 
@@ -62,6 +64,7 @@ pub use remand_judge::{Check, Grounding, Request as JudgeRequest, Unit};
 pub use remand_mock as mock;
 pub use settings::{Config, Provider, Settings};
 pub use shared::Shared;
+pub use tenant::Tenant;
 pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
 
 #[cfg(doctest)]

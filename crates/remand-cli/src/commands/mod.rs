@@ -4,3 +4,4 @@ pub(crate) mod cache;
 pub(crate) mod judge;
 pub(crate) mod mock;
 pub(crate) mod run;
+pub(crate) mod serve;

@@ -11,8 +11,9 @@ mod schema;
 mod sse;
 
 pub use assembly::{Beat, Finish, Reply};
-pub use reader::{Head, MAX_REPLY_BYTES, Piece, Reader};
+pub use reader::{Head, MAX_REPLY_BYTES, Piece, Reader, Wire};
 pub use request::{Instructions, Rendered, Shape, Target, ToolChoice, ToolSpec, render};
+pub(crate) use request::{not_blank, render_messages, to_json};
 pub use schema::OutputSchema;
 
 /// A wire format.

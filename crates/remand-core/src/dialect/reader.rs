@@ -42,8 +42,25 @@ pub struct Piece<'a> {
     pub beat: Beat,
     /// The visible text that it added.
     pub text: &'a str,
-    /// Its bytes, as the provider sent them.
-    pub raw: Bytes,
+    /// For a reader that keeps the wire: this event and those before it that nobody has taken.
+    pub unsent: Option<&'a mut Vec<u8>>,
+}
+
+/// A reply's bytes as the provider sent them, for the gateway to pass on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Wire {
+    /// They were not kept.
+    #[default]
+    Dropped,
+    /// A JSON body.
+    Whole(Bytes),
+    /// A stream.
+    Events {
+        /// The events that nobody took as they came.
+        unsent: Vec<u8>,
+        /// Whether the stream ended with its dialect's last event.
+        has_terminator: bool,
+    },
 }
 
 /// Takes a reply's body in pieces of any size.
@@ -54,6 +71,9 @@ pub struct Reader {
     assembly: Assembly,
     body: Body,
     received: usize,
+    /// There if the wire is kept.
+    unsent: Option<Vec<u8>>,
+    is_done: bool,
 }
 
 #[derive(Debug)]
@@ -85,7 +105,25 @@ impl Reader {
         };
         let body =
             if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
-        Self { head, parser, assembly: Assembly::default(), body, received: 0 }
+        Self {
+            head,
+            parser,
+            assembly: Assembly::default(),
+            body,
+            received: 0,
+            unsent: None,
+            is_done: false,
+        }
+    }
+
+    /// Keeps the provider's own bytes too.
+    pub fn keep_wire(&mut self) {
+        self.unsent = Some(Vec::new());
+    }
+
+    /// Whether a stream's terminator has come.
+    pub fn is_done(&self) -> bool {
+        self.is_done
     }
 
     /// Takes the next bytes, and hands each event that they complete to `on_piece`.
@@ -112,33 +150,35 @@ impl Reader {
         Ok(())
     }
 
-    /// Ends the body. Returns the reply, its head and, unless it was a stream, its bytes.
+    /// Ends the body. Returns the reply, its head and its bytes.
     /// `origin` and `prefix` come from the request, and mark whose reasoning the reply holds.
     pub fn finish(
         mut self,
         origin: &str,
         prefix: u64,
         on_piece: &mut impl FnMut(Piece<'_>),
-    ) -> Result<(Reply, Head, Option<Bytes>), Failure> {
-        let whole = match &mut self.body {
+    ) -> Result<(Reply, Head, Wire), Failure> {
+        let wire = match &mut self.body {
             Body::Events(splitter) => {
                 let rest = splitter.rest();
                 if !rest.is_empty() {
                     self.event([&rest[..], b"\n\n"].concat().into(), on_piece)?;
                 }
-                None
+                self.unsent
+                    .take()
+                    .map(|unsent| Wire::Events { unsent, has_terminator: self.is_done })
             }
             Body::Whole(chunks) => {
                 let body =
                     if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };
                 self.whole(&body)?;
-                Some(body)
+                self.unsent.is_some().then_some(Wire::Whole(body))
             }
         };
         self.parser.close(&mut self.assembly);
         let spent = self.spent();
         match self.assembly.into_reply(origin, prefix) {
-            Ok(reply) => Ok((reply, self.head, whole)),
+            Ok(reply) => Ok((reply, self.head, wire.unwrap_or_default())),
             Err(failure) => {
                 Err(Failure { status: Some(self.head.status), usage: spent, ..failure })
             }
@@ -191,11 +231,12 @@ impl Reader {
             (Parser::Embeddings, _) => Err(Broken::Malformed),
         };
         let beat = parsed.map_err(|broken| self.failure(&broken, &event.data))?;
-        on_piece(Piece {
-            beat,
-            text: self.assembly.reply.turn.text.get(shown..).unwrap_or_default(),
-            raw,
-        });
+        self.is_done |= beat == Beat::Done;
+        if let Some(unsent) = self.unsent.as_mut().filter(|_| beat != Beat::Idle) {
+            unsent.extend_from_slice(&raw);
+        }
+        let text = self.assembly.reply.turn.text.get(shown..).unwrap_or_default();
+        on_piece(Piece { beat, text, unsent: self.unsent.as_mut() });
         Ok(())
     }
 

@@ -124,7 +124,22 @@ pub fn render(
     }
 }
 
-pub(super) fn to_json(body: &impl Serialize, capacity: usize) -> Vec<u8> {
+/// Writes only the list of messages.
+pub(crate) fn render_messages(
+    target: &Target,
+    instructions: &Instructions,
+    history: &[&Message],
+) -> Vec<u8> {
+    let capacity = capacity(instructions, history);
+    match target.profile.dialect {
+        Dialect::Messages => {
+            to_json(&messages::messages(target, instructions, history).0, capacity)
+        }
+        _ => to_json(&chat::messages(target, instructions, history), capacity),
+    }
+}
+
+pub(crate) fn to_json(body: &impl Serialize, capacity: usize) -> Vec<u8> {
     let mut json = Vec::with_capacity(capacity);
     serde_json::to_writer(&mut json, body)
         .expect("wire types have string keys, and a Vec takes any write");
@@ -147,6 +162,6 @@ pub(super) fn arguments_object(call: &ToolCall) -> Option<&RawValue> {
 }
 
 /// Providers refuse blank text.
-pub(super) fn not_blank(text: &str) -> &str {
+pub(crate) fn not_blank(text: &str) -> &str {
     if text.trim().is_empty() { "(empty)" } else { text }
 }

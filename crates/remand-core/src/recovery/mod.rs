@@ -64,6 +64,7 @@ pub struct Recovery<'a> {
     benched: Vec<(&'a Route, Class)>,
     in_flight: Vec<usize>,
     context_limit: Option<u64>,
+    is_committed: bool,
 }
 
 /// What differs between runs under one [`Policy`].
@@ -103,6 +104,7 @@ impl<'a> Recovery<'a> {
             benched: Vec::new(),
             in_flight: Vec::new(),
             context_limit: None,
+            is_committed: false,
         }
     }
 
@@ -134,6 +136,12 @@ impl<'a> Recovery<'a> {
     /// The account so far, for the driver to add tools and notes to.
     pub fn outcome_mut(&mut self) -> &mut Outcome {
         &mut self.account.outcome
+    }
+
+    /// The caller has been given the reply in hand, or a part of it that cannot be taken back. Whatever
+    /// becomes of that reply, no other is asked for.
+    pub fn commit(&mut self) {
+        self.is_committed = true;
     }
 
     /// Whether the model may take another turn for this draft. Asked before its tools run, so that
@@ -190,6 +198,7 @@ impl<'a> Recovery<'a> {
         match self.escalated_after {
             _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
             Some(stop) => Next::Stop(stop),
+            None if self.is_committed => Next::Stop(Stop::MaxAttempts),
             None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
             None if is_repeat => self.escalate(Stop::Repeated),
             None => self.redraft(),
@@ -207,7 +216,9 @@ impl<'a> Recovery<'a> {
                 | Stop::ContentFilter
         );
         match self.escalated_after {
-            _ if is_hard_limit || self.account.outcome.returned.is_empty() => Next::Stop(stop),
+            _ if is_hard_limit || self.is_committed || self.account.outcome.returned.is_empty() => {
+                Next::Stop(stop)
+            }
             Some(earlier) => Next::Stop(earlier),
             None => self.escalate(stop),
         }

@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::call::{Call, LaneState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
 use super::{Recovery, RouteKind};
-use crate::{AttemptResult, Class, Failure, Stop, Usage};
+use crate::{AttemptResult, Class, Failure, Role, Stop, Usage};
 
 /// The output limits that Remand moves between when the user chose none. Nearly every model takes
 /// the second, and every current one with a higher limit takes the third.
@@ -52,6 +52,9 @@ impl<'a> Recovery<'a> {
         let cause = Stop::from(failure.class);
         let lane = &mut call.lanes[order.lane];
         match failure.class {
+            _ if self.is_committed && call.role != Role::Judge => {
+                (call.cause, call.is_over) = (cause, true)
+            }
             // The model has no higher limit after all, and the cut reply is the real cause.
             Class::BadRequest | Class::ContextOverflow
                 if lane.limit_change == Some(LimitChange::Raised) =>

@@ -9,8 +9,9 @@ use remand_core::recovery::{Policy, Terms};
 use remand_judge::{Check, Evidence};
 
 use super::{Lineup, Setup};
-use crate::Error;
 use crate::event::Observers;
+use crate::gateway::Relay;
+use crate::{Error, Tenant};
 
 /// What a run adds to its agent's settings.
 #[derive(Clone, Default)]
@@ -23,6 +24,8 @@ pub(crate) struct Extras {
     pub observers: Observers,
     pub is_streamed: bool,
     pub is_patient: bool,
+    /// In place of the agent's.
+    pub lineup: Option<Arc<Lineup>>,
 }
 
 impl Extras {
@@ -56,6 +59,10 @@ pub(crate) struct Job<'a> {
     pub type_check: Option<fn(&str) -> Option<String>>,
     pub observers: Observers,
     pub is_streamed: bool,
+    /// A gateway client's request, which stands in for the task.
+    pub relay: Option<&'a Relay>,
+    /// Whose run it is, on a server with keys.
+    pub tenant: Option<Tenant>,
 }
 
 impl<'a> Job<'a> {
@@ -69,6 +76,7 @@ impl<'a> Job<'a> {
             mut observers,
             is_streamed,
             is_patient,
+            lineup,
         } = extras;
         let judge = agent.judge.with_checks(&checks)?;
         let evidence = if evidence.is_empty() {
@@ -77,7 +85,8 @@ impl<'a> Job<'a> {
             Evidence::new([agent.evidence.texts(), &evidence].concat())?
         };
         let criteria = [agent.settings.criteria.as_deref().unwrap_or_default(), &criteria].concat();
-        agent.lineup.check_judges(&criteria)?;
+        let lineup = lineup.unwrap_or_else(|| agent.lineup.clone());
+        lineup.check_judges(&criteria)?;
         observers.join(&agent.observers);
 
         let (mut instructions, mut policy) =
@@ -93,7 +102,7 @@ impl<'a> Job<'a> {
             task: String::new(),
             images: Vec::new(),
             policy,
-            lineup: agent.lineup.clone(),
+            lineup,
             instructions,
             judge,
             evidence,
@@ -102,6 +111,8 @@ impl<'a> Job<'a> {
             type_check,
             observers,
             is_streamed,
+            relay: None,
+            tenant: None,
         })
     }
 

@@ -5,7 +5,7 @@ use remand_judge::Request;
 
 use super::job::Extras;
 use super::{Agent, Job};
-use crate::{Error, RunError, driver};
+use crate::{Error, RunError, Tenant, driver};
 
 /// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
 ///
@@ -42,9 +42,21 @@ impl Judge {
     /// # Errors
     /// If the request is invalid.
     pub async fn outcome(&self, request: Request) -> Result<Outcome, Error> {
+        self.outcome_for(None, request).await
+    }
+
+    /// As [`Judge::outcome`], on behalf of one caller of a server.
+    ///
+    /// # Errors
+    /// If the request is invalid.
+    pub async fn outcome_for(
+        &self,
+        tenant: Option<Tenant>,
+        request: Request,
+    ) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, .. } = request;
         let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
-        job.task = task;
+        (job.task, job.tenant) = (task, tenant);
         driver::judge(&job, agent_output).await
     }
 }

@@ -15,7 +15,7 @@ use std::time::Duration;
 pub use builder::AgentBuilder;
 pub use conversation::Conversation;
 pub use events::Events;
-pub(crate) use job::Job;
+pub(crate) use job::{Extras, Job};
 pub use judge::Judge;
 pub use pipeline::Pipeline;
 use remand_core::Secret;

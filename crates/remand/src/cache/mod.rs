@@ -30,6 +30,8 @@ pub(crate) struct Entry {
     pub turn: Turn,
     /// For a final turn, what the run returned and the verdict that passed it.
     pub accepted: Option<(String, Verdict)>,
+    /// At the gateway, the provider's own JSON.
+    pub wire: Option<String>,
     pub stored: SystemTime,
 }
 
@@ -43,7 +45,7 @@ impl Entry {
         let output = self.accepted.as_ref().map_or(0, |(output, _)| output.len());
         OVERHEAD_BYTES
             + 4 * Message::Assistant(self.turn.clone()).tokens()
-            + (native + output) as u64
+            + (native + output + self.wire.as_ref().map_or(0, String::len)) as u64
     }
 }
 

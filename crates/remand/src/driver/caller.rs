@@ -16,6 +16,7 @@ use super::now;
 use super::screen::Screen;
 use crate::Event;
 use crate::agent::Job;
+use crate::gateway::Relay;
 use crate::model::{Briefing, Model, Request, Response};
 
 pub(super) struct Caller<'a> {
@@ -36,6 +37,7 @@ pub(super) struct Ask<'a, 'm> {
     pub history: &'m [Message],
     pub limits: Limits,
     pub max_tokens: Option<u32>,
+    pub relay: Option<&'a Relay>,
 }
 
 pub(super) struct Answered<'a> {
@@ -97,7 +99,8 @@ impl<'a> Caller<'a> {
                         .as_ref()
                         .map(|correction| [&selection.messages[..], &[correction]].concat());
                     let messages = corrected.as_deref().unwrap_or(&selection.messages);
-                    let Some((order, response)) = self.race(&mut call, order, ask, messages).await
+                    let Some((order, response)) =
+                        self.race(&mut call, order, ask, messages, selection.dropped > 0).await
                     else {
                         continue;
                     };
@@ -141,7 +144,10 @@ impl<'a> Caller<'a> {
                 "The request overflowed the context, so its oldest exchanges were trimmed.".into(),
             );
         }
-        let size = Size { tokens: fixed + selection.tokens, can_shrink: selection.can_shrink };
+        let undecoded =
+            ask.relay.filter(|relay| relay.decoded == 0).map_or(0, |relay| relay.original.tokens());
+        let size =
+            Size { tokens: fixed + undecoded + selection.tokens, can_shrink: selection.can_shrink };
         (selection, size)
     }
 
@@ -152,6 +158,7 @@ impl<'a> Caller<'a> {
         first: Order,
         ask: Ask<'a, '_>,
         messages: &[&Message],
+        is_trimmed: bool,
     ) -> Option<(Order, Response)> {
         let Self { job, recovery, screen, unannounced, .. } = self;
         let (job, screen, is_draft) = (*job, &*screen, ask.role != Role::Judge);
@@ -159,9 +166,11 @@ impl<'a> Caller<'a> {
             screen.restart();
         }
         // The two stream timeouts can be kept only on a stream, so setting one asks for a stream.
-        let stream = (is_draft && job.is_streamed)
-            || job.policy.first_token_timeout.or(job.policy.idle_timeout).is_some();
+        let needs_stream = ask.relay.is_none()
+            && job.policy.first_token_timeout.or(job.policy.idle_timeout).is_some();
+        let stream = (is_draft && job.is_streamed) || needs_stream;
         let outcome = recovery.outcome();
+        screen.count(outcome);
         let last_error =
             outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
         let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
@@ -185,13 +194,15 @@ impl<'a> Caller<'a> {
                 instructions: ask.instructions,
                 messages,
                 shape,
+                relay: ask.relay,
+                is_trimmed,
                 briefing,
                 shared: job.agent.shared(),
                 observers: &job.observers,
             };
             let on_piece = move |piece: Piece<'_>| {
                 if piece.beat.is_progress() && *leader.get_or_init(|| order) == order && is_draft {
-                    screen.show(piece.text);
+                    screen.stream(&model.route.name, piece);
                 }
             };
             (
@@ -230,10 +241,19 @@ impl<'a> Caller<'a> {
                     hedge_timer =
                         hedge.and(job.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
                     flights.extend(hedge.map(launch));
+                    screen.count(recovery.outcome());
                 }
                 Development::Landed(at, result) => {
                     let (order, _) = flights.remove(at);
-                    match result.and_then(|response| usable(*response, &ask.models[order.route])) {
+                    let result = result.and_then(|response| {
+                        usable(*response, &ask.models[order.route], ask.relay)
+                    });
+                    if screen.is_committed()
+                        || ask.relay.is_some_and(|relay| relay.kept.get().is_some())
+                    {
+                        recovery.commit();
+                    }
+                    match result {
                         Ok(response) => winner = Some((order, response)),
                         Err(mut failure) => {
                             job.agent.scrub(&mut failure.message);
@@ -276,12 +296,21 @@ impl<'a> Caller<'a> {
     }
 }
 
-/// A reply that was cut or refused is a failure, however whole it arrived.
-fn usable(mut response: Response, model: &Model) -> Result<Response, Failure> {
+/// A reply that was cut or refused is a failure, however whole it arrived. With nothing to judge,
+/// the gateway still hands it on, marked as the provider marked it.
+fn usable(
+    mut response: Response,
+    model: &Model,
+    relay: Option<&Relay>,
+) -> Result<Response, Failure> {
     let reply = &mut response.reply;
     // Budgets need a count even from a provider that gives none.
     if model.is_model() && reply.usage.total() == 0 {
         reply.usage.output_tokens = estimate_tokens(&reply.turn.text).max(1);
     }
-    reply.fault().map_or(Ok(response), Err)
+    let Some(failure) = reply.fault() else { return Ok(response) };
+    if let Some(relay) = relay.filter(|relay| !relay.is_judged) {
+        relay.kept.get_or_init(|| (model.route.name.clone(), response));
+    }
+    Err(failure)
 }

@@ -63,7 +63,8 @@ impl Caller<'_> {
     ) -> Result<Judged, Undecided> {
         let job = self.job;
         let is_heavy = draft.len() + evidence.len() > INLINE_BYTES;
-        let system = job.instructions.system.clone().unwrap_or_default();
+        let system = job.agent.instructions.system.clone().unwrap_or_default()
+            + job.relay.map_or("", |relay| &relay.system);
         let case = Case {
             task: job.task.clone(),
             system,
@@ -134,6 +135,7 @@ impl Caller<'_> {
             history: &[Message::user(need.prompt())],
             limits: Limits::default(),
             max_tokens: None,
+            relay: None,
         };
         let mut ruling = None;
         let read = |reply: &Reply| {
@@ -225,20 +227,19 @@ pub(super) fn evidence(
     Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })
 }
 
-/// A `retry` for a fault that the driver sees and the judge cannot, such as a command's exit status.
-pub(super) fn objection(check: &str, reason: String) -> Judged {
+/// The verdict on what the driver sees and the judge cannot, such as a command's exit status: a
+/// `retry` if there are `reasons`.
+pub(super) fn own_verdict(check: &str, reasons: Vec<String>, draft: &str) -> Judged {
+    let is_passed = reasons.is_empty();
+    let finding = |_| Finding { check: check.into(), rule: "failed".into(), ..Finding::default() };
     let verdict = Verdict {
-        decision: Decision::Retry,
-        score: 0.0,
+        decision: if is_passed { Decision::Pass } else { Decision::Retry },
+        score: f64::from(is_passed),
         engine: "deterministic".into(),
         request_id: String::new(),
-        reasons: vec![reason],
-        findings: vec![Finding {
-            check: check.into(),
-            rule: "failed".into(),
-            ..Finding::default()
-        }],
-        checked: vec![check.into()],
+        findings: reasons.iter().map(finding).collect(),
+        checked: if is_passed { Vec::new() } else { vec![check.into()] },
+        reasons,
     };
-    Judged { verdict, output: String::new() }
+    Judged { verdict, output: draft.to_owned() }
 }

@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use remand_core::dialect::ToolSpec;
+use remand_core::dialect::{ToolSpec, Wire};
 use remand_core::{Message, Outcome, Turn, Verdict};
 
 use crate::agent::Job;
 use crate::cache::{Cache, Entry, Key, KeyWriter, Lead};
+use crate::model::Response;
 
 pub(super) struct Memo<'a> {
     cache: &'a Cache,
@@ -41,6 +42,19 @@ impl<'a> Memo<'a> {
                 .text(&tool.description)
                 .text(tool.parameters.get());
         }
+        if let Some(relay) = job.relay {
+            let headers: Vec<_> = relay
+                .provider_headers
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.as_bytes()))
+                .collect();
+            writer
+                .text(relay.original.dialect().path())
+                .json(&relay.original.substance())
+                .json(&headers);
+            job.lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
+        }
+        writer.bytes(job.tenant.as_ref().map_or(&[], |tenant| tenant.as_bytes()));
         history.iter().fold(&mut writer, |writer, message| writer.message(message));
         let cache = job.agent.shared().cache();
         Some(Box::new(Self {
@@ -78,7 +92,7 @@ impl<'a> Memo<'a> {
             self.new_entries = None;
         }
         if !is_cached {
-            self.add(model, turn, None);
+            self.add(model, turn, None, None);
         }
         self.writer.turn(turn);
     }
@@ -86,11 +100,23 @@ impl<'a> Memo<'a> {
     pub(super) async fn store(
         mut self,
         model: String,
-        turn: &Turn,
+        response: &Response,
         output: &str,
         outcome: &mut Outcome,
     ) {
-        self.add(model, turn, outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)));
+        let Response { reply, wire, .. } = response;
+        let wire = match wire {
+            Wire::Whole(body) => String::from_utf8(body.to_vec()).ok(),
+            // A stream is replayed from its turn alone, which must then be all there is to it.
+            Wire::Events { .. } if reply.turn.native.is_some() || reply.has_other_output => return,
+            Wire::Events { .. } | Wire::Dropped => None,
+        };
+        self.add(
+            model,
+            &reply.turn,
+            outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)),
+            wire,
+        );
         if let Some(entries) = self.new_entries.take()
             && let Err(error) = self.cache.put(entries, self.ttl).await
         {
@@ -98,11 +124,19 @@ impl<'a> Memo<'a> {
         }
     }
 
-    fn add(&mut self, model: String, turn: &Turn, accepted: Option<(String, Verdict)>) {
+    fn add(
+        &mut self,
+        model: String,
+        turn: &Turn,
+        accepted: Option<(String, Verdict)>,
+        wire: Option<String>,
+    ) {
         let Some(entries) = &mut self.new_entries else { return };
         let mut turn = turn.clone();
         turn.calls.iter_mut().for_each(|call| call.result = None);
-        entries
-            .push((self.writer.key(), Entry { model, turn, accepted, stored: SystemTime::now() }));
+        entries.push((
+            self.writer.key(),
+            Entry { model, turn, accepted, wire, stored: SystemTime::now() },
+        ));
     }
 }

@@ -18,10 +18,11 @@ pub use judging::Assessment;
 pub(crate) use judging::CheckFunction;
 use judging::Undecided;
 use memo::Memo;
-use remand_core::dialect::{Finish, Instructions, Reply};
+pub(crate) use prompt::with_terms;
+use remand_core::dialect::{Finish, Instructions, Reply, Wire};
 use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
-use remand_core::{Message, Outcome, Role, Status, Stop, Turn, Verdict};
+use remand_core::{Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
 use thread::Thread;
 use tools::ToolLog;
@@ -39,7 +40,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         instructions: Cow::Borrowed(&job.instructions),
         toolbox: &job.agent.toolbox,
         tools: ToolLog::after(history),
-        thread: Thread::begin(history, prompt::task(job)),
+        thread: Thread::begin(history, job.relay.is_none().then(|| prompt::task(job))),
         memo: None,
     };
     let deadline = driver.caller.recovery.deadline();
@@ -141,7 +142,8 @@ impl<'a> Driver<'a> {
         loop {
             let said = self.turn().await?;
             let Reply { turn, finish, .. } = &said.response.reply;
-            if turn.calls.is_empty() && *finish != Finish::Paused {
+            // A gateway's client runs its own tools, so there every turn is a draft.
+            if self.job.relay.is_some() || (turn.calls.is_empty() && *finish != Finish::Paused) {
                 return Ok(said);
             }
             self.recovery().step()?;
@@ -161,7 +163,9 @@ impl<'a> Driver<'a> {
             && let Some(entry) = memo.recall(self.caller.recovery.outcome_mut()).await
         {
             self.caller.screen.show(&entry.turn.text);
-            let response = Reply { turn: entry.turn.clone(), ..Reply::default() }.into();
+            let wire = entry.wire.clone().map_or(Wire::Dropped, |json| Wire::Whole(json.into()));
+            let response =
+                Response { wire, ..Reply { turn: entry.turn.clone(), ..Reply::default() }.into() };
             return Ok(Said {
                 model: entry.model.clone(),
                 response,
@@ -185,7 +189,8 @@ impl<'a> Driver<'a> {
                 messages: settings.max_messages.map(|limit| limit as usize),
                 tokens: settings.max_context_tokens,
             },
-            max_tokens: settings.max_tokens,
+            max_tokens: job.relay.and_then(|relay| relay.max_tokens).or(settings.max_tokens),
+            relay: job.relay,
         };
         let answered = self.caller.call(ask, |_| Ok(())).await?;
         Ok(Said {
@@ -203,9 +208,19 @@ impl<'a> Driver<'a> {
         let mut judged = match (draft.response.complaint.take(), trusted) {
             (Some(mut complaint), _) => {
                 self.job.agent.scrub(&mut complaint);
-                judging::objection("exec", complaint)
+                judging::own_verdict("exec", vec![complaint], text)
             }
             (None, Some((output, verdict))) => Judged { verdict, output },
+            (None, None)
+                if let Some(relay) =
+                    self.job.relay.filter(|relay| !relay.judges(&draft.response.reply)) =>
+            {
+                judging::own_verdict(
+                    "tool_calls",
+                    relay.call_faults(&draft.response.reply.turn.calls),
+                    text,
+                )
+            }
             (None, None) => {
                 let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages())
                 {
@@ -221,24 +236,29 @@ impl<'a> Driver<'a> {
             .filter(|_| judged.verdict.passed())
             .and_then(|check| check(&judged.output))
         {
-            judged = judging::objection(
-                "output",
-                format!("The JSON is not valid for its purpose: {fault}. Correct that value."),
-            );
+            let reason =
+                format!("The JSON is not valid for its purpose: {fault}. Correct that value.");
+            judged = judging::own_verdict("output", vec![reason], text);
         }
         judged.verdict.request_id = new_id("req");
         Ok(judged)
     }
 
     async fn accept(&mut self, draft: Said, text: &str, output: &str) {
-        let turn: Turn = draft.response.reply.turn;
         self.caller.screen.release(text);
         let outcome = self.caller.recovery.outcome_mut();
         outcome.cached = draft.is_cached;
-        if let Some(memo) = self.memo.take().filter(|_| !draft.is_cached) {
-            memo.store(draft.model, &turn, output, outcome).await;
+        if let Some(memo) = self
+            .memo
+            .take()
+            .filter(|_| !draft.is_cached && draft.response.reply.finish == Finish::Complete)
+        {
+            Box::pin(memo.store(draft.model.clone(), &draft.response, output, outcome)).await;
         }
-        self.thread.accept(turn);
+        match self.job.relay {
+            Some(relay) => drop(relay.kept.set((draft.model, draft.response))),
+            None => self.thread.accept(draft.response.reply.turn),
+        }
     }
 }
 

@@ -3,10 +3,12 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use remand_core::Turn;
+use remand_core::dialect::Piece;
+use remand_core::{Outcome, Turn};
 
 use crate::Event;
 use crate::agent::Job;
+use crate::gateway::Outlet;
 
 pub(super) struct Screen<'a> {
     job: &'a Job<'a>,
@@ -16,15 +18,40 @@ pub(super) struct Screen<'a> {
     is_dirty: AtomicBool,
     /// The text of paused turns, which the next reply continues.
     carried: String,
+    /// A gateway client's live stream, which has no way to forget.
+    outlet: Option<&'a Outlet>,
 }
 
 impl<'a> Screen<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
+        let outlet =
+            job.relay.filter(|relay| relay.is_live).and_then(|relay| relay.outlet.as_ref());
         Self {
             job,
             is_held: job.judge.can_fail(),
             is_dirty: AtomicBool::new(false),
             carried: String::new(),
+            outlet,
+        }
+    }
+
+    /// Shows part of a reply as it streams in from `model`.
+    pub(super) fn stream(&self, model: &str, piece: Piece<'_>) {
+        self.show(piece.text);
+        if let Some(outlet) = self.outlet {
+            outlet.offer(model, piece);
+        }
+    }
+
+    /// Whether the reader has text that cannot be withdrawn.
+    pub(super) fn is_committed(&self) -> bool {
+        self.outlet.is_some_and(Outlet::has_begun)
+    }
+
+    /// Tells a gateway client's stream how many requests there have been.
+    pub(super) fn count(&self, outcome: &Outcome) {
+        if let Some(outlet) = self.job.relay.and_then(|relay| relay.outlet.as_ref()) {
+            outlet.next_request(&outcome.id, outcome.calls);
         }
     }
 

@@ -11,9 +11,9 @@ pub(super) struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    pub(super) fn begin(messages: &'a mut Vec<Message>, task: Message) -> Self {
+    pub(super) fn begin(messages: &'a mut Vec<Message>, task: Option<Message>) -> Self {
         let start = messages.len();
-        messages.push(task);
+        messages.extend(task);
         Self { messages, start, is_accepted: false }
     }
 

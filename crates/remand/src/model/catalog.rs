@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remand_core::dialect::{Dialect, Target};
-use remand_core::provider::{KeyHeader, PROFILES, Profile};
+use remand_core::provider::{COMPATIBLE, KeyHeader, PROFILES, Profile};
 use remand_core::recovery::{Price, Route, RouteKind};
 use remand_core::{Secret, unknown_name};
 
-use super::{Backend, Endpoint, Model, local};
+use super::{Backend, Endpoint, Here, Model, local};
 use crate::settings::variable_value;
 use crate::{Error, Provider, Settings, Shared};
 
@@ -60,7 +60,7 @@ impl Catalog {
                 highest_limit: HIGHEST_LOCAL_LIMIT,
                 ..Route::new(name, RouteKind::InProcess)
             };
-            return Ok(Arc::new(Model { route, backend: Backend::Local(weights) }));
+            return Ok(Arc::new(Model { route, backend: Backend::Here(Here::Local(weights)) }));
         }
 
         let built_in = Profile::find(provider);
@@ -179,8 +179,9 @@ fn profile(
     table: &Provider,
     built_in: Option<&Profile>,
 ) -> Result<&'static Profile, Error> {
-    let dialect =
-        table.dialect.as_deref().or(built_in.map(|profile| profile.name)).unwrap_or("openai");
+    let Some(dialect) = table.dialect.as_deref().or(built_in.map(|profile| profile.name)) else {
+        return Ok(&COMPATIBLE);
+    };
     Profile::find(dialect).ok_or_else(|| {
         let known: Vec<_> = PROFILES.iter().map(|profile| profile.name).collect();
         Error::Settings(format!(

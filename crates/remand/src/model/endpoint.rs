@@ -5,8 +5,8 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use http_body_util::{BodyExt, Full};
-use remand_core::dialect::{self, Beat, Dialect, Head, Piece, Reader, Rendered, Target};
-use remand_core::provider::KeyHeader;
+use remand_core::dialect::{self, Dialect, Head, Piece, Reader, Rendered, Target};
+use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
 
 use super::{Request, Response};
@@ -78,6 +78,10 @@ impl Endpoint {
         self.key.as_ref()
     }
 
+    pub(super) fn profile(&self) -> &'static Profile {
+        self.target.profile
+    }
+
     pub(super) fn identity(&self) -> String {
         let Target { name, profile, extra_body, .. } = &self.target;
         format!("{name} as {} at {} with {extra_body:?}", profile.name, self.urls[0])
@@ -88,12 +92,30 @@ impl Endpoint {
         request: Request<'_>,
         on_piece: &mut impl FnMut(Piece<'_>),
     ) -> Result<Response, Failure> {
-        let Rendered { body, dialect, prefix } =
-            dialect::render(&self.target, request.instructions, request.messages, request.shape);
+        let (Rendered { body, dialect, prefix }, is_as_written) = match request.relay {
+            Some(relay) => relay.original.render(&self.target, request.changes(relay))?,
+            None => (
+                dialect::render(
+                    &self.target,
+                    request.instructions,
+                    request.messages,
+                    request.shape,
+                ),
+                false,
+            ),
+        };
         let mut outgoing = http::Request::new(Full::new(Bytes::from(body)));
         *outgoing.method_mut() = Method::POST;
         *outgoing.uri_mut() = self.urls[dialect as usize].clone();
         *outgoing.headers_mut() = self.headers.clone();
+        if let Some(relay) = request.relay {
+            outgoing.headers_mut().extend(relay.own_header.clone());
+            if is_as_written
+                && relay.addressee.is_some_and(|addressee| addressee.name == self.profile().name)
+            {
+                outgoing.headers_mut().extend(relay.provider_headers.clone());
+            }
+        }
 
         let (incoming, mut body) = match request.shared.client().send(outgoing).await {
             Ok(response) => response.into_parts(),
@@ -105,20 +127,18 @@ impl Endpoint {
             received: SystemTime::now(),
         };
         let mut reader = Reader::new(dialect, head);
-        let mut is_done = false;
+        if is_as_written {
+            reader.keep_wire();
+        }
         loop {
+            let is_done = reader.is_done();
             let frame = if is_done {
                 tokio::time::timeout(LINGER, body.frame()).await.unwrap_or(None)
             } else {
                 body.frame().await
             };
             match frame {
-                Some(Ok(frame)) => {
-                    reader.push(frame.into_data().unwrap_or_default(), &mut |piece| {
-                        is_done |= piece.beat == Beat::Done;
-                        on_piece(piece);
-                    })?
-                }
+                Some(Ok(frame)) => reader.push(frame.into_data().unwrap_or_default(), on_piece)?,
                 Some(Err(error)) if !is_done => {
                     return Err(
                         reader.broken(&format!("the reply broke off: {}", with_causes(&error)))
@@ -127,8 +147,8 @@ impl Endpoint {
                 _ => break,
             }
         }
-        let (reply, head, body) = reader.finish(&self.target.name, prefix, on_piece)?;
-        Ok(Response { reply, head: Some(head), body, complaint: None })
+        let (reply, head, wire) = reader.finish(&self.target.name, prefix, on_piece)?;
+        Ok(Response { reply, head: Some(head), wire, complaint: None })
     }
 
     fn unreachable(&self, error: &hyper_util::client::legacy::Error) -> Failure {

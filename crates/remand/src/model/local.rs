@@ -4,7 +4,6 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use bytes::Bytes;
 use remand_core::dialect::{Beat, Finish, Piece, Reply};
 use remand_core::{Class, Failure, Message, Part, Usage};
 use remand_local::{ChatMessage, ChatModel, Download, Entailment, Sampling};
@@ -120,7 +119,7 @@ pub(super) async fn generate(
     };
     let show = |text: String| {
         if request.shape.stream && !text.is_empty() {
-            on_piece(Piece { beat: Beat::Text, text: &text, raw: Bytes::new() });
+            on_piece(Piece { beat: Beat::Text, text: &text, unsent: None });
         }
     };
     let generation = off_thread(work, show).await.map_err(classify)?;

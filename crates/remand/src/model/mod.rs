@@ -12,16 +12,18 @@ use std::sync::Arc;
 
 pub use brief::Brief;
 pub(crate) use brief::Function;
-use bytes::Bytes;
 pub(crate) use catalog::Catalog;
 use endpoint::Endpoint;
 pub(crate) use local::LocalModels;
-use remand_core::dialect::{Head, Instructions, Piece, Reply, Shape};
+use remand_core::dialect::{Head, Instructions, Piece, Reply, Shape, Wire};
+use remand_core::provider::Profile;
 use remand_core::recovery::{Route, RouteKind};
+use remand_core::relay::Changes;
 use remand_core::{Failure, Message, Secret};
 
 use crate::Shared;
 use crate::event::Observers;
+use crate::gateway::Relay;
 
 pub(crate) struct Model {
     pub route: Route,
@@ -30,6 +32,11 @@ pub(crate) struct Model {
 
 enum Backend {
     Remote(Box<Endpoint>),
+    Here(Here),
+}
+
+/// What runs on this machine.
+enum Here {
     /// A hub name or a folder.
     Local(String),
     Command(String),
@@ -42,10 +49,28 @@ pub(crate) struct Request<'a> {
     pub instructions: &'a Instructions,
     pub messages: &'a [&'a Message],
     pub shape: Shape,
+    /// A gateway client's request. `instructions` and `messages` are then changes to it.
+    pub relay: Option<&'a Relay>,
+    /// Whether old exchanges were dropped from `messages`.
+    pub is_trimmed: bool,
     /// What commands and functions are told, since they have no history.
     pub briefing: Briefing<'a>,
     pub shared: &'a Shared,
     pub observers: &'a Observers,
+}
+
+impl<'a> Request<'a> {
+    fn changes(&self, relay: &Relay) -> Changes<'a> {
+        let messages =
+            if self.is_trimmed { self.messages } else { &self.messages[relay.decoded..] };
+        Changes {
+            instructions: self.instructions,
+            messages,
+            is_trimmed: self.is_trimmed,
+            shape: self.shape,
+            addressee: relay.addressee,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default)]
@@ -62,8 +87,8 @@ pub(crate) struct Response {
     pub reply: Reply,
     /// A provider's headers.
     pub head: Option<Head>,
-    /// A provider's bytes, unless it streamed them.
-    pub body: Option<Bytes>,
+    /// A provider's bytes, if the gateway can pass them on.
+    pub wire: Wire,
     /// Why a command says that its own draft is no good.
     pub complaint: Option<String>,
 }
@@ -74,18 +99,41 @@ impl From<Reply> for Response {
     }
 }
 
+impl Here {
+    async fn send(
+        &self,
+        request: Request<'_>,
+        on_piece: &mut (impl FnMut(Piece<'_>) + Send),
+    ) -> Result<Response, Failure> {
+        let decoded = request
+            .relay
+            .map(|relay| relay.original.neutral(request.changes(relay)))
+            .transpose()?;
+        let request = decoded.as_ref().map_or(request, |(instructions, messages)| Request {
+            instructions,
+            messages,
+            ..request
+        });
+        match self {
+            Self::Local(name) => local::generate(name, request, on_piece).await,
+            Self::Command(line) => command::draft(line, request).await,
+            Self::Function(function) => brief::draft(function, request).await,
+        }
+    }
+}
+
 impl Model {
     pub(crate) fn command(line: String) -> Arc<Self> {
         Arc::new(Self {
             route: Route::new("exec", RouteKind::Command),
-            backend: Backend::Command(line),
+            backend: Backend::Here(Here::Command(line)),
         })
     }
 
     pub(crate) fn function(function: Function) -> Arc<Self> {
         Arc::new(Self {
             route: Route::new("function", RouteKind::InProcess),
-            backend: Backend::Function(function),
+            backend: Backend::Here(Here::Function(function)),
         })
     }
 
@@ -95,23 +143,26 @@ impl Model {
         request: Request<'_>,
         on_piece: &mut (impl FnMut(Piece<'_>) + Send),
     ) -> Result<Response, Failure> {
-        // The rare backends are boxed to keep this future, which every request moves, small.
         match &self.backend {
             Backend::Remote(endpoint) => endpoint.send(request, on_piece).await,
-            Backend::Local(name) => Box::pin(local::generate(name, request, on_piece)).await,
-            Backend::Command(line) => Box::pin(command::draft(line, request)).await,
-            Backend::Function(function) => brief::draft(function, request).await,
+            // Boxed to keep the usual future, which every request moves, small.
+            Backend::Here(here) => Box::pin(here.send(request, on_piece)).await,
         }
+    }
+
+    /// The provider's ways, if this is a provider's model.
+    pub(crate) fn profile(&self) -> Option<&'static Profile> {
+        if let Backend::Remote(endpoint) = &self.backend { Some(endpoint.profile()) } else { None }
     }
 
     /// The hub name or folder, if this is a local model.
     pub(crate) fn local_name(&self) -> Option<&str> {
-        if let Backend::Local(name) = &self.backend { Some(name) } else { None }
+        if let Backend::Here(Here::Local(name)) = &self.backend { Some(name) } else { None }
     }
 
     /// Whether this is a language model, which can also judge, and whose tokens count.
     pub(crate) fn is_model(&self) -> bool {
-        matches!(self.backend, Backend::Remote(_) | Backend::Local(_))
+        matches!(self.backend, Backend::Remote(_) | Backend::Here(Here::Local(_)))
     }
 
     pub(crate) fn can_call_tools(&self) -> bool {
@@ -126,12 +177,12 @@ impl Model {
     pub(crate) fn identity(&self) -> String {
         match &self.backend {
             Backend::Remote(endpoint) => endpoint.identity(),
-            Backend::Local(name) => format!("local {name}"),
-            Backend::Command(line) => {
+            Backend::Here(Here::Local(name)) => format!("local {name}"),
+            Backend::Here(Here::Command(line)) => {
                 format!("exec {line:?} in {:?}", std::env::current_dir().ok())
             }
             // Two closures cannot be compared, so each is taken to be unlike any other.
-            Backend::Function(_) => format!("function {:x}", fastrand::u128(..)),
+            Backend::Here(Here::Function(_)) => format!("function {:x}", fastrand::u128(..)),
         }
     }
 }

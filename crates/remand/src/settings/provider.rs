@@ -27,7 +27,8 @@ const FIELDS: &[&str] = &[
 pub struct Provider {
     /// Where it listens, such as `http://127.0.0.1:8000/v1`. `<NAME>_BASE_URL` overrides this.
     pub base_url: Option<String>,
-    /// The built-in provider whose ways it follows. Default: its own name if that is one, else `openai`.
+    /// The built-in provider whose ways it follows. Default: its own name if that is one, else the
+    /// part of OpenAI's dialect that compatible servers share.
     pub dialect: Option<String>,
     /// The variable that holds its key. Default: `<NAME>_API_KEY`.
     pub api_key_env: Option<String>,

@@ -52,6 +52,7 @@ impl Parser {
             }
             // Further choices only ever pass through the gateway, unread.
             if choice.index.unwrap_or(0) != 0 {
+                assembly.reply.has_other_output = true;
                 beat = beat.max(Beat::Reasoning);
                 continue;
             }

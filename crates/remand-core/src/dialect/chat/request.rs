@@ -61,7 +61,7 @@ pub(crate) fn render(
     }
 }
 
-pub(super) fn messages<'a>(
+pub(crate) fn messages<'a>(
     target: &'a Target,
     instructions: &'a Instructions,
     history: &[&'a Message],
@@ -221,7 +221,7 @@ struct Body<'a> {
 }
 
 #[derive(Default, Serialize)]
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     role: &'static str,
     content: Option<Content<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]

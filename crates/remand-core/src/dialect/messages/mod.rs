@@ -4,4 +4,4 @@ mod reply;
 mod request;
 
 pub(super) use reply::Parser;
-pub(super) use request::render;
+pub(super) use request::{messages, render};

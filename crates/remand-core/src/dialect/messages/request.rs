@@ -68,7 +68,7 @@ fn tool_choice(instructions: &Instructions) -> Option<Value> {
 
 /// The messages, and a hash of them with the system prompt and the tools. A thinking block is only
 /// valid after exactly what it first followed, so it is sent only where that hash is unchanged.
-pub(super) fn messages<'a>(
+pub(crate) fn messages<'a>(
     target: &Target,
     instructions: &Instructions,
     history: &[&'a Message],
@@ -186,7 +186,7 @@ struct Body<'a> {
 }
 
 #[derive(Serialize)]
-pub(super) struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     role: &'static str,
     content: Vec<Block<'a>>,
 }

@@ -1,0 +1,70 @@
+//! `remand serve`.
+
+use std::num::NonZero;
+
+use remand::gateway::Gateway;
+use remand_server::{Limits, Server};
+use tokio::runtime::Builder;
+
+use crate::exit::Exit;
+use crate::options::Options;
+use crate::output;
+use crate::runtime::{self, Signals};
+
+#[derive(clap::Args)]
+pub(crate) struct Args {
+    /// The address to listen on. Any but a loopback address needs REMAND_API_KEYS, a comma-separated list of keys
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:8787")]
+    listen: String,
+    #[command(flatten)]
+    options: Options,
+}
+
+pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
+    let mut setup = args.options.load()?;
+    setup.shared = remand::Shared::default();
+    let agents =
+        setup.config.agents.keys().map(|name| Ok((name.clone(), setup.agent(Some(name))?)));
+    let gateway = Gateway::new(setup.agent(None)?, agents.collect::<anyhow::Result<Vec<_>>>()?)?;
+    let keys = std::env::var("REMAND_API_KEYS").unwrap_or_default();
+    allow_many_connections();
+
+    // On one core, a scheduler that can share work only costs.
+    let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+    let mut builder =
+        if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    runtime::block_on(builder.enable_all().build()?, async {
+        let mut signals = Signals::listen()?;
+        let server = Server::bind(
+            &args.listen,
+            gateway,
+            &keys.split(',').collect::<Vec<_>>(),
+            Limits::default(),
+        )
+        .await?;
+        output::tell(format_args!("Listening on http://{}", server.address()));
+
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let two_signals = async {
+            signals.next().await;
+            output::tell("Letting the running requests finish. A second signal stops at once.");
+            drop(stop);
+            signals.next().await
+        };
+        Ok(tokio::select! {
+            () = server.run(async { _ = stopped.await }) => Exit::Success,
+            exit = two_signals => exit,
+        })
+    })
+}
+
+/// Each open stream takes two file descriptors, and the usual soft limit is 1,024.
+fn allow_many_connections() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        // Where the system refuses, the server still works with what it has.
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    }
+}

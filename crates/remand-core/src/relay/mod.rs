@@ -1,0 +1,12 @@
+//! The gateway's side of the wire: requests as clients wrote them, and replies as clients read them.
+
+mod gist;
+mod original;
+mod splice;
+mod view;
+mod writer;
+
+pub use gist::Gist;
+pub use original::{Format, Original};
+pub use splice::Changes;
+pub use writer::{Problem, Writer};

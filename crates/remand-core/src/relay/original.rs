@@ -1,0 +1,213 @@
+//! A client's request, split into its top-level fields and parsed no further until something needs it.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use serde::Deserialize;
+use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::view::View;
+use crate::dialect::Dialect;
+
+/// Far more than any dialect defines.
+const MAX_FIELDS: usize = 256;
+
+/// The names of the output limit.
+pub(super) const LIMIT_FIELDS: [&str; 3] =
+    ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+
+/// A request as it came.
+#[derive(Debug)]
+pub struct Original {
+    pub(super) dialect: Dialect,
+    pub(super) body: Bytes,
+    /// Where each name and each value stands in `body`.
+    fields: Vec<(Range<usize>, Range<usize>)>,
+    pub(super) view: OnceLock<Result<View, String>>,
+}
+
+/// The form that a request demands of its answer.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Format {
+    /// Any JSON.
+    Json,
+    /// JSON that matches this schema.
+    Schema(Value),
+}
+
+impl Original {
+    /// Splits `body`. The error says what is wrong with it.
+    pub fn parse(dialect: Dialect, body: Bytes) -> Result<Self, String> {
+        let mut json = serde_json::Deserializer::from_slice(&body);
+        let fields =
+            json.deserialize_map(Spans(&body)).and_then(|fields| json.end().map(|()| fields));
+        let fields =
+            fields.map_err(|error| format!("the body must be one JSON object: {error}"))?;
+        let original = Self { dialect, body, fields, view: OnceLock::new() };
+        let list = original.raw("messages").filter(|list| list.starts_with(b"["));
+        match dialect {
+            Dialect::Chat | Dialect::Messages
+                if list.is_none_or(|list| inside(list).is_empty()) =>
+            {
+                Err("`messages` must be a list of at least one message".into())
+            }
+            Dialect::Embeddings if original.raw("input").is_none() => {
+                Err("`input` is missing".into())
+            }
+            _ => Ok(original),
+        }
+    }
+
+    /// The dialect that it is written in.
+    pub fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
+    /// Every field's name and JSON text.
+    pub(super) fn fields(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
+        self.fields
+            .iter()
+            .map(|(name, value)| (&self.body[name.clone()], &self.body[value.clone()]))
+    }
+
+    /// A field's JSON text, unless it is absent or null.
+    pub(super) fn raw(&self, name: &str) -> Option<&[u8]> {
+        self.fields()
+            .rfind(|(key, _)| *key == name.as_bytes())
+            .map(|(_, value)| value)
+            .filter(|value| *value != b"null")
+    }
+
+    /// Whether a field is there and not null.
+    pub fn has(&self, name: &str) -> bool {
+        self.raw(name).is_some()
+    }
+
+    /// Reads one field. The error names it.
+    pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<Option<T>, String> {
+        self.raw(name)
+            .map(serde_json::from_slice)
+            .transpose()
+            .map_err(|error| format!("`{name}` is invalid: {error}"))
+    }
+
+    pub(super) fn get_or_default<T: DeserializeOwned + Default>(
+        &self,
+        name: &str,
+    ) -> Result<T, String> {
+        self.get(name).map(Option::unwrap_or_default)
+    }
+
+    /// The model that it names.
+    pub fn model(&self) -> Result<Option<Cow<'_, str>>, String> {
+        #[derive(Deserialize)]
+        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
+        Ok(self.get("model")?.map(|Name(name)| name))
+    }
+
+    /// Its output limit.
+    pub fn max_tokens(&self) -> Result<Option<u32>, String> {
+        LIMIT_FIELDS.into_iter().find_map(|name| self.get(name).transpose()).transpose()
+    }
+
+    /// An estimate of its tokens, from its size alone.
+    pub fn tokens(&self) -> u64 {
+        let bytes = self.body.len();
+        // An inline image is a thousand times larger in base64 than in tokens.
+        let inline = memchr::memmem::find_iter(&self.body, b"base64").map(|at| {
+            let data = &self.body[at..];
+            memchr::memchr(b'}', data)
+                .filter(|length| *length > 4096)
+                .map_or(0, |length| length - 4096)
+        });
+        let inline = if bytes > 16 << 10 { inline.take(MAX_FIELDS).sum() } else { 0 };
+        bytes.saturating_sub(inline).div_ceil(4) as u64
+    }
+
+    /// The form that it demands of the answer.
+    pub fn format(&self) -> Result<Option<Format>, String> {
+        let mut format: Value = match self.dialect {
+            Dialect::Chat => self.get_or_default("response_format")?,
+            Dialect::Messages if self.has("output_format") => {
+                self.get_or_default("output_format")?
+            }
+            Dialect::Messages => self.get_or_default::<Value>("output_config")?["format"].clone(),
+            Dialect::Responses => self.get_or_default::<Value>("text")?["format"].clone(),
+            Dialect::Embeddings => Value::Null,
+        };
+        let schema = ["/json_schema/schema", "/schema"]
+            .into_iter()
+            .find_map(|path| format.pointer_mut(path).map(Value::take));
+        Ok(match (format["type"].as_str(), schema) {
+            (Some("json_schema" | "json_object"), Some(schema)) if !schema.is_null() => {
+                Some(Format::Schema(schema))
+            }
+            (Some("json_schema" | "json_object"), _) => Some(Format::Json),
+            _ => None,
+        })
+    }
+
+    /// The name and the argument schema of each tool that it offers. Both are null where a tool has none.
+    pub fn tools(&self) -> Vec<(Value, Value)> {
+        let tools: Vec<Value> = self.get_or_default("tools").unwrap_or_default();
+        let tool = |tool: &Value| {
+            let function = tool.get("function").unwrap_or(tool);
+            (
+                function["name"].clone(),
+                function.get("input_schema").unwrap_or(&function["parameters"]).clone(),
+            )
+        };
+        tools.iter().map(tool).collect()
+    }
+
+    /// All of it that can change the answer, for a cache's key.
+    pub fn substance(&self) -> Vec<(String, Value)> {
+        let substance =
+            self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
+        let parse = |value| {
+            serde_json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into())
+        };
+        let mut fields: Vec<_> = substance
+            .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value)))
+            .collect();
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        fields
+    }
+}
+
+/// The items of a JSON list, without its brackets.
+pub(super) fn inside(list: &[u8]) -> &[u8] {
+    list.get(1..list.len().saturating_sub(1)).unwrap_or_default().trim_ascii()
+}
+
+/// Finds where the fields of an object stand in the bytes that it is read from.
+struct Spans<'a>(&'a [u8]);
+
+impl<'a> Visitor<'a> for Spans<'a> {
+    type Value = Vec<(Range<usize>, Range<usize>)>;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
+        let span = |text: &str| {
+            let start = text.as_ptr().addr() - self.0.as_ptr().addr();
+            start..start + text.len()
+        };
+        let mut fields = Vec::with_capacity(8);
+        // A name with an escape cannot be borrowed, and is refused: it could smuggle in a second `model`.
+        while let Some((name, value)) = map.next_entry::<&str, &RawValue>()? {
+            if fields.len() == MAX_FIELDS {
+                return Err(de::Error::custom(format_args!("more than {MAX_FIELDS} fields")));
+            }
+            fields.push((span(name), span(value.get())));
+        }
+        Ok(fields)
+    }
+}

@@ -1,0 +1,95 @@
+//! Reads request bodies, within a limit for each and a limit for all together.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use axum::body::Body;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use http_body_util::BodyExt;
+use hyper::body::Body as _;
+use remand::gateway::Problem;
+use tokio::time::{Instant, timeout_at};
+
+use crate::App;
+
+/// Beyond its first `client_timeout`, a client must send at least this many bytes a second.
+const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
+
+/// What the server has in hand.
+#[derive(Debug, Default)]
+pub(crate) struct Load {
+    requests: AtomicUsize,
+    bytes: AtomicUsize,
+}
+
+/// One request's share of the load, given back when dropped.
+#[derive(Debug)]
+pub(crate) struct Share {
+    load: Arc<Load>,
+    bytes: usize,
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        self.load.requests.fetch_sub(1, Relaxed);
+        self.load.bytes.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
+/// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
+pub(crate) async fn read(
+    app: &App,
+    mut body: Body,
+    limit: usize,
+) -> Result<(Bytes, Share), Problem> {
+    let overloaded =
+        || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
+    let too_large = || {
+        Problem::new(
+            413,
+            "request_too_large",
+            format!("the body is larger than the limit of {} MiB", limit >> 20),
+        )
+    };
+    let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
+
+    let mut share = Share { load: app.load.clone(), bytes: 0 };
+    if app.load.requests.fetch_add(1, Relaxed) >= app.limits.requests {
+        return Err(overloaded());
+    }
+    if body.size_hint().lower() > limit as u64 {
+        return Err(too_large());
+    }
+    let (mut chunks, mut started) = (Vec::new(), None);
+    while !body.is_end_stream() {
+        // Most bodies have arrived with their head, and need no timer.
+        let frame = if let Some(frame) = body.frame().now_or_never() {
+            frame
+        } else {
+            let earned =
+                std::time::Duration::from_secs((share.bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+            let now = Instant::now();
+            let due = now.min(*started.get_or_insert(now) + earned) + app.limits.client_timeout;
+            timeout_at(due, body.frame()).await.map_err(too_slow)?
+        };
+        let Some(frame) = frame else { break };
+        let chunk = frame
+            .map_err(|error| {
+                Problem::new(400, "invalid_request", format!("the body broke off: {error}"))
+            })?
+            .into_data()
+            .unwrap_or_default();
+        share.bytes += chunk.len();
+        if app.load.bytes.fetch_add(chunk.len(), Relaxed) + chunk.len() > app.limits.buffered_bytes
+        {
+            return Err(overloaded());
+        }
+        if share.bytes > limit {
+            return Err(too_large());
+        }
+        chunks.push(chunk);
+    }
+    Ok((if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }, share))
+}

@@ -1,0 +1,64 @@
+//! Accepts connections, drops those of slow clients, and lets running requests finish at the end.
+
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+
+/// Thousands of clients may connect in the same moment.
+const BACKLOG: u32 = 8192;
+/// After a failed accept, which mostly means that file descriptors ran out.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
+
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+pub(crate) async fn serve(
+    listener: TcpListener,
+    router: Router,
+    client_timeout: Duration,
+    stop: impl Future<Output = ()>,
+) {
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(client_timeout);
+    let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
+    loop {
+        let accepted = tokio::select! {
+            accepted = listener.accept() => accepted,
+            () = &mut stop => break,
+        };
+        let Ok((stream, _)) = accepted else {
+            tokio::time::sleep(ACCEPT_PAUSE).await;
+            continue;
+        };
+        if tune(&stream, client_timeout).is_ok() {
+            // When a client hangs up, hyper drops its handler, and that cancels the upstream request.
+            let connection = http
+                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            tokio::spawn(connections.watch(connection));
+        }
+    }
+    drop(listener);
+    connections.shutdown().await;
+}
+
+fn tune(stream: &TcpStream, client_timeout: Duration) -> io::Result<()> {
+    // A client that stops reading would otherwise hold its run, which is polled only as it reads, for ever.
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(stream).set_tcp_user_timeout(Some(client_timeout))?;
+    #[cfg(not(target_os = "linux"))]
+    socket2::SockRef::from(stream)
+        .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(client_timeout))?;
+    stream.set_nodelay(true)
+}

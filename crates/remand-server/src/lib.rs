@@ -1,0 +1,172 @@
+//! Remand over HTTP: the judge API, the gateway and the dashboard.
+//!
+//! The server decides nothing about a run. It admits a request, reads its body within limits, hands
+//! it to a [`Gateway`], and writes out what comes back.
+
+mod access;
+mod api;
+mod body;
+mod connections;
+mod judge;
+mod relay;
+mod reply;
+mod stream;
+
+use std::io;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use access::Access;
+use axum::Router;
+use axum::extract::State;
+use axum::response::Response;
+use axum::routing::{get, post};
+use body::Load;
+use http::{Method, StatusCode, Uri};
+use remand::gateway::{Dialect, Gateway, Problem};
+use serde_json::json;
+use tokio::net::TcpListener;
+
+/// Why the server could not start.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The address cannot be listened on.
+    #[error("cannot listen on {address}: {cause}; give a free address such as 127.0.0.1:8787")]
+    Listen {
+        /// The address as given.
+        address: String,
+        /// The system's error.
+        cause: io::Error,
+    },
+    /// Other machines could reach the server, and it has no keys.
+    #[error(
+        "anyone who can reach {0} could spend your provider keys; set REMAND_API_KEYS, or listen on 127.0.0.1"
+    )]
+    Unguarded(SocketAddr),
+}
+
+/// The most that the server takes on. Past a limit it refuses at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// Bytes in one request to the gateway.
+    pub body_bytes: usize,
+    /// Bytes in one request to the judge.
+    pub judge_body_bytes: usize,
+    /// Bytes of all requests in hand together.
+    pub buffered_bytes: usize,
+    /// Requests in hand.
+    pub requests: usize,
+    /// How long a client may be silent while it sends, or refuse to read.
+    pub client_timeout: std::time::Duration,
+    /// How long a stream may be silent before a keep-alive.
+    pub keep_alive: std::time::Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self {
+            body_bytes: 64 << 20,
+            judge_body_bytes: 8 << 20,
+            buffered_bytes: 512 << 20,
+            requests: 20_000,
+            client_timeout: std::time::Duration::from_secs(75),
+            keep_alive: std::time::Duration::from_secs(5),
+        }
+    }
+}
+
+/// What every handler shares.
+#[derive(Debug)]
+pub(crate) struct App {
+    pub gateway: Gateway,
+    pub access: Access,
+    pub limits: Limits,
+    pub load: Arc<Load>,
+    /// Marks this server's upstream requests, so that it knows one when it comes back.
+    pub instance: http::HeaderValue,
+}
+
+/// A server that is listening, and serves once it is run.
+#[derive(Debug)]
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    app: Arc<App>,
+}
+
+impl Server {
+    /// Listens on `address`. With `keys`, every request but `/health` and `/openapi.json` needs one of them.
+    ///
+    /// # Errors
+    /// If the address is taken, or is not a loopback address and there are no keys.
+    pub async fn bind(
+        address: &str,
+        gateway: Gateway,
+        keys: &[&str],
+        limits: Limits,
+    ) -> Result<Self, Error> {
+        let cannot_listen = |cause| Error::Listen { address: address.to_owned(), cause };
+        let mut addresses = tokio::net::lookup_host(address).await.map_err(cannot_listen)?;
+        let wanted = addresses
+            .next()
+            .ok_or_else(|| cannot_listen(io::ErrorKind::AddrNotAvailable.into()))?;
+        let access = Access::new(keys);
+        if access.is_open() && !wanted.ip().is_loopback() {
+            return Err(Error::Unguarded(wanted));
+        }
+        let listener = connections::listen(wanted).map_err(cannot_listen)?;
+        let app = App {
+            gateway,
+            access,
+            limits,
+            load: Arc::default(),
+            instance: fastrand::u64(1 << 60..).into(),
+        };
+        Ok(Self {
+            address: listener.local_addr().map_err(cannot_listen)?,
+            listener,
+            app: Arc::new(app),
+        })
+    }
+
+    /// Where it listens.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `stop`, and then until the requests in hand have finished.
+    pub async fn run(self, stop: impl Future<Output = ()>) {
+        let timeout = self.app.limits.client_timeout;
+        connections::serve(self.listener, router(self.app), timeout, stop).await;
+    }
+}
+
+fn router(app: Arc<App>) -> Router {
+    let mut router = api::Api::default().route(judge::operation(), judge::judge).into_router();
+    for dialect in Dialect::ALL {
+        let handler = move |State(app), request| relay::relay(app, dialect, request);
+        router = router.route(&format!("/v1{}", dialect.path()), post(handler));
+    }
+    router
+        .route("/v1/models", get(relay::models))
+        .route("/health", get(async || reply::json(StatusCode::OK, &json!({"status": "ok"}))))
+        .fallback(no_route)
+        .method_not_allowed_fallback(wrong_method)
+        .with_state(app)
+}
+
+async fn no_route(uri: Uri) -> Response {
+    let hint = "an OpenAI client's base URL ends in /v1, and an Anthropic client's does not";
+    reply::refusal(
+        &Problem::new(404, "unknown_route", format!("there is no route {}; {hint}", uri.path())),
+        Dialect::Chat,
+    )
+}
+
+async fn wrong_method(method: Method, uri: Uri) -> Response {
+    reply::refusal(
+        &Problem::new(405, "wrong_method", format!("{} does not take {method}", uri.path())),
+        Dialect::Chat,
+    )
+}

@@ -1,0 +1,81 @@
+//! The gateway's routes.
+
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::response::Response;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use remand::gateway::{Delivery, Dialect, Payload, Problem};
+use serde_json::json;
+
+use crate::access::Caller;
+use crate::{App, body, reply, stream};
+
+/// Lists the gateways that a request has passed through.
+const VIA: HeaderName = HeaderName::from_static("x-remand-via");
+
+/// The headers of a provider's reply that a client may have a use for.
+const PROVIDER_HEADERS: &[&str] =
+    &["x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "x-request-id", "request-id"];
+
+pub(crate) async fn relay(app: Arc<App>, dialect: Dialect, request: Request) -> Response {
+    try_relay(&app, dialect, request)
+        .await
+        .unwrap_or_else(|problem| reply::refusal(&problem, dialect))
+}
+
+async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Response, Problem> {
+    let (head, body) = request.into_parts();
+    let via = via(app, &head.headers)?;
+    let tenant = app.access.admit(&head.headers)?;
+    let (body, share) = body::read(app, body, app.limits.body_bytes).await?;
+    let mut exchange = app.gateway.accept(dialect, body, &head.headers, tenant)?;
+    exchange.add_header(VIA, via);
+    drop(head);
+
+    match exchange.outlet() {
+        Some(outlet) => {
+            stream::respond(Box::pin(exchange.run()), outlet, dialect, share, app.limits.keep_alive)
+                .await
+        }
+        None => Ok(whole(Box::pin(exchange.run()).await?, dialect)),
+    }
+}
+
+/// The reply for a run that ended before any of it was sent.
+pub(crate) fn whole(delivery: Delivery, dialect: Dialect) -> Response {
+    let mut response = match delivery.payload {
+        Payload::Json(body) => reply::with_body(StatusCode::OK, reply::JSON, body),
+        Payload::Events(events) => reply::with_body(StatusCode::OK, stream::EVENTS, events),
+        Payload::Problem(problem) => return reply::failure(&problem, dialect, &delivery.outcome),
+    };
+    reply::account(response.headers_mut(), &delivery.outcome);
+    for (name, value) in &delivery.provider_headers {
+        if PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)) {
+            response.headers_mut().append(name, value.clone());
+        }
+    }
+    response
+}
+
+/// The request's trail with this server added, unless it is there already.
+fn via(app: &App, headers: &HeaderMap) -> Result<HeaderValue, Problem> {
+    let Some(trail) = headers.get(VIA) else { return Ok(app.instance.clone()) };
+    if trail.as_bytes().split(|byte| *byte == b',').any(|stop| stop == app.instance.as_bytes()) {
+        let message = "the provider's base URL points back at this gateway; start the gateway with the provider's real base URL";
+        return Err(Problem::new(508, "gateway_loop", message));
+    }
+    Ok(HeaderValue::try_from([trail.as_bytes(), app.instance.as_bytes()].join(&b','))
+        .unwrap_or_else(|_| app.instance.clone()))
+}
+
+/// One list in both OpenAI's and Anthropic's shape.
+pub(crate) async fn models(State(app): State<Arc<App>>, _: Caller) -> Response {
+    let names = app.gateway.models();
+    let model = |name| json!({"id": name, "object": "model", "created": 0, "owned_by": "remand", "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"});
+    let data: Vec<_> = names.iter().map(model).collect();
+    reply::json(
+        StatusCode::OK,
+        &json!({"object": "list", "data": data, "has_more": false, "first_id": names.first(), "last_id": names.last()}),
+    )
+}

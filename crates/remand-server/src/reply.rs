@@ -1,0 +1,93 @@
+//! Builds replies and their `x-remand-` headers.
+
+use axum::body::Body;
+use axum::response::Response;
+use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
+use remand::gateway::{Dialect, Problem};
+use remand::{Outcome, Status};
+
+const ID: HeaderName = HeaderName::from_static("x-remand-id");
+const STATUS: HeaderName = HeaderName::from_static("x-remand-status");
+const CALLS: HeaderName = HeaderName::from_static("x-remand-calls");
+const MODEL: HeaderName = HeaderName::from_static("x-remand-model");
+const STOP: HeaderName = HeaderName::from_static("x-remand-stop");
+const CACHED: HeaderName = HeaderName::from_static("x-remand-cached");
+const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+pub(crate) const JSON: &str = "application/json";
+
+/// Room for all of ours, so that the map never grows.
+const HEADERS: usize = 12;
+
+pub(crate) fn with_body(
+    status: StatusCode,
+    content_type: &'static str,
+    body: impl Into<Body>,
+) -> Response {
+    let mut response = Response::new(body.into());
+    *response.status_mut() = status;
+    *response.headers_mut() = HeaderMap::with_capacity(HEADERS);
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+    response
+}
+
+pub(crate) fn json(status: StatusCode, value: &impl serde::Serialize) -> Response {
+    with_body(status, JSON, serde_json::to_vec(value).unwrap_or_default())
+}
+
+/// The error of a request that started no run.
+pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
+    let mut response = error(problem, dialect);
+    let headers = response.headers_mut();
+    label(headers, &format!("req_{:028x}", fastrand::u128(..) >> 16), "invalid", 0);
+    match problem.status {
+        503 => headers.insert(header::RETRY_AFTER, 1.into()),
+        408 => None,
+        _ => headers.insert(SHOULD_RETRY, HeaderValue::from_static("false")),
+    };
+    response
+}
+
+/// The error that ended a run. Its retries are spent, and an SDK's own would only multiply them.
+pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) -> Response {
+    let mut response = error(problem, dialect);
+    let headers = response.headers_mut();
+    account(headers, outcome);
+    headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    let hint = outcome
+        .attempts
+        .last()
+        .and_then(|attempt| attempt.hint_ms)
+        .map(|millis| millis.div_ceil(1000));
+    headers.extend(
+        hint.or((problem.status == 503).then_some(1))
+            .map(|seconds| (header::RETRY_AFTER, seconds.into())),
+    );
+    response
+}
+
+fn error(problem: &Problem, dialect: Dialect) -> Response {
+    json(
+        StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY),
+        &problem.body(dialect),
+    )
+}
+
+/// Says how a run ended.
+pub(crate) fn account(headers: &mut HeaderMap, outcome: &Outcome) {
+    label(headers, &outcome.id, outcome.status.as_str(), outcome.calls);
+    headers
+        .extend(outcome.model.as_deref().and_then(|model| Some((MODEL, model.try_into().ok()?))));
+    if outcome.status != Status::Accepted {
+        headers.insert(STOP, HeaderValue::from_static(outcome.stop.as_str()));
+    }
+    if outcome.cached {
+        headers.insert(CACHED, HeaderValue::from_static("true"));
+    }
+}
+
+pub(crate) fn label(headers: &mut HeaderMap, id: &str, status: &'static str, calls: u32) {
+    headers.extend(id.try_into().ok().map(|id| (ID, id)));
+    headers.insert(STATUS, HeaderValue::from_static(status));
+    headers.insert(CALLS, if calls == 1 { HeaderValue::from_static("1") } else { calls.into() });
+}

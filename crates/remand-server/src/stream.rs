@@ -1,0 +1,138 @@
+//! Streams a run to its client. The run lives inside the response's body, so it goes on only as the
+//! client reads, and a client that hangs up drops it.
+
+use std::convert::Infallible;
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use axum::body::Body;
+use axum::response::Response;
+use bytes::Bytes;
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use http::{HeaderValue, StatusCode, header};
+use hyper::body::Frame;
+use remand::gateway::{Delivery, Dialect, Outlet, Payload, Problem};
+use tokio::time::{Instant, Sleep, sleep};
+
+use crate::body::Share;
+use crate::{relay, reply};
+
+pub(crate) const EVENTS: &str = "text/event-stream";
+
+/// A comment, which every client of server-sent events skips.
+const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
+
+type Run = BoxFuture<'static, Result<Delivery, Problem>>;
+
+/// Waits for the first events or the first keep-alive. A run that ends before either gets a plain
+/// reply, with a true status.
+pub(crate) async fn respond(
+    run: Run,
+    outlet: Outlet,
+    dialect: Dialect,
+    share: Share,
+    keep_alive: Duration,
+) -> Result<Response, Problem> {
+    let mut events = Events {
+        run: Some(run),
+        outlet,
+        dialect,
+        first: None,
+        keep_alive,
+        silence: Box::pin(sleep(keep_alive)),
+        _share: share,
+    };
+    match poll_fn(|cx| events.poll_next(cx)).await {
+        Some(Next::End(released, delivery)) => {
+            let mut delivery = (*delivery)?;
+            match &mut delivery.payload {
+                Payload::Events(rest) if !released.is_empty() => {
+                    *rest = [&released[..], rest].concat().into()
+                }
+                // None of the text has left, so an error can still be a plain one.
+                Payload::Events(_) | Payload::Json(_) | Payload::Problem(_) => {}
+            }
+            return Ok(relay::whole(delivery, dialect));
+        }
+        Some(Next::More(bytes)) => events.first = Some(bytes),
+        None => {}
+    }
+    let (id, calls) = events.outlet.progress();
+    let mut response = reply::with_body(StatusCode::OK, EVENTS, Body::new(events));
+    let headers = response.headers_mut();
+    reply::label(headers, &id, "streaming", calls);
+    headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+    // Asks a reverse proxy not to gather the events.
+    headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
+    Ok(response)
+}
+
+struct Events {
+    run: Option<Run>,
+    outlet: Outlet,
+    dialect: Dialect,
+    /// Taken from the outlet before the headers were sent.
+    first: Option<Bytes>,
+    keep_alive: Duration,
+    silence: Pin<Box<Sleep>>,
+    _share: Share,
+}
+
+enum Next {
+    More(Bytes),
+    /// The last events that the outlet released, and how the run ended.
+    End(Bytes, Box<Result<Delivery, Problem>>),
+}
+
+impl Events {
+    fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Next>> {
+        let Some(run) = &mut self.run else { return Poll::Ready(None) };
+        let end = run.poll_unpin(cx);
+        let mut released = self.outlet.take();
+        if let Poll::Ready(end) = end {
+            self.run = None;
+            return Poll::Ready(Some(Next::End(released, Box::new(end))));
+        }
+        if released.is_empty() {
+            ready!(self.silence.poll_unpin(cx));
+            released = KEEP_ALIVE;
+        }
+        self.silence.as_mut().reset(Instant::now() + self.keep_alive);
+        Poll::Ready(Some(Next::More(released)))
+    }
+}
+
+impl hyper::body::Body for Events {
+    type Data = Bytes;
+    type Error = Infallible;
+
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+        let next = match self.first.take() {
+            Some(first) => Some(Next::More(first)),
+            None => ready!(self.poll_next(cx)),
+        };
+        Poll::Ready(next.map(|next| {
+            Ok(Frame::data(match next {
+                Next::More(bytes) => bytes,
+                Next::End(released, end) => match end
+                    .map_or_else(Payload::Problem, |delivery| delivery.payload)
+                {
+                    Payload::Events(rest) | Payload::Json(rest) => [released, rest].concat().into(),
+                    Payload::Problem(problem) => {
+                        [&released, problem.event(self.dialect).as_bytes()].concat().into()
+                    }
+                },
+            }))
+        }))
+    }
+
+    fn is_end_stream(&self) -> bool {
+        self.run.is_none() && self.first.is_none()
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns the end of a run into what the client gets.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use http::HeaderMap;
+use remand_core::dialect::{Dialect, Reply, Wire};
+use remand_core::relay::{Problem, Writer};
+use remand_core::{Outcome, Status, Stop};
+use serde_json::Value;
+
+use super::Relay;
+use crate::model::Response;
+
+/// The end of an exchange.
+#[derive(Debug)]
+pub struct Delivery {
+    /// The account of the run.
+    pub outcome: Outcome,
+    /// What to send.
+    pub payload: Payload,
+    /// The headers of the provider's reply.
+    pub provider_headers: HeaderMap,
+}
+
+/// What a client is sent, in its own dialect.
+#[derive(Debug)]
+pub enum Payload {
+    /// A whole JSON body.
+    Json(Bytes),
+    /// The events of a stream that its outlet has not released.
+    Events(Bytes),
+    /// There is no answer.
+    Problem(Problem),
+}
+
+impl Delivery {
+    pub(super) fn new(outcome: Outcome, mut relay: Relay) -> Self {
+        let has_begun = relay.outlet.as_ref().is_some_and(|outlet| outlet.has_begun());
+        let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
+        // Two answers are never spliced, and no text can stand in for vectors.
+        let fallback =
+            fallback.filter(|_| !has_begun && relay.original.dialect() != Dialect::Embeddings);
+        let Some((model, mut response)) = relay
+            .kept
+            .take()
+            .or(fallback.map(|text| ("fallback_answer".into(), Reply::text(text).into())))
+        else {
+            return Self {
+                payload: Payload::Problem(problem(&outcome)),
+                outcome,
+                provider_headers: HeaderMap::new(),
+            };
+        };
+        // A check found the JSON inside a fence or prose, and that alone is the answer.
+        let extracted = outcome.output.as_ref().filter(|output| {
+            outcome.status == Status::Accepted && output.trim() != response.reply.turn.text.trim()
+        });
+        if let Some(output) = extracted.filter(|_| !has_begun) {
+            (response.reply.turn.text, response.wire) = (output.clone(), Wire::Dropped);
+        }
+        let provider_headers = response.head.take().map(|head| head.headers).unwrap_or_default();
+        Self { payload: payload(&relay, &outcome.id, &model, response), outcome, provider_headers }
+    }
+}
+
+fn payload(relay: &Relay, id: &str, model: &str, response: Response) -> Payload {
+    let dialect = relay.original.dialect();
+    match (&relay.outlet, response.wire) {
+        (None, Wire::Whole(body)) => Payload::Json(body),
+        (None, _) => Payload::Json(writer(dialect, id, model).whole(&response.reply).into()),
+        (Some(_), Wire::Events { mut unsent, has_terminator }) => {
+            unsent.extend_from_slice(if has_terminator {
+                b""
+            } else {
+                Writer::terminator(dialect).as_bytes()
+            });
+            Payload::Events(unsent.into())
+        }
+        (Some(outlet), _) => {
+            let wants_usage = relay
+                .original
+                .get::<Value>("stream_options")
+                .ok()
+                .flatten()
+                .is_some_and(|options| options["include_usage"] == true);
+            let mut events = Vec::new();
+            outlet.lock().writer.take().unwrap_or_else(|| writer(dialect, id, model)).end(
+                &response.reply,
+                wants_usage,
+                &mut events,
+            );
+            Payload::Events(events.into())
+        }
+    }
+}
+
+/// Names the model as its provider would.
+pub(super) fn writer(dialect: Dialect, id: &str, model: &str) -> Writer {
+    let created = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
+    Writer::new(dialect, id, model.split_once('/').map_or(model, |(_, model)| model), created)
+}
+
+/// The codes are OpenAI's where it has one, since clients branch on them.
+fn problem(outcome: &Outcome) -> Problem {
+    let (status, code) = match outcome.stop {
+        _ if outcome.was_rejected() => (422, "rejected"),
+        Stop::ContextOverflow => (400, "context_length_exceeded"),
+        Stop::BadRequest
+        | Stop::ContentFilter
+        | Stop::MaxCalls
+        | Stop::MaxTotalTokens
+        | Stop::MaxCost => (400, outcome.stop.as_str()),
+        Stop::ModelUnavailable => (404, "model_not_found"),
+        Stop::Quota => (429, "insufficient_quota"),
+        Stop::RateLimited => (429, "rate_limit_exceeded"),
+        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable => {
+            (503, outcome.stop.as_str())
+        }
+        Stop::Timeout | Stop::Deadline => (504, outcome.stop.as_str()),
+        // That includes a key that the provider refused: it is the gateway's, not the caller's.
+        _ => (502, outcome.stop.as_str()),
+    };
+    let reasons = if status == 422 { outcome.reasons().to_vec() } else { Vec::new() };
+    Problem { reasons, ..Problem::new(status, code, outcome.error.clone().unwrap_or_default()) }
+}

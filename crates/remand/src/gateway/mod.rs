@@ -1,0 +1,191 @@
+//! Any client's request through the same loop as an agent's. The HTTP server is `remand-server`.
+
+mod delivery;
+mod exchange;
+mod outlet;
+mod relay;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+pub use delivery::{Delivery, Payload};
+pub use exchange::Exchange;
+use http::HeaderMap;
+pub use outlet::Outlet;
+use quick_cache::sync::Cache as Lru;
+pub(crate) use relay::Relay;
+pub use remand_core::dialect::Dialect;
+use remand_core::relay::Original;
+pub use remand_core::relay::Problem;
+
+use crate::agent::Lineup;
+use crate::model::Model;
+use crate::{Agent, AgentBuilder, Error, Judge, Tenant};
+
+/// Callers choose model names, so both their length and the number remembered are bounded.
+const MAX_NAME_BYTES: usize = 256;
+const MAX_NAMES: usize = 1024;
+
+/// Finds the agent and the models that a request asks for.
+pub struct Gateway {
+    /// The settings for every name that is not an agent's. It has no model of its own.
+    defaults: Agent,
+    agents: BTreeMap<String, Agent>,
+    lineups: Lru<String, Arc<Lineup>>,
+}
+
+impl Gateway {
+    /// A gateway that needs no provider until a request names one.
+    ///
+    /// # Errors
+    /// If a setting is invalid, or a model that the settings name is unknown or lacks its key.
+    pub fn new(
+        defaults: AgentBuilder,
+        agents: impl IntoIterator<Item = (String, AgentBuilder)>,
+    ) -> Result<Self, Error> {
+        let named = |(name, builder): (String, AgentBuilder)| match builder.build() {
+            Ok(agent) => Ok((name, agent)),
+            Err(error) => Err(Error::Settings(format!("agent `{name}`: {error}"))),
+        };
+        let agents = agents.into_iter().map(named).collect::<Result<_, _>>()?;
+        let gateway =
+            Self { defaults: defaults.build_judge()?.0, agents, lineups: Lru::new(MAX_NAMES) };
+        let setup = &gateway.defaults.0;
+        for name in setup
+            .settings
+            .fallback
+            .as_deref()
+            .unwrap_or_default()
+            .iter()
+            .flat_map(|names| names.split(','))
+        {
+            setup.catalog.model(name)?;
+        }
+        if setup.settings.model.is_some() || setup.settings.provider.is_some() {
+            gateway.lineup("")?;
+        }
+        Ok(gateway)
+    }
+
+    /// The judge with the default settings.
+    pub fn judge(&self) -> Judge {
+        self.defaults.judge()
+    }
+
+    /// The names that requests can use: the agents, then the default model and its fallbacks.
+    pub fn models(&self) -> Vec<String> {
+        let defaults = self.lineup("").into_iter().flat_map(|lineup| lineup.drafters.clone());
+        self.agents.keys().cloned().chain(defaults.map(|model| model.route.name.clone())).collect()
+    }
+
+    /// Reads a request, and finds whom it is for. Nothing is sent yet.
+    ///
+    /// # Errors
+    /// If the request is malformed, or names a model that cannot be used.
+    pub fn accept(
+        &self,
+        dialect: Dialect,
+        body: Bytes,
+        headers: &HeaderMap,
+        tenant: Option<Tenant>,
+    ) -> Result<Exchange, Problem> {
+        let original = Original::parse(dialect, body).map_err(invalid)?;
+        let name = original.model().map_err(invalid)?.unwrap_or_default();
+        let (agent, lineup) = match self.agents.get(&*name) {
+            Some(agent) => (agent, agent.0.lineup.clone()),
+            None => (
+                &self.defaults,
+                self.lineup(&name)
+                    .map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
+            ),
+        };
+        if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
+            return Err(invalid(format!(
+                "`{name}` has `mcp` servers, but at the gateway the client runs the tools; use an agent without"
+            )));
+        }
+        let lineup = able_to_serve(lineup, &original).map_err(invalid)?;
+        Exchange::new(agent.clone(), lineup, original, headers, tenant).map_err(invalid)
+    }
+
+    fn lineup(&self, name: &str) -> Result<Arc<Lineup>, Error> {
+        self.lineups.get_or_insert_with(name, || {
+            let setup = &self.defaults.0;
+            let model = setup.catalog.model(&self.full_name(name)?)?;
+            Lineup::led_by(model, &setup.catalog, &setup.settings).map(Arc::new)
+        })
+    }
+
+    /// A name that begins with no provider's goes to the default model's provider.
+    fn full_name(&self, name: &str) -> Result<String, Error> {
+        let setup = &self.defaults.0;
+        let provider = |name: &str| name.trim().split('/').next().unwrap_or_default().to_owned();
+        let default = setup.catalog.primary(&setup.settings);
+        if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
+            Err(Error::Input(format!(
+                "a model's name is one line of at most {MAX_NAME_BYTES} bytes"
+            )))
+        } else if provider(name) == "local"
+            && self
+                .lineup("")
+                .is_ok_and(|lineup| lineup.all().any(|model| model.route.name == name))
+        {
+            Ok(name.to_owned())
+        } else if provider(name) == "local" {
+            Err(Error::Input("a request cannot choose a local model; name it in the server's settings, as `model` or in an agent".into()))
+        } else if setup.catalog.names().contains(&&*provider(name)) {
+            Ok(name.to_owned())
+        } else {
+            default.map(|default| match provider(&default) {
+                provider if name.is_empty() || provider == "local" => default,
+                provider => format!("{provider}/{name}"),
+            })
+        }
+    }
+}
+
+/// Chat and Messages are translated for any model. The other two dialects are not.
+fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>, String> {
+    let dialect = original.dialect();
+    if matches!(dialect, Dialect::Chat | Dialect::Messages) {
+        return Ok(lineup);
+    }
+    let speaks = |model: &&Arc<Model>| {
+        model.profile().is_some_and(|profile| {
+            profile.dialect == Dialect::Chat
+                && (profile.has_responses || dialect == Dialect::Embeddings)
+        })
+    };
+    // Another model's vectors lie in another space, and another provider does not hold this history.
+    let is_tied = dialect == Dialect::Embeddings
+        || original.has("previous_response_id")
+        || original.has("conversation");
+    let drafters: Vec<_> = lineup
+        .drafters
+        .iter()
+        .take(if is_tied { 1 } else { usize::MAX })
+        .filter(speaks)
+        .cloned()
+        .collect();
+    if drafters.is_empty() {
+        return Err(format!(
+            "`{}` cannot serve /v1{}; use another model or /v1/chat/completions",
+            lineup.drafters[0].route.name,
+            dialect.path()
+        ));
+    }
+    let escalation =
+        lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
+    Ok(Arc::new(Lineup { drafters, escalation, judges: lineup.judges.clone() }))
+}
+
+fn invalid(message: impl ToString) -> Problem {
+    Problem::new(400, "invalid_request", message.to_string())
+}
+
+impl std::fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Gateway").field("agents", &self.agents.keys()).finish_non_exhaustive()
+    }
+}
