@@ -1,0 +1,16 @@
+//! Tests of `remand-core` through its public API.
+#![allow(clippy::unwrap_used)]
+
+mod classify;
+mod health;
+mod promises;
+mod relay;
+mod render;
+mod rules;
+mod simulation;
+
+/// The same cases on every machine.
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+}

@@ -1,0 +1,72 @@
+//! Translation between dialects loses nothing, and never yields what a provider would refuse.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use remand_core::dialect::{Dialect, Instructions, Reply, Shape, render};
+use remand_core::relay::{Changes, Original, Writer};
+use remand_core::{Message, ToolCall, Turn};
+
+use crate::classify::{STREAM, read};
+use crate::render::{PROVIDERS, assert_valid, history, instructions, target, text};
+
+const SHAPE: Shape = Shape { max_tokens: Some(100), stream: true };
+
+fn request_of(client: &str, history: &[Message]) -> (Dialect, Vec<u8>) {
+    let rendered =
+        render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
+    (rendered.dialect, rendered.body)
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(500))]
+
+    #[test]
+    fn a_clients_request_is_valid_for_every_fallback(history in history(), client in select(&["openai", "anthropic"]), is_sent_back: bool) {
+        let (dialect, body) = request_of(client, &history);
+        let original = Original::parse(dialect, body.into()).unwrap();
+        let returned = Message::Returned { draft: "6".into(), feedback: "Wrong.".into() };
+        let (messages, addressee) = (&[&returned][..usize::from(is_sent_back)], Some(target(client).profile));
+        let changes = Changes { instructions: &Instructions::default(), messages, is_trimmed: false, shape: SHAPE, addressee };
+        for provider in PROVIDERS {
+            let (rendered, is_as_written) = original.render(&target(provider), changes).unwrap();
+            assert_valid(provider, &rendered.body);
+            prop_assert_eq!(is_as_written, *provider == client);
+            prop_assert!(String::from_utf8(rendered.body).unwrap().contains("The task."));
+        }
+    }
+
+    #[test]
+    fn a_damaged_request_is_refused_or_sent_on_as_json(
+        history in history(), client in select(&["openai", "anthropic"]),
+        edits in prop::collection::vec((any::<usize>(), select(b"0a\"[]{},:n ".to_vec())), 1..3),
+    ) {
+        let (dialect, mut body) = request_of(client, &history);
+        for (at, byte) in edits {
+            let at = at % body.len();
+            body[at] = byte;
+        }
+        let Ok(original) = Original::parse(dialect, body.into()) else { return Ok(()) };
+        let _ = (original.gist(true), original.tools(), original.format());
+        let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, addressee: Some(target(client).profile) };
+        for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
+            prop_assert!(serde_json::from_slice::<serde_json::Value>(&rendered.body).is_ok());
+        }
+    }
+
+    #[test]
+    fn a_written_reply_reads_back_the_same(
+        text in text(), calls in 0..3usize, streamed in 0..5usize,
+        dialect in select(&[Dialect::Chat, Dialect::Messages, Dialect::Responses]),
+    ) {
+        let call = |at| ToolCall { id: format!("call_{at}"), name: "look".into(), arguments: format!("{{\"at\":{at}}}"), result: None };
+        let reply = Reply { turn: Turn { text, calls: (0..calls).map(call).collect(), native: None }, ..Reply::default() };
+        prop_assume!(!reply.turn.is_empty());
+        let mut writer = Writer::new(dialect, "1", "m", 0);
+        prop_assert_eq!(&read(dialect, 200, &[], &writer.whole(&reply), 9).unwrap().turn, &reply.turn);
+
+        let mut events = Vec::new();
+        writer.text(reply.turn.text.get(..streamed).unwrap_or_default(), &mut events);
+        writer.end(&reply, true, &mut events);
+        prop_assert_eq!(read(dialect, 200, STREAM, &events, 9).unwrap().turn, reply.turn);
+    }
+}
