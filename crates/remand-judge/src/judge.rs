@@ -83,6 +83,12 @@ impl Judge {
         Ok(Self { checks, options: self.options })
     }
 
+    /// This judge, with [`Options::functions`] on.
+    #[must_use]
+    pub fn with_functions(self) -> Self {
+        Self { options: Options { functions: true, ..self.options }, ..self }
+    }
+
     /// Whether there is any check, the caller's functions included.
     pub fn has_checks(&self) -> bool {
         !self.checks.is_empty() || self.options.functions

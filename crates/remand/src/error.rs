@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
-use remand_core::{Outcome, Status};
+use remand_core::dialect::Head;
+use remand_core::{Class, Failure, Outcome, Status};
 
 /// Bad settings or input, found before any request. Each message names the cause and the fix.
 #[derive(Debug, thiserror::Error)]
@@ -101,6 +102,30 @@ impl Fault {
     /// The work was cut off and may have taken effect, as when a connection drops after a request was sent.
     pub fn unknown_outcome(message: impl fmt::Display) -> Self {
         Self { kind: FaultKind::UnknownOutcome, ..message.to_string().into() }
+    }
+
+    /// An HTTP error that another client met, read as Remand reads a provider's: a rate limit keeps
+    /// its wait, and a spent quota or a refused key is permanent.
+    pub fn from_reply(
+        message: impl fmt::Display,
+        status: u16,
+        headers: impl IntoIterator<Item = (String, String)>,
+        body: &[u8],
+    ) -> Self {
+        let headers = headers
+            .into_iter()
+            .filter_map(|(name, value)| {
+                Some((http::HeaderName::try_from(name).ok()?, value.try_into().ok()?))
+            })
+            .collect();
+        let Failure { class, hint, is_final, .. } =
+            Failure::from_reply(&Head { status, headers, received: SystemTime::now() }, body);
+        match class {
+            Class::Transient | Class::RateLimited | Class::Timeout if !is_final => {
+                Self { hint, ..message.to_string().into() }
+            }
+            _ => Self::permanent(message),
+        }
     }
 
     /// Asks that the next try wait this long.

@@ -49,7 +49,7 @@ pub mod text;
 mod tool;
 
 pub use agent::{Agent, AgentBuilder, Answer, Conversation, Events, Judge, Pipeline, Run};
-pub use driver::Assessment;
+pub use driver::{Assessment, feedback};
 pub use error::{Error, Fault, RunError};
 pub use event::Event;
 pub use model::Brief;

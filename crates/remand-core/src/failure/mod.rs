@@ -74,7 +74,7 @@ impl Failure {
     }
 
     /// Classifies an error body, whether it came with an error status or inside a 200.
-    pub(crate) fn from_reply(head: &Head, body: &[u8]) -> Self {
+    pub fn from_reply(head: &Head, body: &[u8]) -> Self {
         let signs = Signs::read(head, body);
         let rule = rules::first_match(&signs, head);
         let may_wait = matches!(rule.class, Class::Transient | Class::RateLimited | Class::Quota);

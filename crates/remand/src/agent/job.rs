@@ -9,6 +9,7 @@ use remand_core::recovery::{Policy, Terms};
 use remand_judge::{Check, Evidence};
 
 use super::{Lineup, Setup};
+use crate::driver::CheckFunction;
 use crate::event::Observers;
 use crate::gateway::Relay;
 use crate::{Error, Tenant};
@@ -19,6 +20,7 @@ pub(crate) struct Extras {
     pub evidence: Vec<String>,
     pub criteria: Vec<String>,
     pub checks: Vec<Check>,
+    pub check_functions: Vec<(String, CheckFunction)>,
     /// Says why an answer cannot be read as the type that the caller wants.
     pub type_check: Option<fn(&str) -> Option<String>>,
     pub observers: Observers,
@@ -56,6 +58,8 @@ pub(crate) struct Job<'a> {
     pub criteria: Vec<String>,
     /// Beside the agent's, which `judge` holds too.
     pub own_checks: Vec<Check>,
+    /// The agent's and the run's.
+    pub check_functions: Vec<(String, CheckFunction)>,
     pub type_check: Option<fn(&str) -> Option<String>>,
     pub observers: Observers,
     pub is_streamed: bool,
@@ -72,6 +76,7 @@ impl<'a> Job<'a> {
             evidence,
             criteria,
             checks,
+            check_functions,
             type_check,
             mut observers,
             is_streamed,
@@ -79,6 +84,7 @@ impl<'a> Job<'a> {
             lineup,
         } = extras;
         let judge = agent.judge.with_checks(&checks)?;
+        let judge = if check_functions.is_empty() { judge } else { judge.with_functions() };
         let evidence = if evidence.is_empty() {
             agent.evidence.clone()
         } else {
@@ -108,6 +114,7 @@ impl<'a> Job<'a> {
             evidence,
             criteria,
             own_checks: checks,
+            check_functions: [&agent.check_functions[..], &check_functions].concat(),
             type_check,
             observers,
             is_streamed,

@@ -59,4 +59,10 @@ impl Judge {
         (job.task, job.tenant) = (task, tenant);
         driver::judge(&job, agent_output).await
     }
+
+    /// For a loop that a framework drives: how a run ends after these drafts and their verdicts, or
+    /// `None` if it may have another, to be asked for with [`feedback`](crate::feedback).
+    pub fn ending(&self, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
+        driver::ending(&self.0.0.policy, drafts)
+    }
 }

@@ -14,7 +14,7 @@ use super::job::Extras;
 use super::{Agent, Events, Job};
 use crate::settings::List;
 use crate::tool::schema_of;
-use crate::{Error, Event, RunError, driver};
+use crate::{Assessment, Error, Event, Fault, RunError, driver};
 
 /// An answer that passed. There is no other way to come by one.
 #[derive(Clone, Debug, PartialEq)]
@@ -82,6 +82,21 @@ impl<'a> Run<'a> {
     /// Adds checks to the agent's. In a pipeline, they are for the last stage.
     pub fn checks(mut self, checks: impl Into<List<Check>>) -> Self {
         self.extras.checks.extend(checks.into().0);
+        self
+    }
+
+    /// Adds a function check, as [`AgentBuilder::check_with`](crate::AgentBuilder::check_with) does.
+    /// In a pipeline, it is for the last stage.
+    pub fn check_with<F>(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(String) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
+    {
+        let function: driver::CheckFunction = Arc::new(move |draft| check(draft).boxed());
+        self.extras.check_functions.push((name.into(), function));
         self
     }
 

@@ -94,7 +94,6 @@ impl Caller<'_> {
             }
             Progress::Functions(need) => {
                 let checks = job
-                    .agent
                     .check_functions
                     .iter()
                     .map(|(name, check)| run_function(name, check(need.draft().to_owned())));

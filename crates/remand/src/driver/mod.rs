@@ -18,9 +18,10 @@ pub use judging::Assessment;
 pub(crate) use judging::CheckFunction;
 use judging::Undecided;
 use memo::Memo;
+pub use prompt::feedback;
 pub(crate) use prompt::with_terms;
 use remand_core::dialect::{Finish, Instructions, Reply, Wire};
-use remand_core::recovery::{Next, Recovery};
+use remand_core::recovery::{Next, Policy, Recovery, Terms};
 use remand_core::trim::Limits;
 use remand_core::{Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
@@ -75,6 +76,22 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
     Ok(caller.recovery.finish(end, now()))
+}
+
+/// How a run ends after these drafts, or `None` if it goes on.
+pub(crate) fn ending(
+    policy: &Policy,
+    drafts: impl IntoIterator<Item = (String, Verdict)>,
+) -> Option<Outcome> {
+    let mut recovery = Recovery::new(new_id("run"), policy, Terms::default(), 0, now());
+    let end = drafts.into_iter().find_map(|(text, verdict)| {
+        match recovery.judged("caller", &text, verdict) {
+            Next::Redraft => None,
+            Next::Stop(Stop::Passed) => Some(Ok(text)),
+            Next::Stop(stop) => Some(Err(stop)),
+        }
+    })?;
+    Some(recovery.finish(end, now()))
 }
 
 struct Driver<'a> {
@@ -204,7 +221,7 @@ impl<'a> Driver<'a> {
 
     async fn judge(&mut self, draft: &mut Said, text: &str) -> Result<Judged, Stop> {
         // The cache's key covers every check but a function, whose code it cannot see.
-        let trusted = draft.accepted.take().filter(|_| self.job.agent.check_functions.is_empty());
+        let trusted = draft.accepted.take().filter(|_| self.job.check_functions.is_empty());
         let mut judged = match (draft.response.complaint.take(), trusted) {
             (Some(mut complaint), _) => {
                 self.job.agent.scrub(&mut complaint);

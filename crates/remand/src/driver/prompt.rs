@@ -43,7 +43,8 @@ pub(crate) fn with_terms(job: &Job<'_>, task: &str) -> String {
     text
 }
 
-pub(super) fn feedback(task: &str, reasons: &[String]) -> String {
+/// Words the reasons of a verdict as the next prompt, for a loop that Remand does not drive itself.
+pub fn feedback(task: &str, reasons: &[String]) -> String {
     let mut text = String::from("That answer was not accepted:");
     text.extend(reasons.iter().flat_map(|reason| ["\n- ", reason]));
     text += "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
