@@ -1,0 +1,165 @@
+//! An agent or a judge, built from settings by name.
+
+use std::path::PathBuf;
+use std::ptr;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+
+use pyo3::prelude::*;
+use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest, Verdict};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::callback::{self, ToolSpec};
+use crate::engine::{Engine, Owned};
+use crate::mailbox::{Mail, Slot};
+use crate::task::Task;
+use crate::{invalid, lock, parse};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Spec {
+    settings: Map<String, Value>,
+    /// Read as a judge reads them, so that evidence may be records.
+    terms: JudgeRequest,
+    config: Option<PathBuf>,
+    name: Option<String>,
+    tools: Vec<ToolSpec>,
+    check_functions: Vec<(String, Slot)>,
+    function: Option<Slot>,
+    approve: Option<Slot>,
+    on_event: Option<Slot>,
+    only_judges: bool,
+}
+
+impl Spec {
+    /// Keywords beat the file, as flags do, and their evidence, criteria and checks add to its own.
+    fn into_builder(self) -> Result<AgentBuilder, Error> {
+        let keywords = Config::from_map(self.settings)?;
+        let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+        config.providers.extend(keywords.providers);
+        config.overrides = keywords.defaults;
+
+        let mut builder = config
+            .agent(self.config.and(self.name.as_deref()))?
+            .evidence(self.terms.evidence)
+            .criteria(self.terms.criteria)
+            .checks(self.terms.checks);
+        builder = self.name.into_iter().fold(builder, AgentBuilder::name);
+        builder = self.tools.into_iter().map(Into::into).fold(builder, AgentBuilder::tool);
+        for (name, slot) in self.check_functions {
+            builder = builder.check_with(name, move |draft| callback::check(slot, draft));
+        }
+        if let Some(slot) = self.function {
+            builder = builder.function(move |brief| callback::call(slot, brief));
+        }
+        if let Some(slot) = self.approve {
+            builder = builder.approve(move |request| callback::approve(slot, request));
+        }
+        if let Some(slot) = self.on_event {
+            builder = builder.on_event(move |event| callback::notify(Some(slot), event));
+        }
+        Ok(builder)
+    }
+}
+
+/// Counted request by request, so that a run which is cancelled counts too.
+#[derive(Default)]
+struct Totals {
+    calls: AtomicU64,
+    input_tokens: AtomicU64,
+    output_tokens: AtomicU64,
+}
+
+impl Totals {
+    fn count(&self, event: &Event) {
+        match event {
+            Event::Request { .. } => _ = self.calls.fetch_add(1, Relaxed),
+            Event::Attempt { attempt, .. } => {
+                self.input_tokens.fetch_add(attempt.usage.input_tokens, Relaxed);
+                self.output_tokens.fetch_add(attempt.usage.output_tokens, Relaxed);
+            }
+            _ => {}
+        }
+    }
+}
+
+struct Built {
+    agent: Option<remand::Agent>,
+    judge: Judge,
+}
+
+#[pyclass(frozen, module = "remand._native")]
+pub(crate) struct Agent {
+    /// Kept to build again in a forked child, which cannot use its parent's connections.
+    builder: AgentBuilder,
+    only_judges: bool,
+    built: Mutex<Option<Arc<Owned<Built>>>>,
+    totals: Arc<Totals>,
+}
+
+impl Agent {
+    fn built(&self, engine: &'static Engine) -> PyResult<Arc<Owned<Built>>> {
+        let mut slot = lock(&self.built);
+        if let Some(built) = slot.as_ref().filter(|built| ptr::eq(built.engine, engine)) {
+            return Ok(built.clone());
+        }
+        let _context = engine.handle.enter();
+        let builder = self.builder.clone().shared(&engine.shared);
+        let built = if self.only_judges {
+            builder.build_judge().map(|judge| Built { agent: None, judge })
+        } else {
+            builder.build().map(|agent| Built { judge: agent.judge(), agent: Some(agent) })
+        };
+        Ok(slot.insert(Arc::new(engine.own(built.map_err(invalid)?))).clone())
+    }
+
+    pub(crate) fn on(&self, engine: &'static Engine) -> PyResult<remand::Agent> {
+        self.built(engine)?.agent.clone().ok_or_else(|| invalid("a judge writes no drafts"))
+    }
+}
+
+#[pymethods]
+impl Agent {
+    #[new]
+    fn new(py: Python<'_>, spec: &str) -> PyResult<Self> {
+        let (spec, totals) = (parse::<Spec>(spec)?, Arc::<Totals>::default());
+        let (only_judges, counted) = (spec.only_judges, totals.clone());
+        let builder = spec.into_builder().map_err(invalid)?;
+        let builder = builder.on_event(move |event| counted.count(event));
+        let agent = Self { builder, only_judges, built: Mutex::default(), totals };
+        agent.built(Engine::current(py)?)?;
+        Ok(agent)
+    }
+
+    fn models(&self, py: Python<'_>) -> PyResult<Vec<String>> {
+        Ok(self.on(Engine::current(py)?)?.models().map(str::to_owned).collect())
+    }
+
+    /// Requests, tokens read and tokens written.
+    fn totals(&self) -> (u64, u64, u64) {
+        let Totals { calls, input_tokens, output_tokens } = &*self.totals;
+        (calls.load(Relaxed), input_tokens.load(Relaxed), output_tokens.load(Relaxed))
+    }
+
+    /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none.
+    fn judge(
+        &self,
+        py: Python<'_>,
+        task: String,
+        agent_output: String,
+        terms: Option<&str>,
+    ) -> PyResult<Task> {
+        let terms = terms.map(parse).transpose()?.unwrap_or_default();
+        let engine = Engine::current(py)?;
+        let judge = self.built(engine)?.judge.clone();
+        let request = JudgeRequest { task, agent_output, ..terms };
+        Ok(Task::start(py, engine, async move { judge.outcome(request).await }))
+    }
+
+    fn ending(&self, py: Python<'_>, drafts: &str) -> PyResult<Option<Mail>> {
+        let drafts: Vec<(String, Verdict)> = parse(drafts)?;
+        Ok(self.built(Engine::current(py)?)?.judge.ending(drafts).map(Mail::from))
+    }
+}

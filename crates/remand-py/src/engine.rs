@@ -1,0 +1,99 @@
+//! The thread and the connections that all agents of a process share.
+
+use std::hash::{BuildHasher, RandomState};
+use std::ops::Deref;
+use std::sync::Mutex;
+use std::time::Duration;
+use std::{mem, process};
+
+use pyo3::prelude::*;
+use remand::Shared;
+use tokio::runtime::{Builder, Handle, Runtime};
+
+use crate::{invalid, lock};
+
+/// Enough to drop every run. A model that is still loading is not waited for.
+const EXIT_GRACE: Duration = Duration::from_millis(200);
+
+/// Locked only by a thread that holds the GIL, so never across a fork.
+static CURRENT: Mutex<Option<&'static Engine>> = Mutex::new(None);
+
+/// Never freed. A forked child must not even drop its parent's, since that would take the parent's
+/// sockets out of the poll set that the two share.
+pub(crate) struct Engine {
+    pub handle: Handle,
+    pub shared: Shared,
+    runtime: Mutex<Option<Runtime>>,
+    process: u32,
+}
+
+impl Engine {
+    /// This process's engine, started on first use and again after a fork.
+    pub(crate) fn current(_: Python<'_>) -> PyResult<&'static Self> {
+        let mut current = lock(&CURRENT);
+        if let Some(engine) = current.filter(|engine| !engine.is_inherited()) {
+            return Ok(engine);
+        }
+        // Forked workers would otherwise draw the same jitter, and retry in step.
+        fastrand::seed(RandomState::new().hash_one(process::id()));
+        // One thread does more than the GIL can ask of it, and each further one adds wake-ups.
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_name("remand")
+            .enable_all()
+            .build()?;
+        Ok(current.insert(Box::leak(Box::new(Self {
+            handle: runtime.handle().clone(),
+            shared: Shared::default(),
+            runtime: Mutex::new(Some(runtime)),
+            process: process::id(),
+        }))))
+    }
+
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.process != process::id()
+    }
+
+    pub(crate) fn own<T>(&'static self, value: T) -> Owned<T> {
+        Owned { engine: self, value: Some(value) }
+    }
+}
+
+/// A value that may hold an engine's sockets or child processes, and so is dropped only in its process.
+pub(crate) struct Owned<T> {
+    pub engine: &'static Engine,
+    value: Option<T>,
+}
+
+impl<T> Deref for Owned<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        self.value.as_ref().unwrap_or_else(|| unreachable!("taken only by drop"))
+    }
+}
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if self.engine.is_inherited() {
+            mem::forget(self.value.take());
+        } else {
+            let _context = self.engine.handle.enter();
+            self.value = None;
+        }
+    }
+}
+
+#[pyfunction]
+pub(crate) fn clear_cache(py: Python<'_>) -> PyResult<()> {
+    Engine::current(py)?.shared.clear_cache().map_err(invalid)
+}
+
+/// Drops the runs in flight, so that no command outlives the program. Later use starts a new engine.
+#[pyfunction]
+pub(crate) fn shut_down(py: Python<'_>) {
+    let engine = lock(&CURRENT).take().filter(|engine| !engine.is_inherited());
+    if let Some(runtime) = engine.and_then(|engine| lock(&engine.runtime).take()) {
+        py.detach(|| runtime.shutdown_timeout(EXIT_GRACE));
+    }
+}

@@ -1,0 +1,78 @@
+//! `remand._native`, which `python/remand/` wraps.
+//!
+//! No Rust thread ever calls Python. A run that needs a tool, a check or a draft posts a letter to
+//! its [`mailbox`], and the Python code that waits for the run answers it. So callbacks see their
+//! caller's context and can be cancelled, and nothing touches an interpreter that is shutting down.
+
+mod agent;
+mod callback;
+mod doorbell;
+mod engine;
+mod mailbox;
+mod mock;
+mod run;
+mod task;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use pyo3::prelude::*;
+
+pyo3::import_exception!(remand._errors, Invalid);
+
+fn invalid(error: impl ToString) -> PyErr {
+    Invalid::new_err(error.to_string())
+}
+
+/// Everything but plain text crosses the border as JSON.
+fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
+    // By way of a value, so that no message names a line and a column that the user never wrote.
+    serde_json::from_str(json).and_then(serde_json::from_value).map_err(invalid)
+}
+
+fn json(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| unreachable!("every key is a string"))
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::agent::Agent;
+    #[pymodule_export]
+    use crate::doorbell::Doorbell;
+    #[pymodule_export]
+    use crate::engine::{clear_cache, shut_down};
+    #[pymodule_export]
+    use crate::mailbox::Mail;
+    #[pymodule_export]
+    use crate::mock::Mock;
+    #[pymodule_export]
+    use crate::run::{Chat, run};
+    #[pymodule_export]
+    use crate::task::Task;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    #[pyfunction]
+    fn setting_names() -> Vec<&'static str> {
+        remand::Settings::FIELDS.iter().map(|field| field.name).collect()
+    }
+
+    #[pyfunction]
+    fn feedback(task: &str, reasons: Vec<String>) -> String {
+        remand::feedback(task, &reasons)
+    }
+
+    #[pyfunction]
+    fn command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+        py.detach(|| remand_cli::main(arguments))
+    }
+}

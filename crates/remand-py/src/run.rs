@@ -1,0 +1,134 @@
+//! Starts the runs of an agent, a pipeline or a conversation.
+
+use std::sync::Arc;
+
+use pyo3::prelude::*;
+use remand::{Conversation, Error, Event, Image, JudgeRequest, Outcome, Pipeline, Run};
+use serde::Deserialize;
+use tokio::sync::{Mutex, MutexGuard};
+
+use crate::agent::Agent;
+use crate::engine::{Engine, Owned};
+use crate::mailbox::Slot;
+use crate::task::Task;
+use crate::{callback, invalid, json, lock, parse};
+
+/// What one run adds to its agent's settings.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Extras {
+    terms: JudgeRequest,
+    check_functions: Vec<(String, Slot)>,
+    images: Vec<Image>,
+    on_event: Option<Slot>,
+    is_streamed: bool,
+}
+
+impl Extras {
+    fn parse(json: Option<&str>) -> PyResult<Self> {
+        json.map(parse).transpose().map(Option::unwrap_or_default)
+    }
+
+    async fn finish(self, run: Run<'_>) -> Result<Outcome, Error> {
+        let JudgeRequest { evidence, criteria, checks, .. } = self.terms;
+        let mut run = run.evidence(evidence).criteria(criteria).checks(checks);
+        run = self.images.into_iter().fold(run, Run::image);
+        for (name, slot) in self.check_functions {
+            run = run.check_with(name, move |draft| callback::check(slot, draft));
+        }
+        if let Some(slot) = self.on_event {
+            run = run.on_event(move |event| callback::notify(Some(slot), event));
+        }
+        if !self.is_streamed {
+            return run.outcome().await;
+        }
+        let mut events = run.stream();
+        while let Some(event) = events.next().await.transpose()? {
+            callback::notify(None, &event);
+            if let Event::Outcome(outcome) = event {
+                return Ok(*outcome);
+            }
+        }
+        unreachable!("a stream ends with its outcome")
+    }
+}
+
+/// A run of these agents in a row.
+#[pyfunction]
+pub(crate) fn run(
+    py: Python<'_>,
+    stages: Vec<Bound<'_, Agent>>,
+    task: String,
+    extras: Option<&str>,
+) -> PyResult<Task> {
+    let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
+    let mut agents = stages.iter().map(|stage| stage.get().on(engine));
+    let first = agents.next().ok_or_else(|| invalid("a pipeline needs at least one agent"))??;
+    let pipeline = agents
+        .try_fold(Pipeline::from(first), |pipeline, next| next.map(|next| pipeline.then(next)))?;
+    Ok(Task::start(py, engine, extras.finish(pipeline.run(task))))
+}
+
+/// Its runs take turns, since each must see the one before.
+#[pyclass(frozen, module = "remand._native")]
+pub(crate) struct Chat {
+    agent: Py<Agent>,
+    conversation: std::sync::Mutex<Arc<Owned<Mutex<Conversation>>>>,
+}
+
+impl Chat {
+    /// The conversation, moved to `engine` if it began on another.
+    fn on(&self, engine: &'static Engine) -> PyResult<Arc<Owned<Mutex<Conversation>>>> {
+        let mut conversation = lock(&self.conversation);
+        if !std::ptr::eq(conversation.engine, engine) {
+            let mut moved = self.agent.get().on(engine)?.chat();
+            moved.extend(idle(&conversation)?.messages().to_vec());
+            *conversation = Arc::new(engine.own(Mutex::new(moved)));
+        }
+        Ok(conversation.clone())
+    }
+
+    fn with<T>(&self, act: impl FnOnce(&mut Conversation) -> T) -> PyResult<T> {
+        idle(&lock(&self.conversation)).map(|mut conversation| act(&mut conversation))
+    }
+}
+
+fn idle(conversation: &Mutex<Conversation>) -> PyResult<MutexGuard<'_, Conversation>> {
+    conversation
+        .try_lock()
+        .map_err(|_| invalid("this chat is in the middle of a run; wait for it or cancel it first"))
+}
+
+#[pymethods]
+impl Chat {
+    #[new]
+    fn new(py: Python<'_>, agent: Py<Agent>) -> PyResult<Self> {
+        let engine = Engine::current(py)?;
+        let conversation = engine.own(Mutex::new(agent.get().on(engine)?.chat()));
+        Ok(Self { agent, conversation: Arc::new(conversation).into() })
+    }
+
+    fn run(&self, py: Python<'_>, task: String, extras: Option<&str>) -> PyResult<Task> {
+        let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
+        let conversation = self.on(engine)?;
+        Ok(Task::start(py, engine, async move {
+            extras.finish(conversation.lock().await.run(task)).await
+        }))
+    }
+
+    fn messages(&self) -> PyResult<String> {
+        self.with(|conversation| json(&conversation.messages()))
+    }
+
+    fn save(&self) -> PyResult<String> {
+        self.with(|conversation| conversation.save())
+    }
+
+    fn load(&self, saved: &str) -> PyResult<()> {
+        self.with(|conversation| conversation.load(saved))?.map_err(invalid)
+    }
+
+    fn clear(&self) -> PyResult<()> {
+        self.with(Conversation::clear)
+    }
+}

@@ -1,0 +1,76 @@
+"""The recovery layer for LLM agents.
+
+An agent fails in two ways: the call breaks, or the answer is wrong. `Agent` handles both in one bounded loop. It backs
+off, falls back, judges each draft, sends the reasons back, and returns an answer only if one passed.
+"""
+
+import atexit as _atexit
+
+from . import _native
+from ._agent import Agent, Chat, Pipeline, clear_cache, pipeline
+from ._errors import Error, Fail, Failed, Invalid, Rejected, Retry, RunError, Timeout
+from ._image import Image
+from ._judge import Judge, ajudge, judge
+from ._policy import arun_with_policy, retry, run_with_policy
+from ._records import (
+    Attempt,
+    Brief,
+    Draft,
+    Event,
+    Finding,
+    Outcome,
+    ToolContext,
+    ToolRecord,
+    ToolRequest,
+    Totals,
+    Usage,
+    Verdict,
+)
+from ._result import Result
+from ._settings import Settings
+from ._stream import Stream
+from ._tool import Tool, tool
+
+__version__ = _native.VERSION
+
+__all__ = [
+    "Agent",
+    "Attempt",
+    "Brief",
+    "Chat",
+    "Draft",
+    "Error",
+    "Event",
+    "Fail",
+    "Failed",
+    "Finding",
+    "Image",
+    "Invalid",
+    "Judge",
+    "Outcome",
+    "Pipeline",
+    "Rejected",
+    "Result",
+    "Retry",
+    "RunError",
+    "Settings",
+    "Stream",
+    "Timeout",
+    "Tool",
+    "ToolContext",
+    "ToolRecord",
+    "ToolRequest",
+    "Totals",
+    "Usage",
+    "Verdict",
+    "ajudge",
+    "arun_with_policy",
+    "clear_cache",
+    "judge",
+    "pipeline",
+    "retry",
+    "run_with_policy",
+    "tool",
+]
+
+_atexit.register(_native.shut_down)

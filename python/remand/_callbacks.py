@@ -1,0 +1,138 @@
+"""The user's callables, in the shapes that a run asks for."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable
+from typing import Any, Literal
+
+from ._errors import Fail, Invalid, Retry, RunError
+from ._json import as_text
+from ._records import Brief, Event, ToolRequest, Verdict
+
+Role = Literal["tool", "draft", "check", "inline"]
+
+_slots = itertools.count(1)
+
+
+def new_slot() -> int:
+    return next(_slots)
+
+
+def is_async(function: object) -> bool:
+    from inspect import iscoroutinefunction
+
+    return iscoroutinefunction(function) or iscoroutinefunction(type(function).__call__)
+
+
+def name_of(function: object) -> str:
+    return getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+
+class Callback:
+    """`call` takes the run's JSON value, and `encode` makes one of what it returns. `sift` may mark an error final.
+
+    An `inline` one, like one that only makes a coroutine, is quick enough to need no thread.
+    """
+
+    __slots__ = ("call", "encode", "is_quick", "role", "sift")
+
+    def __init__(
+        self,
+        role: Role,
+        function: object,
+        call: Callable[[Any], Any],
+        encode: Callable[[Any], Any] = as_text,
+        sift: Callable[[Exception], Exception] | None = None,
+    ) -> None:
+        if not callable(function):
+            raise Invalid(f"{function!r} is not a function; pass the function itself, without calling it")
+        self.role, self.call, self.encode, self.sift = role, call, encode, sift
+        self.is_quick = role == "inline" or is_async(function)
+
+
+def drafter(function: Callable[[Brief], object]) -> Callback:
+    return Callback("draft", function, lambda brief: function(Brief(brief)))
+
+
+def hook(function: Callable[[Event], object]) -> Callback:
+    return Callback("inline", function, function)
+
+
+def check(function: Callable[[str], object]) -> Callback:
+    return Callback("check", function, function, assessment)
+
+
+def approver(function: Callable[[ToolRequest], object]) -> Callback:
+    def refusal(answer: object) -> str | None:
+        if answer is True:
+            return None
+        return answer if answer and isinstance(answer, str) else "it was not approved"
+
+    return Callback("check", function, lambda request: function(ToolRequest(request)), refusal)
+
+
+class Parsed:
+    """An answer as its type. Wrapped, so that a value such as False or a list is not read as an objection."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+
+def assessment(said: object) -> tuple[str, list[str]]:
+    """Reads what a check returned. Anything unforeseen is an error, since it must not pass for a pass."""
+    if said is None or said is True or isinstance(said, Parsed):
+        return "pass", []
+    if said is False:
+        return "retry", []
+    if isinstance(said, Fail | Retry):
+        return "fail" if isinstance(said, Fail) else "retry", said.reasons
+    if isinstance(said, Verdict):
+        return said.verdict, said.reasons
+    reasons = [said] * bool(said) if isinstance(said, str) else said
+    if isinstance(reasons, list | tuple) and all(isinstance(reason, str) for reason in reasons):
+        return "retry" if reasons else "pass", list(reasons)
+    raise TypeError(
+        f"it returned a {type(said).__name__}; return True or None to pass, "
+        "False, a reason or a list of reasons to retry, or remand.Fail(reason)"
+    )
+
+
+class Final(Exception):
+    """Wraps an exception that is not to be retried."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def describe(error: BaseException, role: Role) -> dict[str, Any]:
+    """The facts about an exception. What follows from them is for the native half to decide."""
+    cause = error.error if isinstance(error, Final) else error
+    is_own = isinstance(cause, Fail | Retry)
+    message = str(cause) if is_own else ": ".join(filter(None, [type(cause).__name__, str(cause)]))
+    if role == "tool" and any(kind.__name__.startswith(("Timeout", "Cancelled")) for kind in type(cause).__mro__):
+        return {"kind": "unknown", "message": message}
+    # A run inside a run has had its own retries, and more would multiply them.
+    if isinstance(error, Final | Fail | RunError | Invalid):
+        return {"kind": "permanent", "message": message}
+    wait = getattr(error, "retry_after", None)
+    if isinstance(wait, int | float):
+        return {"kind": "passing", "message": message, "retry_after": min(max(0.0, wait), 1e9)}
+    return _http_reply(error, message) or {"kind": "passing", "message": message}
+
+
+def _http_reply(error: BaseException, message: str) -> dict[str, Any] | None:
+    """As carried by the errors of openai, anthropic, httpx and requests."""
+    response: Any = getattr(error, "response", None)
+    status = getattr(response, "status_code", None)
+    if not isinstance(status, int) or not 400 <= status <= 599:
+        return None
+    try:
+        headers = [(str(name), str(value)) for name, value in response.headers.items()]
+    except AttributeError:
+        headers = []
+    try:
+        body = str(response.text)
+    except Exception:  # A streamed body that nobody read.
+        body = ""
+    return {"kind": "http", "message": message, "status": status, "headers": headers, "body": body}

@@ -1,0 +1,67 @@
+"""Everything but plain text reaches the native half as JSON."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from enum import Enum
+from typing import Any
+
+from ._errors import Invalid
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        return value.model_dump(mode="json", by_alias=True)
+    if hasattr(value, "__dataclass_fields__"):
+        import dataclasses
+
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if hasattr(value, "isoformat"):
+        return value.isoformat()
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+def _setting(value: Any) -> Any:
+    return value.total_seconds() if hasattr(value, "total_seconds") else _plain(value)
+
+
+def _readable(value: Any) -> Any:
+    try:
+        return _plain(value)
+    except TypeError:
+        is_collection = isinstance(value, Iterable) and not isinstance(value, bytes) and not hasattr(value, "shape")
+        return list(value) if is_collection else str(value)
+
+
+_encode_settings = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_setting).encode
+_encode_readable = json.JSONEncoder(ensure_ascii=False, default=_readable).encode
+
+
+def dumps(settings: Any) -> str:
+    """Settings as JSON. What has no plain form is refused."""
+    try:
+        return _encode_settings(settings)
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"a setting cannot be used: {error}; give text, finite numbers, lists and dicts") from None
+
+
+def as_text(value: Any) -> str:
+    """What a model or the judge reads: a string as it is, None as nothing, and anything else as JSON."""
+    if value is None or isinstance(value, str):
+        return value or ""
+    return _encode_readable(value)
+
+
+def as_evidence(value: Any) -> Any:
+    """Evidence is often a program's own records, whose values need only be readable."""
+    return value if value is None or isinstance(value, str) else json.loads(_encode_readable(value))

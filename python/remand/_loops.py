@@ -1,0 +1,101 @@
+"""How event loops hear from the native half, and the loop that serves callers who have none."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import contextvars
+import os
+import threading
+import weakref
+
+from ._native import Doorbell, Mail, Task
+
+
+class _Porter:
+    """Watches one loop's doorbell. It holds the loop only while someone waits, so that a closed loop is freed."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self.waiting: dict[int, asyncio.Future[None]] = {}
+        self.doorbell: Doorbell | None
+        try:
+            self.doorbell = doorbell = Doorbell()
+            # A reader keeps the context that it was added in, which would pin the first caller's variables.
+            contextvars.Context().run(loop.add_reader, doorbell.fileno(), self._answer, doorbell)
+        except NotImplementedError:
+            self.doorbell = None
+
+    def _answer(self, doorbell: Doorbell) -> None:
+        for token in doorbell.answer():
+            waiter = self.waiting.get(token)
+            if waiter is not None and not waiter.done():
+                waiter.set_result(None)
+
+
+_porters: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Porter] = weakref.WeakKeyDictionary()
+
+
+async def next_mail(task: Task, loop: asyncio.AbstractEventLoop) -> Mail:
+    porter = _porters.get(loop) or _porters.setdefault(loop, _Porter(loop))
+    if porter.doorbell is None:
+        return await _wait_on_a_thread(task, loop)
+    token = id(task)
+    while (mail := task.take(porter.doorbell, token)) is None:
+        porter.waiting[token] = waiter = loop.create_future()
+        try:
+            await waiter
+        finally:
+            del porter.waiting[token]
+    return mail
+
+
+def _wait_on_a_thread(task: Task, loop: asyncio.AbstractEventLoop) -> asyncio.Future[Mail]:
+    waiter: asyncio.Future[Mail] = loop.create_future()
+
+    def deliver(mail: Mail) -> None:
+        if not waiter.done():
+            waiter.set_result(mail)
+
+    def wait() -> None:
+        mail = task.wait()
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            loop.call_soon_threadsafe(deliver, mail)
+
+    threading.Thread(target=wait, name="remand-wait", daemon=True).start()
+    return waiter
+
+
+# A coroutine that calls `run_sync` blocks its loop, so the coroutines of that inner run need the next one.
+depth = contextvars.ContextVar("remand_loop_depth", default=0)
+_background: dict[int, asyncio.AbstractEventLoop] = {}
+_inherited: list[object] = []
+
+
+def background() -> asyncio.AbstractEventLoop:
+    """A loop that lasts as long as the process, so that an async client works from one `run_sync` to the next."""
+    level = depth.get()
+    if level not in _background:
+        loop = asyncio.new_event_loop()
+        if _background.setdefault(level, loop) is loop:
+            threading.Thread(target=_serve, args=(loop,), name="remand-loop", daemon=True).start()
+        else:
+            loop.close()
+    return _background[level]
+
+
+def _serve(loop: asyncio.AbstractEventLoop) -> None:
+    while True:
+        # A task that raises either of these also stops its loop. Its own caller gets the exception.
+        with contextlib.suppress(KeyboardInterrupt, SystemExit):
+            loop.run_forever()
+
+
+def _forget_parent() -> None:
+    # Closing a parent's loop would unregister the parent's sockets, so it is kept from the collector.
+    _inherited.extend(_background.values())
+    _background.clear()
+    _porters.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_parent)

@@ -1,0 +1,254 @@
+"""Reads one run's mail on its caller's thread or loop, and starts the callbacks that it asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import json
+import threading
+from collections.abc import AsyncGenerator, Awaitable, Generator, Mapping
+from functools import cache, partial
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from ._callbacks import Callback, Final, assessment, describe
+from ._errors import Fail, Failed, Invalid, Rejected, Retry, RunError, Timeout
+from ._native import Mail, Task
+from ._records import Event, Outcome
+
+if TYPE_CHECKING:
+    import asyncio
+
+    from typing_extensions import Self
+
+# Seconds that a cancelled callback gets to clean up before its caller goes on.
+_GRACE = 1.0
+_ERRORS: dict[str, type[RunError]] = {"rejected": Rejected, "timeout": Timeout, "failed": Failed}
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+@cache
+def _loops() -> ModuleType:
+    """Importing asyncio takes longer than all of Remand, so it waits until it is needed."""
+    from . import _loops
+
+    return _loops
+
+
+def error_of(done: Mail.Done) -> RunError:
+    outcome = Outcome(json.loads(done.json))
+    return _ERRORS[done.ending](outcome.error or outcome.stop, outcome)
+
+
+class Pump:
+    """Leaving any of `block`, `wait`, `events` and `aevents`, by whatever way, cancels what is left of the run."""
+
+    done: Mail.Done
+
+    def __init__(self, task: Task, callbacks: Mapping[int, Callback], *, is_timed: bool = False) -> None:
+        self._task, self._callbacks = task, callbacks
+        # A blocking callback must leave the caller free if the caller is a loop, or has a time limit to keep.
+        self._needs_threads = is_timed
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._is_async = False
+        self._open: set[int] = set()
+        self._children: dict[int, asyncio.Future[Any]] = {}
+        self._fatal: BaseException | None = None
+        # By slot, how the latest call ended. Tools are left out.
+        self.values: dict[int, Any] = {}
+        self.errors: dict[int, BaseException] = {}
+
+    def block(self) -> Self:
+        try:
+            mail = self._task.wait()
+        except BaseException:
+            self.close()
+            raise
+        if type(mail) is Mail.Done:
+            self.done = mail
+        else:
+            for _ in self.events(mail):
+                pass
+        return self
+
+    async def wait(self) -> Self:
+        loop = self._join_loop()
+        try:
+            mail = await _loops().next_mail(self._task, loop)
+        except BaseException:
+            self.close()
+            raise
+        if type(mail) is Mail.Done:
+            self.done = mail
+        else:
+            async for _ in self.aevents(mail):
+                pass
+        return self
+
+    def events(self, first: Mail | None = None) -> Generator[Event]:
+        try:
+            mail = first or self._task.wait()
+            while not isinstance(mail, Mail.Done):
+                said = self._read(mail)
+                if isinstance(said, Event):
+                    yield said
+                elif said is not None:
+                    self._await_elsewhere(said)
+                mail = self._task.wait()
+            self._end(mail)
+        finally:
+            self.close()
+
+    async def aevents(self, first: Mail | None = None) -> AsyncGenerator[Event]:
+        import asyncio
+
+        loop, next_mail = self._join_loop(), _loops().next_mail
+        try:
+            mail = first or await next_mail(self._task, loop)
+            while not isinstance(mail, Mail.Done):
+                said = self._read(mail)
+                if isinstance(said, Event):
+                    yield said
+                elif said is not None:
+                    await said
+                mail = await next_mail(self._task, loop)
+            self._end(mail)
+        finally:
+            self.close()
+            if self._children and not loop.is_closed():
+                await asyncio.wait(list(self._children.values()), timeout=_GRACE)
+
+    def close(self) -> None:
+        self._task.cancel()
+        for id in list(self._open):
+            self._cancel(id)
+
+    def error(self) -> RunError:
+        """Why there is no answer, caused by the last exception of a function or a check."""
+        error = error_of(self.done)
+        error.__cause__ = next(reversed(self.errors.values()), None)
+        return error
+
+    def _end(self, done: Mail.Done) -> None:
+        if self._fatal is not None:
+            raise self._fatal
+        self.done = done
+
+    def _join_loop(self) -> asyncio.AbstractEventLoop:
+        loop: asyncio.AbstractEventLoop = _loops().asyncio.get_running_loop()
+        self._loop, self._is_async, self._needs_threads = loop, True, True
+        return loop
+
+    def _read(self, mail: Mail) -> Event | Awaitable[Any] | None:
+        """Returns an event for a stream, or the work of an async hook."""
+        if self._fatal is not None:
+            raise self._fatal
+        if isinstance(mail, Mail.Event):
+            event = Event(json.loads(mail.json), mail.line)
+            if mail.slot is None:
+                return event
+            said = self._callbacks[mail.slot].call(event)
+            return said if isinstance(said, Awaitable) else None
+        if isinstance(mail, Mail.Call):
+            self._start(mail.id, mail.slot, json.loads(mail.json))
+        elif isinstance(mail, Mail.Cancel):
+            self._cancel(mail.id)
+        elif isinstance(mail, Mail.Invalid):
+            raise Invalid(mail.message)
+        elif isinstance(mail, Mail.Cancelled):
+            raise Invalid("this run was closed; start a new one")
+        else:
+            raise RuntimeError("Remand panicked, which is a bug; its message is on stderr")
+        return None
+
+    def _start(self, id: int, slot: int, argument: Any) -> None:
+        callback = self._callbacks[slot]
+        self._open.add(id)
+        self.values.pop(slot, None)
+        self.errors.pop(slot, None)
+        if callback.is_quick or not (self._needs_threads or callback.role == "tool"):
+            return self._call(id, slot, argument)
+        # A daemon and no pool: a blocking call cannot be cancelled, and must hold up neither the next nor the exit.
+        call = partial(contextvars.copy_context().run, self._call, id, slot, argument)
+        threading.Thread(target=call, name=f"remand-{callback.role}", daemon=True).start()
+
+    def _call(self, id: int, slot: int, argument: Any) -> None:
+        try:
+            value = self._callbacks[slot].call(argument)
+        except BaseException as error:
+            return self._settle(id, slot, None, error)
+        if isinstance(value, Awaitable):
+            self._on_loop(self._spawn, id, slot, value)
+        else:
+            self._settle(id, slot, value, None)
+
+    def _on_loop(self, action: Any, *arguments: Any) -> None:
+        context = contextvars.copy_context()
+        if not self._is_async:
+            loops = _loops()
+            self._loop = self._loop or loops.background()
+            context.run(loops.depth.set, loops.depth.get() + 1)
+        assert self._loop is not None
+        with contextlib.suppress(RuntimeError):  # The loop has closed.
+            self._loop.call_soon_threadsafe(action, *arguments, context=context)
+
+    def _spawn(self, id: int, slot: int, work: Awaitable[Any]) -> None:
+        import asyncio
+
+        def finish(child: asyncio.Future[Any]) -> None:
+            del self._children[id]
+            try:
+                value = child.result()
+            except BaseException as error:
+                self._settle(id, slot, None, error)
+            else:
+                self._settle(id, slot, value, None)
+
+        self._children[id] = child = asyncio.ensure_future(work)
+        child.add_done_callback(finish)
+        if id not in self._open:
+            child.cancel()
+
+    def _await_elsewhere(self, work: Awaitable[Any]) -> None:
+        import asyncio
+
+        async def wait() -> None:
+            depth.set(depth.get() + 1)
+            await work
+
+        depth = _loops().depth
+        asyncio.run_coroutine_threadsafe(wait(), _loops().background()).result()
+
+    def _cancel(self, id: int) -> None:
+        self._open.discard(id)
+        if id in self._children:
+            self._on_loop(lambda: id in self._children and self._children[id].cancel())
+
+    def _settle(self, id: int, slot: int, value: Any, error: BaseException | None) -> None:
+        if id not in self._open:
+            return
+        self._open.discard(id)
+        callback = self._callbacks[slot]
+        if callback.encode is assessment and isinstance(error, Retry | Fail):
+            value, error = error, None
+        if error is None:
+            try:
+                answer = _encode(callback.encode(value))
+            except Exception as unreadable:
+                error = Final(unreadable)
+            else:
+                if callback.role != "tool":
+                    self.values[slot] = value
+                return self._task.returned(id, answer)
+        is_interrupted_tool = callback.role == "tool" and type(error).__name__ == "CancelledError"
+        if not isinstance(error, Exception) and not is_interrupted_tool:
+            # Ctrl-C, an exit or a test's failure is for the caller, and no fault to recover from.
+            self._fatal = error
+            return self._task.cancel()
+        if callback.role != "tool":
+            self.errors[slot] = error.error if isinstance(error, Final) else error
+        try:
+            error = callback.sift(error) if callback.sift and isinstance(error, Exception) else error
+        except Exception as broken:
+            self.errors[slot], error = broken, Final(broken)
+        self._task.raised(id, _encode(describe(error, callback.role)))

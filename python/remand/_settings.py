@@ -1,0 +1,96 @@
+"""The types of the keywords. The native half reads and validates them by name; docs/settings.md says what each does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
+
+from ._records import Event
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    Seconds = float | timedelta
+else:
+    Seconds = float
+
+Check = Mapping[str, Any] | Callable[[str], object]
+Checks = Check | Sequence[Check] | None
+Criteria = str | Sequence[str] | None
+Evidence = object
+Hook = Callable[[Event], object]
+
+
+class Provider(TypedDict, total=False):
+    """A provider of your own, or changes to a built-in one."""
+
+    base_url: str
+    dialect: str
+    api_key: str | None
+    api_key_env: str
+    default_model: str
+    rpm: int
+    tpm: int
+    prices: Mapping[str, Mapping[str, float]]
+    extra_body: Mapping[str, Any]
+
+
+class Limits(TypedDict, total=False):
+    """The settings that bound tries and time."""
+
+    retries: int | None
+    backoff: Seconds | None
+    max_wait: Seconds | None
+    timeout: Seconds | None
+    deadline: Seconds | None
+    max_calls: int | None
+    debug: bool | None
+    on_event: Hook | None
+
+
+class Options(Limits, total=False):
+    """Every setting but `evidence`, `criteria` and `max_attempts`, which some functions take by position."""
+
+    config: str | PathLike[str] | None
+    name: str | None
+    providers: Mapping[str, Provider] | None
+    model: str | None
+    provider: str | None
+    fallback: str | Sequence[str] | None
+    exec: str | None
+    system: str | None
+    max_tokens: int | None
+    temperature: float | None
+    idle_timeout: Seconds | None
+    first_token_timeout: Seconds | None
+    hedge_after: Seconds | None
+    max_steps: int | None
+    max_total_tokens: int | None
+    max_cost: float | None
+    max_messages: int | None
+    max_context_tokens: int | None
+    cache: bool | None
+    cache_ttl: Seconds | None
+    checks: Checks
+    show_evidence: bool | None
+    structured_output: bool | None
+    ground_on_tools: bool | None
+    grounding: Literal["model", "lexical"] | None
+    grounding_model: str | PathLike[str] | None
+    grounding_threshold: float | None
+    judge_model: str | None
+    escalate_to: str | None
+    fallback_answer: str | None
+    mcp: str | Sequence[str] | None
+    mcp_timeout: Seconds | None
+    tool_timeout: Seconds | None
+    hold: bool | None
+
+
+class Settings(Options, total=False):
+    """The keywords of `Agent` and `Judge`. None means the default."""
+
+    evidence: Evidence
+    criteria: Criteria
+    max_attempts: int | None

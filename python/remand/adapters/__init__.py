@@ -1,0 +1,1 @@
+"""Remand's judge inside other frameworks. Each module imports its framework, and nothing else does."""

@@ -1,0 +1,104 @@
+"""What the adapters share. Whoever drives the loop, the native half says whether it goes on."""
+
+from __future__ import annotations
+
+import json
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from .. import _native
+from .._callbacks import Callback, Final
+from .._errors import Invalid, RunError
+from .._json import as_text, dumps
+from .._judge import Judge, verdict_of
+from .._policy import Loop
+from .._pump import Pump, error_of
+from .._records import Brief, Verdict
+
+R = TypeVar("R")
+
+# Each draft's text, or nothing if it held a secret, and its verdict.
+Drafts = list[tuple[str, dict[str, Any]]]
+
+_MAX_OPEN_RUNS = 10_000
+_NEEDS_OWN_DRAFTS = ("fallback", "escalate_to", "fallback_answer", "cache", "exec")
+
+
+class Ruling(NamedTuple):
+    """One of `output`, `feedback` and `error` is set: accept, draft again, or stop."""
+
+    verdict: Verdict
+    drafts: Drafts
+    output: str | None = None
+    feedback: str | None = None
+    error: RunError | None = None
+
+
+def _refuse_drafting_settings(settings: Mapping[str, Any]) -> None:
+    for name in _NEEDS_OWN_DRAFTS:
+        if settings.get(name):
+            raise Invalid(f"`{name}` has no effect here, since the framework writes the drafts; use a remand.Agent")
+
+
+class Gate:
+    """For a framework that drives the loop, and asks after each draft what comes next."""
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        _refuse_drafting_settings(settings)
+        fixed = dict(settings)
+        self._evidence = fixed.pop("evidence") if callable(settings.get("evidence")) else lambda _: None
+        self._judge = Judge(**fixed)
+        self._open_runs: OrderedDict[Hashable, Drafts] = OrderedDict()
+
+    def start(self, task: object, output: object, source: object) -> Pump:
+        """`source` is what the framework has to give to an `evidence` function."""
+        return self._judge._start(as_text(task), output, self._evidence(source), None)
+
+    def rule(self, task: object, output: object, judged: Pump, earlier: Drafts, cap: int | None = None) -> Ruling:
+        verdict = verdict_of(judged)
+        holds_secret = any(finding.check == "no_secrets" for finding in verdict.findings)
+        drafts = [*earlier, ("" if holds_secret else as_text(output), json.loads(dumps(verdict)))]
+        ending = (self._judge if cap is None else Judge(max_attempts=cap))._native.ending(dumps(drafts))
+        if ending is None:
+            return Ruling(verdict, drafts, feedback=_native.feedback(as_text(task), verdict.reasons))
+        if ending.ending == "accepted":
+            return Ruling(verdict, drafts, output=judged.done.output)
+        return Ruling(verdict, drafts, error=error_of(ending))
+
+    def rule_in(self, run: Hashable, task: object, output: object, judged: Pump, cap: int | None = None) -> Ruling:
+        """As `rule`, where the framework has no place for the earlier drafts. Raises if the run must stop."""
+        ruling = self.rule(task, output, judged, self._open_runs.pop(run, []), cap)
+        if ruling.error is not None:
+            raise ruling.error
+        if ruling.feedback is not None:
+            self._open_runs[run] = ruling.drafts
+            # A run that the framework abandons never comes back for its entry.
+            if len(self._open_runs) > _MAX_OPEN_RUNS:
+                self._open_runs.popitem(last=False)
+        return ruling
+
+
+async def drive(
+    task: str,
+    produce: Callable[[str | None], Awaitable[R]],
+    answer_of: Callable[[R], object],
+    settings: Mapping[str, Any],
+) -> tuple[R, str]:
+    """For a framework with no loop of its own. `produce` gets the feedback, or None at first.
+
+    Returns the framework's accepted result, and the text that was accepted. The framework's own errors pass through
+    unchanged: its client has had its retries, and a second run would repeat its tools.
+    """
+    _refuse_drafting_settings(settings)
+    loop = Loop(settings)
+
+    def call(request: dict[str, Any]) -> Awaitable[R]:
+        brief = Brief(request)
+        return produce(_native.feedback(task, brief.feedback) if brief.feedback else None)
+
+    draft = Callback("inline", produce, call, lambda result: as_text(answer_of(result)), Final)
+    pump = await loop.start(task, draft).wait()
+    if pump.done.output is None:
+        raise pump.errors.get(loop.slot) or pump.error()
+    return pump.values[loop.slot], pump.done.output
