@@ -36,9 +36,9 @@ install_llama_server() {
         ln -sf "$prefix/bin/llama-server" "$REMAND_CI_CACHE/bin/llama-server"
 }
 
-install_filesystem_server() {
+install_node_packages() {
     local prefix="$REMAND_CI_CACHE/npm"
-    npm install --silent --no-audit --no-fund --prefix "$prefix" "$1" &&
+    npm install --silent --no-audit --no-fund --prefix "$prefix" "$@" &&
         ln -sf "$prefix/node_modules/.bin/mcp-server-filesystem" "$REMAND_CI_CACHE/bin/"
 }
 
@@ -51,13 +51,14 @@ make_gguf() {
 # Chained with && so that a failure stops it even in a shell without `set -e`.
 install_tools() {
     local llama='llama.cpp=*=cpu*'
-    local filesystem='@modelcontextprotocol/server-filesystem@2026.8.31'
+    local node=(@modelcontextprotocol/server-filesystem@2026.8.31 @anthropic-ai/sdk@1.25.0 openai@7.83.0)
+    export NODE_PATH="$REMAND_CI_CACHE/npm/node_modules"
     export REMAND_TEST_GGUF="$REMAND_CI_CACHE/smollm2-135m-instruct.gguf"
     export PATH="$REMAND_CI_CACHE/bin:$REMAND_CI_CACHE/venv/bin:$PATH"
     mkdir -p "$REMAND_CI_CACHE/bin" &&
         once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
         once llama "$llama" install_llama_server "$llama" &&
-        once filesystem "$filesystem" install_filesystem_server "$filesystem" &&
+        once node "${node[*]}" install_node_packages "${node[@]}" &&
         once gguf "$(cksum <"$REMAND_CI_ROOT/scripts/make-gguf.py")" make_gguf
 }
 

@@ -1,0 +1,174 @@
+//! The server is safe as it comes.
+
+use std::time::Duration;
+
+use remand_mock::Reply;
+use remand_server::{Error, Limits, Server};
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::{CHAT, Running, ask, config, gateway, mock, until};
+
+fn request() -> String {
+    ask(CHAT, json!({})).to_string()
+}
+
+#[tokio::test]
+async fn without_keys_it_listens_on_loopback_alone() {
+    let refused = Server::bind("0.0.0.0:0", gateway(""), &["", " "], Limits::default()).await;
+    assert!(matches!(refused, Err(Error::Unguarded(_))));
+}
+
+#[tokio::test]
+async fn a_web_page_cannot_spend_the_users_keys() {
+    let provider = mock([]);
+    let server = Running::start("", &[("openai", &provider)]).await;
+    for header in [
+        ("origin", "https://example.com"),
+        ("origin", "null"),
+        ("origin", "http://localhost:3000"),
+        ("host", "localhost.example.com"),
+    ] {
+        for (method, path) in [("POST", CHAT), ("POST", "/v1/judge"), ("GET", "/v1/models")] {
+            server.send(method, path, &[header], request()).await.has_status(403);
+        }
+    }
+    assert_eq!(provider.count(), 0);
+    server
+        .send("POST", CHAT, &[("host", "localhost:1"), ("origin", "http://localhost:1")], request())
+        .await
+        .has_status(200);
+}
+
+#[tokio::test]
+async fn with_keys_a_request_needs_one() {
+    let provider = mock([]);
+    let server =
+        Running::with(&config("", &[("openai", &provider)]), &["one", " two"], Limits::default())
+            .await;
+    for headers in [
+        &[][..],
+        &[("authorization", "Bearer three")],
+        &[("authorization", "Basic one")],
+        &[("x-api-key", "")],
+    ] {
+        server.send("POST", CHAT, headers, request()).await.has_status(401);
+    }
+    assert_eq!(provider.count(), 0);
+    server.send("POST", CHAT, &[("authorization", "bearer one")], request()).await.has_status(200);
+    server
+        .send("POST", CHAT, &[("x-api-key", "two"), ("host", "remand.example.com")], request())
+        .await
+        .has_status(200);
+    server.send("GET", "/health", &[], "").await.has_status(200);
+}
+
+#[tokio::test]
+async fn a_bad_request_gets_its_cause_and_reaches_no_provider() {
+    let provider = mock([]);
+    let server = Running::start("", &[("openai", &provider)]).await;
+    let with = |more| ask(CHAT, more).to_string();
+    for (body, status, cause) in [
+        (
+            with(json!({"remand": {"checks": [{"type": "command", "run": "true"}]}})),
+            400,
+            "`command`",
+        ),
+        (with(json!({"remand": {"base_url": provider.url()}})), 400, "unknown field `base_url`"),
+        (
+            with(
+                json!({"remand": {"checks": [{"type": "json_schema", "schema": {"$ref": provider.url()}}]}}),
+            ),
+            400,
+            "$ref",
+        ),
+        (with(json!({"remand": {"checks": [{"type": "regex", "pattern": "("}]}})), 400, "regex"),
+        (with(json!({"remand": {"evidence": "4"}, "n": 2})), 400, "`n`"),
+        (with(json!({"model": "local/some/model"})), 404, "local model"),
+        (with(json!({"model": "local"})), 404, "local model"),
+        (with(json!({"model": "x".repeat(300)})), 404, "256 bytes"),
+        (with(json!({"model": 4})), 400, "`model`"),
+        (with(json!({"messages": []})), 400, "`messages`"),
+        (with(json!({"max_tokens": -1})), 400, "`max_tokens`"),
+        ("[".repeat(100_000), 400, "JSON object"),
+        (String::new(), 400, "JSON object"),
+    ] {
+        let answer = server.send("POST", CHAT, &[], body).await.has_status(status);
+        assert!(answer.json()["error"]["message"].as_str().unwrap().contains(cause), "{answer:#?}");
+        assert_eq!(answer.header("x-remand-calls"), "0");
+    }
+    assert_eq!(provider.count(), 0);
+}
+
+#[tokio::test]
+async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
+    let provider = mock([Reply::silence(), Reply::text("4")]);
+    let limits =
+        Limits { body_bytes: 2000, buffered_bytes: 2500, requests: 2, ..Limits::default() };
+    let server = Running::with(&config("", &[("openai", &provider)]), &[], limits).await;
+    let padded = |bytes| ask(CHAT, json!({"user": "x".repeat(bytes)}));
+    server.post(CHAT, &padded(2000)).await.has_status(413);
+
+    let held = tokio::spawn(async move { server.post(CHAT, &padded(1500)).await });
+    until(|| provider.open() == 1).await;
+    assert_eq!(server.post(CHAT, &padded(1500)).await.has_status(503).header("retry-after"), "1");
+    held.abort();
+    until(|| provider.open() == 0).await;
+    server.post(CHAT, &padded(1500)).await.has_status(200);
+}
+
+#[tokio::test]
+async fn a_slow_client_is_dropped() {
+    let server = Running::with(
+        "",
+        &[],
+        Limits { client_timeout: Duration::from_millis(100), ..Limits::default() },
+    )
+    .await;
+    for sent in [
+        "",
+        "POST /v1/judge HTTP/1.1\r\nhost",
+        "POST /v1/judge HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9\r\n\r\n{",
+    ] {
+        let (mut socket, mut reply) = (TcpStream::connect(server.0).await.unwrap(), String::new());
+        socket.write_all(sent.as_bytes()).await.unwrap();
+        tokio::time::timeout(Duration::from_secs(20), socket.read_to_string(&mut reply))
+            .await
+            .unwrap()
+            .unwrap();
+        assert!(reply.is_empty() || reply.starts_with("HTTP/1.1 408"), "{reply}");
+    }
+}
+
+#[tokio::test]
+async fn a_gateway_that_points_at_itself_says_so() {
+    let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let config = format!("model = 'a/one'\n[providers.a]\nbase_url = 'http://{address}/v1'");
+    let server =
+        Server::bind(&address.to_string(), gateway(&config), &[], Limits::default()).await.unwrap();
+    tokio::spawn(server.run(std::future::pending()));
+    let answer = Running(address).post(CHAT, &ask(CHAT, json!({}))).await.has_status(502);
+    assert!(
+        answer.text.contains("points back at this gateway")
+            && answer.header("x-remand-calls") == "1"
+    );
+}
+
+#[tokio::test]
+async fn a_stop_lets_running_requests_finish() {
+    let provider = mock([Reply::text("4").delay(0.3)]);
+    let server = Server::bind(
+        "127.0.0.1:0",
+        gateway(&config("", &[("openai", &provider)])),
+        &[],
+        Limits::default(),
+    )
+    .await
+    .unwrap();
+    let (client, request) = (Running(server.address()), ask(CHAT, json!({})));
+    let (answer, ()) =
+        tokio::join!(client.post(CHAT, &request), server.run(until(|| provider.open() == 1)));
+    assert_eq!(answer.said(), "4");
+    assert!(TcpStream::connect(client.0).await.is_err());
+}

@@ -1,0 +1,9 @@
+//! The server over real sockets, with requests counted at a mock provider.
+#![allow(clippy::unwrap_used)]
+
+mod gateway;
+mod guards;
+mod judge;
+mod sdks;
+mod streams;
+mod support;
