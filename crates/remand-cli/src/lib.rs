@@ -26,6 +26,8 @@ struct Cli {
 enum Command {
     /// Get one answer that passed its checks
     Run(commands::run::Args),
+    /// Do a run for each row of a file, resuming where it left off
+    Batch(commands::batch::Args),
     /// Judge an answer that was written elsewhere
     Judge(commands::judge::Args),
     /// Serve the judge API, the gateway and the dashboard
@@ -53,6 +55,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let result = match command {
         Command::Run(args) => commands::run::run(args),
+        Command::Batch(args) => commands::batch::run(args),
         Command::Judge(args) => commands::judge::run(args),
         Command::Serve(args) => commands::serve::run(args),
         Command::Mock(args) => commands::mock::run(args),

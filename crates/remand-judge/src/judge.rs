@@ -89,6 +89,23 @@ impl Judge {
         Self { options: Options { functions: true, ..self.options }, ..self }
     }
 
+    /// This judge with [`Check::map_values`] applied to each check, and the checks that this changed.
+    ///
+    /// # Errors
+    /// If a changed check is invalid.
+    pub fn map_values(&self, fill: impl Fn(&str) -> String) -> Result<(Self, Vec<Check>), Error> {
+        let mut changed = Vec::new();
+        let filled = |old: &Arc<Compiled>| {
+            let check = old.check.map_values(&fill);
+            if check == old.check {
+                return Ok(old.clone());
+            }
+            Compiled::new(&check).map(Arc::new).inspect(|_| changed.push(check))
+        };
+        let checks = self.checks.iter().map(filled).collect::<Result<_, _>>()?;
+        Ok((Self { checks, options: self.options }, changed))
+    }
+
     /// Whether there is any check, the caller's functions included.
     pub fn has_checks(&self) -> bool {
         !self.checks.is_empty() || self.options.functions

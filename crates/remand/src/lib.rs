@@ -31,6 +31,8 @@
 #![cfg_attr(not(feature = "mcp"), allow(dead_code))]
 
 mod agent;
+#[cfg(feature = "batch")]
+pub mod batch;
 mod cache;
 mod driver;
 mod error;

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub(crate) mod batch;
 pub(crate) mod cache;
 pub(crate) mod judge;
 pub(crate) mod mock;

@@ -27,6 +27,7 @@
 
 mod account;
 mod call;
+pub mod governor;
 mod health;
 mod policy;
 mod rules;
@@ -214,6 +215,7 @@ impl<'a> Recovery<'a> {
                 | Stop::MaxTotalTokens
                 | Stop::MaxCost
                 | Stop::ContentFilter
+                | Stop::Cancelled
         );
         match self.escalated_after {
             _ if is_hard_limit || self.is_committed || self.account.outcome.returned.is_empty() => {
@@ -227,7 +229,11 @@ impl<'a> Recovery<'a> {
     /// What it means for the run that a judge's call ended with `stop`. It is never a verdict.
     pub fn unjudged(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::Deadline | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost => stop,
+            Stop::Deadline
+            | Stop::MaxCalls
+            | Stop::MaxTotalTokens
+            | Stop::MaxCost
+            | Stop::Cancelled => stop,
             _ => Stop::JudgeUnavailable,
         }
     }

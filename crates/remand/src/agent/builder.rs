@@ -288,52 +288,63 @@ impl Settings {
     }
 }
 
-/// Every setting counts but those known to change only how an answer is got, so a new setting is
-/// safe by default.
+impl Settings {
+    /// The settings that can change an answer: all but those known to change only how one is got, so a
+    /// new setting is safe by default.
+    pub(crate) fn essence(&self) -> Self {
+        let mut settings = self.clone();
+        let Settings {
+            retries,
+            max_attempts,
+            max_steps,
+            max_calls,
+            backoff,
+            max_wait,
+            deadline,
+            cache_ttl,
+            debug,
+            ..
+        } = &mut settings;
+        (
+            *retries,
+            *max_attempts,
+            *max_steps,
+            *max_calls,
+            *backoff,
+            *max_wait,
+            *deadline,
+            *cache_ttl,
+            *debug,
+        ) = Default::default();
+        let Settings {
+            timeout,
+            idle_timeout,
+            first_token_timeout,
+            hedge_after,
+            max_total_tokens,
+            max_cost,
+            ..
+        } = &mut settings;
+        (
+            *timeout,
+            *idle_timeout,
+            *first_token_timeout,
+            *hedge_after,
+            *max_total_tokens,
+            *max_cost,
+        ) = Default::default();
+        settings
+    }
+}
+
 fn fingerprint(
     settings: &Settings,
     lineup: &Lineup,
     check_functions: &[(String, CheckFunction)],
 ) -> Key {
-    let mut settings = settings.clone();
-    let Settings {
-        retries,
-        max_attempts,
-        max_steps,
-        max_calls,
-        backoff,
-        max_wait,
-        deadline,
-        cache_ttl,
-        debug,
-        ..
-    } = &mut settings;
-    (
-        *retries,
-        *max_attempts,
-        *max_steps,
-        *max_calls,
-        *backoff,
-        *max_wait,
-        *deadline,
-        *cache_ttl,
-        *debug,
-    ) = Default::default();
-    let Settings {
-        timeout,
-        idle_timeout,
-        first_token_timeout,
-        hedge_after,
-        max_total_tokens,
-        max_cost,
-        ..
-    } = &mut settings;
-    (*timeout, *idle_timeout, *first_token_timeout, *hedge_after, *max_total_tokens, *max_cost) =
-        Default::default();
-
     let mut writer = KeyWriter::default();
     // Another release may judge otherwise.
-    writer.text(env!("CARGO_PKG_VERSION")).json(&settings);
+    writer.text(env!("CARGO_PKG_VERSION")).json(&settings.essence());
     lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
     check_functions.iter().fold(&mut writer, |writer, (name, _)| writer.text(name)).key()
 }

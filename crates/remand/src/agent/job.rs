@@ -9,7 +9,7 @@ use remand_core::recovery::{Policy, Terms};
 use remand_judge::{Check, Evidence};
 
 use super::{Lineup, Setup};
-use crate::driver::CheckFunction;
+use crate::driver::{CheckFunction, Host};
 use crate::event::Observers;
 use crate::gateway::Relay;
 use crate::{Error, Tenant};
@@ -56,6 +56,7 @@ pub(crate) struct Job<'a> {
     pub judge: remand_judge::Judge,
     pub evidence: Evidence,
     pub criteria: Vec<String>,
+    pub host: Option<Arc<dyn Host>>,
     /// Beside the agent's, which `judge` holds too.
     pub own_checks: Vec<Check>,
     /// The agent's and the run's.
@@ -113,6 +114,7 @@ impl<'a> Job<'a> {
             judge,
             evidence,
             criteria,
+            host: None,
             own_checks: checks,
             check_functions: [&agent.check_functions[..], &check_functions].concat(),
             type_check,
@@ -121,6 +123,22 @@ impl<'a> Job<'a> {
             relay: None,
             tenant: None,
         })
+    }
+
+    /// Makes this the run of a batch's item.
+    pub(crate) fn host(&mut self, host: Option<Arc<dyn Host>>) -> Result<(), Error> {
+        if let Some(host) = &host {
+            let (judge, filled) = self.judge.map_values(|value| host.fill(value))?;
+            self.judge = judge;
+            self.own_checks.extend(filled);
+        }
+        self.host = host;
+        Ok(())
+    }
+
+    /// What went wrong when a batch last ran this item.
+    pub(crate) fn earlier_error(&self) -> Option<&str> {
+        self.host.as_ref()?.last_error(self.agent.name.as_deref())
     }
 
     /// Loads a local model that is first in line, so that a wrong name is an error and not an outage.

@@ -54,6 +54,7 @@ pub struct Run<'a> {
     history: Option<&'a mut Vec<Message>>,
     task: String,
     images: Vec<Image>,
+    host: Option<Arc<dyn driver::Host>>,
     pub(super) extras: Extras,
 }
 
@@ -64,7 +65,15 @@ impl<'a> Run<'a> {
         history: Option<&'a mut Vec<Message>>,
         task: String,
     ) -> Self {
-        Self { earlier, agent, history, task, images: Vec::new(), extras: Extras::default() }
+        Self {
+            earlier,
+            agent,
+            history,
+            task,
+            images: Vec::new(),
+            host: None,
+            extras: Extras::default(),
+        }
     }
 
     /// Adds evidence to the agent's. In a pipeline, every stage gets it.
@@ -118,6 +127,11 @@ impl<'a> Run<'a> {
         self
     }
 
+    #[cfg(feature = "batch")]
+    pub(crate) fn hosted(self, host: Arc<dyn driver::Host>) -> Self {
+        Self { host: Some(host), ..self }
+    }
+
     /// Runs, and gives the events as they happen, the text included. The last is [`Event::Outcome`].
     pub fn stream(self) -> Events<'a> {
         Events::new(self)
@@ -143,7 +157,7 @@ impl<'a> Run<'a> {
     /// # Errors
     /// If the run could not start.
     pub async fn outcome(self) -> Result<Outcome, Error> {
-        let Self { earlier, agent, history, task, images, extras } = self;
+        let Self { earlier, agent, history, task, images, host, extras } = self;
         if task.trim().is_empty() && images.is_empty() {
             return Err(Error::Input("the task is empty; say what the agent is to do".into()));
         }
@@ -158,7 +172,8 @@ impl<'a> Run<'a> {
             .map(|agent| Job::new(&agent.0, shared_extras()))
             .collect::<Result<Vec<_>, _>>()?;
         let mut last = Job::new(&agent.0, extras)?;
-        for job in jobs.iter().chain([&last]) {
+        for job in jobs.iter_mut().chain([&mut last]) {
+            job.host(host.clone())?;
             job.prepare().await?;
         }
         if jobs.is_empty() {

@@ -4,6 +4,7 @@ use std::future::poll_fn;
 use std::pin::Pin;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
+use std::time::Duration;
 
 use remand_core::dialect::{Instructions, Piece, Reply, Shape};
 use remand_core::recovery::{Call, Order, Recovery, Size, Step};
@@ -75,6 +76,9 @@ impl<'a> Caller<'a> {
             size,
             ask.max_tokens,
         );
+        if let Some(host) = &self.job.host {
+            host.wait(Duration::ZERO, false, size.tokens).await?;
+        }
         let mut correction = None;
         loop {
             let step = self.recovery.next(&mut call, now());
@@ -87,7 +91,10 @@ impl<'a> Caller<'a> {
                             .observers
                             .emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
                     }
-                    sleep(wait).await;
+                    match &self.job.host {
+                        Some(host) => host.wait(wait, has_explained, size.tokens).await?,
+                        None => sleep(wait).await,
+                    }
                 }
                 Step::Trim => {
                     let size;
@@ -178,7 +185,9 @@ impl<'a> Caller<'a> {
             task: &job.task,
             draft,
             reasons: &reasons,
-            last_error: last_error.as_deref(),
+            last_error: last_error
+                .as_deref()
+                .or(job.earlier_error().filter(|_| first.attempt == 0)),
         };
 
         let leader = &OnceLock::new();

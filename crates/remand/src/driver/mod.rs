@@ -3,6 +3,7 @@
 
 mod caller;
 mod flight;
+mod host;
 mod judging;
 mod memo;
 mod prompt;
@@ -14,6 +15,7 @@ use std::borrow::Cow;
 use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use caller::{Ask, Caller};
+pub(crate) use host::Host;
 pub use judging::Assessment;
 pub(crate) use judging::CheckFunction;
 use judging::Undecided;

@@ -13,11 +13,15 @@ const REPEATED_TASK_BYTES: usize = 1000;
 
 /// The task, after the evidence and before what the answer must meet.
 pub(super) fn task(job: &Job<'_>) -> Message {
-    let text = if job.agent.settings.show_evidence == Some(false) {
+    let mut text = if job.agent.settings.show_evidence == Some(false) {
         job.task.clone()
     } else {
         with_terms(job, &job.task)
     };
+    // A command or a function has it in its brief.
+    if let Some(reasons) = job.earlier_error().filter(|_| job.lineup.drafters[0].is_model()) {
+        text.extend(["\n\nAn earlier answer was not accepted: ", reasons]);
+    }
     let text = (!text.trim().is_empty()).then_some(Part::Text(text));
     Message::User { content: job.images.iter().cloned().map(Part::Image).chain(text).collect() }
 }

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+#[cfg(feature = "batch")]
+mod batch;
 mod cache;
 mod conversations;
 mod drafts;

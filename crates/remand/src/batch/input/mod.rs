@@ -1,0 +1,167 @@
+//! Reads rows from files as people save them.
+
+mod delimited;
+mod grid;
+mod json;
+mod lines;
+mod xlsx;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use delimited::Sample;
+use lines::Lines;
+use serde_json::Value;
+
+use super::table::{Cell, Layout, TableWriter, folded};
+use crate::{Error, text};
+
+/// The largest row. No model's context holds more.
+const MAX_ROW_BYTES: usize = 16 << 20;
+/// As many as a sheet can have.
+const MAX_COLUMNS: usize = 16_384;
+/// How much of a file is looked at to tell its form.
+const SAMPLE_BYTES: u64 = 256 << 10;
+
+/// The rows of a batch: a path, or a list of values.
+#[derive(Clone, Debug)]
+pub struct Input(Source);
+
+#[derive(Clone, Debug)]
+enum Source {
+    File(PathBuf),
+    Stdin,
+    Rows(Vec<Value>),
+}
+
+impl Input {
+    /// A CSV, TSV, JSON Lines, JSON or XLSX file, or one of plain lines.
+    pub fn file(path: impl Into<PathBuf>) -> Self {
+        Self(Source::File(path.into()))
+    }
+
+    /// Standard input, in any of the forms that are text.
+    pub fn stdin() -> Self {
+        Self(Source::Stdin)
+    }
+
+    /// Objects, whose keys are the columns, or other values, which make the one column `text`.
+    pub fn rows(rows: impl IntoIterator<Item: Into<Value>>) -> Self {
+        Self(Source::Rows(rows.into_iter().map(Into::into).collect()))
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        if let Source::File(path) = &self.0 { Some(path) } else { None }
+    }
+
+    pub(super) fn read(self, request: &Request<'_>, to: &mut TableWriter) -> Result<Layout, Error> {
+        match self.0 {
+            Source::File(path) => read_file(&path, request, to).map_err(|error| {
+                Error::file(&path)(match error.kind() {
+                    io::ErrorKind::NotFound => "there is no such file; check the path".to_owned(),
+                    _ => error.to_string(),
+                })
+            }),
+            Source::Stdin => read_text(io::stdin(), "", request, to)
+                .map_err(|error| Error::Input(format!("standard input: {error}"))),
+            Source::Rows(rows) => json::read_values(rows, request, to)
+                .map_err(|error| Error::Input(error.to_string())),
+        }
+    }
+}
+
+impl<P: AsRef<Path> + ?Sized> From<&P> for Input {
+    fn from(path: &P) -> Self {
+        Self::file(path.as_ref())
+    }
+}
+
+impl From<PathBuf> for Input {
+    fn from(path: PathBuf) -> Self {
+        Self::file(path)
+    }
+}
+
+/// What the batch looks for in its input.
+pub(super) struct Request<'a> {
+    /// The columns that it uses. They show which row is the header.
+    pub columns: &'a [String],
+    pub sheet: Option<&'a str>,
+}
+
+impl Request<'_> {
+    /// The name of the only column, where the input gives it none.
+    fn bare_column(&self) -> &'static str {
+        if self.columns.iter().any(|name| folded(name) == "line") { "line" } else { "text" }
+    }
+}
+
+fn read_file(path: &Path, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let mut file = BufReader::new(File::open(path)?);
+    let (is_zip, is_marked) = match file.fill_buf()? {
+        [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            return Err(io::Error::other(
+                "this is an old .xls workbook or one with a password; save it as a plain .xlsx or as CSV",
+            ));
+        }
+        head => {
+            (head.starts_with(b"PK\x03\x04"), matches!(head, [0xef, 0xbb, ..] | [0xff, 0xfe, ..]))
+        }
+    };
+    let layout = if is_zip {
+        xlsx::read(file, request, to)?
+    } else {
+        read_text(file, &extension, request, to)?
+    };
+    Ok(Layout { is_from_excel: is_zip || is_marked, ..layout })
+}
+
+fn read_text(
+    source: impl Read,
+    extension: &str,
+    request: &Request<'_>,
+    to: &mut TableWriter,
+) -> io::Result<Layout> {
+    if request.sheet.is_some() {
+        return Err(io::Error::other("only an .xlsx workbook has sheets; leave `sheet` out"));
+    }
+    let (mut source, mut head) = (text::decoded(source), Vec::new());
+    source.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head)?;
+    if head.iter().take(64).filter(|byte| **byte == 0).count() > 1 {
+        return Err(io::Error::other("it is not UTF-8 text; save it as UTF-8, or as .xlsx"));
+    }
+    let start = head.trim_ascii_start();
+    let looks_like_json = match start.split_first() {
+        Some((b'{', rest)) => rest.trim_ascii_start().starts_with(b"\""),
+        Some((b'[', rest)) => matches!(rest.trim_ascii_start().first(), Some(b'{' | b'"')),
+        _ => false,
+    };
+    let is_json = looks_like_json || matches!(extension, "json" | "jsonl" | "ndjson");
+    let is_table = matches!(extension, "csv" | "tsv" | "tab");
+    // Excel saves a table as .txt too. Its header tells it from a list of lines.
+    let sample = (!is_json)
+        .then(|| Sample::of(&head, request))
+        .filter(|sample| is_table || sample.is_surely_a_table());
+    let is_document = is_json && json::is_document(start);
+
+    let source = BufReader::new(Cursor::new(head).chain(source));
+    match sample {
+        Some(sample) => sample.read(Lines::new(source), request, to),
+        None if is_document => json::read_document(source, request, to),
+        None if is_json => json::read_lines(Lines::new(source), request, to),
+        None => {
+            let mut lines = Lines::new(source);
+            while let Some(line) = lines.next_filled()?.filter(|_| !to.is_full()) {
+                to.push(line.number, line.problem, [Cell::Text(line.text.trim())]);
+            }
+            let columns = vec![request.bare_column().to_owned()];
+            Ok(Layout { columns, unit: "line", ..Layout::default() })
+        }
+    }
+}
+
+fn too_many_columns() -> io::Error {
+    io::Error::other(format!("it has more than {MAX_COLUMNS} columns; keep those that you need"))
+}

@@ -1,0 +1,98 @@
+//! Joins the runner's thread to the items, which are tasks of the caller's runtime.
+
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+use remand_core::recovery::governor::Ticket;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio::sync::oneshot;
+use tokio::task::JoinSet;
+
+use crate::batch::ItemResult;
+use crate::{AttemptResult, Error, Event, Stop, Usage};
+
+/// What a run tells the runner.
+pub(super) enum News {
+    Sent(Instant),
+    Landed { model: String, result: AttemptResult, usage: Usage, at: Instant },
+    Waiting { until: Instant, is_own: bool, waiter: Waiter },
+    Ended(Box<Result<ItemResult, Error>>),
+}
+
+/// A run that waits. Dropping this calls it off.
+pub(super) struct Waiter {
+    pub tokens: u64,
+    pub wake: oneshot::Sender<()>,
+}
+
+/// The runner's end.
+pub(in crate::batch) struct Link {
+    pub(super) tasks: UnboundedSender<BoxFuture<'static, ()>>,
+    pub(super) news: mpsc::Receiver<(Ticket, News)>,
+    pub(super) tell: mpsc::Sender<(Ticket, News)>,
+}
+
+/// The runtime's end. Dropping it cancels every item, and the runner ends when it sees that.
+pub(in crate::batch) struct Spawner(UnboundedReceiver<BoxFuture<'static, ()>>);
+
+pub(in crate::batch) fn link() -> (Link, Spawner) {
+    let ((tasks, to_spawn), (tell, news)) = (unbounded_channel(), mpsc::channel());
+    (Link { tasks, news, tell }, Spawner(to_spawn))
+}
+
+impl Spawner {
+    pub(in crate::batch) async fn serve(mut self) {
+        let mut running = JoinSet::new();
+        while let Some(task) = self.0.recv().await {
+            running.spawn(task);
+            while running.try_join_next().is_some() {}
+        }
+    }
+}
+
+/// One run's line to the runner.
+#[derive(Clone)]
+pub(in crate::batch) struct Seat {
+    pub(super) ticket: Ticket,
+    pub(super) tell: mpsc::Sender<(Ticket, News)>,
+    /// Whether every request needs leave.
+    pub(super) is_capped: bool,
+}
+
+impl Seat {
+    pub(super) fn tell(&self, news: News) {
+        let _ = self.tell.send((self.ticket, news));
+    }
+
+    pub(in crate::batch) fn observe(&self, event: &Event) {
+        match event {
+            Event::Request { .. } => self.tell(News::Sent(Instant::now())),
+            Event::Attempt { attempt, .. } => self.tell(News::Landed {
+                model: attempt.model.clone(),
+                result: attempt.result,
+                usage: attempt.usage,
+                at: Instant::now(),
+            }),
+            _ => {}
+        }
+    }
+
+    pub(in crate::batch) async fn wait(
+        &self,
+        wait: Duration,
+        is_own: bool,
+        tokens: u64,
+    ) -> Result<(), Stop> {
+        if wait.is_zero() && !self.is_capped {
+            return Ok(());
+        }
+        let (wake, woken) = oneshot::channel();
+        self.tell(News::Waiting {
+            until: Instant::now() + wait,
+            is_own,
+            waiter: Waiter { tokens, wake },
+        });
+        woken.await.map_err(|_| Stop::Cancelled)
+    }
+}

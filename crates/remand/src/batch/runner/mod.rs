@@ -1,0 +1,300 @@
+//! Carries out what the [`Governor`] decides.
+//!
+//! Each turn of the loop records the results that have come, commits once, and only then gives their
+//! seats away. So a kill can lose no more results than there are seats.
+
+mod link;
+mod queue;
+
+use std::collections::{BTreeMap, HashMap};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+pub(super) use link::{Link, Seat, link};
+use link::{News, Waiter};
+use queue::{Queue, Work};
+use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spend, Ticket};
+
+use super::plan::Plan;
+use super::report::{Meter, Pause, Progress};
+use super::state::{Slot, State, Store};
+use super::table::Table;
+use super::{Item, ItemResult, Options, terms};
+use crate::{Error, Pipeline};
+
+const TICK: Duration = Duration::from_millis(100);
+/// Once the items in hand have prompts of this many tokens, one that waits is not replaced by another.
+const MAX_HELD_TOKENS: u64 = 8 << 20;
+
+/// How the running ended.
+pub(super) struct Ran {
+    pub progress: Progress,
+    pub pause: Option<Pause>,
+}
+
+/// An item from its start to its ruling.
+struct Live {
+    work: Work,
+    sent: Instant,
+    /// Its place among the waiters.
+    waits: Option<(bool, Instant)>,
+    result: Option<ItemResult>,
+}
+
+struct Runner<'a> {
+    options: &'a Options,
+    pipeline: Arc<Pipeline>,
+    is_capped: bool,
+    governor: Governor,
+    queue: Queue<'a>,
+    store: &'a Store,
+    link: Link,
+    batch_id: String,
+    live: HashMap<Ticket, Live>,
+    held_tokens: u64,
+    /// By when each is due: those that kept their seats, and those that gave them up.
+    waiters: [BTreeMap<(Instant, Ticket), Waiter>; 2],
+    meter: Meter,
+    recorded_spend: Spend,
+    /// The reasons of the latest run that was no item's own fault.
+    last_fault: Vec<String>,
+    error: Option<Error>,
+}
+
+pub(super) fn run(
+    options: &Options,
+    bounds: Bounds,
+    (plan, table): (&Plan, &mut Table),
+    (store, slots): (&mut Store, &[Slot]),
+    link: Link,
+) -> Result<Ran, Error> {
+    let ((batch_id, spent), now) = (store.header()?, Instant::now());
+    let settled = slots.iter().filter(|slot| !slot.is_due(options.retry_failed));
+    let runner = Runner {
+        options,
+        pipeline: Arc::new(options.pipeline.clone()),
+        is_capped: bounds.is_capped(),
+        governor: Governor::new(bounds, spent, now),
+        queue: Queue::new(plan, table.read().map_err(plan.no_copy())?, slots, options.retry_failed),
+        store,
+        link,
+        batch_id,
+        live: HashMap::new(),
+        held_tokens: 0,
+        waiters: Default::default(),
+        meter: Meter::new(slots.len(), settled.map(|slot| slot.state), now),
+        recorded_spend: spent,
+        last_fault: Vec::new(),
+        error: None,
+    };
+    runner.run()
+}
+
+impl Runner<'_> {
+    fn run(mut self) -> Result<Ran, Error> {
+        let mut next_tick = Instant::now();
+        loop {
+            let now = Instant::now();
+            if self.options.stopper.is_stopped() {
+                self.governor.stop();
+            }
+            let is_halted = self.governor.halt(now).is_some();
+            self.carry_out_rulings()?;
+            if self.governor.running() == 0 && (is_halted || self.queue.is_empty()) {
+                self.governor.settle();
+                self.carry_out_rulings()?;
+                if is_halted || self.queue.is_empty() {
+                    return self.finish();
+                }
+            }
+
+            let mut due = next_tick;
+            let woken = self.wake(now, &mut due);
+            let started = self.start(now, &mut due)?;
+            self.commit(now >= next_tick)?;
+            woken.into_iter().for_each(|waiter| _ = waiter.wake.send(()));
+            started.into_iter().for_each(|task| _ = self.link.tasks.send(task));
+            if now >= next_tick {
+                next_tick = now + TICK;
+                self.report(now);
+            }
+
+            let first = self.link.news.recv_timeout(due.saturating_duration_since(Instant::now()));
+            let news: Vec<_> = first.into_iter().chain(self.link.news.try_iter()).collect();
+            news.into_iter().for_each(|(ticket, news)| self.hear(ticket, news));
+            if self.link.tasks.is_closed() {
+                self.carry_out_rulings()?;
+                self.commit(true)?;
+                return Err(Error::Input("the batch was dropped".into()));
+            }
+        }
+    }
+
+    fn finish(mut self) -> Result<Ran, Error> {
+        self.commit(true)?;
+        let progress = self.report(Instant::now());
+        let halt = self.governor.why_pending().filter(|_| progress.pending > 0);
+        let pause = halt.map(|halt| Pause::new(halt, self.last_fault, self.options));
+        self.error.map_or(Ok(Ran { progress, pause }), Err)
+    }
+
+    fn hear(&mut self, ticket: Ticket, news: News) {
+        let Some(live) = self.live.get_mut(&ticket) else { return };
+        match news {
+            News::Sent(at) => {
+                live.sent = at;
+                self.governor.sent(ticket, at);
+            }
+            News::Landed { model, result, usage, at } => {
+                let model = terms::models(&self.pipeline).find(|known| known.route.name == model);
+                let cost =
+                    model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
+                self.governor.landed(ticket, result, (usage, cost), live.sent, at);
+            }
+            News::Waiting { until, is_own, waiter } => {
+                self.governor.wait(ticket, !is_own);
+                live.waits = Some((is_own, until));
+                self.waiters[usize::from(is_own)].insert((until, ticket), waiter);
+            }
+            News::Ended(result) => {
+                // The deadline may end a run while it waits.
+                if let Some((is_own, until)) = live.waits.take() {
+                    self.waiters[usize::from(is_own)].remove(&(until, ticket));
+                }
+                let result = result.unwrap_or_else(|error| {
+                    self.governor.stop();
+                    let reason = self.error.get_or_insert(error).to_string();
+                    ItemResult { ending: Ending::Dismissed, ..ItemResult::failed(reason) }
+                });
+                if matches!(result.ending, Ending::Barred(_) | Ending::Faulted(_) | Ending::Crowded)
+                {
+                    self.last_fault.clone_from(&result.reasons);
+                }
+                self.governor.ended(
+                    ticket,
+                    result.ending,
+                    (result.usage, result.cost),
+                    Instant::now(),
+                );
+                live.result = Some(result);
+            }
+        }
+    }
+
+    fn carry_out_rulings(&mut self) -> Result<(), Error> {
+        for (ticket, ruling) in self.governor.rulings() {
+            let Some(Live { mut work, result: Some(result), .. }) = self.live.remove(&ticket)
+            else {
+                continue;
+            };
+            self.held_tokens -= work.item.tokens();
+            let state = if ruling == Ruling::Record { State::of(&result) } else { State::Pending };
+            self.store.end(work.id, state, &result)?;
+            self.meter.count(state, result.calls);
+            if ruling == Ruling::Return {
+                work.item.last_error = result.last_error.or(work.item.last_error);
+                self.queue.returned.push_back(Work {
+                    runs: work.runs + 1,
+                    returns: work.returns + 1,
+                    ..work
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// The waiters that may go on. `due` is brought forward to when another may.
+    fn wake(&mut self, now: Instant, due: &mut Instant) -> Vec<Waiter> {
+        let mut woken = Vec::new();
+        for waiters in &mut self.waiters {
+            if self.governor.halt(now).is_some() {
+                waiters.retain(|(_, ticket), _| !self.governor.dismisses(*ticket));
+            }
+            while let Some(first) = waiters.first_entry() {
+                let (until, ticket) = *first.key();
+                let resumed = if until > now {
+                    Err(Later(Some(until)))
+                } else {
+                    self.governor.resume(ticket, first.get().tokens, now)
+                };
+                if let Err(Later(later)) = resumed {
+                    *due = later.map_or(*due, |later| later.min(*due));
+                    break;
+                }
+                woken.push(first.remove());
+            }
+        }
+        woken
+    }
+
+    fn start(
+        &mut self,
+        now: Instant,
+        due: &mut Instant,
+    ) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
+        let mut started = Vec::new();
+        // What has been begun is finished first, so that a cap does not leave many items half done.
+        let is_anyone_due = self
+            .waiters
+            .iter()
+            .any(|waiters| waiters.keys().next().is_some_and(|(until, _)| *until <= now));
+        while !is_anyone_due
+            && (self.held_tokens < MAX_HELD_TOKENS
+                || self.governor.running() < self.options.concurrency)
+        {
+            let is_probe = self.governor.is_probing();
+            let start = |work: &Work| {
+                let ticket = self.governor.start(work.item.tokens(), work.returns, now);
+                ticket
+                    .map_err(|Later(later)| *due = later.map_or(*due, |later| later.min(*due)))
+                    .ok()
+            };
+            let Some((ticket, work)) = self.queue.take(self.store, is_probe, start)? else { break };
+            self.store.start(work.id)?;
+            let id = format!("{}-{}-{}", self.batch_id, work.id, work.runs + 1);
+            started.push(self.task(ticket, Item { id, ..work.item.clone() }));
+            self.held_tokens += work.item.tokens();
+            self.live.insert(ticket, Live { work, sent: now, waits: None, result: None });
+        }
+        Ok(started)
+    }
+
+    fn task(&self, ticket: Ticket, item: Item) -> BoxFuture<'static, ()> {
+        let seat = Seat { ticket, tell: self.link.tell.clone(), is_capped: self.is_capped };
+        let (pipeline, executor) = (self.pipeline.clone(), self.options.executor.clone());
+        Box::pin(async move {
+            let run = async {
+                match executor {
+                    Some(executor) => executor(item).await,
+                    None => item.run_in(Some(seat.clone()), &pipeline).await,
+                }
+            };
+            let result = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|panic| {
+                let text = panic.downcast_ref::<String>().map(String::as_str);
+                let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
+                Ok(ItemResult::failed(format!("The run panicked: {text}")))
+            });
+            seat.tell(News::Ended(result.into()));
+        })
+    }
+
+    /// Spending alone is worth a commit only now and then.
+    fn commit(&mut self, is_spending_due: bool) -> Result<(), Error> {
+        let spent = self.governor.spent();
+        if spent != self.recorded_spend && (is_spending_due || self.store.is_dirty()) {
+            self.store.set_spent(spent)?;
+            self.recorded_spend = spent;
+        }
+        self.store.commit()
+    }
+
+    fn report(&mut self, now: Instant) -> Progress {
+        let waiting = self.waiters.iter().map(BTreeMap::len).sum();
+        let progress = self.meter.read(&self.governor, waiting, now);
+        (self.options.on_progress)(&progress);
+        progress
+    }
+}

@@ -1,0 +1,111 @@
+//! What a batch's settings come to: its limits, and all that its results depend on.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use remand_core::recovery::governor::Bounds;
+use serde_json::{Map, Value, json};
+
+use super::{MAX_CONCURRENCY, Options};
+use crate::cache::KeyWriter;
+use crate::model::Model;
+use crate::{Error, Pipeline, Price};
+
+pub(super) fn models(pipeline: &Pipeline) -> impl Iterator<Item = &Arc<Model>> {
+    pipeline.stages().flat_map(|agent| agent.0.lineup.all()).filter(|model| model.is_model())
+}
+
+impl Options {
+    pub(super) fn bounds(&self) -> Result<Bounds, Error> {
+        let refuse = |message: String| Err(Error::Settings(message));
+        if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
+            let given = self.concurrency;
+            return refuse(format!(
+                "`concurrency` is {given}; give a number from 1 to {MAX_CONCURRENCY}"
+            ));
+        }
+        let caps = [
+            ("limit", self.limit.map(|rows| rows as f64)),
+            ("batch_max_tokens", self.max_tokens.map(|tokens| tokens as f64)),
+            ("batch_max_cost", self.max_cost),
+        ];
+        if let Some((name, Some(cap))) =
+            caps.into_iter().find(|(_, cap)| cap.is_some_and(|cap| cap.is_nan() || cap <= 0.0))
+        {
+            return refuse(format!("`{name}` is {cap}; give a number above 0, or leave it out"));
+        }
+        let has_models = models(&self.pipeline).any(|_| self.drafts_with_model());
+        if !has_models && (self.max_cost.is_some() || self.max_tokens.is_some()) {
+            return refuse("the tokens of a command or a function cannot be counted, so the batch cannot be capped; use `limit`".into());
+        }
+        let mut price = Price { input: 0.0, output: 0.0 };
+        for model in models(&self.pipeline) {
+            match model.route.price {
+                Some(Price { input, output }) => {
+                    price =
+                        Price { input: price.input.max(input), output: price.output.max(output) };
+                }
+                None if self.max_cost.is_some() => {
+                    return refuse(format!(
+                        "`batch_max_cost` needs the price of `{}`; add it to the provider's table, as in \
+                         prices = {{ \"MODEL\" = {{ input = 0.15, output = 0.6 }} }} for a million tokens",
+                        model.route.name
+                    ));
+                }
+                None => {}
+            }
+        }
+        let stages = || self.pipeline.stages();
+        Ok(Bounds {
+            concurrency: self.concurrency,
+            max_tokens: self.max_tokens,
+            max_cost: self.max_cost,
+            price,
+            output_limit: stages()
+                .filter_map(|agent| agent.settings().max_tokens)
+                .max()
+                .map_or(0, u64::from),
+            patience: stages().map(|agent| agent.0.policy.max_wait).max().unwrap_or_default(),
+            is_remote: self.executor.is_none() && self.drafts_with_model(),
+        })
+    }
+
+    fn drafts_with_model(&self) -> bool {
+        self.pipeline
+            .stages()
+            .any(|agent| agent.0.lineup.drafters.iter().any(|model| model.is_model()))
+    }
+
+    /// A hash of each thing that can change an answer, by name, so that a change can be named.
+    ///
+    /// Unlike the cache's key, it leaves out the release and the providers' addresses: an upgrade or a
+    /// server that came back on another port must not cost a batch its results.
+    pub(super) fn terms(&self) -> BTreeMap<String, String> {
+        let mut terms = BTreeMap::<String, KeyWriter>::new();
+        let mut add = |name: &str, value: Value| {
+            terms.entry(name.to_owned()).or_default().json(&value);
+        };
+        add("prompt", json!(self.prompt));
+        add("evidence_column", json!(self.evidence_columns));
+        for (stage, agent) in self.pipeline.stages().enumerate() {
+            let mut settings = agent.settings().essence();
+            (settings.model, settings.provider, settings.cache, settings.hold) = Default::default();
+            let settings =
+                serde_json::to_value(settings).and_then(serde_json::from_value::<Map<_, _>>);
+            settings
+                .into_iter()
+                .flatten()
+                .for_each(|(name, value)| add(&name, json!([stage, value])));
+
+            let agent = &agent.0;
+            let first = agent.lineup.drafters.first();
+            // A function's code cannot be seen, so the agent's name stands for it.
+            let name = agent.name.as_ref().filter(|_| first.is_some_and(|first| !first.is_model()));
+            add("model", json!([first.map(|first| &first.route.name), name]));
+            agent.check_functions.iter().for_each(|(name, _)| add("checks", json!([stage, name])));
+            agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));
+        }
+        let hex = |writer: KeyWriter| blake3::Hash::from(writer.key()).to_string();
+        terms.into_iter().map(|(name, writer)| (name, hex(writer))).collect()
+    }
+}

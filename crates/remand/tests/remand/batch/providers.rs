@@ -1,0 +1,136 @@
+use remand::batch::Halt;
+use remand::{Check, Provider, Status, Stop};
+use remand_mock::{Mock, Reply, Script};
+
+use super::*;
+use crate::support::{agent, mock};
+
+fn cause(report: &Report) -> Option<Halt> {
+    report.summary.pause.as_ref().map(|pause| pause.cause)
+}
+
+#[tokio::test]
+async fn requests_in_flight_reach_the_ceiling_and_never_pass_it() {
+    let faults = vec![remand_mock::Fault::ServerError];
+    let mock =
+        Mock::play(Script { latency: 0.1, fault_rate: 0.3, faults, ..Script::default() }).unwrap();
+    let report = run(batch(agent(&mock).retries(8), numbered(60)).concurrency(6)).await;
+    assert_eq!((report.summary.counts.accepted, mock.peak_open()), (60, 6));
+}
+
+#[tokio::test]
+async fn a_bad_key_or_a_spent_quota_pauses_with_rows_pending() {
+    for (fault, stop) in [(Reply::auth(), Stop::Auth), (Reply::quota(), Stop::Quota)] {
+        let (folder, mock) = (Folder::new(), mock([Reply::text("yes").times(5), fault]));
+        let again = || {
+            let agent = agent(&mock).fallback_answer("Sorry.");
+            run(batch(agent, numbered(200)).concurrency(4).out(folder.path("out.jsonl")))
+        };
+        let report = again().await;
+        let counts = &report.summary.counts;
+        assert_eq!(
+            (counts.accepted, counts.pending, cause(&report)),
+            (5, 195, Some(Halt::Barred(stop)))
+        );
+        assert!(mock.count() <= 9 && !folder.read("out.jsonl").contains("Sorry."));
+
+        let before = mock.count();
+        mock.replace([Reply::text("yes")]);
+        assert!(again().await.summary.is_complete());
+        assert_eq!(mock.count() - before, 195);
+    }
+}
+
+#[tokio::test]
+async fn a_long_outage_fails_no_row() {
+    let mock = mock([Reply::text("yes").times(3), Reply::status(503)]);
+    let report = run(batch(agent(&mock).max_wait(0.4), numbered(5000))).await;
+    let counts = &report.summary.counts;
+    assert_eq!(
+        (counts.accepted, counts.failed, cause(&report)),
+        (3, 0, Some(Halt::Outage(Stop::Transient)))
+    );
+    assert!(mock.count() < 300, "{} requests", mock.count());
+}
+
+#[tokio::test]
+async fn a_short_outage_is_sat_out() {
+    let mock =
+        mock([Reply::text("yes").times(3), Reply::status(503).times(12), Reply::text("yes")]);
+    assert!(
+        run(batch(agent(&mock).retries(0), numbered(30)).concurrency(1))
+            .await
+            .summary
+            .is_complete()
+    );
+}
+
+#[tokio::test]
+async fn rows_that_a_well_provider_cannot_answer_fail() {
+    let mock = mock([
+        Reply::status(500).when("row 2."),
+        Reply::status(400).when("row 9."),
+        Reply::text("yes"),
+    ]);
+    let summary = run(batch(agent(&mock), numbered(9))).await.summary;
+    let failed: Vec<_> =
+        summary.failures.iter().map(|failure| (failure.row, failure.status)).collect();
+    assert_eq!((failed, summary.pause), (vec![(2, Status::Failed), (9, Status::Failed)], None));
+}
+
+#[tokio::test]
+async fn a_rate_limit_slows_the_batch_and_fails_nothing() {
+    for rate_limit_hints in [true, false] {
+        let mock =
+            Mock::play(Script { rate_limit: Some(200.0), rate_limit_hints, ..Script::default() })
+                .unwrap();
+        let summary = run(batch(agent(&mock).retries(0), numbered(700))).await.summary;
+        assert!(summary.is_complete(), "{summary:?}");
+        assert!(mock.count() < 770, "{} requests", mock.count());
+    }
+}
+
+#[tokio::test]
+async fn a_cap_holds_across_redrafts_and_resumes() {
+    let folder = Folder::new();
+    let mock =
+        mock([Reply::text("yes").usage(20, 80), Reply::text("no").usage(20, 80).delay(0.02)]);
+    let capped = |cap| {
+        let agent = agent(&mock).checks(Check::equals("yes"));
+        run(batch(agent, numbered(100)).concurrency(50).max_tokens(cap).state(folder.path("state")))
+    };
+    for cap in [1050, 1050, 2550] {
+        let report = capped(cap).await;
+        let tokens = report.summary.counts.tokens;
+        assert_eq!((tokens, cause(&report)), (mock.count() as u64 * 100, Some(Halt::MaxTokens)));
+        assert!(tokens <= cap && tokens + 250 >= cap, "{tokens} of {cap}");
+    }
+}
+
+#[tokio::test]
+async fn a_cap_on_cost_needs_prices() {
+    let mock = mock([Reply::text("yes").usage(1000, 1000)]);
+    assert!(
+        refusal(batch(agent(&mock), numbered(9)).max_cost(1.0))
+            .await
+            .contains("price of `lab/small`")
+    );
+
+    let priced = serde_json::json!({"base_url": mock.openai_url(), "prices": {"small": {"input": 100, "output": 200}}});
+    let provider: Provider = serde_json::from_value(priced).unwrap();
+    let report =
+        run(batch(agent(&mock).add_provider("lab", provider), numbered(9)).max_cost(1.0)).await;
+    assert_eq!((mock.count(), cause(&report)), (3, Some(Halt::MaxCost)));
+}
+
+#[tokio::test]
+async fn a_model_is_told_why_its_last_run_was_rejected() {
+    let (folder, mock) = (Folder::new(), mock([Reply::text("no"), Reply::text("yes")]));
+    for retry_failed in [false, true] {
+        let agent = agent(&mock).checks(Check::equals("yes").message("Agree.")).max_attempts(1);
+        run(batch(agent, numbered(1)).state(folder.path("state")).retry_failed(retry_failed)).await;
+    }
+    let told: Vec<_> =
+        mock.requests().iter().map(|request| request.body.to_string().contains("Agree.")).collect();
+    assert_eq!(told, [false, true]);
+}
