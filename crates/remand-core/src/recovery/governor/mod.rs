@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use blame::Blame;
 pub use blame::{Ending, Ruling};
-use pace::Pace;
+use pace::{Pace, Stamp};
 use purse::Purse;
 pub use purse::Spend;
 
@@ -23,8 +23,8 @@ use crate::{AttemptResult, Class, Stop, Usage};
 
 /// Items that wait for a retry take no seat, but they do take memory.
 const MAX_WAITING: usize = 10_000;
-/// A rate limit that lets nothing through after this many cuts of the pace is an outage.
-const MAX_FUTILE_CUTS: u32 = 6;
+/// A rate limit that lets nothing through after this many rests is an outage.
+const MAX_RESTS: u32 = 4;
 
 /// The limits of a batch.
 #[derive(Clone, Debug)]
@@ -97,6 +97,8 @@ struct Run {
     is_paced: bool,
     /// Whether any request has succeeded, so that calling it off would waste something.
     has_progress: bool,
+    /// Its latest request.
+    request: Option<Stamp>,
     prompt_tokens: u64,
     reserved: Option<Spend>,
     spent: Spend,
@@ -173,19 +175,19 @@ impl Governor {
 
     /// The run has sent a request.
     pub fn sent(&mut self, ticket: Ticket, now: Instant) {
-        if !self.runs.get_mut(&ticket).is_some_and(|run| std::mem::take(&mut run.is_paced)) {
+        let Some(run) = self.runs.get_mut(&ticket) else { return };
+        if !std::mem::take(&mut run.is_paced) {
             self.pace.take(now);
         }
-        self.pace.sent();
+        run.request = Some(self.pace.sent(now));
     }
 
-    /// The request that the run sent at `sent` has ended, having used `usage` at `cost`.
+    /// The run's request has ended, having used `usage` at `cost`.
     pub fn landed(
         &mut self,
         ticket: Ticket,
         result: AttemptResult,
         (usage, cost): (Usage, f64),
-        sent: Instant,
         now: Instant,
     ) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
@@ -196,12 +198,11 @@ impl Governor {
                 (run.has_progress, self.last_success) = (true, now);
                 self.purse.release(run.reserved.take());
                 self.purse.learn(run.prompt_tokens, usage);
-                self.pace.succeeded(now);
+                run.request.inspect(|request| self.pace.succeeded(*request, now));
             }
             AttemptResult::Failed(Class::RateLimited) => {
-                self.pace.refused(sent, now);
-                if self.pace.futile_cuts() >= MAX_FUTILE_CUTS
-                    && now >= self.last_success + self.bounds.patience
+                run.request.inspect(|request| self.pace.refused(*request, now));
+                if self.pace.rests() >= MAX_RESTS && now >= self.last_success + self.bounds.patience
                 {
                     self.halt.get_or_insert(Halt::Outage(Stop::RateLimited));
                 }

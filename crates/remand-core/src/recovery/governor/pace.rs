@@ -6,57 +6,103 @@
 use std::time::{Duration, Instant};
 
 /// Requests a second. The first ones are spread out, so that a low limit refuses few of them.
-const FIRST_RATE: f64 = 100.0;
-const RAMP_DOUBLING_SECONDS: f64 = 0.1;
-const RAMP_PER_SUCCESS: f64 = 1.04;
+const FIRST_RATE: f64 = 40.0;
+const RAMP_DOUBLING_SECONDS: f64 = 0.25;
 const SLOWEST: f64 = 0.1;
 const FASTEST: f64 = 1e6;
-
-/// The share of the measured limit that is used right after a refusal.
-const MARGIN: f64 = 0.96;
-/// Growth with each success. It sets the share of refusals, at about 1%.
-const CREEP: f64 = 0.001;
-const MAX_CREEP_PER_SECOND: f64 = 0.25;
-/// A measurement over this many requests is good enough to begin the next from.
-const ENOUGH: f64 = 30.0;
-/// After this many refusals in a row below the measured limit, the measurement is thrown away.
-const MAX_SURPRISES: u32 = 3;
 /// Timers are coarse, so a start that was missed by this little is made up for.
 const SLACK: Duration = Duration::from_millis(20);
+
+/// While no limit is known.
+const RAMP: Growth = Growth { per_success: 0.1, per_second: 0.0, per_round_trip: 0.1 };
+/// From a guess, or a measurement that may be too low.
+const SEARCH: Growth = Growth { per_success: 0.01, per_second: 0.25, per_round_trip: 0.1 };
+/// From a limit that is known. It sets the share of refusals, at about 1%.
+const CREEP: Growth = Growth { per_success: 0.001, per_second: 0.0, per_round_trip: 0.02 };
+/// The share of the measured limit that is used right after a refusal.
+const MARGIN: f64 = 0.96;
+/// A measurement is trusted if it is at least this share of the pace that was refused, or differs
+/// from the last by no more than that.
+const CLOSE: f64 = 0.85;
+const AGREEMENT: f64 = 0.05;
+/// Fewer requests than the first measure little, and the second are enough to begin anew from.
+const FEW: f64 = 6.0;
+const ENOUGH: f64 = 30.0;
+
+/// Refusals that keep coming below the measured limit are not about rate, as when a shared pool is
+/// short. Slowing down would never end them, so some are let pass: more each time, up to the last.
+const MAX_SURPRISE: f64 = 3.0;
+const FIRST_IGNORED: u32 = 6;
+const MOST_IGNORED: u32 = 400;
+
+struct Growth {
+    per_success: f64,
+    /// At a low pace, successes are too rare to go by.
+    per_second: f64,
+    /// The most: a refusal takes a round trip to be heard of, and until then the pace is too high.
+    per_round_trip: f64,
+}
+
+impl Growth {
+    /// The longer nothing is refused, the likelier that the limit is well above the pace.
+    fn grow(&self, rate: f64, round_trip: f64, successes: f64) -> f64 {
+        let in_flight = rate * round_trip;
+        let haste = 1.0 + successes / (100.0 + 10.0 * in_flight);
+        let step =
+            self.per_success.max(self.per_second / rate).min(self.per_round_trip / in_flight);
+        rate * (1.0 + (step * haste).min(RAMP.per_success))
+    }
+}
+
+/// When a request was sent, and how many had been by then.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Stamp {
+    at: Instant,
+    count: f64,
+}
 
 #[derive(Debug)]
 pub(super) struct Pace {
     rate: f64,
     next: Instant,
-    /// Requests sent and not refused, since the start.
-    through: f64,
-    /// The measurement runs from the first of these. The second takes its place in time.
-    marks: [Mark; 2],
-    grown: Instant,
+    ramped: Instant,
+    sent: f64,
+    refused: f64,
+    /// Since when no limit has been known. This stamp, like the limit's, counts only what got through.
+    free_since: Stamp,
+    /// Refusals to let pass now, and the next time.
+    ignored: (u32, u32),
     limit: Option<Limit>,
-}
-
-#[derive(Clone, Copy, Debug)]
-struct Mark {
-    at: Instant,
-    through: f64,
 }
 
 #[derive(Debug)]
 struct Limit {
+    /// Three refusals: where the measurement begins, where the next will, and the latest.
+    marks: [Stamp; 3],
+    /// Requests a second.
     measured: f64,
-    cut_at: Instant,
-    successes: u32,
-    surprises: u32,
-    /// Cuts since the last success.
-    cuts: u32,
+    is_known: bool,
+    /// How many requests had been sent when the pace was last cut.
+    cut_after: f64,
+    /// Since that cut.
+    successes: f64,
+    surprise: f64,
+    /// Since the last success.
+    rests: u32,
 }
 
 impl Pace {
     pub(super) fn new(ramps_up: bool, now: Instant) -> Self {
-        let rate = if ramps_up { FIRST_RATE } else { FASTEST };
-        let marks = [Mark { at: now, through: 0.0 }; 2];
-        Self { rate, next: now, through: 0.0, marks, grown: now, limit: None }
+        Self {
+            rate: if ramps_up { FIRST_RATE } else { FASTEST },
+            next: now,
+            ramped: now,
+            sent: 0.0,
+            refused: 0.0,
+            free_since: Stamp { at: now, count: 0.0 },
+            ignored: (0, FIRST_IGNORED),
+            limit: None,
+        }
     }
 
     /// When the next request may start.
@@ -69,82 +115,126 @@ impl Pace {
         self.limit.as_ref().map(|_| self.rate)
     }
 
-    /// How often the pace has been cut with no success since.
-    pub(super) fn futile_cuts(&self) -> u32 {
-        self.limit.as_ref().map_or(0, |limit| limit.cuts)
+    /// How often it has rested with no success since.
+    pub(super) fn rests(&self) -> u32 {
+        self.limit.as_ref().map_or(0, |limit| limit.rests)
     }
 
     /// Uses up one start. A request that did not wait for it delays those that do.
     pub(super) fn take(&mut self, now: Instant) {
+        let since = seconds(std::mem::replace(&mut self.ramped, now), now);
         if self.limit.is_none() {
-            let doublings = self.since_grown(now) / RAMP_DOUBLING_SECONDS;
-            self.scale(doublings.min(20.0).exp2());
+            self.set(self.rate * (since / RAMP_DOUBLING_SECONDS).min(20.0).exp2());
         }
         let earliest = now.checked_sub(SLACK).unwrap_or(now);
         self.next = self.next.max(earliest) + Duration::from_secs_f64(1.0 / self.rate);
     }
 
-    pub(super) fn sent(&mut self) {
-        self.through += 1.0;
+    pub(super) fn sent(&mut self, now: Instant) -> Stamp {
+        self.sent += 1.0;
+        Stamp { at: now, count: self.sent }
     }
 
-    pub(super) fn succeeded(&mut self, now: Instant) {
-        let Some(limit) = &mut self.limit else { return self.scale(RAMP_PER_SUCCESS) };
-        (limit.successes, limit.cuts) = (limit.successes.saturating_add(1), 0);
-        // The longer nothing is refused, the likelier that the limit is well above the pace.
-        let creep = CREEP * (1.0 + f64::from(limit.successes) / 100.0);
-        let most = self.since_grown(now) * MAX_CREEP_PER_SECOND;
-        self.scale(1.0 + creep.min(most));
-    }
-
-    /// The request that was sent at `sent` met the limit.
-    pub(super) fn refused(&mut self, sent: Instant, now: Instant) {
-        self.through -= 1.0;
-        let (here, [from, middle]) = (Mark { at: now, through: self.through }, self.marks);
-        let through = (here.through - from.through).max(0.0);
-        let seconds = now.saturating_duration_since(from.at).as_secs_f64().max(1e-6);
-
-        let (measured, surprises) = match &self.limit {
-            // It was on its way before the last cut, so it is no news, and no sign of the rate since.
-            Some(limit) if sent < limit.cut_at => {
-                if from.at == limit.cut_at {
-                    self.marks =
-                        self.marks.map(|mark| Mark { through: mark.through - 1.0, ..mark });
-                }
-                return;
-            }
-            // What got through so far includes an allowance that was saved up, so it is only a guess.
-            None => {
-                (self.marks, self.rate) = ([here; 2], through.max(2.0) / seconds.max(1.0));
-                (0.0, 0)
-            }
-            Some(limit) if self.rate < limit.measured && limit.surprises + 1 >= MAX_SURPRISES => {
-                // Either the limit has moved or these refusals are not about rate. Both show at a higher pace.
-                (self.marks, self.rate) = ([here; 2], self.rate * 4.0);
-                (0.0, 0)
-            }
-            Some(limit) => {
-                let surprises = if self.rate < limit.measured { limit.surprises + 1 } else { 0 };
-                // The count may be one off, since a part of a request's allowance can be left over.
-                let measured = (through - 0.5).max(0.0) / seconds;
-                self.rate = (measured * MARGIN).clamp(self.rate / 2.0, self.rate * MARGIN);
-                if here.through - middle.through >= ENOUGH {
-                    self.marks = [middle, here];
-                }
-                (if through >= 4.0 { measured } else { 0.0 }, surprises)
-            }
+    pub(super) fn succeeded(&mut self, request: Stamp, now: Instant) {
+        let round_trip = seconds(request.at, now);
+        let Some(limit) = &mut self.limit else {
+            return self.set(RAMP.grow(self.rate, round_trip, 0.0));
         };
-        self.scale(1.0);
-        let cuts = self.futile_cuts() + 1;
-        self.limit = Some(Limit { measured, cut_at: now, successes: 0, surprises, cuts });
+        limit.rests = 0;
+        if request.count > limit.cut_after {
+            limit.successes += 1.0;
+            let rate = if limit.is_known { CREEP } else { SEARCH }.grow(
+                self.rate,
+                round_trip,
+                limit.successes,
+            );
+            self.set(rate);
+        }
+    }
+
+    pub(super) fn refused(&mut self, request: Stamp, now: Instant) {
+        self.refused += 1.0;
+        let here = Stamp { count: request.count - self.refused, ..request };
+        let Some(limit) = &mut self.limit else { return self.guess(here, now) };
+        let [from, middle, last] = limit.marks;
+        let (through, span) = (here.count - from.count, seconds(from.at, here.at));
+        let is_in_a_row = here.count <= last.count;
+        limit.marks[2] = here;
+
+        // A request that was on its way before the last cut says nothing against the pace since.
+        if request.count <= limit.cut_after {
+            let most = if is_in_a_row { FASTEST } else { (through + 1.0) / span };
+            return self.set(self.rate.min(most));
+        }
+        limit.cut_after = self.sent;
+        // A limit that is counted by the minute refuses everything until the next, at any pace.
+        if is_in_a_row {
+            limit.rests += 1;
+            let rest =
+                f64::from(limit.rests).exp2() * seconds(request.at, now).max(1.0 / self.rate);
+            self.next = now + Duration::from_secs_f64(rest.min(1.0 / SLOWEST));
+            return;
+        }
+
+        let run = here.count - last.count;
+        if run < FEW || self.rate < limit.measured {
+            limit.surprise += 1.0;
+        } else {
+            limit.surprise *= 0.75;
+            self.ignored.1 =
+                if run >= ENOUGH { FIRST_IGNORED.max(self.ignored.1 / 2) } else { self.ignored.1 };
+        }
+        if limit.surprise > MAX_SURPRISE {
+            self.ignored = (self.ignored.1, MOST_IGNORED.min(self.ignored.1 * 4));
+            (self.limit, self.free_since) = (None, here);
+            return;
+        }
+
+        // A part of a request's allowance may be left over at either end.
+        let measured = (through + if through < FEW { 0.5 } else { -0.5 }) / span;
+        // While the pace is well under the limit, allowance goes unused, and the measurement is too low.
+        let agrees = (measured / limit.measured - 1.0).abs() < AGREEMENT + 1.0 / through;
+        limit.is_known = through >= FEW && (agrees || measured > self.rate * CLOSE);
+        if !limit.is_known && through >= FEW {
+            limit.marks = [here; 3];
+        } else if here.count - middle.count >= ENOUGH {
+            limit.marks = [middle, here, here];
+        }
+        (limit.measured, limit.successes) = (measured, 0.0);
+        self.cut(measured.min(self.rate) * MARGIN, now);
+    }
+
+    /// What has got through so far includes an allowance that was saved up, so it measures nothing.
+    fn guess(&mut self, here: Stamp, now: Instant) {
+        if self.ignored.0 > 0 {
+            self.ignored.0 -= 1;
+            return;
+        }
+        let through = (here.count - self.free_since.count).max(2.0);
+        let measured = through / seconds(self.free_since.at, here.at).max(1.0);
+        self.limit = Some(Limit {
+            marks: [here; 3],
+            measured,
+            is_known: false,
+            cut_after: self.sent,
+            successes: 0.0,
+            surprise: 0.0,
+            rests: 0,
+        });
+        self.cut(measured, now);
+    }
+
+    fn cut(&mut self, rate: f64, now: Instant) {
+        self.set(rate);
         self.next = now + Duration::from_secs_f64(1.0 / self.rate);
     }
 
-    fn scale(&mut self, factor: f64) {
-        self.rate = (self.rate * factor).clamp(SLOWEST, FASTEST);
+    fn set(&mut self, rate: f64) {
+        self.rate = rate.clamp(SLOWEST, FASTEST);
     }
+}
 
-    fn since_grown(&mut self, now: Instant) -> f64 {
-        now.saturating_duration_since(std::mem::replace(&mut self.grown, now)).as_secs_f64()
-    }
+/// Never 0, so that it can be divided by.
+fn seconds(from: Instant, to: Instant) -> f64 {
+    to.saturating_duration_since(from).as_secs_f64().max(1e-6)
 }

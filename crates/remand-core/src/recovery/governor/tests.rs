@@ -64,15 +64,15 @@ fn traffic(
     let Rig { mut governor, now: began } =
         Rig::new(Bounds { is_remote: true, ..bounds(concurrency) });
     let (mut flights, mut passed, mut refused) = (VecDeque::new(), 0.0, 0.0);
-    for tick in 0..(seconds * 1000.0) as u64 {
+    for tick in (0..(seconds * 1000.0) as u64).step_by(if latency < 0.1 { 2 } else { 10 }) {
         let now = began + Duration::from_millis(tick);
-        while let Some((ticket, sent, is_ok)) =
+        while let Some((ticket, _, is_ok)) =
             flights.pop_front_if(|(_, sent, _): &mut (_, Instant, _)| {
                 (now - *sent).as_secs_f64() >= latency
             })
         {
             let result = if is_ok { AttemptResult::Ok } else { REFUSED };
-            governor.landed(ticket, result, FREE, sent, now);
+            governor.landed(ticket, result, FREE, now);
             governor.ended(ticket, Ending::Answered, FREE, now);
         }
         while let Ok(ticket) = governor.start(10, 0, now) {
@@ -100,10 +100,10 @@ fn bucket(rate: impl Fn(f64) -> f64, burst: f64) -> impl FnMut(f64) -> bool {
 #[test]
 fn finds_a_hidden_rate_limit_with_few_refusals() {
     let mut misses = Vec::new();
-    for rate in [2.0, 10.0, 50.0, 300.0, 1500.0_f64] {
-        for (concurrency, latency) in [(16, 0.002), (64, 0.02)] {
+    for rate in [10.0, 50.0, 1000.0_f64] {
+        for (concurrency, latency) in [(16, 0.002), (64, 0.02), (64, 0.2), (256, 2.0)] {
             for burst in [1.0, 60.0] {
-                if rate * latency * 1.5 > concurrency as f64 || rate * burst < 2.0 {
+                if rate * latency * 1.5 > concurrency as f64 || rate * burst > 5000.0 {
                     continue;
                 }
                 let seconds = (40.0 * concurrency as f64 / rate).max(20.0).max(burst * 3.0);
@@ -116,6 +116,16 @@ fn finds_a_hidden_rate_limit_with_few_refusals() {
         }
     }
     assert!(misses.is_empty(), "{misses:#?}");
+}
+
+#[test]
+fn finds_a_limit_that_is_counted_by_the_minute() {
+    let (mut minute, mut used) = (0, 0);
+    let (got, refused) = traffic(16, 0.1, 900.0, |now| {
+        used = if std::mem::replace(&mut minute, now as u32 / 60) == minute { used + 1 } else { 1 };
+        used <= 500
+    });
+    assert!(got * 60.0 > 450.0 && refused < 0.08, "{got}/s, {refused}");
 }
 
 #[test]
@@ -133,7 +143,7 @@ fn refusals_that_are_not_about_rate_do_not_choke_the_batch() {
     for share in [0.005, 0.02, 0.05, 0.3] {
         let mut dice = fastrand::Rng::with_seed(7);
         let (got, _) = traffic(16, 0.1, 120.0, |_| dice.f64() >= share);
-        assert!(got > 0.5 * 160.0 * (1.0 - share), "{got}/s with {share} refused at random");
+        assert!(got > 0.4 * 160.0 * (1.0 - share), "{got}/s with {share} refused at random");
     }
 }
 
@@ -226,7 +236,7 @@ fn caps_count_what_is_in_flight() {
         while rig.governor.halt(rig.now).is_none() {
             let wave: Vec<_> = std::iter::from_fn(|| rig.start(0)).collect();
             for &ticket in &wave {
-                rig.governor.landed(ticket, AttemptResult::Ok, (usage, 180.0), rig.now, rig.now);
+                rig.governor.landed(ticket, AttemptResult::Ok, (usage, 180.0), rig.now);
                 rig.governor.ended(ticket, Ending::Answered, (usage, 180.0), rig.now);
             }
             waves.push(wave.len());

@@ -38,7 +38,6 @@ pub(super) struct Ran {
 /// An item from its start to its ruling.
 struct Live {
     work: Work,
-    sent: Instant,
     /// Its place among the waiters.
     waits: Option<(bool, Instant)>,
     result: Option<ItemResult>,
@@ -144,15 +143,12 @@ impl Runner<'_> {
     fn hear(&mut self, ticket: Ticket, news: News) {
         let Some(live) = self.live.get_mut(&ticket) else { return };
         match news {
-            News::Sent(at) => {
-                live.sent = at;
-                self.governor.sent(ticket, at);
-            }
+            News::Sent(at) => self.governor.sent(ticket, at),
             News::Landed { model, result, usage, at } => {
                 let model = terms::models(&self.pipeline).find(|known| known.route.name == model);
                 let cost =
                     model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
-                self.governor.landed(ticket, result, (usage, cost), live.sent, at);
+                self.governor.landed(ticket, result, (usage, cost), at);
             }
             News::Waiting { until, is_own, waiter } => {
                 self.governor.wait(ticket, !is_own);
@@ -257,7 +253,7 @@ impl Runner<'_> {
             let id = format!("{}-{}-{}", self.batch_id, work.id, work.runs + 1);
             started.push(self.task(ticket, Item { id, ..work.item.clone() }));
             self.held_tokens += work.item.tokens();
-            self.live.insert(ticket, Live { work, sent: now, waits: None, result: None });
+            self.live.insert(ticket, Live { work, waits: None, result: None });
         }
         Ok(started)
     }
