@@ -1,0 +1,265 @@
+"""Times `remand serve` beside nginx and other gateways: python3 bench/gateway.py target/release/remand
+
+Each gateway is pinned to one core. wrk and the provider, an nginx that answers at once, share another. The figure is
+the gateway's user and system time for each request. It needs Linux, nginx and wrk.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import socket
+import statistics
+import subprocess
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+ANSWER = "The crew size was four."
+CHAT = "/v1/chat/completions"
+NGINX = """daemon off; master_process off; pid {name}.pid; error_log stderr warn;
+events {{ worker_connections 4096; }}
+http {{
+  access_log off; log_not_found off; keepalive_requests 100000000; default_type application/json;
+  client_body_buffer_size 2m; client_max_body_size 8m;
+  client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
+  upstream provider {{ server 127.0.0.1:{provider}; keepalive 128; keepalive_requests 100000000; }}
+  server {{ listen 127.0.0.1:{port} backlog=4096; {locations} }}
+}}"""
+
+
+@dataclass
+class Gateway:
+    name: str
+    command: list[str]
+    port: int
+    environment: dict[str, str] = field(default_factory=dict)
+    prefix: str = ""
+    model: str = "{}/m"
+    # Where a gateway that picks its own port writes its URL. `port` then only says that it is ready.
+    url_file: Path | None = None
+
+    def url(self, provider: str) -> str:
+        port = urlsplit(self.url_file.read_text()).port if self.url_file else self.port
+        return f"http://127.0.0.1:{port}{self.prefix.format(provider)}{CHAT}"
+
+
+@dataclass
+class Case:
+    name: str
+    provider: str
+    size: int
+    fields: dict[str, Any] = field(default_factory=dict)
+    is_for_peers: bool = True
+
+
+CASES = [
+    Case("1 KB", "whole", 1_000),
+    Case("100 KB", "whole", 100_000),
+    Case("1 MB", "whole", 1_000_000, is_for_peers=False),
+    Case("1 KB, stream of 20 chunks", "stream", 1_000, {"stream": True}),
+    Case("1 KB, Chat to Messages", "claude", 1_000),
+    Case("100 KB, Chat to Messages", "claude", 100_000),
+    Case("1 KB, a check", "whole", 1_000, {"remand": {"checks": {"type": "contains", "value": "four"}}}, False),
+    Case("1 KB, grounded", "whole", 1_000, {"remand": {"evidence": f"Mir flew in 1986. {ANSWER}"}}, False),
+]
+
+
+def free_port() -> int:
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def serving(command: list[str], port: int, environment: dict[str, str] | None = None, core: int = 1) -> Iterator[int]:
+    """Runs a server on one core, and gives its process id once it listens."""
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            ["taskset", "-c", str(core), *command], env=os.environ | (environment or {}), stdout=log, stderr=log
+        )
+        try:
+            for _ in range(2400):
+                with socket.socket() as probe:
+                    if process.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
+                        break
+                time.sleep(0.05)
+            if process.poll() is not None:
+                log.seek(0)
+                raise RuntimeError(f"{command[0]} did not start: {log.read().decode()[-2000:]}")
+            yield process.pid
+        finally:
+            process.kill()
+            process.wait()
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
+
+
+def memory_mib(pid: int) -> float:
+    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
+
+
+def nginx(folder: Path, name: str, port: int, provider: int, locations: str) -> list[str]:
+    config = folder / f"{name}.conf"
+    config.write_text(NGINX.format(name=name, port=port, provider=provider, locations=locations))
+    return ["nginx", "-p", str(folder), "-e", "stderr", "-c", str(config)]
+
+
+def provider_locations() -> str:
+    head = {"id": "c1", "created": 1700000000, "model": "m"}
+    usage = {"prompt_tokens": 250, "completion_tokens": 8, "total_tokens": 258}
+    choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
+    deltas: list[tuple[dict[str, str], str | None]] = [({"content": "word "}, None)] * 19 + [({}, "stop")]
+    chunks = [{"index": 0, "delta": delta, "finish_reason": reason} for delta, reason in deltas]
+    events = [json.dumps(head | {"object": "chat.completion.chunk", "choices": [chunk]}) for chunk in chunks]
+    message = {"id": "m1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
+    said = {"content": [{"type": "text", "text": ANSWER}], "usage": {"input_tokens": 250, "output_tokens": 8}}
+    replies = {
+        "whole": (
+            "application/json",
+            json.dumps(head | {"object": "chat.completion", "choices": [choice], "usage": usage}),
+        ),
+        "stream": ("text/event-stream", "".join(f"data: {event}\\n\\n" for event in [*events, "[DONE]"])),
+        "claude": ("application/json", json.dumps(message | said)),
+    }
+    # The mirror makes nginx read the whole request before it answers.
+    return "location = /drain { internal; return 204; }" + "".join(
+        f"location /{name}/ {{ mirror /drain; try_files /none @{name}; }}"
+        f"location @{name} {{ default_type {kind}; return 200 '{body}'; }}"
+        for name, (kind, body) in replies.items()
+    )
+
+
+def request_body(model: str, case: Case) -> str:
+    """A conversation of prose with quotes, line breaks and accents, in messages of about 1 KB."""
+    words = ["the", "crew", "of", "station", "returned", "après", "orbit", '"Mir"', "1986", "and", "a", "launch.\n"]
+    rng = random.Random(case.size)
+    count = max(1, case.size // 1_000) | 1
+    texts = [" ".join(rng.choices(words, k=case.size // count // 6)) for _ in range(count)]
+    messages = [{"role": ["user", "assistant"][at % 2], "content": text} for at, text in enumerate(texts)]
+    return json.dumps({"model": model, "max_tokens": 100, "messages": messages} | case.fields, ensure_ascii=False)
+
+
+def load(folder: Path, url: str, body: str, seconds: int, connections: int = 64) -> tuple[int, int]:
+    """Posts `body` for so long. Returns how many replies came, and how many of them were errors."""
+    (folder / "body.json").write_text(body)
+    script = folder / "post.lua"
+    script.write_text(
+        'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"\n'
+        f'wrk.body = io.open("{folder}/body.json"):read("*a")'
+    )
+    wrk = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(script), url]
+    report = subprocess.run(["taskset", "-c", "0", *wrk], capture_output=True, text=True, check=True).stdout
+    replies, errors = (re.search(pattern, report) for pattern in [r"(\d+) requests in", r"responses: (\d+)"])
+    return int(replies[1]) if replies else 0, int(errors[1]) if errors else 0
+
+
+def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, seconds: int) -> float:
+    url, body = gateway.url(case.provider), request_body(gateway.model.format(case.provider), case)
+    before = cpu_seconds(pid)
+    replies, errors = load(folder, url, body, seconds, 64 if case.size < 1_000_000 else 8)
+    if errors or not replies:
+        raise RuntimeError(f"{gateway.name}, {case.name}: {errors} errors in {replies} replies")
+    return (cpu_seconds(pid) - before) / replies * 1e6
+
+
+def remand(binary: str, folder: Path, name: str, provider: str, *flags: str) -> Gateway:
+    port, config = free_port(), folder / "remand.toml"
+    tables = [f'[providers.{name}]\nbase_url = "{provider}/{name}/v1"\n' for name in ["whole", "stream", "claude"]]
+    config.write_text("".join(tables) + 'dialect = "anthropic"\n')
+    command = [binary, "serve", "--listen", f"127.0.0.1:{port}", "--config", str(config), *flags]
+    return Gateway(name, command, port, {"REMAND_HOME": str(folder / "home")})
+
+
+def litellm(python: Path, folder: Path, provider: str) -> Gateway:
+    port, config = free_port(), folder / "litellm.json"
+    routes = {
+        "whole": ("openai/m", "whole/v1"),
+        "stream": ("openai/m", "stream/v1"),
+        "claude": ("anthropic/m", "claude"),
+    }
+    models = [
+        {"model_name": name, "litellm_params": {"model": model, "api_base": f"{provider}/{path}", "api_key": "none"}}
+        for name, (model, path) in routes.items()
+    ]
+    config.write_text(json.dumps({"model_list": models}))
+    command = [str(python.with_name("litellm")), "--config", str(config), "--host", "127.0.0.1", "--port", str(port)]
+    return Gateway(
+        "LiteLLM", command, port, {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}, model="{}"
+    )
+
+
+def tensorzero(python: Path, folder: Path, provider: str) -> Gateway:
+    port, config = free_port(), folder / "tensorzero.toml"
+    models = [
+        f'[models.{name}]\nrouting = ["p"]\n[models.{name}.providers.p]\ntype = "{kind}"\nmodel_name = "m"\n'
+        f'api_base = "{provider}/{name}/v1/"\napi_key_location = "env::BENCH_KEY"\n'
+        for name, kind in [("whole", "openai"), ("stream", "openai"), ("claude", "anthropic")]
+    ]
+    quiet = "[gateway]\ndisable_pseudonymous_usage_analytics = true\nobservability.enabled = false\n"
+    config.write_text(quiet + "".join(models))
+    start = (
+        "import pathlib, socket, sys, time, tensorzero\n"
+        "gateway = tensorzero.tensorzero._start_http_gateway(config_file=sys.argv[1], clickhouse_url=None,"
+        " postgres_url=None, valkey_url=None, async_setup=False)\n"
+        "pathlib.Path(sys.argv[2]).write_text(gateway.base_url)\n"
+        "ready = socket.create_server(('127.0.0.1', int(sys.argv[3]))); time.sleep(86400)"
+    )
+    address = folder / "tensorzero.url"
+    command = [str(python), "-c", start, str(config), str(address), str(port)]
+    return Gateway("TensorZero", command, port, {"BENCH_KEY": "none"}, "/openai", "tensorzero::model_name::{}", address)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("binary")
+    parser.add_argument("--peers", type=Path, metavar="PYTHON", help="a Python with litellm[proxy] and tensorzero")
+    parser.add_argument("--seconds", type=int, default=2, help="for each measurement")
+    parser.add_argument("--rounds", type=int, default=3, help="the median of so many is shown")
+    parser.add_argument("--cases", type=int, default=len(CASES), help="only the first so many")
+    options = parser.parse_args()
+
+    with ExitStack() as stack:
+        folder, provider_port, proxy_port = (
+            Path(stack.enter_context(tempfile.TemporaryDirectory())),
+            free_port(),
+            free_port(),
+        )
+        provider = f"http://127.0.0.1:{provider_port}"
+        stack.enter_context(
+            serving(
+                nginx(folder, "provider", provider_port, provider_port, provider_locations()), provider_port, core=0
+            )
+        )
+        proxy = 'location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; }'
+        gateways = [
+            Gateway("nginx", nginx(folder, "proxy", proxy_port, provider_port, proxy), proxy_port, prefix="/{}"),
+            remand(options.binary, folder, "Remand", provider),
+        ]
+        peers = [peer(options.peers, folder, provider) for peer in [tensorzero, litellm]] if options.peers else []
+        pids = {g.name: stack.enter_context(serving(g.command, g.port, g.environment)) for g in gateways + peers}
+        idle = [f"{memory_mib(pid):.0f}" for pid in pids.values()]
+
+        print(f"| µs of CPU for a request (times nginx) | {' | '.join(pids)} |\n|{'---|' * (len(pids) + 1)}")
+        for case in CASES[: options.cases]:
+            runners = gateways + peers if case.is_for_peers else gateways
+            rounds = [
+                [micros_per_request(folder, g, pids[g.name], case, options.seconds) for g in runners]
+                for _ in range(options.rounds)
+            ]
+            floor, *others = (statistics.median(column) for column in zip(*rounds, strict=True))
+            cells = [f"{floor:,.1f}", *(f"{micros:,.1f} ({micros / floor:,.2f})" for micros in others)]
+            print(f"| {case.name} | {' | '.join(cells + [''] * (len(pids) - len(cells)))} |", flush=True)
+        print(f"| Memory when idle, MiB | {' | '.join(idle)} |")
+
+
+if __name__ == "__main__":
+    main()
