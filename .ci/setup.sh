@@ -42,6 +42,11 @@ install_node_packages() {
         ln -sf "$prefix/node_modules/.bin/mcp-server-filesystem" "$REMAND_CI_CACHE/bin/"
 }
 
+install_redis() {
+    command -v redis-server >/dev/null ||
+        { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install --yes -qq redis-server >/dev/null; }
+}
+
 make_gguf() {
     # Moved into place, because a running llama-server may have the old file mapped.
     "$REMAND_CI_CACHE/venv/bin/python" "$REMAND_CI_ROOT/scripts/make-gguf.py" "$REMAND_TEST_GGUF.new" &&
@@ -58,6 +63,7 @@ install_tools() {
     mkdir -p "$REMAND_CI_CACHE/bin" &&
         once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
         once llama "$llama" install_llama_server "$llama" &&
+        install_redis &&
         once node "${node[*]}" install_node_packages "${node[@]}" &&
         once gguf "$(cksum <"$REMAND_CI_ROOT/scripts/make-gguf.py")" make_gguf
 }

@@ -86,6 +86,7 @@ class Options(Limits, total=False):
     mcp_timeout: Seconds | None
     tool_timeout: Seconds | None
     hold: bool | None
+    redis: str | None
 
 
 class Settings(Options, total=False):

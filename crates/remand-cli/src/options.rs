@@ -60,7 +60,7 @@ impl Options {
 }
 
 /// A command's cache is on disk, or it would be gone before it was used.
-pub(crate) fn shared() -> Shared {
+fn shared() -> Shared {
     store::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
 }
 

@@ -2,14 +2,14 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize, Serializer};
 
 const MASK: &str = "[redacted]";
 
 /// Placeholder keys such as `x` or `none` would mask ordinary words.
 const SHORTEST_REAL_KEY: usize = 6;
 
-/// A key or token. It prints as `[redacted]` and cannot be serialized.
+/// A key or token. It prints and serializes as `[redacted]`.
 #[derive(Clone, PartialEq, Eq, Hash, Deserialize)]
 #[serde(transparent)]
 pub struct Secret(String);
@@ -36,6 +36,12 @@ pub(crate) fn scrub_echo(word: &str) -> &str {
 impl<T: Into<String>> From<T> for Secret {
     fn from(key: T) -> Self {
         Self(key.into().trim().to_owned())
+    }
+}
+
+impl Serialize for Secret {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(MASK)
     }
 }
 

@@ -37,6 +37,7 @@ mod cache;
 mod driver;
 mod error;
 mod event;
+mod fleet;
 pub mod gateway;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
 mod mcp;

@@ -1,7 +1,8 @@
 //! What agents can share. Nothing in Remand is process-wide unless a program makes it so.
 
+use std::collections::HashMap;
 use std::path::Path;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use quick_cache::sync::Cache as Lru;
 use remand_core::Secret;
@@ -9,6 +10,7 @@ use remand_core::recovery::{Health, Throttle};
 
 use crate::Error;
 use crate::cache::Cache;
+use crate::fleet::Fleet;
 use crate::model::LocalModels;
 use crate::net::Client;
 
@@ -29,6 +31,8 @@ struct State {
     throttles: OnceLock<Lru<(Account, Limits), Arc<Throttle>>>,
     local_models: LocalModels,
     cache: Cache,
+    /// By URL.
+    fleets: Mutex<HashMap<Secret, Arc<Fleet>>>,
 }
 
 /// A base URL and a key: one customer of one provider.
@@ -45,9 +49,27 @@ impl Shared {
     /// Forgets every cached answer.
     ///
     /// # Errors
-    /// If the cache's file cannot be written.
+    /// If the cache's file, or a Redis that an agent uses, cannot be written.
     pub fn clear_cache(&self) -> Result<(), Error> {
-        self.0.cache.clear()
+        self.0.cache.clear()?;
+        self.0
+            .fleets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .values()
+            .try_for_each(|fleet| fleet.clear_cache())
+    }
+
+    pub(crate) fn fleet(&self, url: &Secret) -> Result<Arc<Fleet>, Error> {
+        let fleet = Arc::new(Fleet::new(url)?);
+        Ok(self
+            .0
+            .fleets
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .entry(url.clone())
+            .or_insert(fleet)
+            .clone())
     }
 
     pub(crate) fn client(&self) -> &Client {

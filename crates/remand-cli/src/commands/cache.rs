@@ -1,15 +1,18 @@
 //! `remand cache`.
 
 use crate::exit::Exit;
-use crate::options;
+use crate::options::Options;
 
-#[derive(Clone, Copy, clap::Subcommand)]
+#[derive(clap::Subcommand)]
 pub(crate) enum Command {
-    /// Forget every cached answer
-    Clear,
+    /// Forget every cached answer, in Redis too if `redis` is set
+    Clear(Options),
 }
 
-pub(crate) fn run(Command::Clear: Command) -> anyhow::Result<Exit> {
-    options::shared().clear_cache()?;
+pub(crate) fn run(Command::Clear(options): Command) -> anyhow::Result<Exit> {
+    let setup = options.load()?;
+    // Building is what connects the shared state to the Redis of the settings.
+    setup.agent(None)?.build_judge()?;
+    setup.shared.clear_cache()?;
     Ok(Exit::Success)
 }

@@ -9,5 +9,6 @@ mod network;
 #[cfg(unix)]
 mod processes;
 mod run;
+mod serve;
 mod settings;
 mod support;

@@ -39,6 +39,8 @@ pub(super) struct Lane<'a> {
     pub is_admitted: bool,
     /// Whether the throttle has given the next request its time.
     pub is_booked: bool,
+    /// Whether it has yet to get one from the limits that other processes share.
+    pub owes_booking: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,6 +76,13 @@ pub enum Step {
     Wait(Duration),
     /// Trim the request to [`Recovery::context_limit`], tell [`Call::resize`], then ask again.
     Trim,
+    /// Book a start with the limits that other processes share, tell [`Recovery::booked`], then ask again.
+    Book {
+        /// The route's place in the list given to [`Recovery::call`].
+        route: usize,
+        /// The longest wait that may be booked.
+        longest: Duration,
+    },
     /// Give up on this reply.
     Stop(Stop),
 }
@@ -140,6 +149,7 @@ impl<'a> Recovery<'a> {
             limit_change: None,
             is_admitted: false,
             is_booked: false,
+            owes_booking: false,
         };
         let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
         let leader = self
@@ -184,11 +194,28 @@ impl<'a> Recovery<'a> {
                     self.account.waited(start - now);
                     return Step::Wait(start - now);
                 }
+                Some(_) if call.lanes[lane].owes_booking => {
+                    return Step::Book {
+                        route: call.lanes[lane].index,
+                        longest: self.end_of_queue(now) - now,
+                    };
+                }
                 Some(_) => return Step::Send(self.order(call, lane, now)),
                 None => {}
             }
         }
         Step::Stop(call.cause)
+    }
+
+    /// The answer to a [`Step::Book`]: the wait, or `None` if it would be too long.
+    pub fn booked(&self, call: &mut Call<'a>, route: usize, wait: Option<Duration>, now: Instant) {
+        let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
+        match wait {
+            Some(wait) => {
+                (call.lanes[at].not_before, call.lanes[at].owes_booking) = (Some(now + wait), false)
+            }
+            None => call.close(at, Stop::QueueFull),
+        }
     }
 
     /// Another model to start beside one that has been silent for `hedge_after`, if one is ready now.
@@ -199,7 +226,8 @@ impl<'a> Recovery<'a> {
         self.account
             .affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1))
             .ok()?;
-        self.schedule(call, lane, rank, now).filter(|start| *start <= now)?;
+        self.schedule(call, lane, rank, now)
+            .filter(|start| *start <= now && !call.lanes[lane].owes_booking)?;
         Some(self.order(call, lane, now))
     }
 
@@ -295,16 +323,11 @@ impl<'a> Recovery<'a> {
         if let Some(throttle) =
             lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now)
         {
-            let latest = if self.policy.is_patient {
-                self.account.deadline
-            } else {
-                self.account.deadline.min(now + self.policy.max_wait)
-            };
-            let Some(booked) = throttle.book(call.size.tokens, now, latest) else {
+            let Some(booked) = throttle.book(call.size.tokens, now, self.end_of_queue(now)) else {
                 call.close(at, Stop::QueueFull);
                 return None;
             };
-            (start, lane.is_booked) = (booked, true);
+            (start, lane.is_booked, lane.owes_booking) = (booked, true, self.terms.shares_limits);
         }
         lane.not_before = Some(start);
         Some(start)
@@ -331,6 +354,15 @@ impl<'a> Recovery<'a> {
         overflowed.for_each(|lane| lane.state = LaneState::Open);
         self.context_limit = Some(call.size.tokens / 3 * 2);
         Step::Trim
+    }
+
+    /// The latest start that a rate limit's queue may give.
+    fn end_of_queue(&self, now: Instant) -> Instant {
+        if self.policy.is_patient {
+            self.account.deadline
+        } else {
+            self.account.deadline.min(now + self.policy.max_wait)
+        }
     }
 
     pub(super) fn can_wait_until(&self, until: Instant, now: Instant) -> bool {

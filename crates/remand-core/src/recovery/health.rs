@@ -3,6 +3,7 @@
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::Policy;
 use crate::Class;
 
 /// The rest after the breaker opens. It doubles with each failed probe, up to [`LONGEST_REST`].
@@ -121,9 +122,18 @@ impl Health {
     }
 
     /// Rests the model at once, for a fault that the next request would meet too.
-    pub fn rest(&self, cause: Class, now: Instant) {
+    pub(super) fn rest(&self, cause: Class, now: Instant) {
         for breaker in &mut self.lock().breakers {
             breaker.rest = Some(Rest { until: now + LONGEST_REST, length: LONGEST_REST, cause });
+        }
+    }
+
+    /// Takes on a rest that another process began.
+    pub fn rest_until(&self, cause: Class, until: Instant, policy: &Policy) {
+        let mut state = self.lock();
+        let rest = &mut state.breaker(policy.patience()).rest;
+        if rest.is_none_or(|rest| rest.until < until) {
+            *rest = Some(Rest { until, length: LONGEST_REST, cause });
         }
     }
 

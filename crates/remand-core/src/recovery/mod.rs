@@ -39,7 +39,7 @@ use account::Account;
 pub use call::{Call, Order, Size, Step};
 pub use health::{Condition, Health};
 pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
-pub use throttle::Throttle;
+pub use throttle::{Charge, Throttle};
 
 use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Verdict};
 
@@ -75,6 +75,8 @@ pub struct Terms {
     pub can_escalate: bool,
     /// Whether a command judges the state of files, so that the same text may be a new draft.
     pub judges_files: bool,
+    /// Whether other processes draw on the same `rpm` and `tpm`, so that a request needs a [`Step::Book`] too.
+    pub shares_limits: bool,
 }
 
 /// What follows a draft, or the failure to get one.

@@ -17,25 +17,42 @@ pub struct Throttle {
     paid_off: Mutex<[Option<Instant>; 2]>,
 }
 
+/// What one request takes from one limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Charge {
+    /// The time in which the limit earns it back.
+    pub cost: Duration,
+    /// How long before all earlier charges are paid off it may start.
+    pub slack: Duration,
+}
+
 impl Throttle {
     /// Limits of requests and of tokens a minute.
     pub fn new(rpm: Option<u64>, tpm: Option<u64>) -> Self {
         Self { rpm, tpm, paid_off: Mutex::default() }
     }
 
+    /// What a request of `tokens` takes from `rpm` and from `tpm`.
+    pub fn charges(&self, tokens: u64) -> [Charge; 2] {
+        [cost(1, self.rpm), cost(tokens, self.tpm)]
+            .map(|cost| Charge { cost, slack: BURST.saturating_sub(cost) })
+    }
+
     /// Books the earliest start for a request of about `tokens`, or nothing if that is after `latest`.
     pub(super) fn book(&self, tokens: u64, earliest: Instant, latest: Instant) -> Option<Instant> {
-        let costs = [cost(1, self.rpm), cost(tokens, self.tpm)];
+        let charges = self.charges(tokens);
         let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
         let allowed = paid_off
             .iter()
-            .zip(costs)
-            .filter_map(|(&paid_off, cost)| paid_off?.checked_sub(BURST.saturating_sub(cost)));
+            .zip(charges)
+            .filter_map(|(&paid_off, charge)| paid_off?.checked_sub(charge.slack));
         let start = allowed.fold(earliest, Instant::max);
         if start > latest {
             return None;
         }
-        for (paid_off, cost) in paid_off.iter_mut().zip(costs).filter(|(_, cost)| !cost.is_zero()) {
+        for (paid_off, Charge { cost, .. }) in
+            paid_off.iter_mut().zip(charges).filter(|(_, charge)| !charge.cost.is_zero())
+        {
             *paid_off = Some(paid_off.map_or(start, |paid_off| paid_off.max(start)) + cost);
         }
         Some(start)

@@ -105,7 +105,7 @@ impl World {
             seed,
         } = self;
         (*sent, *waits, *seed) = (Vec::new(), Vec::new(), *seed + 1);
-        let terms = Terms { can_escalate: !escalation.is_empty(), judges_files: false };
+        let terms = Terms { can_escalate: !escalation.is_empty(), ..Terms::default() };
         let mut recovery = Recovery::new("run".into(), policy, terms, *seed, *now);
         let size = |limit: Option<u64>| {
             let tokens = limit.map_or(*full, |limit| limit.clamp(*floor, *full));
@@ -119,6 +119,7 @@ impl World {
             let reply = loop {
                 match recovery.next(&mut call, *now) {
                     Step::Stop(stop) => break Err(stop),
+                    Step::Book { .. } => unreachable!("no limits are shared"),
                     Step::Trim => call.resize(size(recovery.context_limit())),
                     Step::Wait(wait) => {
                         waits.push(wait);

@@ -156,7 +156,9 @@ impl AgentBuilder {
             remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
         let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
 
-        let catalog = Catalog { providers, shared: shared.unwrap_or_default() };
+        let shared = shared.unwrap_or_default();
+        let fleet = settings.redis.as_ref().map(|url| shared.fleet(url)).transpose()?;
+        let catalog = Catalog { providers, shared, fleet };
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
         let lineup = match own {
             _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,
@@ -285,55 +287,6 @@ impl Lineup {
 impl Settings {
     pub(super) fn output_schema(&self, judge: &remand_judge::Judge) -> Option<OutputSchema> {
         judge.schema().filter(|_| self.structured_output != Some(false)).and_then(OutputSchema::new)
-    }
-}
-
-impl Settings {
-    /// The settings that can change an answer: all but those known to change only how one is got, so a
-    /// new setting is safe by default.
-    pub(crate) fn essence(&self) -> Self {
-        let mut settings = self.clone();
-        let Settings {
-            retries,
-            max_attempts,
-            max_steps,
-            max_calls,
-            backoff,
-            max_wait,
-            deadline,
-            cache_ttl,
-            debug,
-            ..
-        } = &mut settings;
-        (
-            *retries,
-            *max_attempts,
-            *max_steps,
-            *max_calls,
-            *backoff,
-            *max_wait,
-            *deadline,
-            *cache_ttl,
-            *debug,
-        ) = Default::default();
-        let Settings {
-            timeout,
-            idle_timeout,
-            first_token_timeout,
-            hedge_after,
-            max_total_tokens,
-            max_cost,
-            ..
-        } = &mut settings;
-        (
-            *timeout,
-            *idle_timeout,
-            *first_token_timeout,
-            *hedge_after,
-            *max_total_tokens,
-            *max_cost,
-        ) = Default::default();
-        settings
     }
 }
 

@@ -153,6 +153,7 @@ impl<'a> Job<'a> {
         Terms {
             can_escalate: !self.lineup.escalation.is_empty(),
             judges_files: self.judge.has_command(),
+            shares_limits: self.agent.catalog.fleet.is_some(),
         }
     }
 

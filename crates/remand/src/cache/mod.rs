@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
 use crate::Error;
+use crate::fleet::Fleet;
 
 /// The most that a cache holds, in memory or on disk.
 const MAX_BYTES: u64 = 256 << 20;
@@ -73,16 +74,34 @@ impl Cache {
         Self { disk: Some(Arc::new(Disk::new(path))), ..Self::default() }
     }
 
-    /// The entry under `key`, if it is younger than `ttl`.
-    pub(crate) async fn get(&self, key: Key, ttl: Duration) -> Result<Option<Arc<Entry>>, Error> {
-        let entry = match &self.disk {
-            Some(disk) => disk.run(move |disk| disk.get(key)).await?.map(Arc::new),
-            None => self.memory().get(&key).map(|(entry, _)| entry),
+    /// The entry under `key`, if it is younger than `ttl`. While a fleet's Redis answers, it alone counts,
+    /// so that clearing it clears the cache for all.
+    pub(crate) async fn get(
+        &self,
+        key: Key,
+        ttl: Duration,
+        fleet: Option<&Fleet>,
+    ) -> Result<Option<Arc<Entry>>, Error> {
+        let shared = if let Some(fleet) = fleet { Box::pin(fleet.get(key)).await } else { None };
+        let entry = match (shared, &self.disk) {
+            (Some(shared), _) => shared.map(Arc::new),
+            (None, Some(disk)) => disk.run(move |disk| disk.get(key)).await?.map(Arc::new),
+            (None, None) => self.memory().get(&key).map(|(entry, _)| entry),
         };
-        Ok(entry.filter(|entry| entry.stored.elapsed().is_ok_and(|age| age < ttl)))
+        Ok(entry.filter(|entry| entry.stored.elapsed().unwrap_or_default() < ttl))
     }
 
-    pub(crate) async fn put(&self, entries: Vec<(Key, Entry)>, ttl: Duration) -> Result<(), Error> {
+    pub(crate) async fn put(
+        &self,
+        entries: Vec<(Key, Entry)>,
+        ttl: Duration,
+        fleet: Option<&Fleet>,
+    ) -> Result<(), Error> {
+        if let Some(fleet) = fleet {
+            for (key, entry) in &entries {
+                fleet.put(*key, entry, ttl).await;
+            }
+        }
         if let Some(disk) = &self.disk {
             return disk.run(move |disk| disk.put(&entries, ttl)).await;
         }

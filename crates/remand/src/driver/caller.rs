@@ -17,6 +17,7 @@ use super::now;
 use super::screen::Screen;
 use crate::Event;
 use crate::agent::Job;
+use crate::fleet::Fleet;
 use crate::gateway::Relay;
 use crate::model::{Briefing, Model, Request, Response};
 
@@ -69,7 +70,7 @@ impl<'a> Caller<'a> {
         ask: Ask<'a, '_>,
         mut read: impl FnMut(&Reply) -> Result<(), String>,
     ) -> Result<Answered<'a>, Stop> {
-        let (mut selection, size) = self.select(ask);
+        let (mut selection, mut size) = self.select(ask);
         let mut call = self.recovery.call(
             ask.role,
             ask.models.iter().map(|model| &model.route),
@@ -79,8 +80,17 @@ impl<'a> Caller<'a> {
         if let Some(host) = &self.job.host {
             host.wait(Duration::ZERO, false, size.tokens).await?;
         }
-        let mut correction = None;
+        let (mut correction, fleet) = (None, self.job.agent.catalog.fleet.as_deref());
         loop {
+            if let Some(fleet) = fleet {
+                for (member, route) in ask
+                    .models
+                    .iter()
+                    .filter_map(|model| Some((model.membership.as_ref()?, &model.route)))
+                {
+                    Box::pin(fleet.pull(member, route, &self.job.policy, now())).await;
+                }
+            }
             let step = self.recovery.next(&mut call, now());
             let has_explained = self.announce(!matches!(step, Step::Stop(_)));
             match step {
@@ -96,8 +106,17 @@ impl<'a> Caller<'a> {
                         None => sleep(wait).await,
                     }
                 }
+                Step::Book { route, longest } => {
+                    let model = &ask.models[route];
+                    let wait = match fleet.zip(model.membership.as_ref()) {
+                        Some((fleet, member)) => {
+                            Box::pin(fleet.book(member, &model.route, size.tokens, longest)).await
+                        }
+                        None => Some(Duration::ZERO),
+                    };
+                    self.recovery.booked(&mut call, route, wait, now());
+                }
                 Step::Trim => {
-                    let size;
                     (selection, size) = self.select(ask);
                     call.resize(size);
                 }
@@ -106,11 +125,18 @@ impl<'a> Caller<'a> {
                         .as_ref()
                         .map(|correction| [&selection.messages[..], &[correction]].concat());
                     let messages = corrected.as_deref().unwrap_or(&selection.messages);
-                    let Some((order, response)) =
-                        self.race(&mut call, order, ask, messages, selection.dropped > 0).await
-                    else {
-                        continue;
-                    };
+                    let winner =
+                        self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
+                    if let Some(fleet) = fleet {
+                        Box::pin(self.tell_fleet(
+                            fleet,
+                            &ask.models[order.route],
+                            size,
+                            winner.as_ref().map(|(_, response)| response),
+                        ))
+                        .await;
+                    }
+                    let Some((order, response)) = winner else { continue };
                     let reply = &response.reply;
                     if let Err(feedback) = read(reply) {
                         let failure = Failure {
@@ -133,6 +159,23 @@ impl<'a> Caller<'a> {
                     });
                 }
             }
+        }
+    }
+
+    /// Shares how a request to `model` went: what it cost or, if it failed, the model's wait and rest.
+    async fn tell_fleet(
+        &self,
+        fleet: &Fleet,
+        model: &Model,
+        size: Size,
+        response: Option<&Response>,
+    ) {
+        let Some(member) = &model.membership else { return };
+        match response {
+            Some(response) => {
+                fleet.settle(member, &model.route, size.tokens, response.reply.usage.total()).await
+            }
+            None => fleet.push(member, &model.route, now()).await,
         }
     }
 

@@ -8,10 +8,12 @@ use remand_core::{Message, Outcome, Turn, Verdict};
 
 use crate::agent::Job;
 use crate::cache::{Cache, Entry, Key, KeyWriter, Lead};
+use crate::fleet::Fleet;
 use crate::model::Response;
 
 pub(super) struct Memo<'a> {
     cache: &'a Cache,
+    fleet: Option<&'a Fleet>,
     ttl: Duration,
     /// Has read all that the next turn depends on.
     writer: KeyWriter,
@@ -59,6 +61,7 @@ impl<'a> Memo<'a> {
         let cache = job.agent.shared().cache();
         Some(Box::new(Self {
             cache,
+            fleet: job.agent.catalog.fleet.as_deref(),
             ttl,
             writer,
             new_entries: Some(Vec::new()),
@@ -70,10 +73,10 @@ impl<'a> Memo<'a> {
     /// The next turn, if it is cached or an identical run in flight is about to cache it.
     pub(super) async fn recall(&mut self, outcome: &mut Outcome) -> Option<Arc<Entry>> {
         let key = self.writer.key();
-        let mut found = self.cache.get(key, self.ttl).await;
+        let mut found = self.cache.get(key, self.ttl, self.fleet).await;
         if !std::mem::replace(&mut self.has_queued, true) && matches!(found, Ok(None)) {
             self.lead = self.cache.lead(key).await;
-            found = self.cache.get(key, self.ttl).await;
+            found = self.cache.get(key, self.ttl, self.fleet).await;
         }
         found
             .inspect_err(|error| outcome.note(format!("The cache could not be read: {error}")))
@@ -118,7 +121,7 @@ impl<'a> Memo<'a> {
             wire,
         );
         if let Some(entries) = self.new_entries.take()
-            && let Err(error) = self.cache.put(entries, self.ttl).await
+            && let Err(error) = self.cache.put(entries, self.ttl, self.fleet).await
         {
             outcome.note(format!("The cache could not be written: {error}"));
         }

@@ -9,6 +9,7 @@ use remand_core::recovery::{Price, Route, RouteKind};
 use remand_core::{Secret, unknown_name};
 
 use super::{Backend, Endpoint, Here, Model, local};
+use crate::fleet::{Fleet, Membership};
 use crate::settings::variable_value;
 use crate::{Error, Provider, Settings, Shared};
 
@@ -21,10 +22,11 @@ const HIGHEST_LIMIT: u32 = 32_000;
 /// A small model that writes more than this on a CPU is looping.
 const HIGHEST_LOCAL_LIMIT: u32 = 2048;
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Catalog {
     pub providers: BTreeMap<String, Provider>,
     pub shared: Shared,
+    pub fleet: Option<Arc<Fleet>>,
 }
 
 impl Catalog {
@@ -60,7 +62,7 @@ impl Catalog {
                 highest_limit: HIGHEST_LOCAL_LIMIT,
                 ..Route::new(name, RouteKind::InProcess)
             };
-            return Ok(Arc::new(Model { route, backend: Backend::Here(Here::Local(weights)) }));
+            return Ok(Model::here(route, Here::Local(weights)));
         }
 
         let built_in = Profile::find(provider);
@@ -108,12 +110,13 @@ impl Catalog {
             highest_limit: HIGHEST_LIMIT,
             ..Route::new(&name, RouteKind::Remote(self.shared.health(&account, model)))
         };
+        let membership = self.fleet.as_ref().map(|_| Membership::new(&account, model));
         let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
         let target =
             Target { name, model: model.to_owned(), profile, extra_body: table.extra_body };
         let endpoint = Endpoint::new(target, &account.0, key, self.shared.client())
             .map_err(|problem| Error::Settings(format!("provider `{provider}`: {problem}")))?;
-        Ok(Arc::new(Model { route, backend: Backend::Remote(Box::new(endpoint)) }))
+        Ok(Arc::new(Model { route, membership, backend: Backend::Remote(Box::new(endpoint)) }))
     }
 
     /// Every provider's name.

@@ -23,10 +23,13 @@ use remand_core::{Failure, Message, Secret};
 
 use crate::Shared;
 use crate::event::Observers;
+use crate::fleet::Membership;
 use crate::gateway::Relay;
 
 pub(crate) struct Model {
     pub route: Route,
+    /// For a provider's model, with `redis` set.
+    pub membership: Option<Membership>,
     backend: Backend,
 }
 
@@ -123,18 +126,16 @@ impl Here {
 }
 
 impl Model {
+    fn here(route: Route, here: Here) -> Arc<Self> {
+        Arc::new(Self { route, membership: None, backend: Backend::Here(here) })
+    }
+
     pub(crate) fn command(line: String) -> Arc<Self> {
-        Arc::new(Self {
-            route: Route::new("exec", RouteKind::Command),
-            backend: Backend::Here(Here::Command(line)),
-        })
+        Self::here(Route::new("exec", RouteKind::Command), Here::Command(line))
     }
 
     pub(crate) fn function(function: Function) -> Arc<Self> {
-        Arc::new(Self {
-            route: Route::new("function", RouteKind::InProcess),
-            backend: Backend::Here(Here::Function(function)),
-        })
+        Self::here(Route::new("function", RouteKind::InProcess), Here::Function(function))
     }
 
     /// Makes one try. `on_piece` sees the reply as it comes, if the backend streams it.

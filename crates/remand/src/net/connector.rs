@@ -108,10 +108,6 @@ fn with_advice(error: io::Error) -> BoxError {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but the alternative needs a long C build"
-)]
 fn tls_config() -> Result<ClientConfig, rustls::Error> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
@@ -120,8 +116,7 @@ fn tls_config() -> Result<ClientConfig, rustls::Error> {
             "no system certificates; install ca-certificates or set SSL_CERT_FILE".into(),
         ));
     }
-    let builder =
-        ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
+    let builder = ClientConfig::builder_with_provider(Arc::new(super::crypto()));
     Ok(builder
         .with_safe_default_protocol_versions()?
         .with_root_certificates(roots)

@@ -47,3 +47,11 @@ impl Client {
         self.pool.request(request)
     }
 }
+
+#[expect(
+    deprecated,
+    reason = "ring has no post-quantum key exchange, but the alternative needs a long C build"
+)]
+pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}

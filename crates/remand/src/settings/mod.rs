@@ -7,7 +7,7 @@ mod value;
 
 pub use config::Config;
 pub use provider::Provider;
-use remand_core::unknown_name;
+use remand_core::{Secret, unknown_name};
 use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -153,6 +153,8 @@ settings! {
     tool_timeout(impl Into<Seconds>): Seconds,
     /// At the gateway, stream only whole answers. Default: on if anything is judged.
     hold(bool): bool,
+    /// The URL of a Redis or Valkey through which processes share the cache, `rpm`, `tpm` and models' rests.
+    redis(impl Into<Secret>): Secret,
     /// Write a line for each attempt to stderr. Default: off.
     debug(bool): bool,
 }
@@ -183,6 +185,30 @@ impl Settings {
             }
         }
         Ok(settings)
+    }
+
+    /// The settings that can change an answer: all but those known to change only how one is got, so a
+    /// new setting is safe by default.
+    pub(crate) fn essence(&self) -> Self {
+        Self {
+            retries: None,
+            backoff: None,
+            max_wait: None,
+            timeout: None,
+            idle_timeout: None,
+            first_token_timeout: None,
+            hedge_after: None,
+            deadline: None,
+            max_attempts: None,
+            max_steps: None,
+            max_calls: None,
+            max_total_tokens: None,
+            max_cost: None,
+            cache_ttl: None,
+            redis: None,
+            debug: None,
+            ..self.clone()
+        }
     }
 
     /// These settings, with `lower` filling in what they leave unset.

@@ -3,6 +3,7 @@
 use std::ops::Deref;
 use std::time::Duration;
 
+use remand_core::Secret;
 use remand_judge::{Check, Grounding};
 use serde::Serialize;
 use serde_json::Value;
@@ -125,6 +126,14 @@ impl Setting for String {
             Value::String(text) => Ok(text),
             other => Err(format!("{other}; give a string")),
         }
+    }
+}
+
+impl Setting for Secret {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        value.as_str().map(Self::from).ok_or_else(|| "not a string".into())
     }
 }
 
