@@ -124,7 +124,8 @@ impl<'a> Driver<'a> {
     }
 
     async fn drafts(&mut self) -> Result<String, Stop> {
-        if let Some(servers) = &self.job.agent.mcp {
+        // A gateway's client brings its own tools.
+        if let (Some(servers), None) = (&self.job.agent.mcp, self.job.relay) {
             Box::pin(self.connect(servers)).await?;
         }
         self.memo = Memo::open(self.job, &self.instructions.tools, self.thread.messages());

@@ -23,9 +23,10 @@ pub(super) struct Child {
 }
 
 #[derive(Clone, Default)]
-struct Exit {
-    status: Option<ExitStatus>,
-    last_output: String,
+pub(super) struct Exit {
+    pub status: Option<ExitStatus>,
+    /// The end of its stderr.
+    pub last_output: String,
 }
 
 impl Child {
@@ -53,31 +54,16 @@ impl Child {
         self.exit.borrow().is_some()
     }
 
-    pub(super) async fn exited(&self) {
-        self.wait().await;
-    }
-
-    /// Ends the server if it still runs, and says how it ended and what it last wrote to stderr.
-    pub(super) async fn last_words(&self) -> String {
-        let Exit { status, last_output } = match timeout(LAST_BREATH, self.wait()).await {
-            Ok(exit) => exit,
-            Err(_) => {
-                self.group.kill();
-                Exit { status: None, ..timeout(2 * DRAIN, self.wait()).await.unwrap_or_default() }
-            }
-        };
-        let mut words = match status.map(|status| status.code()) {
-            Some(Some(code)) => format!(" It exited with status {code}."),
-            Some(None) => " It was killed by a signal.".to_owned(),
-            None => String::new(),
-        };
-        if !last_output.is_empty() {
-            words.extend([" Its last output: ", &last_output]);
+    /// Ends the server if it still runs. The exit has a status only if it ended by itself.
+    pub(super) async fn end(&self) -> Exit {
+        if let Ok(exit) = timeout(LAST_BREATH, self.wait()).await {
+            return exit;
         }
-        words
+        self.group.kill();
+        Exit { status: None, ..timeout(2 * DRAIN, self.wait()).await.unwrap_or_default() }
     }
 
-    async fn wait(&self) -> Exit {
+    pub(super) async fn wait(&self) -> Exit {
         let mut exit = self.exit.clone();
         exit.wait_for(Option::is_some).await.ok().and_then(|exit| exit.clone()).unwrap_or_default()
     }

@@ -9,6 +9,7 @@ mod connection;
 mod content;
 mod http;
 mod server;
+mod trouble;
 
 use std::sync::Arc;
 

@@ -64,7 +64,7 @@ impl Server {
     }
 
     pub(super) fn too_slow(&self) -> String {
-        format!("it listed no tools within `mcp_timeout` ({} s).", self.timeout.as_secs_f64())
+        format!("it listed no tools within `mcp_timeout` ({} s)", self.timeout.as_secs_f64())
     }
 
     fn report(&self, mut problem: String) -> String {

@@ -4,6 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use futures_util::future::join_all;
+use remand::gateway::{Dialect, Gateway};
 use remand::{Agent, Check, Outcome, Provider, Status, Stop, ToolOutcome};
 use remand_mock::{Mock, Reply, Script, Strict};
 use serde_json::json;
@@ -212,6 +213,14 @@ async fn a_server_without_the_old_handshake_is_discovered() {
 }
 
 #[tokio::test]
+async fn a_result_past_the_limit_is_an_error_that_the_model_sees() {
+    let Some(server) = odd("huge") else { return };
+    let mock = mock([call("pay"), done()]);
+    assert_eq!(outcome(agent(&mock).mcp(server)).await.status, Status::Accepted);
+    assert_has(last_prompt(&mock), "larger than 16 MiB");
+}
+
+#[tokio::test]
 async fn many_runs_start_one_process_which_ends_with_its_agent() {
     let Some(server) = odd("none") else { return };
     let (mock, folder) = (mock([done()]), tempfile::tempdir().unwrap());
@@ -258,4 +267,15 @@ async fn a_server_that_cannot_start_is_reported_before_any_request() {
 async fn the_deadline_bounds_a_start() {
     let mock = mock([]);
     assert_eq!(outcome(agent(&mock).mcp("sleep 60").deadline(0.1)).await.stop, Stop::Deadline);
+}
+
+#[tokio::test]
+async fn the_gateway_starts_no_server() {
+    let mock = mock([done()]);
+    let gateway = Gateway::new(agent(&mock).mcp("exit 1"), []).unwrap();
+    let body = json!({"model": "lab/small", "messages": [{"role": "user", "content": "Go."}]});
+    let exchange =
+        gateway.accept(Dialect::Chat, body.to_string().into(), &Default::default(), None);
+    assert!(exchange.unwrap().run().await.is_ok());
+    assert_eq!(mock.count(), 1);
 }

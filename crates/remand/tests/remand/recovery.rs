@@ -121,8 +121,7 @@ async fn a_cut_answer_is_asked_for_again_unless_the_user_chose_the_limit() {
     let replies = [Reply::truncated("It"), Reply::text("It was 4.")];
     let free = mock(replies.clone());
     assert_eq!(outcome(agent(&free)).await.output.as_deref(), Some("It was 4."));
-    let limits: Vec<_> =
-        free.requests().iter().map(|r| r.body["max_completion_tokens"].as_u64()).collect();
+    let limits: Vec<_> = free.requests().iter().map(|r| r.body["max_tokens"].as_u64()).collect();
     assert!(matches!(limits[..], [None, Some(_)]), "{limits:?}");
 
     let chosen = mock(replies);

@@ -18,6 +18,8 @@ results = {
     "tools/list": {"tools": tools},
     "tools/call": {"content": [], "structuredContent": {"paid": "oddly"}},
 }
+if oddity == "huge":
+    results["tools/call"] = {"content": [{"type": "text", "text": "x" * (17 << 20)}]}
 if oddity == "no-handshake":
     del results["initialize"]
     results["server/discover"] = {"supportedVersions": ["2026-07-28"], **shared, **cacheable}
