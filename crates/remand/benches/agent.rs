@@ -39,7 +39,8 @@ async fn main() -> Result<(), Box<dyn Error>> {
     for dialect in ["openai", "mistral", "anthropic"] {
         for messages in [20, 200, 2000] {
             let (size, time) = turn(agent(dialect), messages, &mock).await?;
-            println!("| {dialect} | {messages} | {} KB | {time:.0?} |", size / 1000);
+            let micros = time.as_micros();
+            println!("| {dialect} | {messages} | {} KB | {micros} µs |", size / 1000);
         }
     }
     println!("\nCache hit: {:.1?}", hit(agent("openai")).await?);
