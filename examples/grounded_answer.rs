@@ -1,4 +1,4 @@
-//! A support bot that says only what its handbook says, and otherwise gives a safe answer.
+//! A support bot whose answers are held to its handbook, with a safe answer for when none passes.
 //!
 //!     cargo run -p remand --example grounded_answer
 //!
@@ -28,8 +28,8 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .model(real_model.as_deref().unwrap_or("mock/support"))
         .system("Answer the customer in one sentence.")
         .evidence(HANDBOOK)
-        // The default adds a local entailment model, which is downloaded once.
-        .grounding(Grounding::Lexical)
+        // `Model`, the default, adds a local entailment model, which is downloaded once.
+        .grounding(if real_model.is_some() { Grounding::Model } else { Grounding::Lexical })
         .fallback_answer(SAFE_ANSWER)
         .debug(true)
         .build()?;

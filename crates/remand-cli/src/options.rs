@@ -47,7 +47,12 @@ impl Options {
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
         for path in &self.evidence_file {
-            evidence.push(text::read_file(path)?);
+            let text = text::read_file(path)?;
+            // Every draft would be paid for and sent back.
+            if text.trim().is_empty() {
+                bail!("{}: the file is empty, so it can support no answer", path.display());
+            }
+            evidence.push(text);
         }
         let criteria = overrides.criteria.take().map_or_else(Vec::new, |list| list.0);
         let mut checks = Vec::from_iter(self.schema.as_deref().map(schema).transpose()?);
@@ -113,16 +118,27 @@ impl clap::Args for SettingFlags {
 
 fn flags(field: &Field) -> Vec<Arg> {
     let long = field.name.replace('_', "-");
-    let flag = Arg::new(field.name).long(&long).help(field.help.trim()).help_heading("Settings");
+    let repeatable = if field.form == Form::List { " Repeatable." } else { "" };
+    let help = field.help.trim().to_owned() + repeatable;
+    let flag = Arg::new(field.name).long(&long).help(help).help_heading("Settings");
+    let text = match field.name {
+        "model" | "fallback" | "judge_model" | "escalate_to" | "grounding_model" => "MODEL",
+        "provider" | "grounding" => "NAME",
+        "exec" => "CMD",
+        "mcp" => "CMD|URL",
+        _ => "TEXT",
+    };
     let one = flag.clone().overrides_with(field.name).allow_negative_numbers(true);
     vec![match field.form {
-        Form::Text => one.value_name("TEXT").allow_hyphen_values(field.name != "model"),
+        Form::Text => one.value_name(text).allow_hyphen_values(text == "TEXT"),
         Form::Count | Form::Number => one.value_name("N"),
         Form::Seconds => one.value_name("SECONDS"),
         Form::List if field.name == "checks" => {
             flag.long("check").alias(long).value_name("JSON").action(ArgAction::Append)
         }
-        Form::List => flag.value_name("TEXT").allow_hyphen_values(true).action(ArgAction::Append),
+        Form::List => {
+            flag.value_name(text).allow_hyphen_values(text == "TEXT").action(ArgAction::Append)
+        }
         Form::Switch => {
             let off = Arg::new(format!("no_{}", field.name))
                 .long(format!("no-{long}"))

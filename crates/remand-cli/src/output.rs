@@ -62,6 +62,13 @@ pub(crate) fn warning(message: impl Display) {
     ));
 }
 
+/// Tells a person why nothing happens while stdin is their keyboard.
+pub(crate) fn prompt(wanted: impl Display) {
+    if io::IsTerminal::is_terminal(&io::stdin()) {
+        tell(format_args!("Type {wanted}, then Ctrl-D."));
+    }
+}
+
 /// A line on stderr. If that is closed there is nobody to tell.
 pub(crate) fn tell(line: impl Display) {
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());

@@ -10,6 +10,7 @@ use remand::{AttemptResult, Class, Event, Outcome, Status};
 
 use crate::output::{self, inert};
 
+const SPINNER: &str = "{spinner} {msg} {elapsed:.dim}";
 const TICK: Duration = Duration::from_millis(100);
 
 /// On a terminal, a spinner or a download bar under a line for each attempt and verdict. Elsewhere,
@@ -39,6 +40,14 @@ impl Progress {
         }
     }
 
+    /// Shows a spinner until the first event.
+    pub(crate) fn begin(&self, message: &str) {
+        if self.is_terminal && !self.is_logged {
+            self.state.lock().unwrap_or_else(PoisonError::into_inner).bar =
+                Some(bar(SPINNER, message.to_owned()));
+        }
+    }
+
     pub(crate) fn show(&self, event: &Event) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
         if let Event::Download { file, done, total } = event {
@@ -61,7 +70,7 @@ impl Progress {
             && !self.is_streamed
             && !self.is_logged
         {
-            state.bar = Some(bar("{spinner} {msg} {elapsed:.dim}", line));
+            state.bar = Some(bar(SPINNER, line));
         }
     }
 

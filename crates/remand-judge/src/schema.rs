@@ -36,6 +36,10 @@ impl Schema {
                 ValidationErrorKind::Referencing(cause) => {
                     format!("{cause}. A `$ref` must point inside the schema: put its target under `$defs`")
                 }
+                // The validator's own words are only that no alternative matched.
+                _ if error.instance_path().as_str().ends_with("/type") => {
+                    describe(&error) + ". A `type` is object, array, string, number, integer, boolean or null"
+                }
                 _ => describe(&error),
             })
         })

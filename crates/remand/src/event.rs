@@ -107,8 +107,8 @@ impl fmt::Display for Event {
             Self::ToolResult(ToolRecord { name, replayed: true, .. }) => {
                 write!(f, "[Tool] {name} was not run again.")
             }
-            Self::ToolResult(ToolRecord { name, outcome, error: Some(error), .. }) => {
-                write!(f, "[Tool] {name}: {outcome}: {error}")
+            Self::ToolResult(ToolRecord { name, error: Some(error), .. }) => {
+                write!(f, "[Tool] {name}: {error}")
             }
             Self::ToolResult(ToolRecord { name, duration_ms, .. }) => {
                 write!(f, "[Tool] {name} ran in {}.", seconds(*duration_ms))
@@ -166,7 +166,7 @@ fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &Attempt, retry: Option<u3
         Some(retry) if attempt.wait_ms > 0 => {
             write!(f, "[Retry {retry}] {headline}. Waiting {}...", seconds(attempt.wait_ms))?
         }
-        Some(retry) => write!(f, "[Retry {retry}] {headline}. Moving on...")?,
+        Some(retry) => write!(f, "[Retry {retry}] {headline}. Trying again...")?,
         None => write!(f, "{} {headline}.", label(*role, *draft))?,
     }
     write!(f, " ({model}: {error})")

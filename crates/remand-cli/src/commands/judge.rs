@@ -48,7 +48,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
             path.display().to_string(),
             Box::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?),
         ),
-        None => ("stdin".to_owned(), Box::new(io::stdin())),
+        None => {
+            output::prompt(format_args!("a request, such as {EXAMPLE}"));
+            ("stdin".to_owned(), Box::new(io::stdin()))
+        }
     };
     if args.jsonl {
         return runtime::until_signal(judge_lines(&judge, input, &progress));

@@ -12,10 +12,19 @@ use crate::output::{self, inert};
 use crate::progress::{self, Progress};
 use crate::runtime;
 
+const EXAMPLES: &str = r#"Examples:
+  remand run --model local --evidence "The crew size was 4." "State the crew size."
+  remand run --fallback mistral --check '{"type": "length", "max": 50, "unit": "words"}' "Explain DNS."
+  remand run --exec ./my-agent --check-command "cargo test" "Fix the failing test.""#;
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
     /// What to do, or - to read that from stdin
     task: String,
+    /// Caught only to say that the task needs quotes.
+    #[arg(hide = true)]
+    stray: Vec<String>,
     /// Named agents of remand.toml, run in a row: each gets the accepted answer of the one before
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     agent: Vec<String>,
@@ -30,14 +39,24 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
+    if !args.stray.is_empty() {
+        bail!(
+            "the task is one argument; put it in quotes, as in: remand run \"State the crew size.\""
+        );
+    }
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
     let task = if args.task == "-" {
+        output::prompt("the task");
         text::read(io::stdin()).context("cannot read the task from stdin")?
     } else {
         args.task
     };
     let is_logged = pipeline.stages().any(|agent| agent.settings().debug == Some(true));
     let progress = Arc::new(Progress::new(is_logged, args.stream));
+
+    if pipeline.stages().next().is_some_and(|agent| agent.settings().mcp.is_some()) {
+        progress.begin("Starting the MCP servers...");
+    }
 
     runtime::until_signal(async {
         let run = pipeline.run(task);

@@ -14,6 +14,7 @@ fn bad_usage_exits_2_before_any_request_and_names_the_cause() {
     home.write("wrong.json", r#"{"type": "thing"}"#);
     home.write("typo.toml", "max_atempts = 2");
     home.write("broken.toml", format!("retries = 2\napi_key = {KEY}"));
+    home.write("empty.txt", "\n");
     home.write("binary.txt", [0xc3, 0x28, 0xff]);
     let cases: &[(&[&str], &str)] = &[
         (&["--model", "anthropic"], "set ANTHROPIC_API_KEY"),
@@ -32,7 +33,9 @@ fn bad_usage_exits_2_before_any_request_and_names_the_cause() {
         (&["--check", r#"{"type": "contain", "value": "4"}"#], "`contains`"),
         (&["--check", r#"{"type": "regex", "pattern": "("}"#], "unclosed"),
         (&["--schema", "cut.json"], "cut.json"),
-        (&["--schema", "wrong.json"], "thing"),
+        (&["--schema", "wrong.json"], "A `type` is object"),
+        (&["--evidence-file", "empty.txt"], "is empty"),
+        (&["there"], "in quotes"),
         (&["--schema", "absent.json"], "no such file"),
         (&["--evidence-file", "absent.txt"], "no such file"),
         (&["--evidence-file", "binary.txt"], "UTF-8"),

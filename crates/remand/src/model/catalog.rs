@@ -46,7 +46,7 @@ impl Catalog {
         name.or_else(|| USUAL_PROVIDERS.into_iter().find(has_key).map(str::to_owned)).ok_or_else(|| {
             Error::Settings(
                 "no model is set; set OPENAI_API_KEY, ANTHROPIC_API_KEY or MISTRAL_API_KEY, or set `model` to \
-                 `provider/model`, or to `local` for a small model that needs no key"
+                 `provider/model`, or to `local` for a small model that needs no key (--model local)"
                     .into(),
             )
         })
