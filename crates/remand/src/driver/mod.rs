@@ -124,8 +124,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn drafts(&mut self) -> Result<String, Stop> {
-        // A gateway's client brings its own tools.
-        if let (Some(servers), None) = (&self.job.agent.mcp, self.job.relay) {
+        if let Some(servers) = &self.job.agent.mcp {
             Box::pin(self.connect(servers)).await?;
         }
         self.memo = Memo::open(self.job, &self.instructions.tools, self.thread.messages());

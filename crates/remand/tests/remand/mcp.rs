@@ -4,7 +4,6 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
 
 use futures_util::future::join_all;
-use remand::gateway::{Dialect, Gateway};
 use remand::{Agent, Check, Outcome, Provider, Status, Stop, ToolOutcome};
 use remand_mock::{Mock, Reply, Script, Strict};
 use serde_json::json;
@@ -226,7 +225,7 @@ async fn many_runs_start_one_process_which_ends_with_its_agent() {
     let (mock, folder) = (mock([done()]), tempfile::tempdir().unwrap());
     let log = folder.path().join("log");
     let line = format!(
-        "exec 3>>'{}'; trap 'echo end >&3' EXIT; trap exit TERM; echo start >&3; {server}",
+        "exec 3>>'{}'; trap 'echo end >&3' TERM; echo start >&3; {server}; sleep 60 & wait",
         log.display()
     );
     let agent = agent(&mock).mcp(line).build().unwrap();
@@ -267,15 +266,4 @@ async fn a_server_that_cannot_start_is_reported_before_any_request() {
 async fn the_deadline_bounds_a_start() {
     let mock = mock([]);
     assert_eq!(outcome(agent(&mock).mcp("sleep 60").deadline(0.1)).await.stop, Stop::Deadline);
-}
-
-#[tokio::test]
-async fn the_gateway_starts_no_server() {
-    let mock = mock([done()]);
-    let gateway = Gateway::new(agent(&mock).mcp("exit 1"), []).unwrap();
-    let body = json!({"model": "lab/small", "messages": [{"role": "user", "content": "Go."}]});
-    let exchange =
-        gateway.accept(Dialect::Chat, body.to_string().into(), &Default::default(), None);
-    assert!(exchange.unwrap().run().await.is_ok());
-    assert_eq!(mock.count(), 1);
 }
