@@ -73,3 +73,7 @@ pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/agents.md")]
 struct AgentsManual;
+
+#[cfg(all(doctest, feature = "batch"))]
+#[doc = include_str!("../../../docs/batch.md")]
+struct BatchManual;

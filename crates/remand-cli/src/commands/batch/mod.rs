@@ -3,6 +3,7 @@
 mod display;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use remand::batch::{Batch, DEFAULT_CONCURRENCY, Input};
 use tokio::runtime::Builder;
@@ -11,10 +12,12 @@ use self::display::Display;
 use crate::exit::Exit;
 use crate::options::Options;
 use crate::output;
-use crate::runtime::{self, Signals};
+use crate::runtime::Signals;
 
 /// The prompts that `--dry-run` shows, unless `--limit` says how many.
 const PREVIEW_ROWS: usize = 5;
+/// The longest wait for a thread that is still reading the input or running a local model.
+const LAST_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -95,7 +98,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         let preview = batch.preview(args.limit.unwrap_or(PREVIEW_ROWS))?;
         return display::preview(&preview, args.json).map(|()| Exit::Success);
     };
-    runtime::block_on(Builder::new_multi_thread().enable_all().build()?, async {
+    let runtime = Builder::new_multi_thread().enable_all().build()?;
+    let exit = runtime.block_on(async {
         let (mut signals, stopper, mut signalled) = (Signals::listen()?, batch.stopper(), None);
         let mut running = std::pin::pin!(batch.run());
         let report = loop {
@@ -118,9 +122,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         Ok(match signalled {
             _ if summary.is_complete() => Exit::Success,
             Some(exit) => exit,
-            None => Exit::Rejected,
-        })
-    })
+            None => Exit::Rejected, }) });
+    // After a second Ctrl-C, this is when the items' commands are killed.
+    runtime.shutdown_timeout(LAST_WAIT);
+    exit
 }
 
 fn given<T>(batch: Batch, value: Option<T>, set: impl FnOnce(Batch, T) -> Batch) -> Batch {

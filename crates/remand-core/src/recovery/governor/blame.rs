@@ -12,6 +12,8 @@ use crate::{AttemptResult, Class, Outcome, Stop};
 
 /// This many new items that fail in a row make an outage.
 const OUTAGE_ITEMS: u32 = 10;
+/// Or this many, if they are the last.
+const LAST_OUTAGE_ITEMS: u32 = 3;
 /// An item that a rate limit has ended this often is left for the next time that the batch is run.
 const MAX_RETURNS: u32 = 5;
 const FIRST_PROBE: Duration = Duration::from_millis(100);
@@ -137,9 +139,13 @@ impl Blame {
 
     /// No other item will run to show what the held ones met.
     pub(super) fn settle(&mut self, is_halted: bool) {
-        for (ticket, ending, _) in self.held.extract_if(.., |(_, ending, _)| {
-            is_halted || (self.answered.is_none() && *ending != Ending::Faulted(Stop::BadRequest))
-        }) {
+        let is_doubtful = self.answered.is_none() || self.signs >= LAST_OUTAGE_ITEMS;
+        let is_left = |(_, ending, _): &mut (_, Ending, _)| match ending {
+            Ending::Faulted(Stop::BadRequest) => is_halted,
+            Ending::Crowded => is_halted || self.answered.is_none(),
+            _ => is_halted || is_doubtful,
+        };
+        for (ticket, ending, _) in self.held.extract_if(.., is_left) {
             self.left =
                 Some(if let Ending::Faulted(stop) = ending { stop } else { Stop::RateLimited });
             self.rulings.push((ticket, Ruling::Leave));

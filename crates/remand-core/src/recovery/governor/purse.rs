@@ -57,7 +57,9 @@ impl Purse {
             output_tokens: excess.output_tokens.max(bounds.output_limit),
         };
         let need = Spend { tokens: usage.total(), cost: bounds.price.of(usage) };
-        let total = self.spent + self.reserved + need;
+        // With no output limit, those in flight may run longer than any before them.
+        let margin = if bounds.output_limit == 0 { self.reserved } else { Spend::default() };
+        let total = self.spent + self.reserved + margin + need;
         let passed = if bounds.max_tokens.is_some_and(|cap| total.tokens > cap) {
             Some(Halt::MaxTokens)
         } else {
@@ -83,6 +85,10 @@ impl Purse {
 
     /// A prompt of about `tokens` came to `usage`.
     pub(super) fn learn(&mut self, tokens: u64, usage: Usage) {
+        // A cached answer or a function's shows nothing of what a request costs.
+        if usage.total() == 0 {
+            return;
+        }
         let excess = self.excess.get_or_insert_default();
         excess.input_tokens = excess.input_tokens.max(usage.input_tokens.saturating_sub(tokens));
         excess.output_tokens = excess.output_tokens.max(usage.output_tokens);

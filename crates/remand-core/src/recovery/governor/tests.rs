@@ -205,6 +205,24 @@ fn a_long_outage_halts_after_few_probes() {
 }
 
 #[test]
+fn an_outage_among_the_last_items_leaves_them_pending() {
+    for (faults, ruling) in [(2, Ruling::Record), (3, Ruling::Leave)] {
+        let mut rig = Rig::new(bounds(4));
+        rig.run(Ending::Answered);
+        (0..faults).for_each(|_| assert_eq!(rig.run(DOWN), []));
+        rig.governor.settle();
+        assert_eq!(rig.rulings(), vec![ruling; faults]);
+    }
+}
+
+#[test]
+fn a_free_answer_does_not_open_the_gates_of_a_capped_batch() {
+    let mut rig = Rig::new(Bounds { max_tokens: Some(1000), ..bounds(64) });
+    rig.run(Ending::Answered);
+    assert_eq!(std::iter::from_fn(|| rig.start(0)).count(), 1);
+}
+
+#[test]
 fn a_bad_key_halts_at_once() {
     let mut rig = Rig::new(bounds(4));
     assert_eq!(rig.run(Ending::Barred(Stop::Auth)), [Ruling::Leave]);
@@ -241,7 +259,7 @@ fn caps_count_what_is_in_flight() {
             }
             waves.push(wave.len());
         }
-        assert_eq!((waves, rig.governor.why_pending()), (vec![1, 9, 0], Some(halt)));
+        assert_eq!((waves, rig.governor.why_pending()), (vec![1, 5, 2, 1, 1, 0], Some(halt)));
         assert_eq!(rig.governor.spent(), Spend { tokens: 1000, cost: 1800.0 });
     }
 }

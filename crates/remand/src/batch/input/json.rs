@@ -13,13 +13,11 @@ use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, too_many_columns};
 use crate::batch::table::{Cell, Layout, TableWriter};
 
 /// Whether text that starts so is an array or indented objects, and not a value on each line.
-pub(super) fn is_document(start: &[u8]) -> bool {
+pub(super) fn is_document(start: &[u8], is_named_so: bool) -> bool {
     let first_line = start.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
-    let first = serde_json::Deserializer::from_slice(start).into_iter::<IgnoredAny>().next();
-    start.starts_with(b"[")
-        || first_line.trim_ascii_end() == b"{"
-        || (matches!(first, Some(Ok(_)))
-            && serde_json::from_slice::<IgnoredAny>(first_line).is_err_and(|error| error.is_eof()))
+    let is_whole = || serde_json::from_slice::<IgnoredAny>(first_line).is_ok();
+    let first = || serde_json::Deserializer::from_slice(start).into_iter::<IgnoredAny>().next();
+    start.starts_with(b"[") || (!is_whole() && (is_named_so || matches!(first(), Some(Ok(_)))))
 }
 
 pub(super) fn read_lines(

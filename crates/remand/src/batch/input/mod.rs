@@ -144,7 +144,7 @@ fn read_text(
     let sample = (!is_json)
         .then(|| Sample::of(&head, request))
         .filter(|sample| is_table || sample.is_surely_a_table());
-    let is_document = is_json && json::is_document(start);
+    let is_document = is_json && json::is_document(start, extension == "json");
 
     let source = BufReader::new(Cursor::new(head).chain(source));
     match sample {

@@ -10,13 +10,24 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
 use crate::batch::ItemResult;
-use crate::{AttemptResult, Error, Event, Stop, Usage};
+use crate::{AttemptResult, Class, Error, Event, Stop, Usage};
 
 /// What a run tells the runner.
 pub(super) enum News {
     Sent(Instant),
-    Landed { model: String, result: AttemptResult, usage: Usage, at: Instant },
-    Waiting { until: Instant, is_own: bool, waiter: Waiter },
+    Landed {
+        model: String,
+        result: AttemptResult,
+        usage: Usage,
+        at: Instant,
+    },
+    Waiting {
+        until: Instant,
+        is_own: bool,
+        waiter: Waiter,
+    },
+    /// Something that a person should be told once: what it is about, and the words.
+    Note(String, String),
     Ended(Box<Result<ItemResult, Error>>),
 }
 
@@ -68,12 +79,30 @@ impl Seat {
     pub(in crate::batch) fn observe(&self, event: &Event) {
         match event {
             Event::Request { .. } => self.tell(News::Sent(Instant::now())),
-            Event::Attempt { attempt, .. } => self.tell(News::Landed {
-                model: attempt.model.clone(),
-                result: attempt.result,
-                usage: attempt.usage,
-                at: Instant::now(),
-            }),
+            Event::Download { file, total, .. } => {
+                self.tell(News::Note(
+                    file.clone(),
+                    format!("Downloading {file} ({} MB)", total.div_ceil(1_000_000)),
+                ));
+            }
+            Event::Attempt { attempt, .. } => {
+                // A fallback that answers would otherwise hide these.
+                if let AttemptResult::Failed(
+                    class @ (Class::Auth | Class::Quota | Class::ModelUnavailable),
+                ) = attempt.result
+                {
+                    let about = format!("{}: {class}", attempt.model);
+                    let words =
+                        format!("{about}: {}", attempt.error.as_deref().unwrap_or_default());
+                    self.tell(News::Note(about, words));
+                }
+                self.tell(News::Landed {
+                    model: attempt.model.clone(),
+                    result: attempt.result,
+                    usage: attempt.usage,
+                    at: Instant::now(),
+                });
+            }
             _ => {}
         }
     }

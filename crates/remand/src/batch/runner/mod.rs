@@ -6,7 +6,7 @@
 mod link;
 mod queue;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -60,6 +60,7 @@ struct Runner<'a> {
     recorded_spend: Spend,
     /// The reasons of the latest run that was no item's own fault.
     last_fault: Vec<String>,
+    noted: HashSet<String>,
     error: Option<Error>,
 }
 
@@ -87,6 +88,7 @@ pub(super) fn run(
         meter: Meter::new(slots.len(), settled.map(|slot| slot.state), now),
         recorded_spend: spent,
         last_fault: Vec::new(),
+        noted: HashSet::new(),
         error: None,
     };
     runner.run()
@@ -154,6 +156,11 @@ impl Runner<'_> {
                 self.governor.wait(ticket, !is_own);
                 live.waits = Some((is_own, until));
                 self.waiters[usize::from(is_own)].insert((until, ticket), waiter);
+            }
+            News::Note(about, words) => {
+                if self.noted.insert(about) {
+                    (self.options.on_note)(&words);
+                }
             }
             News::Ended(result) => {
                 // The deadline may end a run while it waits.

@@ -100,6 +100,7 @@ fn an_unusable_input_is_refused_with_its_cause() {
         ("a.csv", b"id,text\n", "{text}", "no rows"),
         ("a.csv", b"t\0e\0x\0t\0\n\0", "{text}", "not UTF-8"),
         ("a.json", b"[{\"text\": \"a\"},\n{\"text\"}]", "{text}", "line 2"),
+        ("a.json", b"// notes\n[\n\"a\"\n]", "{text}", "not valid JSON"),
         ("a.xls", b"\xd0\xcf\x11\xe0....", "{text}", ".xlsx"),
         ("a.xlsx", b"PK\x03\x04....", "{text}", "workbook"),
     ] {

@@ -3,7 +3,7 @@ use remand::{Check, Provider, Status, Stop};
 use remand_mock::{Mock, Reply, Script};
 
 use super::*;
-use crate::support::{agent, mock};
+use crate::support::{agent, agent_with_fallback, mock};
 
 fn cause(report: &Report) -> Option<Halt> {
     report.summary.pause.as_ref().map(|pause| pause.cause)
@@ -39,6 +39,21 @@ async fn a_bad_key_or_a_spent_quota_pauses_with_rows_pending() {
         assert!(again().await.summary.is_complete());
         assert_eq!(mock.count() - before, 195);
     }
+}
+
+#[tokio::test]
+async fn a_fallback_that_answers_does_not_hide_a_bad_key() {
+    let (primary, spare) = (mock([Reply::auth()]), mock([Reply::text("yes")]));
+    let (tell, notes) = std::sync::mpsc::channel();
+    let batch = batch(agent_with_fallback(&primary, &spare), numbered(30));
+    assert!(
+        run(batch.on_note(move |note| tell.send(note.to_owned()).unwrap()))
+            .await
+            .summary
+            .is_complete()
+    );
+    let notes: Vec<_> = notes.iter().collect();
+    assert!(notes.len() == 1 && notes[0].starts_with("lab/small: auth: "), "{notes:?}");
 }
 
 #[tokio::test]
