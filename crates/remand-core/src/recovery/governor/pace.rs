@@ -32,8 +32,8 @@ const ENOUGH: f64 = 30.0;
 /// Refusals that keep coming below the measured limit are not about rate, as when a shared pool is
 /// short. Slowing down would never end them, so some are let pass: more each time, up to the last.
 const MAX_SURPRISE: f64 = 3.0;
-const FIRST_IGNORED: u32 = 6;
-const MOST_IGNORED: u32 = 400;
+const FIRST_IGNORED: u32 = 4;
+const MOST_IGNORED: u32 = 600;
 
 struct Growth {
     per_success: f64,
@@ -72,13 +72,15 @@ pub(super) struct Pace {
     free_since: Stamp,
     /// Refusals to let pass now, and the next time.
     ignored: (u32, u32),
+    /// How many had got through by the latest refusal.
+    last_through: f64,
     limit: Option<Limit>,
 }
 
 #[derive(Debug)]
 struct Limit {
-    /// Three refusals: where the measurement begins, where the next will, and the latest.
-    marks: [Stamp; 3],
+    /// Two refusals: where the measurement begins, and where the next will.
+    marks: [Stamp; 2],
     /// Requests a second.
     measured: f64,
     is_known: bool,
@@ -100,7 +102,8 @@ impl Pace {
             sent: 0.0,
             refused: 0.0,
             free_since: Stamp { at: now, count: 0.0 },
-            ignored: (0, FIRST_IGNORED),
+            ignored: (FIRST_IGNORED, 4 * FIRST_IGNORED),
+            last_through: -1.0,
             limit: None,
         }
     }
@@ -155,11 +158,20 @@ impl Pace {
     pub(super) fn refused(&mut self, request: Stamp, now: Instant) {
         self.refused += 1.0;
         let here = Stamp { count: request.count - self.refused, ..request };
-        let Some(limit) = &mut self.limit else { return self.guess(here, now) };
-        let [from, middle, last] = limit.marks;
+        // How many got through since the refusal before.
+        let run = here.count - std::mem::replace(&mut self.last_through, here.count);
+        let is_in_a_row = run <= 0.0;
+        let Some(limit) = &mut self.limit else {
+            // Chance seldom refuses two requests close together, and a limit does.
+            let weight = if run < 2.0 { FIRST_IGNORED - 1 } else { 1 };
+            self.ignored.0 = self.ignored.0.saturating_sub(weight);
+            if self.ignored.0 == 0 {
+                self.guess(here, now);
+            }
+            return;
+        };
+        let [from, middle] = limit.marks;
         let (through, span) = (here.count - from.count, seconds(from.at, here.at));
-        let is_in_a_row = here.count <= last.count;
-        limit.marks[2] = here;
 
         // A request that was on its way before the last cut says nothing against the pace since.
         if request.count <= limit.cut_after {
@@ -176,13 +188,15 @@ impl Pace {
             return;
         }
 
-        let run = here.count - last.count;
         if run < FEW || self.rate < limit.measured {
             limit.surprise += 1.0;
         } else {
             limit.surprise *= 0.75;
-            self.ignored.1 =
-                if run >= ENOUGH { FIRST_IGNORED.max(self.ignored.1 / 2) } else { self.ignored.1 };
+            self.ignored.1 = if run >= ENOUGH {
+                (2 * FIRST_IGNORED).max(self.ignored.1 * 3 / 4)
+            } else {
+                self.ignored.1
+            };
         }
         if limit.surprise > MAX_SURPRISE {
             self.ignored = (self.ignored.1, MOST_IGNORED.min(self.ignored.1 * 4));
@@ -196,9 +210,9 @@ impl Pace {
         let agrees = (measured / limit.measured - 1.0).abs() < AGREEMENT + 1.0 / through;
         limit.is_known = through >= FEW && (agrees || measured > self.rate * CLOSE);
         if !limit.is_known && through >= FEW {
-            limit.marks = [here; 3];
+            limit.marks = [here; 2];
         } else if here.count - middle.count >= ENOUGH {
-            limit.marks = [middle, here, here];
+            limit.marks = [middle, here];
         }
         (limit.measured, limit.successes) = (measured, 0.0);
         self.cut(measured.min(self.rate) * MARGIN, now);
@@ -206,14 +220,10 @@ impl Pace {
 
     /// What has got through so far includes an allowance that was saved up, so it measures nothing.
     fn guess(&mut self, here: Stamp, now: Instant) {
-        if self.ignored.0 > 0 {
-            self.ignored.0 -= 1;
-            return;
-        }
         let through = (here.count - self.free_since.count).max(2.0);
         let measured = through / seconds(self.free_since.at, here.at).max(1.0);
         self.limit = Some(Limit {
-            marks: [here; 3],
+            marks: [here; 2],
             measured,
             is_known: false,
             cut_after: self.sent,
