@@ -100,8 +100,8 @@ impl Meter {
         Progress {
             running: governor.running().saturating_sub(waiting),
             waiting,
-            tokens: governor.spent().tokens,
-            cost: governor.spent().cost,
+            tokens: governor.spending().total.tokens,
+            cost: governor.spending().total.cost,
             seconds: (now - self.began).as_secs_f64(),
             rate,
             seconds_left: (rate > 0.0).then(|| pending as f64 / rate),

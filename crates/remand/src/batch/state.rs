@@ -3,21 +3,24 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use remand_core::recovery::governor::{Ending, Spend};
+use remand_core::recovery::governor::{Ending, Spend, Spending};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, params};
 
 use super::Options;
 use super::item::{ItemKey, ItemResult};
 use crate::store::{self, Format};
-use crate::{Error, Status};
+use crate::{Error, Status, Usage};
 
 const FORMAT: Format = Format {
     name: "batch state",
     id: *b"RMbt",
     migrations: &["
-        CREATE TABLE batch (id TEXT NOT NULL, terms TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL);
-        INSERT INTO batch VALUES (lower(hex(randomblob(12))), '{}', 0, 0);
+        CREATE TABLE batch (
+            id TEXT NOT NULL, terms TEXT NOT NULL, tokens INTEGER NOT NULL, cost REAL NOT NULL,
+            excess_input INTEGER, excess_output INTEGER
+        );
+        INSERT INTO batch VALUES (lower(hex(randomblob(12))), '{}', 0, 0, NULL, NULL);
         -- `key` is a hash of what the item asks. Rows are matched to keys by sorting, so it needs no index.
         CREATE TABLE items (
             id INTEGER PRIMARY KEY, key BLOB NOT NULL, state TEXT NOT NULL DEFAULT 'pending',
@@ -154,7 +157,7 @@ impl Store {
             )));
         }
         if options.restart {
-            self.set_spent(Spend::default())?;
+            self.set_spending(Spending::default())?;
         }
         let new = serde_json::to_string(&new).map_err(Error::file(&self.path))?;
         // Committed with the items, so that a failure in between forgets nothing.
@@ -202,21 +205,27 @@ impl Store {
     }
 
     /// The batch's id, and what it has spent.
-    pub(super) fn header(&self) -> Result<(String, Spend), Error> {
-        let read = |row: &rusqlite::Row<'_>| {
-            Ok((row.get(0)?, Spend { tokens: row.get::<_, i64>(1)? as u64, cost: row.get(2)? }))
-        };
-        self.with(|connection| connection.query_row("SELECT id, tokens, cost FROM batch", [], read))
+    pub(super) fn header(&self) -> Result<(String, Spending), Error> {
+        let query = "SELECT id, tokens, cost, excess_input, excess_output FROM batch";
+        let (id, tokens, cost, input, output): (_, i64, _, Option<i64>, Option<i64>) =
+            self.with(|connection| connection.query_row(query, [], |row| row.try_into()))?;
+        let excess = input.zip(output).map(|(input, output)| Usage {
+            input_tokens: input as u64,
+            output_tokens: output as u64,
+        });
+        Ok((id, Spending { total: Spend { tokens: tokens as u64, cost }, excess }))
     }
 
     fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<(), Error> {
         self.within(|connection| connection.prepare_cached(sql)?.execute(parameters)).map(drop)
     }
 
-    pub(super) fn set_spent(&self, spent: Spend) -> Result<(), Error> {
+    pub(super) fn set_spending(&self, Spending { total, excess }: Spending) -> Result<(), Error> {
+        let (input, output) =
+            excess.map(|it| (it.input_tokens as i64, it.output_tokens as i64)).unzip();
         self.execute(
-            "UPDATE batch SET tokens = ?, cost = ?",
-            params![spent.tokens as i64, spent.cost],
+            "UPDATE batch SET tokens = ?, cost = ?, excess_input = ?, excess_output = ?",
+            params![total.tokens as i64, total.cost, input, output],
         )
     }
 

@@ -16,7 +16,7 @@ use blame::Blame;
 pub use blame::{Ending, Ruling};
 use pace::{Pace, Stamp};
 use purse::Purse;
-pub use purse::Spend;
+pub use purse::{Spend, Spending};
 
 use super::Price;
 use crate::{AttemptResult, Class, Stop, Usage};
@@ -106,12 +106,12 @@ struct Run {
 }
 
 impl Governor {
-    /// Begins or resumes a batch that has `spent` so much already.
-    pub fn new(bounds: Bounds, spent: Spend, now: Instant) -> Self {
+    /// Begins or resumes a batch.
+    pub fn new(bounds: Bounds, spending: Spending, now: Instant) -> Self {
         Self {
             pace: Pace::new(bounds.is_remote, now),
             bounds,
-            purse: Purse::new(spent),
+            purse: Purse::new(spending),
             blame: Blame::default(),
             runs: HashMap::new(),
             seated: 0,
@@ -164,8 +164,9 @@ impl Governor {
                 self.halt = halt.or(self.halt);
                 Later(None)
             })?;
-            (run.reserved, run.prompt_tokens) = (Some(reserved), tokens);
+            run.reserved = Some(reserved);
         }
+        run.prompt_tokens = tokens;
         if !run.is_seated {
             (run.is_seated, run.is_paced, self.seated) = (true, true, self.seated + 1);
             self.pace.take(now);
@@ -192,7 +193,8 @@ impl Governor {
     ) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
         let spend = Spend { tokens: usage.total(), cost };
-        (run.spent, self.purse.spent) = (run.spent + spend, self.purse.spent + spend);
+        run.spent = run.spent + spend;
+        self.purse.pay(spend);
         match result {
             AttemptResult::Ok => {
                 (run.has_progress, self.last_success) = (true, now);
@@ -222,7 +224,7 @@ impl Governor {
         self.wait(ticket, false);
         let Some(run) = self.runs.remove(&ticket) else { return };
         // A run on another machine reports no single request.
-        self.purse.spent = self.purse.spent + (Spend { tokens: usage.total(), cost } - run.spent);
+        self.purse.pay(Spend { tokens: usage.total(), cost } - run.spent);
         if !run.has_progress && ending == Ending::Answered {
             self.purse.learn(run.prompt_tokens, usage);
         }
@@ -280,8 +282,8 @@ impl Governor {
         self.pace.rate()
     }
 
-    /// All that the batch has spent.
-    pub fn spent(&self) -> Spend {
-        self.purse.spent
+    /// What to give the governor of the batch's next run.
+    pub fn spending(&self) -> Spending {
+        self.purse.spending
     }
 }

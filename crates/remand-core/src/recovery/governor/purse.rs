@@ -34,24 +34,35 @@ impl Sub for Spend {
     }
 }
 
-#[derive(Debug, Default)]
+/// What a batch must remember between its runs to keep its caps.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Spending {
+    /// All that it has spent.
+    pub total: Spend,
+    /// The most that any request has used beyond the estimate of its prompt, if any has been answered.
+    pub excess: Option<Usage>,
+}
+
+#[derive(Debug)]
 pub(super) struct Purse {
-    pub spent: Spend,
+    pub spending: Spending,
     reserved: Spend,
     reservations: usize,
-    /// The most that any request has used beyond the estimate of its prompt.
-    excess: Option<Usage>,
 }
 
 impl Purse {
-    pub(super) fn new(spent: Spend) -> Self {
-        Self { spent, ..Self::default() }
+    pub(super) fn new(spending: Spending) -> Self {
+        Self { spending, reserved: Spend::default(), reservations: 0 }
+    }
+
+    pub(super) fn pay(&mut self, spend: Spend) {
+        self.spending.total = self.spending.total + spend;
     }
 
     /// Sets aside the most that a request with a prompt of about `tokens` is expected to cost. An
     /// error of `None` says to ask again when another request has ended.
     pub(super) fn reserve(&mut self, bounds: &Bounds, tokens: u64) -> Result<Spend, Option<Halt>> {
-        let excess = self.excess.unwrap_or_default();
+        let excess = self.spending.excess.unwrap_or_default();
         let usage = Usage {
             input_tokens: tokens.saturating_add(excess.input_tokens),
             output_tokens: excess.output_tokens.max(bounds.output_limit),
@@ -59,14 +70,14 @@ impl Purse {
         let need = Spend { tokens: usage.total(), cost: bounds.price.of(usage) };
         // With no output limit, those in flight may run longer than any before them.
         let margin = if bounds.output_limit == 0 { self.reserved } else { Spend::default() };
-        let total = self.spent + self.reserved + margin + need;
+        let total = self.spending.total + self.reserved + margin + need;
         let passed = if bounds.max_tokens.is_some_and(|cap| total.tokens > cap) {
             Some(Halt::MaxTokens)
         } else {
             bounds.max_cost.filter(|cap| total.cost > *cap).map(|_| Halt::MaxCost)
         };
         // Until one request has shown what a request costs, it goes alone.
-        if self.reservations > 0 && (passed.is_some() || self.excess.is_none()) {
+        if self.reservations > 0 && (passed.is_some() || self.spending.excess.is_none()) {
             return Err(None);
         }
         if passed.is_some() {
@@ -89,7 +100,7 @@ impl Purse {
         if usage.total() == 0 {
             return;
         }
-        let excess = self.excess.get_or_insert_default();
+        let excess = self.spending.excess.get_or_insert_default();
         excess.input_tokens = excess.input_tokens.max(usage.input_tokens.saturating_sub(tokens));
         excess.output_tokens = excess.output_tokens.max(usage.output_tokens);
     }

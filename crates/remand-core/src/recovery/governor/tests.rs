@@ -27,7 +27,7 @@ struct Rig {
 impl Rig {
     fn new(bounds: Bounds) -> Self {
         let now = Instant::now();
-        Self { governor: Governor::new(bounds, Spend::default(), now), now }
+        Self { governor: Governor::new(bounds, Spending::default(), now), now }
     }
 
     fn start(&mut self, returns: u32) -> Option<Ticket> {
@@ -260,6 +260,6 @@ fn caps_count_what_is_in_flight() {
             waves.push(wave.len());
         }
         assert_eq!((waves, rig.governor.why_pending()), (vec![1, 5, 2, 1, 1, 0], Some(halt)));
-        assert_eq!(rig.governor.spent(), Spend { tokens: 1000, cost: 1800.0 });
+        assert_eq!(rig.governor.spending().total, Spend { tokens: 1000, cost: 1800.0 });
     }
 }

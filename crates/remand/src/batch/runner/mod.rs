@@ -16,7 +16,7 @@ use futures_util::future::BoxFuture;
 pub(super) use link::{Link, Seat, link};
 use link::{News, Waiter};
 use queue::{Queue, Work};
-use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spend, Ticket};
+use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spending, Ticket};
 
 use super::plan::Plan;
 use super::report::{Meter, Pause, Progress};
@@ -57,7 +57,7 @@ struct Runner<'a> {
     /// By when each is due: those that kept their seats, and those that gave them up.
     waiters: [BTreeMap<(Instant, Ticket), Waiter>; 2],
     meter: Meter,
-    recorded_spend: Spend,
+    recorded: Spending,
     /// The reasons of the latest run that was no item's own fault.
     last_fault: Vec<String>,
     noted: HashSet<String>,
@@ -71,13 +71,13 @@ pub(super) fn run(
     (store, slots): (&mut Store, &[Slot]),
     link: Link,
 ) -> Result<Ran, Error> {
-    let ((batch_id, spent), now) = (store.header()?, Instant::now());
+    let ((batch_id, spending), now) = (store.header()?, Instant::now());
     let settled = slots.iter().filter(|slot| !slot.is_due(options.retry_failed));
     let runner = Runner {
         options,
         pipeline: Arc::new(options.pipeline.clone()),
         is_capped: bounds.is_capped(),
-        governor: Governor::new(bounds, spent, now),
+        governor: Governor::new(bounds, spending, now),
         queue: Queue::new(plan, table.read().map_err(plan.no_copy())?, slots, options.retry_failed),
         store,
         link,
@@ -86,7 +86,7 @@ pub(super) fn run(
         held_tokens: 0,
         waiters: Default::default(),
         meter: Meter::new(slots.len(), settled.map(|slot| slot.state), now),
-        recorded_spend: spent,
+        recorded: spending,
         last_fault: Vec::new(),
         noted: HashSet::new(),
         error: None,
@@ -286,10 +286,10 @@ impl Runner<'_> {
 
     /// Spending alone is worth a commit only now and then.
     fn commit(&mut self, is_spending_due: bool) -> Result<(), Error> {
-        let spent = self.governor.spent();
-        if spent != self.recorded_spend && (is_spending_due || self.store.is_dirty()) {
-            self.store.set_spent(spent)?;
-            self.recorded_spend = spent;
+        let spending = self.governor.spending();
+        if spending != self.recorded && (is_spending_due || self.store.is_dirty()) {
+            self.store.set_spending(spending)?;
+            self.recorded = spending;
         }
         self.store.commit()
     }
