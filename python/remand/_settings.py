@@ -87,6 +87,9 @@ class Options(Limits, total=False):
     tool_timeout: Seconds | None
     hold: bool | None
     redis: str | None
+    ledger: bool | str | PathLike[str] | None
+    retain: bool | None
+    review: bool | None
 
 
 class Settings(Options, total=False):

@@ -4,10 +4,12 @@
 
 mod commands;
 mod exit;
+mod observe;
 mod options;
 mod output;
 mod progress;
 mod runtime;
+mod table;
 
 use std::ffi::OsString;
 
@@ -32,6 +34,10 @@ enum Command {
     Judge(commands::judge::Args),
     /// Serve the judge API, the gateway and the dashboard
     Serve(commands::serve::Args),
+    /// See what retries bought, or one run as a timeline
+    Report(commands::report::Args),
+    /// Approve, edit or reject the answers that wait for a person
+    Review(commands::review::Args),
     /// Serve a provider that fails on cue, for your own tests
     Mock(commands::mock::Args),
     /// Manage the cache of accepted answers
@@ -58,6 +64,8 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         Command::Batch(args) => commands::batch::run(args),
         Command::Judge(args) => commands::judge::run(args),
         Command::Serve(args) => commands::serve::run(args),
+        Command::Report(args) => commands::report::run(args),
+        Command::Review(args) => commands::review::run(args),
         Command::Mock(args) => commands::mock::run(args),
         Command::Cache(command) => commands::cache::run(command),
         Command::Completions { shell } => {
@@ -66,5 +74,6 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     };
+    observe::finish();
     result.unwrap_or_else(|error| Exit::report(&error)).code()
 }

@@ -5,9 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, ArgMatches, Command};
-use remand::settings::{Field, Form};
+use remand::ledger::Ledger;
+use remand::settings::{Field, Form, Place};
 use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared, store, text};
 use serde_json::Value;
+
+use crate::observe;
 
 /// The flags of every command that runs or judges.
 #[derive(clap::Args)]
@@ -41,8 +44,9 @@ pub(crate) struct Setup {
 
 impl Options {
     pub(crate) fn load(self) -> anyhow::Result<Setup> {
-        let path = self.config.or_else(|| Config::user_path().filter(|path| path.exists()));
-        let mut config = path.map(Config::load).transpose()?.unwrap_or_default();
+        let mut config = config(self.config)?;
+        // With no home folder there is nowhere to record, which is no reason to refuse a run.
+        config.defaults.ledger.get_or_insert(store::home().is_ok().into());
         let mut overrides = self.flags.0.over(&Settings::from_env()?);
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
@@ -60,8 +64,47 @@ impl Options {
         checks.extend(self.check_command.into_iter().map(Check::command));
 
         config.overrides = overrides;
-        Ok(Setup { config, shared: shared(), evidence, criteria, checks })
+        Ok(Setup { config, shared: observe::attach(shared()), evidence, criteria, checks })
     }
+}
+
+/// The flags of the commands that read the ledger.
+#[derive(clap::Args)]
+pub(crate) struct LedgerOptions {
+    /// The ledger to read [default: the one that runs write to]
+    #[arg(long, value_name = "FILE", global = true)]
+    ledger: Option<PathBuf>,
+    /// Read settings from FILE instead of remand/remand.toml in your config folder
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+impl LedgerOptions {
+    pub(crate) fn open(self) -> anyhow::Result<Ledger> {
+        let mut settings = Settings::from_env()?.over(&config(self.config)?.defaults);
+        // What was recorded before the ledger was turned off can still be read.
+        let named = self
+            .ledger
+            .map(Place::Path)
+            .or(settings.ledger)
+            .filter(|place| matches!(place, Place::Path(_)));
+        let is_named = named.is_some();
+        settings.ledger = named.or(Some(true.into()));
+        match settings.ledger_path()? {
+            Some(path) if is_named && !path.exists() => {
+                bail!(
+                    "{}: there is no ledger here; a run with this `ledger` creates it",
+                    path.display()
+                )
+            }
+            path => Ok(Ledger::open(path.unwrap_or_default())?),
+        }
+    }
+}
+
+fn config(path: Option<PathBuf>) -> anyhow::Result<Config> {
+    let path = path.or_else(|| Config::user_path().filter(|path| path.exists()));
+    Ok(path.map(Config::load).transpose()?.unwrap_or_default())
 }
 
 /// A command's cache is on disk, or it would be gone before it was used.
@@ -125,32 +168,37 @@ fn flags(field: &Field) -> Vec<Arg> {
         "model" | "fallback" | "judge_model" | "escalate_to" | "grounding_model" => "MODEL",
         "provider" | "grounding" => "NAME",
         "exec" => "CMD",
+        "ledger" => "on|off|FILE",
         "mcp" => "CMD|URL",
         _ => "TEXT",
     };
     let one = flag.clone().overrides_with(field.name).allow_negative_numbers(true);
-    vec![match field.form {
+    let on = match field.form {
         Form::Text => one.value_name(text).allow_hyphen_values(text == "TEXT"),
         Form::Count | Form::Number => one.value_name("N"),
         Form::Seconds => one.value_name("SECONDS"),
         Form::List if field.name == "checks" => {
-            flag.long("check").alias(long).value_name("JSON").action(ArgAction::Append)
+            flag.long("check").alias(&long).value_name("JSON").action(ArgAction::Append)
         }
         Form::List => {
             flag.value_name(text).allow_hyphen_values(text == "TEXT").action(ArgAction::Append)
         }
-        Form::Switch => {
-            let off = Arg::new(format!("no_{}", field.name))
-                .long(format!("no-{long}"))
-                .action(ArgAction::SetTrue);
-            let on = one
-                .value_name("BOOL")
-                .num_args(0..=1)
-                .require_equals(true)
-                .default_missing_value("true");
-            return vec![on, off.overrides_with(field.name).hide(true)];
-        }
-    }]
+        Form::Switch => one
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+    };
+    let off = Arg::new(format!("no_{}", field.name))
+        .long(format!("no-{long}"))
+        .action(ArgAction::SetTrue);
+    [on].into_iter()
+        .chain(has_off_flag(field).then(|| off.overrides_with(field.name).hide(true)))
+        .collect()
+}
+
+fn has_off_flag(field: &Field) -> bool {
+    field.form == Form::Switch || field.name == "ledger"
 }
 
 impl clap::FromArgMatches for SettingFlags {
@@ -163,7 +211,7 @@ impl clap::FromArgMatches for SettingFlags {
         for field in Settings::FIELDS {
             let given = matches.get_many::<String>(field.name).map(|values| values.cloned());
             let value = match (field.form, given) {
-                (Form::Switch, _) if matches.get_flag(&format!("no_{}", field.name)) => {
+                _ if has_off_flag(field) && matches.get_flag(&format!("no_{}", field.name)) => {
                     Value::Bool(false)
                 }
                 (_, None) => continue,

@@ -46,6 +46,15 @@ pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
     print(serde_json::to_string(value)? + "\n")
 }
 
+/// Prints `value` as JSON, or as `text` puts it for a person.
+pub(crate) fn print_as<T: Serialize>(
+    as_json: bool,
+    value: &T,
+    text: impl FnOnce(&T) -> String,
+) -> anyhow::Result<()> {
+    if as_json { print_json(value) } else { print(text(value)) }
+}
+
 pub(crate) fn error(label: &str, message: impl Display) {
     tell(format_args!(
         "{} {}",

@@ -35,6 +35,9 @@ pub struct Outcome {
     pub calls: u32,
     /// Whether the answer came from the cache.
     pub cached: bool,
+    /// Whether it waits for a person. The status is then `review`, or `fallback` with a `fallback_answer`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued: bool,
     /// Tokens spent on all requests.
     pub usage: Usage,
     /// Their price, where the provider's table has one.
@@ -77,6 +80,7 @@ impl Outcome {
             tools: Vec::new(),
             calls: 0,
             cached: false,
+            queued: false,
             usage: Usage::default(),
             cost: None,
             duration_ms: 0,
@@ -364,6 +368,9 @@ pub struct ToolRecord {
     pub tries: u32,
     /// Whether the result of an earlier, identical call stood in for it.
     pub replayed: bool,
+    /// When the model asked for it, counted from the start of the run.
+    #[serde(default)]
+    pub asked_ms: u64,
     /// How long it took.
     pub duration_ms: u64,
     /// What went wrong.

@@ -39,6 +39,7 @@ mod error;
 mod event;
 mod fleet;
 pub mod gateway;
+pub mod ledger;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
 mod mcp;
 mod model;

@@ -1,7 +1,7 @@
 //! What agents can share. Nothing in Remand is process-wide unless a program makes it so.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use quick_cache::sync::Cache as Lru;
@@ -11,13 +11,14 @@ use remand_core::recovery::{Health, Throttle};
 use crate::Error;
 use crate::cache::Cache;
 use crate::fleet::Fleet;
+use crate::ledger::{Ledger, Record, Watchers};
 use crate::model::LocalModels;
 use crate::net::Client;
 
 /// A gateway's callers choose model names, so the number remembered is bounded.
 const MAX_MODELS: usize = 4096;
 
-/// Connections, providers' health and rate limits, loaded local models and the cache.
+/// Connections, providers' health and rate limits, loaded local models, the cache and open ledgers.
 ///
 /// Each agent has its own unless it is built with [`AgentBuilder::shared`](crate::AgentBuilder::shared).
 /// Clones share everything. Connections belong to the Tokio runtime that opened them.
@@ -33,6 +34,8 @@ struct State {
     cache: Cache,
     /// By URL.
     fleets: Mutex<HashMap<Secret, Arc<Fleet>>>,
+    ledgers: Mutex<HashMap<PathBuf, Ledger>>,
+    watchers: Arc<Watchers>,
 }
 
 /// A base URL and a key: one customer of one provider.
@@ -70,6 +73,38 @@ impl Shared {
             .entry(url.clone())
             .or_insert(fleet)
             .clone())
+    }
+
+    /// Writes the runs that are still queued for a ledger. Dropping the last agent does so too, so
+    /// this is for a process that ends without that.
+    ///
+    /// # Errors
+    /// If a ledger cannot be written. That has then been reported as a warning too.
+    pub fn flush(&self) -> Result<(), Error> {
+        let ledgers = self.0.ledgers.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        // One that fails must not keep the others from being written.
+        Vec::from_iter(ledgers.values().map(Ledger::flush)).into_iter().collect()
+    }
+
+    /// Shows `hook` the record of each run and judgement as it ends, with or without a ledger. It is
+    /// called within the run, so it must be quick.
+    pub fn on_record(&self, hook: impl Fn(&Record) + Send + Sync + 'static) {
+        self.0.watchers.add(Box::new(hook));
+    }
+
+    /// Sends word of a ledger that cannot be written to `hook` instead of stderr. The first hook stays.
+    pub fn on_warning(&self, hook: impl Fn(&str) + Send + Sync + 'static) {
+        let _ = self.0.watchers.warnings.set(Box::new(hook));
+    }
+
+    pub(crate) fn watchers(&self) -> &Watchers {
+        &self.0.watchers
+    }
+
+    pub(crate) fn ledger(&self, path: PathBuf) -> Ledger {
+        let mut ledgers = self.0.ledgers.lock().unwrap_or_else(PoisonError::into_inner);
+        let start = |path: &PathBuf| Ledger::in_background(path.clone(), self.0.watchers.clone());
+        ledgers.entry(path).or_insert_with_key(start).clone()
     }
 
     pub(crate) fn client(&self) -> &Client {

@@ -4,6 +4,7 @@
 
 mod batch;
 mod judge;
+mod ledger;
 mod mock;
 mod network;
 #[cfg(unix)]

@@ -254,6 +254,11 @@ impl<'a> Recovery<'a> {
         Next::Redraft
     }
 
+    /// Whether [`finish`](Self::finish) has taken the account.
+    pub fn is_finished(&self) -> bool {
+        self.account.outcome.id.is_empty()
+    }
+
     /// Ends the run with its answer, or with what stopped it. An answer that has no passing verdict is dropped.
     pub fn finish(&mut self, end: Result<String, Stop>, now: Instant) -> Outcome {
         let elapsed = self.account.elapsed_ms(now);

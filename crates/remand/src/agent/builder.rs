@@ -195,6 +195,7 @@ impl AgentBuilder {
         let cache = settings
             .valid_cache_ttl()?
             .map(|ttl| (fingerprint(&settings, &lineup, &check_functions), ttl));
+        let ledger = settings.ledger_path()?.map(|path| catalog.shared.ledger(path));
         Ok(Agent(Arc::new(Setup {
             name,
             settings,
@@ -210,6 +211,7 @@ impl AgentBuilder {
             evidence,
             observers,
             cache,
+            ledger,
             keys: OnceLock::new(),
         })))
     }

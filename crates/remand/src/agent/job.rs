@@ -68,6 +68,8 @@ pub(crate) struct Job<'a> {
     pub relay: Option<&'a Relay>,
     /// Whose run it is, on a server with keys.
     pub tenant: Option<Tenant>,
+    /// Whether the ledger keeps its text.
+    pub retain: bool,
 }
 
 impl<'a> Job<'a> {
@@ -122,6 +124,7 @@ impl<'a> Job<'a> {
             is_streamed,
             relay: None,
             tenant: None,
+            retain: agent.settings.retain == Some(true),
         })
     }
 
@@ -155,6 +158,10 @@ impl<'a> Job<'a> {
             judges_files: self.judge.has_command(),
             shares_limits: self.agent.catalog.fleet.is_some(),
         }
+    }
+
+    pub(crate) fn may_keep_text(&self) -> bool {
+        self.retain || self.agent.settings.review == Some(true)
     }
 
     pub(crate) fn grounds_on_tools(&self) -> bool {

@@ -54,9 +54,10 @@ impl Judge {
         tenant: Option<Tenant>,
         request: Request,
     ) -> Result<Outcome, Error> {
-        let Request { task, agent_output, evidence, criteria, checks, .. } = request;
+        let Request { task, agent_output, evidence, criteria, checks, retain } = request;
         let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
         (job.task, job.tenant) = (task, tenant);
+        job.retain |= retain;
         driver::judge(&job, agent_output).await
     }
 

@@ -27,6 +27,7 @@ pub use run::{Answer, Run};
 use crate::cache::Key;
 use crate::driver::CheckFunction;
 use crate::event::Observers;
+use crate::ledger::Ledger;
 use crate::mcp::Servers;
 use crate::model::{Catalog, Model};
 use crate::tool::{Approver, Toolbox};
@@ -56,6 +57,7 @@ pub(crate) struct Setup {
     pub observers: Observers,
     /// With the cache on: a hash of all the above that can change an answer, and how long one lives.
     pub cache: Option<(Key, Duration)>,
+    pub ledger: Option<Ledger>,
     keys: OnceLock<Vec<Secret>>,
 }
 
@@ -116,6 +118,11 @@ impl Agent {
     /// The settings that it was built with.
     pub fn settings(&self) -> &Settings {
         &self.0.settings
+    }
+
+    /// The ledger that it writes to, if it has one.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.0.ledger.as_ref()
     }
 
     /// The names of its model and its fallbacks.

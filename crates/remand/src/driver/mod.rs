@@ -33,7 +33,7 @@ use tools::ToolLog;
 use crate::agent::Job;
 use crate::model::Response;
 use crate::tool::Toolbox;
-use crate::{Error, Event};
+use crate::{Error, Event, ledger};
 
 /// Runs `job` after `history`, and leaves in `history` what may be kept of it.
 pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
@@ -56,6 +56,10 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     {
         (outcome.status, outcome.output) = (Status::Fallback, Some(answer.clone()));
     }
+    let evidence =
+        || judging::evidence(job, driver.toolbox, driver.thread.messages()).unwrap_or_default();
+    let evidence = job.may_keep_text().then(evidence).unwrap_or_default();
+    ledger::close(job, &mut outcome, &evidence).await;
     outcome
 }
 
@@ -74,10 +78,26 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
                 Next::Redraft => Err(Stop::MaxAttempts),
             }
         }
-        Err(Undecided::Refused(error)) => return Err(error.into()),
+        Err(Undecided::Refused(error)) => {
+            // A bad request is no run, so it must not be recorded as a cancelled one.
+            caller.recovery.finish(Err(Stop::BadRequest), now());
+            return Err(error.into());
+        }
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
-    Ok(caller.recovery.finish(end, now()))
+    let outcome = caller.recovery.finish(end, now());
+    ledger::note_down(job, &outcome, &job.evidence);
+    Ok(outcome)
+}
+
+/// A run that is dropped has spent tokens too, so it is recorded.
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        if !self.recovery.is_finished() {
+            let outcome = self.recovery.finish(Err(Stop::Cancelled), now());
+            ledger::note_down(self.job, &outcome, &self.job.evidence);
+        }
+    }
 }
 
 /// How a run ends after these drafts, or `None` if it goes on.
@@ -290,6 +310,10 @@ fn now() -> Instant {
 fn new_id(kind: &str) -> String {
     let micros =
         SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64);
+    id_at(kind, micros)
+}
+
+pub(crate) fn id_at(kind: &str, micros: u64) -> String {
     let number = u128::from(micros) << 60 | u128::from(fastrand::u64(..) >> 4);
     let mut id = String::with_capacity(kind.len() + 29);
     id.extend([kind, "_"]);

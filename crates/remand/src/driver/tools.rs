@@ -120,6 +120,12 @@ impl<'a> Driver<'a> {
         };
         let Some(turn) = thread.last_turn() else { return Ok(true) };
         let first_record = recovery.outcome().tools.len();
+        let ends = recovery
+            .outcome()
+            .attempts
+            .iter()
+            .map(|attempt| attempt.start_ms + attempt.duration_ms);
+        let asked_ms = ends.max().unwrap_or(0);
 
         // Listed first, so that a run which is cut off accounts for every call as it then stands.
         for call in &mut turn.calls {
@@ -132,6 +138,7 @@ impl<'a> Driver<'a> {
                 outcome: ToolOutcome::Failed,
                 tries: 0,
                 replayed: false,
+                asked_ms,
                 duration_ms: 0,
                 error: Some(NOT_STARTED.into()),
             });

@@ -79,6 +79,8 @@ impl Exchange {
             }
             let gist = gist.unwrap_or_else(|| original.gist(false));
             (job.task, relay.system) = (gist.task, gist.system);
+        } else if job.may_keep_text() {
+            job.task = original.gist(false).task;
         }
         if is_judged && setup.settings.show_evidence == Some(true) {
             let terms =

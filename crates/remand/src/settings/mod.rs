@@ -12,7 +12,7 @@ use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 use value::Setting;
-pub use value::{Form, List, Seconds};
+pub use value::{Form, List, Place, Seconds};
 
 use crate::{AgentBuilder, Error};
 
@@ -155,6 +155,12 @@ settings! {
     hold(bool): bool,
     /// The URL of a Redis or Valkey through which processes share the cache, `rpm`, `tpm` and models' rests.
     redis(impl Into<Secret>): Secret,
+    /// Record runs: `on`, `off`, or the path of a file. Default: on for the command and the server, and off in a library.
+    ledger(impl Into<Place>): Place,
+    /// Keep each run's task, evidence, drafts and reasons in the ledger for 24 hours. Default: off.
+    retain(bool): bool,
+    /// Queue what is rejected for a person. It needs a ledger. Default: off.
+    review(bool): bool,
     /// Write a line for each attempt to stderr. Default: off.
     debug(bool): bool,
 }
@@ -206,6 +212,9 @@ impl Settings {
             max_cost: None,
             cache_ttl: None,
             redis: None,
+            ledger: None,
+            retain: None,
+            review: None,
             debug: None,
             ..self.clone()
         }

@@ -1,10 +1,11 @@
 //! Validates the numbers in settings, once.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use remand_core::recovery::Policy;
 
-use super::{Seconds, Settings};
+use super::{Place, Seconds, Settings};
 use crate::Error;
 
 /// Longer than any run, and short enough to add to a clock without overflow.
@@ -53,6 +54,27 @@ impl Settings {
 
     pub(crate) fn valid_mcp_timeout(&self) -> Result<Duration, Error> {
         Ok(limit("mcp_timeout", self.mcp_timeout)?.unwrap_or(DEFAULT_MCP_TIMEOUT))
+    }
+
+    /// The ledger's file, or `None` if it is off.
+    ///
+    /// # Errors
+    /// If it is on and there is no home folder, or it is off and `review` needs it.
+    pub fn ledger_path(&self) -> Result<Option<PathBuf>, Error> {
+        let path = match &self.ledger {
+            Some(Place::Switch(true)) => crate::store::home()?.join("ledger.sqlite"),
+            Some(Place::Path(path)) => match (path.strip_prefix("~"), std::env::home_dir()) {
+                (Ok(below), Some(home)) => home.join(below),
+                _ => path.clone(),
+            },
+            _ if self.review == Some(true) => {
+                return Err(Error::Settings(
+                    "`review` needs a ledger to queue in; set `ledger` to `on` or a path".into(),
+                ));
+            }
+            _ => return Ok(None),
+        };
+        std::path::absolute(&path).map(Some).map_err(Error::file(&path))
     }
 
     /// `None` if the cache is off.

@@ -1,6 +1,7 @@
 //! The kinds of value that a setting can hold, and how each is read.
 
 use std::ops::Deref;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use remand_core::Secret;
@@ -46,6 +47,40 @@ impl From<i32> for Seconds {
 impl From<Duration> for Seconds {
     fn from(duration: Duration) -> Self {
         Self(duration.as_secs_f64())
+    }
+}
+
+/// Where a file is kept, from a switch or a path.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+pub enum Place {
+    /// Under [`store::home`](crate::store::home), or nowhere.
+    Switch(bool),
+    /// At this path.
+    Path(PathBuf),
+}
+
+impl From<bool> for Place {
+    fn from(is_on: bool) -> Self {
+        Self::Switch(is_on)
+    }
+}
+
+impl From<PathBuf> for Place {
+    fn from(path: PathBuf) -> Self {
+        Self::Path(path)
+    }
+}
+
+impl From<&Path> for Place {
+    fn from(path: &Path) -> Self {
+        Self::Path(path.into())
+    }
+}
+
+impl From<&str> for Place {
+    fn from(text: &str) -> Self {
+        bool::read(text.into()).map_or_else(|_| Self::Path(text.into()), Self::Switch)
     }
 }
 
@@ -177,6 +212,18 @@ impl Setting for bool {
             "true" | "on" | "yes" | "1" => Ok(true),
             "false" | "off" | "no" | "0" => Ok(false),
             _ => Err(format!("{value}; give true or false")),
+        }
+    }
+}
+
+impl Setting for Place {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        match value {
+            Value::Bool(is_on) => Ok(is_on.into()),
+            Value::String(text) if !text.trim().is_empty() => Ok(text.as_str().into()),
+            other => Err(format!("{other}; give `on`, `off` or the path of a file")),
         }
     }
 }

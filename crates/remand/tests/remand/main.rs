@@ -7,12 +7,14 @@ mod batch;
 mod cache;
 mod conversations;
 mod drafts;
+mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
 mod promises;
 mod providers;
 mod recovery;
+mod review;
 mod streams;
 mod support;
 mod tools;

@@ -1,0 +1,110 @@
+//! One run as text.
+
+use console::style;
+use remand::ledger::show::{counted, duration, excerpt, money, time};
+use remand::ledger::{Content, Request, Ruling, Step, StoredRun};
+
+use crate::output::inert;
+use crate::table::table;
+
+pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
+    let mut facts = vec![format!("{} UTC", time(record.started_at(), "%F %T"))];
+    facts.extend(record.agent.iter().map(|agent| format!("agent {agent}")));
+    facts.extend([duration(record.duration_ms), counted(record.usage.total(), "token")]);
+    facts.extend(record.cost.map(|cost| format!("cost {}", money(cost))));
+    facts.extend(record.cached.then(|| "from the cache".into()));
+    facts.extend(record.queued.then(|| "queued for review".into()));
+    let mut text = format!(
+        "{} {} ({})\n{}\n{}\n\n",
+        style(&record.id).bold(),
+        record.status,
+        record.stop,
+        record.stop.explain(),
+        inert(&facts.join(", "))
+    );
+
+    let rows = record.timeline().into_iter().map(|step| match step {
+        Step::Request(place, request) => request_row(
+            request,
+            content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()),
+        ),
+        Step::Verdict(ruling) => verdict_row(ruling),
+    });
+    text += &table([">At", ">Draft", "Step", "Model", "Result", ">Took", ""], rows);
+    if !record.tools.is_empty() {
+        let rows = record.tools.iter().map(|tool| {
+            let replayed = if tool.replayed { " (replayed)" } else { "" };
+            [
+                duration(tool.asked_ms),
+                tool.name.clone(),
+                format!("{}{replayed}", tool.outcome),
+                duration(tool.duration_ms),
+            ]
+        });
+        text += &format!("\n{}", table([">At", "Tool", "Outcome", ">Took"], rows));
+    }
+    let unkept = || "\nIts text is not kept. With `retain` it is, for 24 hours.\n".into();
+    text + &content.as_ref().map_or_else(unkept, content_text)
+}
+
+fn request_row(request: &Request, error: Option<&str>) -> [String; 7] {
+    let mut details = Vec::from_iter(error.map(|error| excerpt(error, 200)));
+    details.extend(request.details());
+    [
+        duration(request.start_ms),
+        request.draft.to_string(),
+        request.role.to_string(),
+        request.model.clone(),
+        request.result.as_str().into(),
+        duration(request.duration_ms),
+        details.join(", "),
+    ]
+}
+
+fn verdict_row(ruling: &Ruling) -> [String; 7] {
+    let flaws = ruling.findings.iter().map(|flaw| format!("{}/{}", flaw.check, flaw.rule));
+    let details = std::iter::once(format!("score {:.2}", ruling.score)).chain(flaws);
+    let (draft, decision) = (ruling.draft.to_string(), ruling.decision.as_str().into());
+    let none = String::new;
+    [
+        none(),
+        draft,
+        "verdict".into(),
+        none(),
+        decision,
+        none(),
+        details.collect::<Vec<_>>().join(", "),
+    ]
+}
+
+/// The task, the evidence, and each draft with its reasons.
+pub(crate) fn content_text(content: &Content) -> String {
+    let mut text = section("Task", &content.task);
+    text.extend(content.evidence.iter().map(|evidence| section("Evidence", evidence)));
+    text += &section("Criteria", &content.criteria.join("\n"));
+    for draft in &content.drafts {
+        let title = format!(
+            "Draft {} by {}: {}",
+            draft.draft,
+            draft.model,
+            draft.verdict.decision.as_str()
+        );
+        let written = draft.text.as_deref().unwrap_or("(not kept, since it held a secret)");
+        text += &section(&title, if written.trim().is_empty() { "(empty)" } else { written });
+        let reasons =
+            draft.verdict.reasons.iter().map(|reason| inert(reason).replace('\n', "\n    "));
+        text.extend(reasons.map(|reason| format!("  {} {reason}\n", style("✗").yellow())));
+    }
+    text + &section("Notes", &content.notes.join("\n"))
+}
+
+pub(crate) fn section(title: &str, body: &str) -> String {
+    if body.is_empty() {
+        return String::new();
+    }
+    format!(
+        "\n{}\n  {}\n",
+        style(inert(title)).bold(),
+        inert(body.trim_end()).replace('\n', "\n  ")
+    )
+}

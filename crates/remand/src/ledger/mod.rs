@@ -1,0 +1,176 @@
+//! What happened in past runs, what retries bought, and the queue of answers that wait for a person.
+//!
+//! The ledger is one SQLite file, which several processes may share. A run only puts its [`Record`]
+//! in a queue. A thread writes the queue in blocks and keeps running totals beside them, so that
+//! neither a request nor a [`Report`] pays for the number of runs. A record holds no text; the
+//! [`Content`] is kept only with `retain`, or for a [`Review`].
+//!
+//! ```
+//! use remand::ledger::{Choice, Period};
+//! use remand::{Agent, Check, Status};
+//!
+//! # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("ledger.sqlite");
+//! let agent = Agent::builder()
+//!     .function(async |_| Ok("four".to_owned()))
+//!     .checks(Check::equals("4"))
+//!     .ledger(path)
+//!     .review(true)
+//!     .build()?;
+//! let outcome = agent.run("State the crew size.").outcome().await?;
+//! assert_eq!(outcome.status, Status::Review);
+//!
+//! let ledger = agent.ledger().ok_or("no ledger")?;
+//! let review = ledger.decide(&outcome.id, Choice::Edit("4".into()), None)?;
+//! assert_eq!(review.output.as_deref(), Some("4"));
+//! assert_eq!(ledger.report(&Period::default().into())?.total.statuses.review, 1);
+//! # Ok(()) }
+//! ```
+
+mod advice;
+mod content;
+mod file;
+mod hook;
+mod period;
+mod record;
+mod report;
+mod review;
+mod runs;
+pub mod show;
+mod tally;
+mod watchers;
+mod writer;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use advice::{Advice, Share};
+pub use content::{Content, DraftText};
+pub(crate) use hook::{close, note_down};
+pub use period::Period;
+pub use record::{Flaw, Kind, Record, Request, Ruling, Step, ToolUse};
+pub use report::{DraftRow, Group, Point, ProviderRow, Query, ReasonRow, Report, Saved, Summary};
+pub use review::{Choice, LabelledRow, Review, ReviewState};
+pub use runs::{Filter, Page, StoredRun};
+use rusqlite::Connection;
+pub use tally::Statuses;
+pub(crate) use watchers::Watchers;
+use writer::Writer;
+
+use crate::{Error, Tenant};
+
+/// Connections kept for the next reader.
+const IDLE_CONNECTIONS: usize = 4;
+
+/// A ledger file. Clones share it, and dropping the last one writes what is still queued.
+///
+/// Its methods block on the file, so async code calls them on a blocking thread.
+#[derive(Clone)]
+pub struct Ledger {
+    open: Arc<Open>,
+    /// The one tenant whose records are seen, as the file spells it. `None` sees them all.
+    scope: Option<Vec<u8>>,
+}
+
+struct Open {
+    writer: Arc<Writer>,
+    idle: Mutex<Vec<Connection>>,
+}
+
+impl Ledger {
+    /// Opens the ledger at `path`, or creates it, and purges what has expired.
+    ///
+    /// # Errors
+    /// If the file cannot be opened, is no ledger, or comes from a newer release.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let writer = Writer::new(path.as_ref().to_owned(), Arc::default());
+        writer.sweep()?;
+        Ok(Self::around(writer))
+    }
+
+    /// A ledger that its own thread opens, so that a broken one holds up no run.
+    pub(crate) fn in_background(path: PathBuf, watchers: Arc<Watchers>) -> Self {
+        Self::around(Writer::new(path, watchers))
+    }
+
+    fn around(writer: Writer) -> Self {
+        Self {
+            open: Arc::new(Open { writer: writer.start(), idle: Mutex::default() }),
+            scope: None,
+        }
+    }
+
+    /// The same ledger, showing only what came with one API key or, for `None`, with no key.
+    #[must_use]
+    pub fn of(&self, tenant: Option<Tenant>) -> Self {
+        Self { open: self.open.clone(), scope: Some(owner(tenant.as_ref()).to_vec()) }
+    }
+
+    /// Where the file is.
+    pub fn path(&self) -> &Path {
+        &self.open.writer.path
+    }
+
+    /// Queues a run that was made elsewhere, such as by a simulation. An agent adds its own.
+    pub fn add(&self, record: Record, content: Option<&Content>) {
+        let content = content.and_then(|content| serde_json::to_string(content).ok());
+        self.open.writer.push(self.owner(), record, content);
+    }
+
+    /// Writes what is queued, now.
+    ///
+    /// # Errors
+    /// If it cannot be written. That has then been reported as a warning too.
+    pub fn flush(&self) -> Result<(), Error> {
+        self.open.writer.flush()
+    }
+
+    /// How many runs this process could not record.
+    pub fn dropped(&self) -> u64 {
+        self.open.writer.dropped()
+    }
+
+    fn owner(&self) -> &[u8] {
+        self.scope.as_deref().unwrap_or_default()
+    }
+
+    /// Reads, with this process's latest runs in view.
+    fn read<T>(&self, work: impl FnOnce(&mut Connection) -> file::Result<T>) -> Result<T, Error> {
+        // What is stored can still be read from a file that takes no more.
+        let _ = self.flush();
+        self.with(work)
+    }
+
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> file::Result<T>) -> Result<T, Error> {
+        let idle = lock(&self.open.idle).pop();
+        let mut connection = idle.map_or_else(|| file::open_durable(self.path()), Ok)?;
+        let result = work(&mut connection).map_err(Error::file(self.path()))?;
+        let mut idle = lock(&self.open.idle);
+        if idle.len() < IDLE_CONNECTIONS {
+            idle.push(connection);
+        }
+        Ok(result)
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        self.writer.close();
+    }
+}
+
+impl std::fmt::Debug for Ledger {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("Ledger").field(&self.path()).finish()
+    }
+}
+
+/// How the file spells a tenant.
+fn owner(tenant: Option<&Tenant>) -> &[u8] {
+    tenant.map_or(&[], |tenant| &tenant.as_bytes()[..])
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,369 @@
+//! One run without its text: safe to store, count, log and export.
+//!
+//! These types are stored field by field, so a change to them is a change of the file's format.
+
+use std::time::SystemTime;
+
+use remand_core::dialect::Dialect;
+use remand_core::{
+    Attempt, AttemptResult, Decision, Outcome, Role, Status, Stop, ToolOutcome, Usage, Verdict,
+};
+use serde::{Deserialize, Serialize};
+
+use super::period::micros;
+use super::show::{count, duration};
+use crate::agent::Job;
+use crate::driver::id_at;
+
+/// A gateway's callers choose model names, so their length is bounded.
+const MAX_NAME_BYTES: usize = 96;
+/// Findings kept for one draft.
+const MAX_FLAWS: usize = 64;
+
+/// What was asked of Remand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A run that drafted.
+    Run,
+    /// A verdict on an answer that was written elsewhere.
+    Judgement,
+    /// A request for embeddings, through the gateway.
+    Embeddings,
+}
+
+impl Kind {
+    /// The name used in JSON.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Run => "run",
+            Self::Judgement => "judgement",
+            Self::Embeddings => "embeddings",
+        }
+    }
+}
+
+/// What is always kept of a run. It holds no task, draft, reason or error text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Record {
+    /// The outcome's id.
+    pub id: String,
+    /// When it began, in microseconds since 1970.
+    pub started_us: u64,
+    /// What was asked of Remand.
+    pub kind: Kind,
+    /// The agent's name, if it has one.
+    pub agent: Option<String>,
+    /// The model that was first in line. For a judgement, `judge`.
+    pub model: String,
+    /// How it ended.
+    #[serde(with = "by_name")]
+    pub status: Status,
+    /// What ended it.
+    #[serde(with = "by_name")]
+    pub stop: Stop,
+    /// Whether its drafts were held to anything beyond not being empty.
+    pub judged: bool,
+    /// Whether the answer came from the cache.
+    pub cached: bool,
+    /// Whether it was queued for review.
+    pub queued: bool,
+    /// Tokens spent on all requests.
+    pub usage: Usage,
+    /// Their price, where it is known.
+    pub cost: Option<f64>,
+    /// The time from start to end.
+    pub duration_ms: u64,
+    /// Every request, in order.
+    pub attempts: Vec<Request>,
+    /// Every verdict, in order.
+    pub verdicts: Vec<Ruling>,
+    /// Every tool call, in order.
+    pub tools: Vec<ToolUse>,
+}
+
+/// An [`Attempt`] without the provider's words.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Request {
+    /// Who was asked.
+    pub model: String,
+    /// The draft that it worked on or judged, from 1.
+    pub draft: u32,
+    /// What it was for.
+    #[serde(with = "by_name")]
+    pub role: Role,
+    /// How it ended.
+    #[serde(with = "by_name")]
+    pub result: AttemptResult,
+    /// The HTTP status of a failure.
+    pub http_status: Option<u16>,
+    /// The provider's wait hint.
+    pub hint_ms: Option<u64>,
+    /// When it was sent, counted from the start of the run.
+    pub start_ms: u64,
+    /// How long it took.
+    pub duration_ms: u64,
+    /// The wait that followed it.
+    pub wait_ms: u64,
+    /// Tokens spent on it.
+    pub usage: Usage,
+}
+
+/// A [`Verdict`] without the text of its reasons.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Ruling {
+    /// The draft, from 1.
+    pub draft: u32,
+    /// Who wrote it.
+    pub model: String,
+    /// Pass, retry or fail.
+    #[serde(rename = "verdict", with = "by_name")]
+    pub decision: Decision,
+    /// From 0 to 1; higher is better.
+    pub score: f64,
+    /// What objected.
+    pub findings: Vec<Flaw>,
+}
+
+/// The source of one reason.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Flaw {
+    /// The check that objected.
+    pub check: String,
+    /// A fixed code for the kind of fault.
+    pub rule: String,
+}
+
+/// A tool call without its arguments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolUse {
+    /// The tool's name, or `(refused)` for a call that never ran, whose name the model may have made up.
+    pub name: String,
+    /// How it ended.
+    #[serde(with = "by_name")]
+    pub outcome: ToolOutcome,
+    /// Whether the result of an earlier, identical call stood in for it.
+    pub replayed: bool,
+    /// When the model asked for it, counted from the start of the run.
+    pub asked_ms: u64,
+    /// How long it took.
+    pub duration_ms: u64,
+}
+
+/// One line of a run's timeline.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Step<'a> {
+    /// A request, and its place in [`Record::attempts`].
+    Request(usize, &'a Request),
+    /// A verdict.
+    Verdict(&'a Ruling),
+}
+
+impl Record {
+    /// An accepted run of `model` with nothing in it yet, for [`Ledger::add`](super::Ledger::add).
+    pub fn new(model: &str, started: SystemTime) -> Self {
+        let started_us = micros(started);
+        Self {
+            id: id_at("run", started_us),
+            started_us,
+            kind: Kind::Run,
+            agent: None,
+            model: name(model),
+            status: Status::Accepted,
+            stop: Stop::Passed,
+            judged: false,
+            cached: false,
+            queued: false,
+            usage: Usage::default(),
+            cost: None,
+            duration_ms: 0,
+            attempts: Vec::new(),
+            verdicts: Vec::new(),
+            tools: Vec::new(),
+        }
+    }
+
+    pub(super) fn of(job: &Job<'_>, outcome: &Outcome) -> Self {
+        let kind = match job.relay {
+            Some(relay) if relay.original.dialect() == Dialect::Embeddings => Kind::Embeddings,
+            _ if outcome.id.starts_with("req_") => Kind::Judgement,
+            _ => Kind::Run,
+        };
+        let first = job.lineup.drafters.first().filter(|_| kind != Kind::Judgement);
+        let tools = outcome.tools.iter().map(|tool| ToolUse {
+            name: name(if tool.tries > 0 || tool.replayed { &tool.name } else { "(refused)" }),
+            outcome: tool.outcome,
+            replayed: tool.replayed,
+            asked_ms: tool.asked_ms,
+            duration_ms: tool.duration_ms,
+        });
+        Self {
+            id: outcome.id.clone(),
+            started_us: time_of(&outcome.id).unwrap_or_default(),
+            kind,
+            agent: job.agent.name.as_deref().map(name),
+            model: name(first.map_or("judge", |model| &model.route.name)),
+            status: outcome.status,
+            stop: outcome.stop,
+            // A program's exit status is a verdict too.
+            judged: kind != Kind::Embeddings
+                && (job.is_judged() || job.agent.settings.exec.is_some()),
+            cached: outcome.cached,
+            queued: outcome.queued,
+            usage: outcome.usage,
+            cost: outcome.cost,
+            duration_ms: outcome.duration_ms,
+            attempts: outcome.attempts.iter().map(Request::from).collect(),
+            verdicts: drafts(outcome).map(Ruling::from).collect(),
+            tools: tools.collect(),
+        }
+    }
+
+    /// When it began, in seconds since 1970.
+    pub fn started_at(&self) -> i64 {
+        (self.started_us / 1_000_000) as i64
+    }
+
+    /// Its requests, with each verdict after the last request for its draft.
+    pub fn timeline(&self) -> Vec<Step<'_>> {
+        let requests =
+            self.attempts.iter().enumerate().map(|(place, request)| Step::Request(place, request));
+        let mut steps: Vec<_> = requests.chain(self.verdicts.iter().map(Step::Verdict)).collect();
+        steps.sort_by_key(|step| match step {
+            Step::Request(_, request) => request.draft,
+            Step::Verdict(ruling) => ruling.draft,
+        });
+        steps
+    }
+
+    /// The verdict that passed, if one did.
+    pub fn pass(&self) -> Option<&Ruling> {
+        self.verdicts.last().filter(|ruling| ruling.decision == Decision::Pass)
+    }
+
+    /// The number of its last draft.
+    pub fn drafts(&self) -> u32 {
+        let requested = self.attempts.last().map(|request| request.draft);
+        requested.max(self.verdicts.last().map(|ruling| ruling.draft)).unwrap_or(0)
+    }
+
+    /// Whether `escalate_to` wrote this draft.
+    pub fn is_escalated(&self, draft: u32) -> bool {
+        self.attempts
+            .iter()
+            .any(|request| request.draft == draft && request.role == Role::Escalation)
+    }
+}
+
+impl Request {
+    /// Its HTTP status, tokens and waits, as short phrases.
+    pub fn details(&self) -> impl Iterator<Item = String> + use<> {
+        let Usage { input_tokens, output_tokens } = self.usage;
+        let tokens = || format!("{} tokens in, {} out", count(input_tokens), count(output_tokens));
+        let phrases = [
+            self.http_status.map(|status| format!("HTTP {status}")),
+            (self.usage.total() > 0).then(tokens),
+            self.hint_ms.map(|hint| format!("asked to wait {}", duration(hint))),
+            (self.wait_ms > 0).then(|| format!("waited {}", duration(self.wait_ms))),
+        ];
+        phrases.into_iter().flatten()
+    }
+}
+
+impl From<&Attempt> for Request {
+    fn from(attempt: &Attempt) -> Self {
+        Self {
+            model: name(&attempt.model),
+            draft: attempt.draft,
+            role: attempt.role,
+            result: attempt.result,
+            http_status: attempt.http_status,
+            hint_ms: attempt.hint_ms,
+            start_ms: attempt.start_ms,
+            duration_ms: attempt.duration_ms,
+            wait_ms: attempt.wait_ms,
+            usage: attempt.usage,
+        }
+    }
+}
+
+/// A draft that got a verdict.
+pub(super) struct Judged<'a> {
+    pub draft: u32,
+    pub model: &'a str,
+    pub verdict: &'a Verdict,
+    pub text: Option<&'a str>,
+}
+
+/// The drafts that were sent back, and then the one that passed.
+pub(super) fn drafts(outcome: &Outcome) -> impl Iterator<Item = Judged<'_>> {
+    let returned = outcome.returned.iter().map(|draft| Judged {
+        draft: draft.draft,
+        model: &draft.model,
+        verdict: &draft.verdict,
+        text: draft.rejected_text.as_deref(),
+    });
+    let passed = outcome.verdict.as_ref().filter(|verdict| verdict.passed());
+    returned.chain(passed.map(|verdict| Judged {
+        draft: outcome.attempts.last().map_or(1, |attempt| attempt.draft),
+        model: outcome.model.as_deref().unwrap_or_default(),
+        verdict,
+        text: outcome.output.as_deref().filter(|_| outcome.status == Status::Accepted),
+    }))
+}
+
+impl From<Judged<'_>> for Ruling {
+    fn from(Judged { draft, model, verdict, .. }: Judged<'_>) -> Self {
+        let findings = verdict.findings.iter().take(MAX_FLAWS);
+        Self {
+            draft,
+            model: name(model),
+            decision: verdict.decision,
+            score: verdict.score,
+            findings: findings
+                .map(|finding| Flaw { check: name(&finding.check), rule: name(&finding.rule) })
+                .collect(),
+        }
+    }
+}
+
+fn name(name: &str) -> String {
+    name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
+}
+
+/// The microsecond that an id begins with.
+pub(super) fn time_of(id: &str) -> Option<u64> {
+    u64::from_str_radix(id.split_once('_')?.1.get(..13)?, 16).ok()
+}
+
+/// Stores a variant by its name, so that adding one does not renumber those on disk.
+mod by_name {
+    use serde::de::value::BorrowedStrDeserializer;
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub(super) trait Named: Copy {
+        fn name(self) -> &'static str;
+    }
+
+    macro_rules! named {
+        ($($type:ident),*) => {
+            $(impl Named for super::$type {
+                fn name(self) -> &'static str {
+                    self.as_str()
+                }
+            })*
+        };
+    }
+    named!(Status, Stop, Role, AttemptResult, Decision, ToolOutcome);
+
+    pub(super) fn serialize<S: Serializer>(value: &impl Named, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(value.name())
+    }
+
+    pub(super) fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<T, D::Error> {
+        T::deserialize(BorrowedStrDeserializer::new(<&str>::deserialize(from)?))
+    }
+}

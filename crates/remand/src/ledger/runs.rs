@@ -1,0 +1,186 @@
+//! Stores runs in blocks, and finds them again.
+
+use remand_core::Status;
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::Serialize;
+
+use super::file::{self, CONTENT_LIFE};
+use super::period::now;
+use super::record::time_of;
+use super::writer::Entry;
+use super::{Content, Ledger, Record};
+use crate::Error;
+
+/// Reading one run decodes its whole block, so blocks stay small.
+const BLOCK_RUNS: usize = 256;
+const BLOCK_CONTENT_BYTES: usize = 1 << 20;
+/// How many runs one page looks through for a rare agent or model before it hands back a cursor.
+const MAX_SEARCHED: usize = 250_000;
+
+/// One run as the ledger has it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct StoredRun {
+    /// What is always kept.
+    #[serde(flatten)]
+    pub record: Record,
+    /// The text, if it was retained in the last 24 hours or is held for review.
+    pub content: Option<Content>,
+}
+
+/// Which runs to list.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Only those that ended so.
+    pub status: Option<Status>,
+    /// Only this agent's.
+    pub agent: Option<String>,
+    /// Only those with this model first in line.
+    pub model: Option<String>,
+    /// Go on from an earlier page's [`next`](Page::next).
+    pub before: Option<u64>,
+}
+
+/// Some runs, the last to end first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+pub struct Page {
+    /// The runs.
+    pub runs: Vec<Record>,
+    /// Where the next page begins, if there may be one.
+    pub next: Option<u64>,
+}
+
+pub(super) fn insert(
+    connection: &Connection,
+    owner: &[u8],
+    mut entries: &[Entry],
+) -> file::Result<()> {
+    while !entries.is_empty() {
+        let mut bytes = 0;
+        let fits = |entry: &&Entry| {
+            let before = bytes;
+            bytes += entry.content.as_ref().map_or(0, String::len);
+            before < BLOCK_CONTENT_BYTES
+        };
+        let (block, rest) =
+            entries.split_at(entries.iter().take(BLOCK_RUNS).take_while(fits).count());
+        insert_block(connection, owner, block)?;
+        entries = rest;
+    }
+    Ok(())
+}
+
+fn insert_block(connection: &Connection, owner: &[u8], entries: &[Entry]) -> file::Result<()> {
+    let records: Vec<_> = entries.iter().map(|entry| &entry.record).collect();
+    let times = || records.iter().map(|record| record.started_us as i64);
+    let statuses = records.iter().fold(0, |bits, record| bits | bit(record.status));
+    let encoded = postcard::to_extend(&records, Vec::with_capacity(records.len() * 192))?;
+    let block = connection
+        .prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)")?
+        .insert(params![owner, times().min(), times().max(), statuses, encoded])?;
+
+    let retained = entries.iter().filter(|entry| entry.content.is_some());
+    let ends =
+        retained.map(|Entry { record, .. }| record.started_at() + record.duration_ms as i64 / 1000);
+    if let Some(end) = ends.min() {
+        let texts: Vec<_> = entries.iter().map(|entry| entry.content.as_deref()).collect();
+        connection
+            .prepare_cached("REPLACE INTO contents (block, expires, texts) VALUES (?, ?, ?)")?
+            .execute(params![block, end + CONTENT_LIFE, postcard::to_allocvec(&texts)?])?;
+    }
+    Ok(())
+}
+
+fn bit(status: Status) -> i64 {
+    match status {
+        Status::Accepted => 1,
+        Status::Rejected => 2,
+        Status::Review => 4,
+        Status::Fallback => 8,
+        Status::Failed => 16,
+    }
+}
+
+impl Ledger {
+    /// The run or judgement of this id, unless it is unknown or too old.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn run(&self, id: &str) -> Result<Option<StoredRun>, Error> {
+        let Some(time) = time_of(id) else { return Ok(None) };
+        let found = self.read(|connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT id, records FROM blocks INDEXED BY blocks_by_time
+                 WHERE last >= ?1 AND first <= ?1 AND (?2 IS NULL OR tenant = ?2)",
+            )?;
+            let mut rows = select.query(params![time as i64, self.scope])?;
+            while let Some(row) = rows.next()? {
+                let mut records: Vec<Record> = postcard::from_bytes(row.get_ref(1)?.as_blob()?)?;
+                if let Some(place) = records.iter().position(|record| record.id == id) {
+                    let content = retained(connection, row.get(0)?, place)?;
+                    return Ok(Some(StoredRun { record: records.swap_remove(place), content }));
+                }
+            }
+            Ok(None)
+        })?;
+        match found {
+            Some(StoredRun { record, content: None }) if record.queued => Ok(Some(StoredRun {
+                record,
+                content: self.review(id)?.map(|review| review.content),
+            })),
+            found => Ok(found),
+        }
+    }
+
+    /// Up to `limit` runs.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn runs(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
+        let is_wanted = |record: &Record| {
+            filter.status.is_none_or(|status| status == record.status)
+                && filter
+                    .agent
+                    .as_ref()
+                    .is_none_or(|agent| agent == record.agent.as_deref().unwrap_or_default())
+                && filter.model.as_ref().is_none_or(|model| *model == record.model)
+        };
+        // A run's position is its block's id and its place in the block.
+        let before = filter.before.unwrap_or(u64::MAX);
+        self.read(|connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT id, records FROM blocks
+                 WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant = ?3) ORDER BY id DESC",
+            )?;
+            let newest = (before / BLOCK_RUNS as u64) as i64;
+            let mut rows =
+                select.query(params![newest, filter.status.map_or(-1, bit), self.scope])?;
+            let (mut runs, mut searched) = (Vec::new(), 0);
+            while let Some(row) = rows.next()? {
+                let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;
+                let records: Vec<Record> = postcard::from_bytes(row.get_ref(1)?.as_blob()?)?;
+                for (place, record) in records.into_iter().enumerate().rev() {
+                    let position = start + place as u64;
+                    let is_listed = position < before && is_wanted(&record);
+                    if (is_listed && runs.len() == limit) || searched == MAX_SEARCHED {
+                        return Ok(Page { runs, next: Some(position + 1) });
+                    }
+                    searched += 1;
+                    runs.extend(is_listed.then_some(record));
+                }
+            }
+            Ok(Page { runs, next: None })
+        })
+    }
+}
+
+/// Expired content is unreadable even before a sweep has purged it.
+fn retained(connection: &Connection, block: i64, place: usize) -> file::Result<Option<Content>> {
+    let texts: Option<Vec<u8>> = connection
+        .prepare_cached("SELECT texts FROM contents WHERE block = ? AND expires > ?")?
+        .query_row([block, now()], |row| row.get(0))
+        .optional()?;
+    let Some(texts) = texts else { return Ok(None) };
+    let texts: Vec<Option<&str>> = postcard::from_bytes(&texts)?;
+    Ok(texts.get(place).copied().flatten().map(serde_json::from_str).transpose()?)
+}
