@@ -96,7 +96,8 @@ impl Group {
         command.process_group(0);
         let child = command.kill_on_drop(cfg!(not(unix))).spawn()?;
         let id = child.id().and_then(|id| id.try_into().ok());
-        Ok((child, Self { id, watchdog: id.and_then(watchdog), is_gentle: false }))
+        let watchdog = id.and_then(|id| watchdog(id, &child));
+        Ok((child, Self { id, watchdog, is_gentle: false }))
     }
 
     /// Leaves the group's end to the watchdog, which gives it half a second to clean up.
@@ -124,16 +125,23 @@ impl Drop for Group {
 
 /// `None` if the group has ended already.
 #[cfg(unix)]
-fn watchdog(group: i32) -> Option<Child> {
+fn watchdog(group: i32, child: &Child) -> Option<Child> {
+    use std::os::fd::AsFd;
+    // It holds our ends of the child's outputs open, or a child that logs as it cleans up would die of SIGPIPE.
+    let hold = |pipe: Option<&dyn AsFd>| {
+        pipe.and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok())
+            .map_or_else(Stdio::null, Stdio::from)
+    };
     let mut command =
         shell("trap '' HUP INT TERM; read line; kill -s TERM 0; sleep 0.5; kill -s KILL 0");
-    command.stdout(Stdio::null()).stderr(Stdio::null()).env_clear();
-    command.envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+    command.stdout(hold(child.stdout.as_ref().map(|pipe| pipe as _)));
+    command.stderr(hold(child.stderr.as_ref().map(|pipe| pipe as _)));
+    command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
     command.process_group(group).spawn().ok()
 }
 
 #[cfg(not(unix))]
-fn watchdog(_: i32) -> Option<Child> {
+fn watchdog(_: i32, _: &Child) -> Option<Child> {
     None
 }
 

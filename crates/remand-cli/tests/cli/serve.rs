@@ -89,8 +89,7 @@ impl Redis {
 
     fn start() -> Option<Self> {
         if Command::new("redis-server").arg("--version").output().is_err() {
-            assert!(std::env::var("CI").as_deref() != Ok("true"), "redis-server is not installed");
-            eprintln!("skipped: redis-server is not installed");
+            crate::support::skip("redis-server");
             return None;
         }
         let mut redis = Self {

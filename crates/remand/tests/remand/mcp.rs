@@ -225,7 +225,7 @@ async fn many_runs_start_one_process_which_ends_with_its_agent() {
     let (mock, folder) = (mock([done()]), tempfile::tempdir().unwrap());
     let log = folder.path().join("log");
     let line = format!(
-        "exec 3>>'{}'; trap 'echo end >&3' TERM; echo start >&3; {server}; sleep 60 & wait",
+        "exec 3>>'{}'; trap 'echo bye >&2; echo end >&3' TERM; echo start >&3; {server}; sleep 60 & wait",
         log.display()
     );
     let agent = agent(&mock).mcp(line).build().unwrap();
