@@ -1,7 +1,7 @@
 //! The batch's own copy of its input. The file is read once, so it may be a pipe, and saving over it
 //! while the batch runs changes nothing.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Seek};
 use std::path::Path;
 
@@ -168,15 +168,16 @@ pub(super) fn folded(name: &str) -> String {
 
 /// The names, with a number after each that is taken already.
 pub(super) fn distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<String> {
-    let mut taken = HashSet::new();
+    // Each name that is taken, with the last number that was tried after it.
+    let mut taken = HashMap::new();
     let free = |name: &str| {
         let mut numbered = name.to_owned();
-        for number in 2.. {
-            if taken.insert(numbered.clone()) {
-                break;
-            }
+        while taken.contains_key(&numbered) {
+            let number = taken.entry(name.to_owned()).or_insert(1);
+            *number += 1;
             numbered = format!("{name}_{number}");
         }
+        taken.insert(numbered.clone(), 1);
         numbered
     };
     names.into_iter().map(free).collect()

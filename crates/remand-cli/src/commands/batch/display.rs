@@ -91,8 +91,12 @@ fn describe(progress: &Progress) -> String {
 }
 
 fn spending(progress: &Progress) -> impl Iterator<Item = String> {
-    let tokens = (progress.tokens > 0).then(|| format!("{} tokens", HumanCount(progress.tokens)));
+    let tokens = (progress.tokens > 0).then(|| counted(progress.tokens, "token"));
     tokens.into_iter().chain((progress.cost > 0.0).then(|| format!("cost {:.4}", progress.cost)))
+}
+
+fn counted(count: u64, thing: &str) -> String {
+    format!("{} {thing}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 pub(super) fn preview(preview: &Preview, as_json: bool) -> anyhow::Result<()> {
@@ -115,10 +119,8 @@ pub(super) fn preview(preview: &Preview, as_json: bool) -> anyhow::Result<()> {
             Err(problem) => output::print_text(&format!("--- row {row} cannot be run: {problem}"))?,
         }
     }
-    let (rows, tokens) = (preview.rows, HumanCount(preview.tokens));
-    output::tell(format_args!(
-        "{rows} rows, with about {tokens} tokens of prompts. Nothing was sent."
-    ));
+    let (rows, tokens) = (counted(preview.rows as u64, "row"), counted(preview.tokens, "token"));
+    output::tell(format_args!("{rows}, with about {tokens} of prompts. Nothing was sent."));
     Ok(())
 }
 
@@ -136,7 +138,7 @@ pub(super) fn conclude(summary: &Summary, out: &Path, as_json: bool) -> anyhow::
         output::error("paused", &pause.message);
     }
 
-    let mut facts = vec![format!("{} calls in {:.1} s", counts.calls, counts.seconds)];
+    let mut facts = vec![format!("{} in {:.1} s", counted(counts.calls, "call"), counts.seconds)];
     facts.extend(spending(counts));
     output::tell(style(summary).for_stderr().bold());
     output::tell(format_args!("{}. Wrote {}.", facts.join(", "), out.display()));

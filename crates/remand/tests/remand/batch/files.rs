@@ -110,6 +110,12 @@ fn an_unusable_input_is_refused_with_its_cause() {
 }
 
 #[test]
+fn a_very_wide_table_with_one_name_for_all_its_columns_is_read() {
+    let csv = format!("text{}\nx{}\n", ",a".repeat(16_000), ",1".repeat(16_000));
+    assert_eq!(prompts("a.csv", csv, "{text}"), Ok(vec!["x".into()]));
+}
+
+#[test]
 fn a_workbook_reads_as_a_clean_csv_would() {
     let mut book = Workbook::new();
     book.add_worksheet().write(0, 0, "Read me first").unwrap();
