@@ -52,6 +52,8 @@ pub struct ItemResult {
     pub reasons: Vec<String>,
     /// What the next try should be told.
     pub last_error: Option<String>,
+    /// Whether its answer now waits for a person, under `run_id`.
+    pub is_in_review: bool,
     /// Requests made.
     pub calls: u32,
     /// Tokens spent.
@@ -111,6 +113,7 @@ impl ItemResult {
             output: None,
             reasons: vec![reason],
             last_error: None,
+            is_in_review: false,
             calls: 0,
             usage: Usage::default(),
             cost: 0.0,
@@ -138,6 +141,9 @@ impl ItemResult {
             last_error: last_error
                 .filter(|_| outcome.stop != Stop::Passed)
                 .map(|error| stage + &error),
+            // An earlier stage's draft, even approved, is no answer to the row.
+            is_in_review: outcome.queued
+                && outcome.stages.len().max(1) == pipeline.stages().count(),
             run_id: Some(outcome.id),
             status: outcome.status,
             output: outcome.output,

@@ -29,6 +29,7 @@ mod item;
 mod output;
 mod plan;
 mod report;
+mod review;
 mod runner;
 mod state;
 mod table;
@@ -275,6 +276,7 @@ impl Batch {
         let mut store = Store::open(files.state())?;
         files.check_output(Some(&store))?;
         store.agree(&options)?;
+        review::take_up(&store, &options)?;
         let mut keys = Vec::with_capacity(table.rows);
         plan.survey(&mut table, &options, |row, item| {
             keys.extend(item.map(|item| (item.key(), row)))

@@ -219,7 +219,7 @@ pub struct RowResult {
     pub status: Option<Status>,
     /// The accepted answer or the `fallback_answer`.
     pub output: Option<String>,
-    /// Why there is no accepted answer.
+    /// Why there is no accepted answer, or what a person decided.
     pub reasons: Vec<String>,
     /// The requests made for it, in all its runs.
     pub calls: u32,

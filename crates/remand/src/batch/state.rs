@@ -25,8 +25,10 @@ const FORMAT: Format = Format {
         CREATE TABLE items (
             id INTEGER PRIMARY KEY, key BLOB NOT NULL, state TEXT NOT NULL DEFAULT 'pending',
             runs INTEGER NOT NULL DEFAULT 0, calls INTEGER NOT NULL DEFAULT 0,
-            status TEXT, output TEXT, reasons TEXT, last_error TEXT, run_id TEXT
+            status TEXT, output TEXT, reasons TEXT, last_error TEXT, run_id TEXT,
+            in_review INTEGER NOT NULL DEFAULT 0
         );
+        CREATE INDEX items_in_review ON items (id) WHERE in_review;
         -- The hash of each output that was written, and so may be replaced.
         CREATE TABLE outputs (hash BLOB PRIMARY KEY) WITHOUT ROWID;
     "],
@@ -247,7 +249,7 @@ impl Store {
         let reasons = kept.map(|result| &result.reasons).filter(|reasons| !reasons.is_empty());
         self.execute(
             "UPDATE items SET state = ?, runs = runs + 1, calls = calls + ?, status = ?, output = ?, reasons = ?,
-             last_error = coalesce(?, last_error), run_id = ? WHERE id = ?",
+             last_error = coalesce(?, last_error), run_id = ?, in_review = ? WHERE id = ?",
             params![
                 state.as_str(),
                 result.calls,
@@ -256,9 +258,30 @@ impl Store {
                 reasons.and_then(|reasons| serde_json::to_string(reasons).ok()),
                 result.last_error,
                 result.run_id,
-                id
+result.is_in_review,
+id
             ],
         )
+    }
+
+    /// The items that wait for a person, with the ids of their runs.
+    pub(super) fn in_review(&self) -> Result<Vec<(u32, String)>, Error> {
+        let query = "SELECT id, run_id FROM items WHERE in_review AND state = 'rejected'";
+        self.with(|connection| {
+            connection.prepare(query)?.query_map([], |row| row.try_into())?.collect()
+        })
+    }
+
+    /// Gives the item a person's answer or, with none, rejects it for good. A `fallback_answer` then stays.
+    pub(super) fn decide(&self, id: u32, answer: Option<&str>, reason: &str) -> Result<(), Error> {
+        let accept = "UPDATE items SET state = 'accepted', status = 'accepted', output = ?3, reasons = json_array(?2),
+                      in_review = 0 WHERE id = ?1";
+        let reject = "UPDATE items SET status = iif(status = 'review', 'rejected', status),
+                      reasons = json_insert(coalesce(reasons, '[]'), '$[#]', ?2), in_review = 0 WHERE id = ?1";
+        match answer {
+            Some(answer) => self.execute(accept, params![id, reason, answer]),
+            None => self.execute(reject, params![id, reason]),
+        }
     }
 
     /// Reading is quicker within a transaction, so this opens one.

@@ -3,6 +3,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use remand::batch::{Halt, Item, ItemResult};
+use remand::ledger::Choice;
 use remand::{Check, Error, Pipeline, Status};
 use serde_json::json;
 
@@ -162,6 +163,26 @@ async fn a_dropped_batch_keeps_its_results_and_lets_go_of_its_state() {
     }
     let mut report = run(batch(calls.shouting(), numbered(3)).state(folder.path("state"))).await;
     assert_eq!(outputs(&mut report), ["first", "first", "ROW 3."]);
+}
+
+#[tokio::test]
+async fn a_resumed_batch_takes_up_decisions_from_review() {
+    let (folder, calls) = (Folder::new(), Calls::default());
+    let agent = calls.shouting().checks(Check::equals("never")).max_attempts(1);
+    let agent = agent.ledger(folder.path("ledger")).review(true).build().unwrap();
+    let again = || run(Batch::new(agent.clone(), numbered(3)).state(folder.path("state")));
+    let first = results(&mut again().await);
+    for (row, choice) in first.iter().zip([Choice::Edit("mended".into()), Choice::Reject]) {
+        agent.ledger().unwrap().decide(row.id.as_ref().unwrap(), choice, None).unwrap();
+    }
+
+    let mut report = again().await;
+    let rows = results(&mut report);
+    let statuses: Vec<_> = rows.iter().map(|row| row.status).collect();
+    assert_eq!(statuses, [Status::Accepted, Status::Rejected, Status::Review].map(Some));
+    assert_eq!(outputs(&mut report), ["mended", "", ""]);
+    assert_eq!(rows[1].reasons[1], "It was rejected in review.");
+    assert_eq!((report.summary.counts.accepted, calls.take().len()), (1, 3));
 }
 
 #[tokio::test]
