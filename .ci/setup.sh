@@ -42,9 +42,10 @@ install_node_packages() {
         ln -sf "$prefix/node_modules/.bin/mcp-server-filesystem" "$REMAND_CI_CACHE/bin/"
 }
 
-install_redis() {
-    command -v redis-server >/dev/null ||
-        { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install --yes -qq redis-server >/dev/null; }
+# A Debian package, unless the program of its name is on PATH.
+install_program() {
+    command -v "$1" >/dev/null ||
+        { apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install --yes -qq --no-install-recommends "$1" >/dev/null; }
 }
 
 make_gguf() {
@@ -63,7 +64,8 @@ install_tools() {
     mkdir -p "$REMAND_CI_CACHE/bin" &&
         once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
         once llama "$llama" install_llama_server "$llama" &&
-        install_redis &&
+        install_program redis-server &&
+        install_program chromium &&
         once node "${node[*]}" install_node_packages "${node[@]}" &&
         once gguf "$(cksum <"$REMAND_CI_ROOT/scripts/make-gguf.py")" make_gguf
 }

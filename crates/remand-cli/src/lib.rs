@@ -22,6 +22,9 @@ use exit::Exit;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// With json, stderr is a JSON object for each run and each message [default: REMAND_LOG, else text]
+    #[arg(long, global = true, value_name = "FORMAT", display_order = 900)]
+    log: Option<observe::log::Format>,
 }
 
 #[derive(Subcommand)]
@@ -52,14 +55,21 @@ enum Command {
 
 /// Runs the command with these arguments, the program's name first, and returns its exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = match Cli::try_parse_from(arguments) {
-        Ok(cli) => cli.command,
+    let Cli { command, log } = match Cli::try_parse_from(arguments) {
+        Ok(cli) => cli,
         Err(usage) => {
             let _ = usage.print();
             return if usage.use_stderr() { Exit::Usage } else { Exit::Success }.code();
         }
     };
-    let result = match command {
+    let result = observe::log::start(log).and_then(|()| run(command));
+    let exit = result.unwrap_or_else(|error| Exit::report(&error));
+    observe::finish();
+    exit.code()
+}
+
+fn run(command: Command) -> anyhow::Result<Exit> {
+    match command {
         Command::Run(args) => commands::run::run(args),
         Command::Batch(args) => commands::batch::run(args),
         Command::Judge(args) => commands::judge::run(args),
@@ -73,7 +83,5 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             clap_complete::generate(shell, &mut Cli::command(), "remand", &mut script);
             output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
-    };
-    observe::finish();
-    result.unwrap_or_else(|error| Exit::report(&error)).code()
+    }
 }

@@ -44,6 +44,10 @@ pub(crate) struct Setup {
 
 impl Options {
     pub(crate) fn load(self) -> anyhow::Result<Setup> {
+        self.load_with(shared())
+    }
+
+    pub(crate) fn load_with(self, shared: Shared) -> anyhow::Result<Setup> {
         let mut config = config(self.config)?;
         // With no home folder there is nowhere to record, which is no reason to refuse a run.
         config.defaults.ledger.get_or_insert(store::home().is_ok().into());
@@ -64,7 +68,7 @@ impl Options {
         checks.extend(self.check_command.into_iter().map(Check::command));
 
         config.overrides = overrides;
-        Ok(Setup { config, shared: observe::attach(shared()), evidence, criteria, checks })
+        Ok(Setup { config, shared: observe::attach(shared), evidence, criteria, checks })
     }
 }
 

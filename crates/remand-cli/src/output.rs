@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use console::style;
 use serde::Serialize;
 
+use crate::observe::log;
+
 /// Stdout did not take the result.
 #[derive(Debug)]
 pub(crate) struct Unwritten(io::Error);
@@ -56,6 +58,9 @@ pub(crate) fn print_as<T: Serialize>(
 }
 
 pub(crate) fn error(label: &str, message: impl Display) {
+    if log::is_on() {
+        return log::message("error", &message.to_string());
+    }
     tell(format_args!(
         "{} {}",
         style(format!("{label}:")).for_stderr().red().bold(),
@@ -64,6 +69,9 @@ pub(crate) fn error(label: &str, message: impl Display) {
 }
 
 pub(crate) fn warning(message: impl Display) {
+    if log::is_on() {
+        return log::message("warning", &message.to_string());
+    }
     tell(format_args!(
         "{} {}",
         style("warning:").for_stderr().yellow().bold(),
@@ -80,6 +88,9 @@ pub(crate) fn prompt(wanted: impl Display) {
 
 /// A line on stderr. If that is closed there is nobody to tell.
 pub(crate) fn tell(line: impl Display) {
+    if log::is_on() {
+        return log::message("info", &line.to_string());
+    }
     let _ = io::stderr().write_all(format!("{line}\n").as_bytes());
 }
 

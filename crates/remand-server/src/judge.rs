@@ -5,18 +5,19 @@ use std::sync::Arc;
 use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
-use http::{Method, StatusCode};
+use http::{HeaderMap, Method, StatusCode};
 use remand::JudgeRequest;
 use remand::gateway::{Dialect, Problem};
 use serde_json::{Value, json};
 
 use crate::access::Caller;
 use crate::api::Operation;
-use crate::{App, body, reply};
+use crate::{App, body, reply, trace};
 
 pub(crate) async fn judge(
     State(app): State<Arc<App>>,
     Caller(tenant): Caller,
+    headers: HeaderMap,
     body: Body,
 ) -> Response {
     let invalid = |message: String| Problem::new(400, "invalid_request", message);
@@ -30,7 +31,7 @@ pub(crate) async fn judge(
             .await
             .map_err(|error| invalid(error.to_string()))
     };
-    let outcome = match judged.await {
+    let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,
         Err(problem) => return reply::refusal(&problem, Dialect::Chat),
     };

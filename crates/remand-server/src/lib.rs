@@ -7,10 +7,14 @@ mod access;
 mod api;
 mod body;
 mod connections;
+mod dashboard;
 mod judge;
+mod metrics;
+mod records;
 mod relay;
 mod reply;
 mod stream;
+mod trace;
 
 use std::io;
 use std::net::SocketAddr;
@@ -26,6 +30,7 @@ use http::{Method, StatusCode, Uri};
 use remand::gateway::{Dialect, Gateway, Problem};
 use serde_json::json;
 use tokio::net::TcpListener;
+pub use trace::traceparent;
 
 /// Why the server could not start.
 #[derive(Debug, thiserror::Error)]
@@ -83,6 +88,8 @@ pub(crate) struct App {
     pub access: Access,
     pub limits: Limits,
     pub load: Arc<Load>,
+    pub metrics: Arc<metrics::Metrics>,
+    pub sessions: dashboard::Sessions,
     /// Marks this server's upstream requests, so that it knows one when it comes back.
     pub instance: http::HeaderValue,
 }
@@ -116,11 +123,16 @@ impl Server {
             return Err(Error::Unguarded(wanted));
         }
         let listener = connections::listen(wanted).map_err(cannot_listen)?;
+        let metrics = Arc::new(metrics::Metrics::default());
+        let counted = metrics.clone();
+        gateway.on_record(move |record| counted.count(record));
         let app = App {
             gateway,
             access,
             limits,
             load: Arc::default(),
+            metrics,
+            sessions: dashboard::Sessions::default(),
             instance: fastrand::u64(1 << 60..).into(),
         };
         Ok(Self {
@@ -143,13 +155,19 @@ impl Server {
 }
 
 fn router(app: Arc<App>) -> Router {
-    let mut router = api::Api::default().route(judge::operation(), judge::judge).into_router();
+    let mut router = api::Api::default()
+        .route(judge::operation(), judge::judge)
+        .route(records::run_operation(), records::run)
+        .route(records::review_operation(), records::review)
+        .into_router();
     for dialect in Dialect::ALL {
         let handler = move |State(app), request| relay::relay(app, dialect, request);
         router = router.route(&format!("/v1{}", dialect.path()), post(handler));
     }
     router
         .route("/v1/models", get(relay::models))
+        .merge(dashboard::router())
+        .route("/metrics", get(metrics::metrics))
         .route("/health", get(async || reply::json(StatusCode::OK, &json!({"status": "ok"}))))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)

@@ -9,7 +9,7 @@ use remand::gateway::{Delivery, Dialect, Payload, Problem};
 use serde_json::json;
 
 use crate::access::Caller;
-use crate::{App, body, reply, stream};
+use crate::{App, body, reply, stream, trace};
 
 /// Lists the gateways that a request has passed through.
 const VIA: HeaderName = HeaderName::from_static("x-remand-via");
@@ -31,14 +31,13 @@ async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Resp
     let (body, share) = body::read(app, body, app.limits.body_bytes).await?;
     let mut exchange = app.gateway.accept(dialect, body, &head.headers, tenant)?;
     exchange.add_header(VIA, via);
+    let outlet = exchange.outlet();
+    let run = Box::pin(trace::within(&head.headers, exchange.run()));
     drop(head);
 
-    match exchange.outlet() {
-        Some(outlet) => {
-            stream::respond(Box::pin(exchange.run()), outlet, dialect, share, app.limits.keep_alive)
-                .await
-        }
-        None => Ok(whole(Box::pin(exchange.run()).await?, dialect)),
+    match outlet {
+        Some(outlet) => stream::respond(run, outlet, dialect, share, app.limits.keep_alive).await,
+        None => Ok(whole(run.await?, dialect)),
     }
 }
 

@@ -97,6 +97,10 @@ impl Shared {
         let _ = self.0.watchers.warnings.set(Box::new(hook));
     }
 
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub(crate) fn watchers(&self) -> &Watchers {
         &self.0.watchers
     }

@@ -8,8 +8,8 @@ use tokio::runtime::Builder;
 
 use crate::exit::Exit;
 use crate::options::Options;
+use crate::output;
 use crate::runtime::{self, Signals};
-use crate::{observe, output};
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -21,8 +21,7 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
-    let mut setup = args.options.load()?;
-    setup.shared = observe::attach(remand::Shared::default());
+    let setup = args.options.load_with(remand::Shared::default())?;
     let agents =
         setup.config.agents.keys().map(|name| Ok((name.clone(), setup.agent(Some(name))?)));
     let gateway = Gateway::new(setup.agent(None)?, agents.collect::<anyhow::Result<Vec<_>>>()?)?;

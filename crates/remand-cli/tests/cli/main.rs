@@ -7,6 +7,7 @@ mod judge;
 mod ledger;
 mod mock;
 mod network;
+mod observe;
 #[cfg(unix)]
 mod processes;
 mod run;

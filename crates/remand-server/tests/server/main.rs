@@ -1,6 +1,7 @@
 //! The server over real sockets, with requests counted at a mock provider.
 #![allow(clippy::unwrap_used)]
 
+mod dashboard;
 mod gateway;
 mod guards;
 mod judge;

@@ -73,7 +73,10 @@ for model in ["a/one", "b/two"]:
         assert (turn.stop_reason, call.input) == ("tool_use", {"city": "Lisbon"})
         history = [
             WEATHER,
-            {"role": "assistant", "content": [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}]},
+            {
+                "role": "assistant",
+                "content": [{"type": "tool_use", "id": call.id, "name": call.name, "input": call.input}],
+            },
             {"role": "user", "content": [{"type": "tool_result", "tool_use_id": call.id, "content": "22 degrees"}]},
         ]
         assert ask(model=model, messages=history, tools=tools).content[0].text == "It is sunny."

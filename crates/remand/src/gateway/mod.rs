@@ -20,6 +20,7 @@ use remand_core::relay::Original;
 pub use remand_core::relay::Problem;
 
 use crate::agent::Lineup;
+use crate::ledger::{Ledger, Record};
 use crate::model::Model;
 use crate::{Agent, AgentBuilder, Error, Judge, Tenant};
 
@@ -71,6 +72,23 @@ impl Gateway {
     /// The judge with the default settings.
     pub fn judge(&self) -> Judge {
         self.defaults.judge()
+    }
+
+    /// The ledger of the default settings, unless it is off.
+    pub fn ledger(&self) -> Option<&Ledger> {
+        self.defaults.ledger()
+    }
+
+    /// As [`Shared::on_record`](crate::Shared::on_record), for every agent here.
+    pub fn on_record(&self, hook: impl Fn(&Record) + Clone + Send + Sync + 'static) {
+        let all = Vec::from_iter(
+            self.agents.values().chain([&self.defaults]).map(|agent| agent.0.shared()),
+        );
+        for (place, shared) in all.iter().enumerate() {
+            if !all[..place].iter().any(|earlier| earlier.is(shared)) {
+                shared.on_record(hook.clone());
+            }
+        }
     }
 
     /// The names that requests can use: the agents, then the default model and its fallbacks.

@@ -1,0 +1,114 @@
+//! Fills a ledger with made-up traffic, to time it or to look at the dashboard:
+//! `cargo run --release --example simulate -- LEDGER RUNS DAYS RUNS_PER_WRITE`
+
+use std::time::{Duration, SystemTime};
+
+use anyhow::bail;
+use fastrand::Rng;
+use remand::ledger::{Flaw, Ledger, Record, Request, Ruling};
+use remand::{AttemptResult, Class, Decision, Role, Status, Stop, Usage};
+
+/// A name, a model and its fallback, and the chance that each draft passes.
+const AGENTS: [(&str, [&str; 2], [f64; 4]); 3] = [
+    ("support", ["lab/small", "cloud/medium"], [0.74, 0.52, 0.24, 0.04]),
+    ("invoices", ["cloud/medium", "lab/large"], [0.66, 0.58, 0.31, 0.06]),
+    ("research", ["lab/large", "cloud/medium"], [0.58, 0.41, 0.05, 0.03]),
+];
+const FLAWS: [(&str, &str); 5] = [
+    ("grounding", "unsupported"),
+    ("grounding", "conflict"),
+    ("json_schema", "mismatch"),
+    ("criteria", "unmet"),
+    ("length", "too_long"),
+];
+
+fn main() -> anyhow::Result<()> {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [path, runs, days, per_write] = &arguments[..] else {
+        bail!("give LEDGER RUNS DAYS RUNS_PER_WRITE")
+    };
+    let (runs, days, per_write): (u32, f64, u32) =
+        (runs.parse()?, days.parse()?, per_write.parse()?);
+    let (ledger, mut rng, now) = (Ledger::open(path)?, Rng::with_seed(1), SystemTime::now());
+    for number in 0..runs {
+        // Traffic swells once a day, and the first model has one bad spell.
+        let even = days * f64::from(runs - number) / f64::from(runs);
+        let age = even + 0.085 * (even * std::f64::consts::TAU).sin();
+        let is_outage = (0.30..0.37).contains(&age);
+        ledger.add(run(&mut rng, now - Duration::from_secs_f64(age * 86400.0), is_outage), None);
+        if number.is_multiple_of(per_write) {
+            ledger.flush()?;
+        }
+    }
+    Ok(ledger.flush()?)
+}
+
+fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
+    let (agent, models, chances) = AGENTS[skewed(rng, AGENTS.len())];
+    let mut record = Record::new(models[0], started);
+    (record.agent, record.judged, record.cached) = (Some(agent.into()), true, rng.f64() < 0.06);
+    if record.cached {
+        return record;
+    }
+    (record.status, record.stop) = (Status::Rejected, Stop::MaxAttempts);
+    for (draft, chance) in (1..).zip(chances) {
+        let mut tries = models.into_iter().flat_map(|model| [model; 2]);
+        let Some(model) = tries.find(|model| request(rng, &mut record, model, draft, is_outage))
+        else {
+            (record.status, record.stop) = (Status::Failed, Stop::Transient);
+            break;
+        };
+        let (is_good, (check, rule)) = (rng.f64() < chance, FLAWS[skewed(rng, FLAWS.len())]);
+        record.verdicts.push(Ruling {
+            draft,
+            model: model.into(),
+            decision: if is_good { Decision::Pass } else { Decision::Retry },
+            score: f64::from(is_good),
+            findings: Vec::from_iter(
+                (!is_good).then(|| Flaw { check: check.into(), rule: rule.into() }),
+            ),
+        });
+        if is_good {
+            (record.status, record.stop) = (Status::Accepted, Stop::Passed);
+            break;
+        }
+    }
+    record.cost = Some(record.usage.total() as f64 * 4e-7);
+    record
+}
+
+/// Adds one request, and returns whether it got a reply.
+fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outage: bool) -> bool {
+    let risk = match model {
+        "lab/small" if is_outage => 0.9,
+        "cloud/medium" if is_outage => 0.3,
+        _ => 0.008,
+    };
+    let fault =
+        if model.starts_with("lab") { (Class::Transient, 503) } else { (Class::RateLimited, 429) };
+    let fault = (rng.f64() < risk).then_some(fault);
+    let spent = Usage { input_tokens: rng.u64(500..1100), output_tokens: rng.u64(60..300) };
+    let usage = if fault.is_some() { Usage::default() } else { spent };
+    let request = Request {
+        model: model.into(),
+        draft,
+        role: Role::Draft,
+        result: fault.map_or(AttemptResult::Ok, |(class, _)| AttemptResult::Failed(class)),
+        http_status: fault.map(|(_, status)| status),
+        hint_ms: None,
+        start_ms: record.duration_ms,
+        duration_ms: rng.u64(40..90)
+            + usage.output_tokens * if model == "lab/small" { 4 } else { 9 },
+        wait_ms: fault.map_or(0, |_| rng.u64(750..1250)),
+        usage,
+    };
+    record.duration_ms += request.duration_ms + request.wait_ms;
+    record.usage += usage;
+    record.attempts.push(request);
+    fault.is_none()
+}
+
+/// A number below `end`, the lower ones more often.
+fn skewed(rng: &mut Rng, end: usize) -> usize {
+    rng.usize(..end).min(rng.usize(..end))
+}

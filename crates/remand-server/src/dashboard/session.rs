@@ -1,0 +1,199 @@
+//! Who is looking. A browser cannot send a key by following a link, so it trades the key for a
+//! cookie. The cookie is a random token, and only the dashboard takes it.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use axum::extract::{FromRequestParts, Request, State};
+use axum::response::Response;
+use http::request::Parts;
+use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use maud::html;
+use remand::gateway::Problem;
+use remand::ledger::Ledger;
+use remand::{Error, Tenant};
+
+use super::fields::Fields;
+use super::layout::{self, Page};
+use crate::access::check_origin;
+use crate::{App, records};
+
+const COOKIE: &str = "remand_session";
+const LIFE: Duration = Duration::from_secs(12 * 3600);
+/// For each key. One more signs out its oldest.
+const MAX_SESSIONS: usize = 256;
+const MAX_SIGN_IN_BYTES: usize = 16 << 10;
+
+#[derive(Debug, Default)]
+pub(crate) struct Sessions(Mutex<VecDeque<Session>>);
+
+#[derive(Debug)]
+struct Session {
+    /// Hashed as a key is, so that comparing it takes a time that says nothing.
+    token: Tenant,
+    tenant: Tenant,
+    ends: Instant,
+}
+
+impl Sessions {
+    fn live(&self) -> MutexGuard<'_, VecDeque<Session>> {
+        let (mut sessions, now) =
+            (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        sessions.retain(|session| session.ends > now);
+        sessions
+    }
+
+    fn begin(&self, tenant: Tenant) -> Result<String, getrandom::Error> {
+        let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
+        let mut sessions = self.live();
+        let is_own = |session: &Session| session.tenant == tenant;
+        if sessions.iter().filter(|session| is_own(session)).count() >= MAX_SESSIONS
+            && let Some(oldest) = sessions.iter().position(is_own)
+        {
+            sessions.remove(oldest);
+        }
+        sessions.push_back(Session {
+            token: Tenant::of(&token),
+            tenant,
+            ends: Instant::now() + LIFE,
+        });
+        Ok(token)
+    }
+
+    fn holder(&self, headers: &HeaderMap) -> Option<Tenant> {
+        let token = token(headers)?;
+        self.live().iter().find(|session| session.token == token).map(|session| session.tenant)
+    }
+}
+
+fn token(headers: &HeaderMap) -> Option<Tenant> {
+    let lines = headers
+        .get_all(header::COOKIE)
+        .into_iter()
+        .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let mut cookies =
+        lines.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
+    cookies.find(|(name, _)| *name == COOKIE).map(|(_, token)| Tenant::of(token))
+}
+
+/// A person at the dashboard, once admitted.
+pub(super) struct Viewer {
+    pub app: Arc<App>,
+    pub tenant: Option<Tenant>,
+}
+
+impl FromRequestParts<Arc<App>> for Viewer {
+    type Rejection = Response;
+
+    async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
+        if parts.method == Method::POST {
+            check_own_form(&parts.headers).map_err(|problem| layout::refusal(&problem))?;
+        }
+        let tenant = match (app.access.admit(&parts.headers), app.sessions.holder(&parts.headers)) {
+            (Ok(tenant), _) => tenant,
+            (Err(problem), _) if app.access.is_open() => return Err(layout::refusal(&problem)),
+            (Err(_), Some(tenant)) => Some(tenant),
+            (Err(_), None) => {
+                return Err(sign_in_page(
+                    parts.uri.path_and_query().map_or("/", |path| path.as_str()),
+                    None,
+                ));
+            }
+        };
+        Ok(Self { app: app.clone(), tenant })
+    }
+}
+
+impl Viewer {
+    pub(super) async fn read<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Problem> {
+        records::with_ledger(&self.app, self.tenant, work).await
+    }
+
+    /// Puts a page, or what kept it from being drawn, under the navigation.
+    pub(super) async fn show(&self, section: &str, page: Result<Page, Problem>) -> Response {
+        let waiting = self.read(Ledger::pending_count).await.unwrap_or(0);
+        let navigation = layout::navigation(section, waiting, self.tenant.is_some());
+        page.unwrap_or_else(|problem| Page::from(&problem)).respond(Some(navigation))
+    }
+}
+
+/// Another port of the same host gets our cookie sent too, so `SameSite` alone is not enough.
+fn check_own_form(headers: &HeaderMap) -> Result<(), Problem> {
+    // A proxy may rewrite `Host`, but the browser knows where the form was.
+    if headers.get("sec-fetch-site").is_some_and(|site| site == "same-origin") {
+        return Ok(());
+    }
+    check_origin(headers)
+}
+
+pub(super) async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let signed_in = async {
+        check_own_form(&head.headers)?;
+        let form = Fields::of_form(&app, body, MAX_SIGN_IN_BYTES).await?;
+        let next = Some(form.text("next")).filter(|path| is_local(path)).unwrap_or("/");
+        let Some(tenant) = app.access.holder(form.text("key")) else {
+            return Ok(sign_in_page(next, Some("That is not one of this server's keys.")));
+        };
+        let token = app
+            .sessions
+            .begin(tenant)
+            .map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
+        Ok(with_cookie(layout::redirect(next), &head.headers, &token, LIFE))
+    };
+    signed_in.await.unwrap_or_else(|problem: Problem| layout::refusal(&problem))
+}
+
+pub(super) async fn sign_out(viewer: Viewer, headers: HeaderMap) -> Response {
+    let token = token(&headers);
+    viewer.app.sessions.live().retain(|session| Some(session.token) != token);
+    with_cookie(layout::redirect("/"), &headers, "", Duration::ZERO)
+}
+
+/// Browsers read `//host` and `/\host` as another site, and skip tabs and line ends in between.
+fn is_local(path: &str) -> bool {
+    path.starts_with('/')
+        && !path.starts_with("//")
+        && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
+}
+
+fn with_cookie(
+    mut response: Response,
+    request: &HeaderMap,
+    token: &str,
+    life: Duration,
+) -> Response {
+    let is_secure =
+        request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    let secure = if is_secure { "; Secure" } else { "" };
+    let cookie = format!(
+        "{COOKIE}={token}; Max-Age={}; Path=/; HttpOnly; SameSite=Strict{secure}",
+        life.as_secs()
+    );
+    response
+        .headers_mut()
+        .extend(HeaderValue::try_from(cookie).ok().map(|cookie| (header::SET_COOKIE, cookie)));
+    response
+}
+
+fn sign_in_page(next: &str, error: Option<&str>) -> Response {
+    let body = html! {
+        form.card.narrow method="post" action="/sign-in" {
+            img src="/assets/icon.svg" alt="" width="40" height="40";
+            h1 { "Sign in to Remand" }
+            p.muted { "Use one of the keys in " code { "REMAND_API_KEYS" } ". You will see the runs that came with it." }
+            @if let Some(error) = error { p.notice.failed role="alert" { (error) } }
+            input type="hidden" name="next" value=(next);
+            label { "API key" input type="password" name="key" required autofocus autocomplete="current-password"; }
+            button.primary { "Sign in" }
+        }
+    };
+    let mut response =
+        Page { status: StatusCode::UNAUTHORIZED, ..Page::new("Sign in", body) }.respond(None);
+    response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    response
+}

@@ -1,0 +1,119 @@
+//! One run.
+
+use axum::extract::Path;
+use axum::response::Response;
+use maud::{Markup, html};
+use remand::AttemptResult;
+use remand::ledger::show::{count, duration, excerpt, money, time};
+use remand::ledger::{Content, Record, Request, Ruling, Step, StoredRun};
+
+use super::layout::{Page, badge, table, with_code};
+use super::session::Viewer;
+use super::{charts, drafts};
+use crate::records::unknown;
+
+pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Response {
+    let run = viewer
+        .read(move |ledger| ledger.run(&id))
+        .await
+        .and_then(|run| run.ok_or_else(|| unknown("run")));
+    viewer.show("/runs", run.map(|run| Page::new(&run.record.id, draw(&run)))).await
+}
+
+fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
+    let facts = [
+        ("Started", Some(time(record.started_at(), "%b %-d, %T UTC"))),
+        ("Agent", record.agent.clone()),
+        ("Model", Some(record.model.clone())),
+        ("Time", Some(duration(record.duration_ms))),
+        (
+            "Requests",
+            Some(if record.cached { "cached".into() } else { record.attempts.len().to_string() }),
+        ),
+        ("Tokens", Some(count(record.usage.total()))),
+        ("Cost", record.cost.map(money)),
+    ];
+    let steps = html! {
+        @for step in record.timeline() {
+            @match step {
+                Step::Request(place, request) => (request_row(record, request, content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()))),
+                Step::Verdict(ruling) => (verdict_row(ruling)),
+            }
+        }
+    };
+    html! {
+        div.heading {
+            h1.id { (record.id) }
+            (badge(record.status.as_str()))
+            span.muted { (with_code(record.stop.explain())) }
+            @if record.queued { a.button.end href={ "/review/" (record.id) } { "Open its review" } }
+        }
+        dl.card.facts { @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }
+        section.card.timeline {
+            header { h2 { "Timeline" } }
+            (table(&["Draft", "Step", "Result", "When", ">Took", "Details"], steps))
+        }
+        @if !record.tools.is_empty() { (tools(record, content.as_ref())) }
+        @if let Some(content) = content {
+            (drafts::brief(content))
+            @for draft in &content.drafts { (drafts::draft(draft, html! {})) }
+        } @else {
+            p.footnote { (with_code("Its text is not kept. With `retain`, the task, the evidence and each draft show here for 24 hours.")) }
+        }
+    }
+}
+
+fn request_row(record: &Record, request: &Request, error: Option<&str>) -> Markup {
+    let class = match request.result {
+        AttemptResult::Ok => "accent",
+        AttemptResult::Cancelled => "wait",
+        AttemptResult::Failed(_) => "failed",
+    };
+    let share = |ms: u64| ms as f64 / record.duration_ms.max(1) as f64;
+    let (start, took) = (share(request.start_ms), share(request.duration_ms.max(1)));
+    html! {
+        tr {
+            td.muted { (request.draft) }
+            th.name scope="row" { span.muted { (request.role) } " " (request.model) }
+            td { span.badge.(class) { (request.result.as_str()) } }
+            td.when title={ "at " (duration(request.start_ms)) } { (charts::meter(&[("wait", start + took, share(request.wait_ms)), (class, start, took)])) }
+            td.number { (duration(request.duration_ms)) }
+            td.muted {
+                (request.details().collect::<Vec<_>>().join(" · "))
+                @if let Some(error) = error { div.error { (excerpt(error, 400)) } }
+            }
+        }
+    }
+}
+
+fn verdict_row(ruling: &Ruling) -> Markup {
+    html! {
+        tr.verdict {
+            td.muted { (ruling.draft) }
+            th scope="row" { "verdict" }
+            td { (badge(ruling.decision.as_str())) }
+            td colspan="3" {
+                span.muted { "score " (format!("{:.2}", ruling.score)) } " "
+                @for flaw in &ruling.findings { span.tag { b { (flaw.check) } " " (flaw.rule.replace('_', " ")) } " " }
+            }
+        }
+    }
+}
+
+fn tools(record: &Record, content: Option<&Content>) -> Markup {
+    let rows = html! {
+        @for (place, tool) in record.tools.iter().enumerate() {
+            @let kept = content.and_then(|content| content.tools.get(place));
+            tr {
+                th.name scope="row" { (kept.map_or(&tool.name, |kept| &kept.name)) }
+                td { (badge(tool.outcome.as_str())) @if tool.replayed { " " span.tag { "replayed" } } }
+                td.number { (duration(tool.duration_ms)) }
+                td { @if let Some(kept) = kept {
+                    code { (excerpt(&kept.arguments.to_string(), 400)) }
+                    @if let Some(error) = &kept.error { div.error { (excerpt(error, 400)) } }
+                } }
+            }
+        }
+    };
+    html! { section.card { header { h2 { "Tools" } } (table(&["Tool", "Outcome", ">Took", "Arguments"], rows)) } }
+}

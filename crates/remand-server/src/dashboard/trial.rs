@@ -1,0 +1,88 @@
+//! A form to try the judge.
+
+use axum::body::Body;
+use axum::response::Response;
+use maud::html;
+use remand::gateway::Problem;
+use remand::ledger::show::duration;
+use remand::{JudgeRequest, Outcome};
+use serde_json::{Value, json};
+
+use super::drafts;
+use super::fields::Fields;
+use super::layout::{Page, sentence, textarea};
+use super::session::Viewer;
+
+const EXAMPLE: [(&str, &str); 3] = [
+    ("task", "Summarise the mission."),
+    ("answer", "The mission launched on 12 March. It carried a crew of 6."),
+    ("evidence", "The mission launched on 12 March from Kourou. It carried a crew of 4."),
+];
+
+pub(super) async fn form(viewer: Viewer) -> Response {
+    let example =
+        EXAMPLE.iter().fold(Fields::default(), |form, (name, text)| form.with(name, Some(text)));
+    viewer.show("/judge", Ok(draw(&example, None))).await
+}
+
+pub(super) async fn judge(viewer: Viewer, body: Body) -> Response {
+    let page = match Fields::of_form(&viewer.app, body, viewer.app.limits.judge_body_bytes).await {
+        Ok(form) => Ok(draw(&form, Some(outcome(&viewer, &form).await))),
+        Err(problem) => Err(problem),
+    };
+    viewer.show("/judge", page).await
+}
+
+async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
+    let invalid = |message: String| Problem::new(400, "invalid_request", message);
+    let filled = |name| Some(form.text(name)).filter(|text| !text.trim().is_empty());
+    let checks: Option<Value> = filled("checks")
+        .map(serde_json::from_str)
+        .transpose()
+        .map_err(|error| invalid(format!("the checks are not JSON: {error}")))?;
+    let criteria: Vec<_> =
+        form.text("criteria").lines().filter(|line| !line.trim().is_empty()).collect();
+    let request = json!({
+        "task": form.text("task"), "agent_output": form.text("answer"), "evidence": filled("evidence"), "criteria": criteria, "checks": checks,
+    });
+    let request: JudgeRequest =
+        serde_json::from_value(request).map_err(|error| invalid(error.to_string()))?;
+    let outcome = viewer
+        .app
+        .gateway
+        .judge()
+        .outcome_for(viewer.tenant, request)
+        .await
+        .map_err(|error| invalid(error.to_string()))?;
+    match outcome.verdict {
+        Some(_) => Ok(outcome),
+        None => Err(Problem::new(503, "judge_unavailable", outcome.error.unwrap_or_default())),
+    }
+}
+
+fn draw(form: &Fields, judged: Option<Result<Outcome, Problem>>) -> Page {
+    let field = |label, hint, name, rows| textarea(label, hint, name, rows, form.text(name));
+    let body = html! {
+        div.heading { h1 { "Try the judge" } span.muted { "The same judge as " code { "POST /v1/judge" } ", with this server's settings." } }
+        @match &judged {
+            Some(Ok(Outcome { verdict: Some(verdict), duration_ms, .. })) => {
+                (drafts::judged(html! { "Verdict" }, form.get("answer"), verdict, html! { span.muted { (verdict.engine) " · " (duration(*duration_ms)) } }))
+            }
+            Some(Err(problem)) => p.notice.failed.text role="alert" { (sentence(&problem.message)) },
+            _ => {}
+        }
+        form.card method="post" action="/judge" {
+            div.halves {
+                div { (field("Task", "optional", "task", 2)) (field("Answer", "what the agent wrote", "answer", 9)) }
+                div {
+                    (field("Evidence", "what its claims must rest on", "evidence", 6))
+                    (field("Criteria", "one on each line, judged by a model", "criteria", 2))
+                    (field("Checks", r#"JSON, such as {"type": "length", "max": 200}"#, "checks", 1))
+                }
+            }
+            div.actions { button.primary { "Judge" } }
+        }
+    };
+    Page::new("Try the judge", body)
+        .despite(judged.as_ref().and_then(|judged| judged.as_ref().err()))
+}

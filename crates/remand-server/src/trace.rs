@@ -1,0 +1,19 @@
+//! Carries a client's `traceparent` to whoever exports the spans of its run.
+
+use http::{HeaderMap, HeaderValue};
+
+tokio::task_local! {
+    static TRACEPARENT: Option<HeaderValue>;
+}
+
+/// Within [`Shared::on_record`](remand::Shared::on_record): the W3C `traceparent` of the request that started the run.
+pub fn traceparent() -> Option<String> {
+    TRACEPARENT.try_with(|header| Some(header.as_ref()?.to_str().ok()?.to_owned())).ok()?
+}
+
+pub(crate) fn within<F: Future>(
+    headers: &HeaderMap,
+    run: F,
+) -> impl Future<Output = F::Output> + use<F> {
+    TRACEPARENT.scope(headers.get("traceparent").cloned(), run)
+}
