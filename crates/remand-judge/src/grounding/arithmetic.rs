@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::search::Search;
 use super::text::vocabulary::Words;
-use super::text::{Kind, Number, Token};
+use super::text::{Bound, Kind, Number, Token};
 
 /// More operands than this would let almost any number through.
 const MAX_OPERANDS: usize = 8;
@@ -12,11 +12,12 @@ const MAX_COLUMN: usize = 2_000;
 
 static CUES: Words = Words::new(|| {
     Words::keys(
-        "total sum combined together altogether all both average difference more less fewer than remain left \
-        rise fall change margin gap save discount each per times after older younger longer shorter higher lower \
-        later earlier apart ago last overall share rate subtotal count extra additional up down",
+        "total sum combined together altogether all both average difference more less fewer remain left by change \
+         margin gap save discount each per times older younger longer shorter higher lower later earlier apart ago \
+         overall share subtotal count extra additional",
     )
 });
+static CHANGES: Words = Words::new(|| Words::keys("rise fall up down rate"));
 
 /// Whether these words speak of a computed value.
 pub(super) fn computes(tokens: &[Token]) -> bool {
@@ -30,9 +31,10 @@ pub(super) fn derives(
     computes: bool,
     contested: bool,
 ) -> bool {
-    if number.year && !computes {
-        return false;
-    }
+    let is_bound = matches!(number.bound, Bound::Over | Bound::Under);
+    let is_change =
+        number.is_share() && search.claim.tokens.iter().any(|token| CHANGES.has(token.key));
+    let computes = (computes || is_change) && !is_bound;
     !contested && is_count(search, number)
         || computes && (is_result(search, number) || is_column_result(search, number))
 }

@@ -1,5 +1,6 @@
 //! The measurements of a claim that the fitted network weighs.
 
+use super::hearing::Hearing;
 use super::search::{Search, Term, rarity};
 use super::text::vocabulary::Role;
 use super::text::{Kind, Token};
@@ -28,6 +29,35 @@ pub(super) struct Signs<'a> {
     pub reversal: Option<Clash>,
     pub swap: Option<Clash>,
     pub misquotation: Option<&'a str>,
+}
+
+/// Features whose mean over the answer is a feature too: an answer that strays often makes each claim more suspect.
+pub(super) const LEXICAL_MEANS: &[(&str, &str)] = &[
+    ("new_share", "mean_new_share"),
+    ("new_triples", "mean_new_triples"),
+    ("best_coverage", "mean_best_coverage"),
+    ("new_numbers", "mean_new_numbers"),
+];
+pub(super) const ENTAILMENT_MEANS: &[(&str, &str)] = &[
+    ("entailed", "mean_entailed"),
+    ("log_entailed", "mean_log_entailed"),
+    ("log_contradicted", "mean_log_contradicted"),
+];
+
+pub(super) fn add_means(hearings: &mut [Hearing], means: &[(&str, &'static str)]) {
+    for (of, name) in means {
+        let found: Vec<_> = hearings
+            .iter()
+            .filter_map(|hearing| hearing.features.iter().find(|feature| feature.0 == *of))
+            .collect();
+        let Some(first) = found.first() else { return };
+        let mean = (
+            *name,
+            first.1,
+            found.iter().map(|feature| feature.2).sum::<f32>() / found.len() as f32,
+        );
+        hearings.iter_mut().for_each(|hearing| hearing.features.push(mean));
+    }
 }
 
 fn damped(count: usize) -> f32 {
@@ -121,7 +151,17 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
                 cover.iter().any(|id| index.tokens(*id).iter().any(|fact| fact.key == key))
             })
     };
-    let (nulls, falses) = wording::empty_fields(search);
+    let [nulls, falses, trues] = wording::flag_mismatches(search);
+    let values: Vec<_> =
+        terms.iter().filter(|term| term.token.is_value() && !term.found.is_empty()).collect();
+    let apart = values.windows(2).filter(|pair| {
+        pair[0].token.clause == pair[1].token.clause
+            && !pair[0].found.iter().any(|id| pair[1].found.binary_search(id).is_ok())
+    });
+    let held = |passages: &[usize]| {
+        share(count(&|term| passages.iter().any(|id| search.holds(*id, term.token))), terms.len())
+    };
+    let is_asked = best.iter().any(|id| index.passages[*id].text.ends_with('?'));
     let records = cover.iter().filter(|id| index.passages[**id].is_record).count();
     let refers_back =
         claim.tokens.first().is_some_and(|token| token.kind == Kind::Function(Role::Pronoun));
@@ -177,6 +217,11 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         ("misquotation", Raises, f32::from(signs.misquotation.is_some())),
         ("null_fields", Raises, damped(nulls)),
         ("false_fields", Raises, damped(falses)),
+        ("true_fields", Raises, damped(trues)),
+        ("values_apart", Raises, damped(apart.count())),
+        ("absent_share", Raises, share(count(&|term| term.found.is_empty()), terms.len())),
+        ("best_share", Lowers, held(best)),
+        ("only_asked", Raises, f32::from(is_asked)),
         (
             "values",
             Either,
@@ -192,24 +237,23 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
     ]
 }
 
-/// From the probabilities of entailment, neutrality and contradiction under each premise.
+/// From the probabilities of entailment, neutrality and contradiction for the whole claim, and then for its parts.
 pub(super) fn entailment(scores: &[[f32; 3]]) -> Vec<Feature> {
-    let log = |probability: f32| probability.clamp(1e-3, 1.0).ln();
-    let over = |class: usize, start: f32, pick: fn(f32, f32) -> f32| {
-        scores.iter().map(|score| score[class]).fold(start, pick)
-    };
-    let mean = |class: usize| {
-        scores.iter().map(|score| score[class]).sum::<f32>() / scores.len().max(1) as f32
-    };
-    let (entailed, contradicted) = (over(0, 0.0, f32::max), over(2, 1.0, f32::min));
+    let log = |probability: f32| probability.clamp(1e-4, 1.0).ln();
+    let whole = scores.first().unwrap_or(&[1.0, 0.0, 0.0]);
+    let parts = if scores.len() > 1 { &scores[1..] } else { std::slice::from_ref(whole) };
+    let mean =
+        |term: &dyn Fn(&[f32; 3]) -> f32| parts.iter().map(term).sum::<f32>() / parts.len() as f32;
+    let contradicted = parts.iter().map(|score| score[2]).fold(0.0, f32::max);
     vec![
-        ("entailed", Lowers, entailed),
-        ("entailed_mean", Lowers, mean(0)),
-        ("log_entailed", Lowers, log(entailed)),
-        ("log_doubt", Raises, log(1.0 - entailed)),
-        ("contradicted", Raises, contradicted),
-        ("contradicted_mean", Raises, mean(2)),
-        ("log_contradicted", Raises, log(contradicted)),
-        ("log_contradicted_most", Raises, log(over(2, 0.0, f32::max))),
+        ("entailed", Lowers, whole[0]),
+        ("log_entailed", Lowers, log(whole[0])),
+        ("log_doubt", Raises, log(1.0 - whole[0])),
+        ("contradicted", Raises, whole[2]),
+        ("log_contradicted", Raises, log(whole[2])),
+        ("parts_entailed", Lowers, mean(&|score| score[0])),
+        ("parts_log_entailed", Lowers, mean(&|score| log(score[0]))),
+        ("part_contradicted", Raises, contradicted),
+        ("part_log_contradicted", Raises, log(contradicted)),
     ]
 }

@@ -32,8 +32,9 @@ pub fn measure(
     score: impl FnOnce(&[(String, String)]) -> Option<Vec<[f32; 3]>>,
 ) -> Result<Vec<Measured>, Error> {
     let mut inquiry = Inquiry::open(case, None)?;
-    if let Some(scores) =
-        Some(inquiry.pairs()).filter(|pairs| !pairs.is_empty()).and_then(|pairs| score(&pairs))
+    if let Some(scores) = Some(inquiry.pairs(&case.evidence))
+        .filter(|pairs| !pairs.is_empty())
+        .and_then(|pairs| score(&pairs))
     {
         inquiry.hear(&scores);
     }

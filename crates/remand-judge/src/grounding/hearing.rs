@@ -9,9 +9,6 @@ use super::text::{Kind, Token};
 use super::values::{Standing, standing};
 use super::{arithmetic, wording};
 
-/// The entailment model reads about this much evidence for a claim. Its time grows with the length.
-const PREMISE_BYTES: usize = 520;
-
 /// What all claims of one answer are heard against.
 pub(super) struct Setting<'a> {
     pub evidence: &'a Index,
@@ -48,7 +45,9 @@ pub(super) struct Hearing {
     pub contradicted: bool,
     /// What the claim has and the evidence lacks.
     pub missing: Vec<String>,
-    pub premises: Vec<String>,
+    pub topic: Vec<Token>,
+    /// How many pairs the entailment model was given for it.
+    pub pairs: usize,
 }
 
 struct Conflict {
@@ -62,7 +61,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
     let computes =
         setting.computes || arithmetic::computes(&claim.tokens) || arithmetic::computes(name);
     let values =
-        search.terms.iter().filter(|term| term.token.is_value() || counts_one(term, &claim));
+        search.terms.iter().filter(|term| term.token.is_value() || may_count(term, &claim));
     let signs = Signs {
         standings: values.map(|term| (term, standing(&search, term, computes))).collect(),
         denial: wording::denial(&search),
@@ -114,7 +113,8 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
             .or(search.candidates.first().copied())
             .map(|passage| search.quote(passage)),
         contradicted: contrary.is_some(),
-        premises: if state == State::Supported { Vec::new() } else { premises(&search) },
+        topic: search.topic.clone(),
+        pairs: 0,
         missing,
         state,
         claim,
@@ -122,14 +122,12 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
 }
 
 /// "one" is a count in "one engine", but not in "one of them".
-fn counts_one(term: &Term<'_>, claim: &Claim) -> bool {
+fn may_count(term: &Term<'_>, claim: &Claim) -> bool {
     let next = claim.tokens.get(term.at + 1);
-    let is_number =
-        matches!(term.token.kind, Kind::Number(number) if number.value == 1.0 || number.ordinal);
-    is_number
-        && !term.token.opens
-        && next.is_none_or(|next| next.is_content())
-        && !term.token.text(&claim.text).starts_with('a')
+    let is_article = term.token.text(&claim.text).starts_with('a');
+    matches!(term.token.kind, Kind::Number(_))
+        && !is_article
+        && next.is_none_or(|next| !next.is("of"))
 }
 
 /// A bare answer, such as "4" or "It is Paris.", has no words of its own to say what it is about.
@@ -196,7 +194,8 @@ fn conflict(search: &Search<'_>, signs: &Signs<'_>, setting: &Setting<'_>) -> Op
         [("negation", signs.denial), ("opposite", signs.reversal), ("swapped", signs.swap)];
     let of_wording = clashes.into_iter().filter_map(|(rule, clash)| {
         let passage = clash.filter(|clash| clash.exact)?.passage;
-        let matches = search.coverage(&[passage]) > if setting.is_short { 0.0 } else { 0.9 };
+        let matches =
+            setting.is_short && search.terms.len() <= 8 || search.coverage(&[passage]) > 0.95;
         (matches && search.claim.field.is_none())
             .then_some(Conflict { rule, passage: Some(passage) })
     });
@@ -241,48 +240,4 @@ fn field_conflict(search: &Search<'_>) -> Option<Conflict> {
     };
     let passage = *passages.first().filter(|_| passages.iter().all(disagrees))?;
     Some(Conflict { rule: "field", passage: Some(passage) })
-}
-
-/// The evidence to show the entailment model: what covers the claim best, and then a second choice.
-fn premises(search: &Search<'_>) -> Vec<String> {
-    let join = |passages: &[usize], room: usize| {
-        let (mut quotes, mut size) = (Vec::<(usize, String)>::new(), 0);
-        for id in passages {
-            let quote = search.quote(*id);
-            if quotes.iter().all(|(other, _)| other != id)
-                && (quotes.is_empty() || size + quote.len() <= room)
-            {
-                size += quote.len();
-                quotes.push((*id, quote));
-            }
-        }
-        quotes.sort();
-        let end = |quote: String| {
-            if quote.ends_with(char::is_alphanumeric) { quote + "." } else { quote }
-        };
-        quotes.into_iter().map(|(_, quote)| end(quote)).collect::<Vec<_>>().join(" ")
-    };
-    let Some(&best) = search.candidates.first() else { return Vec::new() };
-    let index = search.index;
-    let refers_back = index.passages[best].is_record
-        || index
-            .tokens(best)
-            .iter()
-            .take(3)
-            .any(|token| token.kind == Kind::Function(Role::Pronoun));
-    let mut first = search.cover(4);
-    first.extend(index.passages[best].context.filter(|_| refers_back));
-    if search.coverage(&first) < 0.6 {
-        first.extend(search.candidates.iter().take(3));
-    }
-    let around = [
-        Some(best),
-        index.passages[best].context,
-        Some(best + 1).filter(|next| *next < index.passages.len()),
-    ];
-    let second: Vec<_> =
-        search.candidates.iter().take(2).copied().chain(around.into_iter().flatten()).collect();
-    let mut premises = vec![join(&first, PREMISE_BYTES), join(&second, PREMISE_BYTES * 3 / 2)];
-    premises.dedup();
-    premises
 }

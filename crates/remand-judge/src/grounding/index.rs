@@ -5,11 +5,13 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 
 use super::text::layout::Layout;
-use super::text::vocabulary::{Role, key_of};
+use super::text::vocabulary::{Role, Words, key_of, look_up};
 use super::text::{Kind, Token, name_key, tokenize};
 
 /// A word or value that occurs more often than this is too common to search by.
 const MAX_HITS: usize = 2_000;
+
+static REGIONS: Words = Words::new(|| Words::keys("country state province"));
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
@@ -21,6 +23,8 @@ pub(crate) struct Index {
     values: Vec<(f64, u32, u32)>,
     /// Other spellings of names and codes, such as initials.
     aliases: HashSet<u64>,
+    /// Codes for countries and states, in lower case.
+    places: HashSet<String>,
     roots: HashSet<u32>,
     /// Hashes of runs of two and three tokens, and of three with the middle one left open.
     runs: HashSet<u64>,
@@ -79,6 +83,12 @@ impl Index {
                 self.aliases.extend(parts(token.text(text)).iter().map(|part| part.key));
             }
         }
+        for pair in tokens.windows(2).filter(|pair| REGIONS.has(pair[0].key)) {
+            let code = pair[1].text(text);
+            if code.len() == 2 && code.bytes().all(|byte| byte.is_ascii_uppercase()) {
+                self.places.insert(code.to_lowercase());
+            }
+        }
         self.aliases.extend(initials(text, tokens).into_iter().map(|(key, _)| key));
         self.runs.extend(tokens.windows(2).map(|run| chain(&[run[0].key, run[1].key])));
         for run in tokens.windows(3) {
@@ -125,7 +135,23 @@ impl Index {
     pub(super) fn has_alias(&self, token: &Token, text: &str) -> bool {
         let known =
             |token: &Token| self.aliases.contains(&token.key) || !self.find(token).is_empty();
+        let name = token.text(text).to_lowercase();
+        let shortens = |code: &String| {
+            name.strip_prefix(&code[..1])
+                .is_some_and(|rest| rest.len() > 2 && rest.contains(&code[1..]))
+        };
+        // "Kenya" and "Kenyan"
+        let is_kin = |suffix: &&str| {
+            let other =
+                name.strip_suffix(*suffix).map_or_else(|| format!("{name}{suffix}"), str::to_owned);
+            other.len().min(name.len()) >= 5 && self.has_word(look_up(&other).0)
+        };
         self.aliases.contains(&token.key)
+            || token.kind == Kind::Name && ["n", "an", "ian", "ese"].iter().any(is_kin)
+            || token.kind == Kind::Name
+                && token.rank.is_none()
+                && self.places.len() <= 3
+                && self.places.iter().any(shortens)
             || token.kind == Kind::Id
                 && matches!(parts(token.text(text)).as_slice(), [a, b] if known(a) && self.has_run(&[a.key, b.key]))
     }
@@ -167,10 +193,9 @@ pub(super) fn initials(text: &str, tokens: &[Token]) -> Vec<(u64, Range<usize>)>
         token.is_content() && token.text(text).starts_with(|c: char| c.is_ascii_uppercase())
     };
     for first in (0..tokens.len()).filter(|first| is_capital(&tokens[*first])) {
-        let run = tokens[first..]
-            .iter()
-            .take(6)
-            .take_while(|token| is_capital(token) || token.is("of") || token.is("and"));
+        let run = tokens[first..].iter().take(6).take_while(|token| {
+            is_capital(token) || ["of", "and", "for"].iter().any(|word| token.is(word))
+        });
         let mut letters = String::new();
         for (at, token) in run.enumerate().filter(|(_, token)| token.is_content()) {
             letters.extend(token.text(text).chars().next().map(|c| c.to_ascii_lowercase()));

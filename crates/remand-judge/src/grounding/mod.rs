@@ -11,6 +11,7 @@ pub mod fitting;
 mod hearing;
 mod index;
 mod network;
+mod premises;
 mod search;
 mod text;
 mod values;
@@ -21,6 +22,7 @@ use std::ops::Range;
 use hearing::{Hearing, Setting, State};
 pub(crate) use index::Index;
 use index::Language;
+use premises::Pair;
 use search::Search;
 
 use crate::fault::{Fault, excerpt};
@@ -33,7 +35,7 @@ pub const THRESHOLD: f64 = 0.5;
 
 /// An answer of at most this many words is short.
 const SHORT_ANSWER: usize = 30;
-/// An answer with at most this many open claims has time for a second premise for each.
+/// An answer with at most this many open claims has time for a closer look at each.
 const FEW_CLAIMS: usize = 3;
 /// The odds of a claim that the lexical tests are sure of, at the least.
 const CONFLICT_ODDS: f64 = 24.0;
@@ -87,7 +89,9 @@ impl Inquiry {
                 && is_translated(&claims, evidence),
             given,
         };
-        let hearings = claims.into_iter().map(|claim| hearing::hear(claim, &setting)).collect();
+        let mut hearings: Vec<_> =
+            claims.into_iter().map(|claim| hearing::hear(claim, &setting)).collect();
+        features::add_means(&mut hearings, features::LEXICAL_MEANS);
         Ok(Self {
             hearings,
             is_foreign: !language.is_english() || !evidence.is_english,
@@ -105,22 +109,20 @@ impl Inquiry {
     }
 
     /// The premises and hypotheses to score. There are none if a conflict has already decided the verdict.
-    pub(crate) fn pairs(&mut self) -> Vec<(String, String)> {
-        if self.is_foreign || self.has_conflict() {
+    pub(crate) fn pairs(&mut self, evidence: &Evidence) -> Vec<Pair> {
+        let Some(index) = evidence.index().filter(|_| !self.is_foreign && !self.has_conflict())
+        else {
             return Vec::new();
-        }
-        let open = self.hearings.iter().filter(|hearing| hearing.state == State::Open).count();
-        let mut pairs = Vec::new();
-        for hearing in &mut self.hearings {
-            hearing.premises.truncate(if open <= FEW_CLAIMS { 2 } else { 1 });
-            pairs.extend(
-                hearing
-                    .premises
-                    .iter()
-                    .map(|premise| (premise.clone(), hearing.claim.statement.clone())),
-            );
-        }
-        pairs
+        };
+        let open: Vec<_> =
+            self.hearings.iter_mut().filter(|hearing| hearing.state == State::Open).collect();
+        let closely = open.len() <= FEW_CLAIMS;
+        let pairs = open.into_iter().flat_map(|hearing| {
+            let pairs = premises::pairs(&hearing.claim, &hearing.topic, index, closely);
+            hearing.pairs = pairs.len();
+            pairs
+        });
+        pairs.collect()
     }
 
     /// Takes the scores of [`Self::pairs`].
@@ -131,10 +133,11 @@ impl Inquiry {
             .map(|score| if score.iter().all(|p| p.is_finite()) { *score } else { NEUTRAL });
         for hearing in &mut self.hearings {
             let own: Vec<_> =
-                hearing.premises.iter().map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
+                (0..hearing.pairs).map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
             hearing.contradicted |= own.first().is_some_and(|score| score[2] > 0.8);
             hearing.features.extend(features::entailment(&own));
         }
+        features::add_means(&mut self.hearings, features::ENTAILMENT_MEANS);
         self.has_heard_model = true;
     }
 

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::claims::Claim;
 use super::index::{Index, initials};
+use super::text::vocabulary::Role;
 use super::text::{Kind, Token};
 
 /// How many passages are looked at closely.
@@ -122,6 +123,25 @@ impl<'a> Search<'a> {
         self.index.tokens(passage).iter().any(|fact| token.reports(fact))
     }
 
+    /// Whether the passage has the token, or points back to a passage that has it.
+    pub(super) fn implies(&self, passage: usize, token: &Token) -> bool {
+        self.holds(passage, token)
+            || self.antecedent(passage).is_some_and(|id| self.holds(id, token))
+    }
+
+    /// The passage's context, if it is a record or opens with a pronoun.
+    pub(super) fn antecedent(&self, passage: usize) -> Option<usize> {
+        let has_pronoun = self
+            .index
+            .tokens(passage)
+            .iter()
+            .take(3)
+            .any(|token| token.kind == Kind::Function(Role::Pronoun));
+        self.index.passages[passage]
+            .context
+            .filter(|_| has_pronoun || self.index.passages[passage].is_record)
+    }
+
     /// The share of the claim's weight that these passages hold.
     pub(super) fn coverage(&self, passages: &[usize]) -> f32 {
         let held = self
@@ -135,6 +155,7 @@ impl<'a> Search<'a> {
     /// Up to `most` passages, each chosen for what it adds to those before it.
     pub(super) fn cover(&self, most: usize) -> Vec<usize> {
         let mut chosen: Vec<_> = self.candidates.iter().take(1).copied().collect();
+        let total: f32 = self.terms.iter().map(|term| term.weight).sum();
         while chosen.len() < most {
             let lacking: Vec<_> = self
                 .terms
@@ -152,7 +173,7 @@ impl<'a> Search<'a> {
                 lacking.iter().filter_map(|term| term.found.first()).map(|id| *id as usize);
             let options = self.candidates.iter().copied().chain(elsewhere).map(|id| (id, gain(id)));
             match options.reduce(|best, next| if next.1 > best.1 { next } else { best }) {
-                Some((id, gain)) if gain > 0.0 => chosen.push(id),
+                Some((id, gain)) if gain > 0.05 * total => chosen.push(id),
                 _ => break,
             }
         }

@@ -33,13 +33,19 @@ struct Slot {
     remote: usize,
 }
 
+/// A claim of at most this many words of content says one thing.
+const SMALL_CLAIM: usize = 5;
+
 const SAME_CLAUSE: u32 = 6;
 const SAME_SUBJECT: u32 = 5;
 const NEARBY: u32 = 3;
 
 pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> Standing {
     let value = term.token;
-    if term.aliased || value.is_denied() && term.given {
+    // "4, not 6" claims no 6.
+    let is_ruled_out =
+        term.at > 0 && search.claim.tokens[term.at - 1].kind == Kind::Function(Role::Negator);
+    if term.aliased || is_ruled_out {
         return Standing::Found;
     }
     let context = Context::of(search, term);
@@ -54,7 +60,7 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         for (at, fact) in search.index.tokens(passage).iter().enumerate() {
             if value.reports(fact) {
                 own.push(context.slot(passage, at));
-            } else if context.is_rival(fact) {
+            } else if context.is_rival(fact) && context.could_replace(passage, at) {
                 rivals.push(context.slot(passage, at));
             }
         }
@@ -66,7 +72,7 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         Kind::Number(number) => arithmetic::derives(search, &number, computes, sure),
         _ => false,
     };
-    match (best(&own), best(&exact).filter(|_| !value.is_denied())) {
+    match (best(&own), best(&exact)) {
         (Some(own), Some(rival)) if context.prefers(&rival, &own) && !derived(true) => {
             Standing::Misplaced(rival.passage)
         }
@@ -76,7 +82,10 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         (None, None) if term.given => Standing::Found,
         (None, None) if derived(false) => Standing::Derived,
         (None, None) => match best(&rivals) {
-            Some(rival) if value.kind != Kind::Name || context.is_about(&rival) => {
+            Some(rival)
+                if value.kind != Kind::Name && rival.shared > 0
+                    || value.kind == Kind::Name && context.is_about(&rival) =>
+            {
                 Standing::Rivalled(rival.passage)
             }
             _ => Standing::Absent,
@@ -135,6 +144,36 @@ impl<'a> Context<'a> {
         same_kind && !fact.is_denied() && !self.near.iter().any(|other| other.reports(fact))
     }
 
+    /// Part of a name is at odds only with another part in its place: "Pierre Curie" with "Marie Curie", not with "Curie".
+    fn could_replace(&self, passage: usize, at: usize) -> bool {
+        let (claim, value) = (self.search.claim, self.term.token);
+        let is_known_part = |offset: &isize| {
+            let part = self
+                .search
+                .terms
+                .iter()
+                .find(|other| Some(other.at) == self.term.at.checked_add_signed(*offset));
+            part.is_some_and(|part| {
+                let gap = claim.text.get(
+                    part.token.end.min(value.end) as usize
+                        ..part.token.start.max(value.start) as usize,
+                );
+                part.token.kind == Kind::Name
+                    && !part.found.is_empty()
+                    && matches!(gap, Some(" " | "-" | ". "))
+            })
+        };
+        let parts: Vec<_> = [-1, 1]
+            .into_iter()
+            .filter(|offset| value.kind == Kind::Name && is_known_part(offset))
+            .collect();
+        let beside = |offset: &isize| {
+            self.neighbours(self.search.index.tokens(passage), at, *offset)
+                .is_some_and(|(a, b)| a.key == b.key)
+        };
+        parts.is_empty() || parts.iter().any(beside)
+    }
+
     fn slot(&self, passage: usize, at: usize) -> Slot {
         let index = self.search.index;
         let tokens = index.tokens(passage);
@@ -181,6 +220,14 @@ impl<'a> Context<'a> {
         Some((ours, tokens.get(at.checked_add_signed(offset)?)?))
     }
 
+    /// Whether both the claim and the slot's passage are so short that a name in them can have only one role.
+    fn is_simple(&self, slot: &Slot) -> bool {
+        let index = self.search.index;
+        let facts = index.tokens(slot.passage).iter().filter(|fact| fact.is_content()).count();
+        self.search.terms.len() <= SMALL_CLAIM
+            && (facts <= 2 * SMALL_CLAIM || index.passages.len() <= 2 && facts <= 3 * SMALL_CLAIM)
+    }
+
     fn stands_alike(&self, slot: &Slot) -> bool {
         let tokens = self.search.index.tokens(slot.passage);
         [-1, 1]
@@ -191,36 +238,66 @@ impl<'a> Context<'a> {
 
     /// Whether the evidence says of this slot all that the claim says of its value.
     fn is_filled_by(&self, slot: &Slot) -> bool {
-        let value = self.term.token;
-        // A capital alone is weak proof of a name, so the wording must match too.
-        let doubtful =
-            value.kind == Kind::Name && (value.rank.is_some() || !self.search.index.is_english);
-        let close = slot.fit > NEARBY * self.near.len() as u32;
-        !self.near.is_empty()
-            && slot.shared == self.near.len()
-            && close
-            && (!doubtful || self.stands_alike(slot) || self.search.claim.is_record)
+        let (value, index) = (self.term.token, self.search.index);
+        let is_record = index.passages[slot.passage].is_record;
+        // A table has no verbs, so words that it nowhere has cannot count against a row.
+        let is_lacking =
+            |token: &&&Token| is_record && token.kind == Kind::Word && !index.has_word(token.key);
+        let wanted = self.near.len() - self.near.iter().filter(is_lacking).count();
+        let is_close = slot.fit > NEARBY * wanted as u32
+            && self.near.iter().any(|token| self.search.holds(slot.passage, token));
+        // A capital alone is weak proof of a name, and a sentence may name many things, so the wording must match too.
+        let is_plain = value.rank.is_none() && index.is_english && self.is_simple(slot);
+        let is_in_place = match value.kind {
+            Kind::Name => is_plain || is_record && !value.opens,
+            _ => value.is_value(),
+        } || self.stands_alike(slot);
+        wanted > 0 && slot.shared == wanted && is_close && is_in_place
     }
 
     /// Whether a rival name is on the claim's subject.
     fn is_about(&self, rival: &Slot) -> bool {
-        let value = self.term.token;
+        let (value, index) = (self.term.token, self.search.index);
         let is_bare = self.search.terms.iter().all(|term| term.token.kind == Kind::Name);
-        let is_name = value.rank.is_none() || !value.opens && self.stands_alike(rival);
-        let most_shared = rival.shared * 2 >= self.near.len() && rival.shared > 0;
-        let alike = self.stands_alike(rival) || self.search.index.is_english && !value.opens;
-        is_bare && value.rank.is_none()
-            || is_name && self.search.index.is_english && (most_shared || rival.shared > 0 && alike)
-            || most_shared
-                && self.stands_alike(rival)
-                && !value.opens
-                && rival.shared + 1 >= self.near.len()
+        let is_proper = value.rank.is_none() && index.is_english;
+        let is_small = self.is_simple(rival);
+        let most_shared =
+            rival.shared > 0 && rival.fit * 2 >= SAME_SUBJECT * self.near.len() as u32;
+        match self.stands_alike(rival) {
+            _ if is_bare => value.rank.is_none(),
+            true if is_proper => most_shared || is_small && rival.shared > 0,
+            true => !value.opens && rival.shared > 0 && rival.shared + 1 >= self.near.len(),
+            false => is_proper && is_small && most_shared && !value.opens,
+        }
     }
 
     /// Whether the claim fits the rival's slot, while its own value stands there for something else.
     fn prefers(&self, rival: &Slot, own: &Slot) -> bool {
         let index = self.search.index;
         let (ours, theirs) = (index.tokens(own.passage), index.tokens(rival.passage));
+        if rival.remote < own.remote || rival.remote * 2 < self.far.len() {
+            return false;
+        }
+        let is_record = |slot: &Slot| index.passages[slot.passage].is_record;
+        if is_record(own)
+            && is_record(rival)
+            && own.passage != rival.passage
+            && own.shared < rival.shared
+        {
+            return true;
+        }
+        // A name that the evidence has may be meant by a pronoun, or stand elsewhere in the sentence.
+        if self.term.token.kind == Kind::Name {
+            let is_meant = theirs.iter().any(|fact| {
+                fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact)
+            });
+            if !index.is_english
+                || is_meant && !self.stands_alike(rival)
+                || self.search.terms.len() > 2 * SMALL_CLAIM
+            {
+                return false;
+            }
+        }
         if rival.fit == own.fit {
             return rival.passage != own.passage
                 && rival.remote == self.far.len()

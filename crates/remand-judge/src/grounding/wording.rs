@@ -67,32 +67,57 @@ fn clauses<'a>(search: &Search<'a>) -> Vec<Vec<&'a Token>> {
 /// A clause that the evidence denies, or a denial of what the evidence states.
 pub(super) fn denial(search: &Search<'_>) -> Option<Clash> {
     let clashes = clauses(search).into_iter().filter_map(|clause| {
-        let denied = clause.iter().any(|token| token.is_denied());
-        // How many of the clause's words a passage has, and whether it agrees.
+        let held =
+            |passage: usize| clause.iter().filter(|token| search.implies(passage, token)).count();
+        let itself = |passage: usize| clause.iter().any(|token| search.holds(passage, token));
         let compare = |passage: &usize| {
-            let tokens = search.index.tokens(*passage);
-            let always_denied = |token: &&Token| {
-                let mut same = tokens.iter().filter(|fact| token.reports(fact)).peekable();
-                same.peek().map(|_| ()).map(|()| {
-                    same.fold(!denied, |so_far, fact| {
-                        if denied { so_far || fact.is_denied() } else { so_far && fact.is_denied() }
-                    })
-                })
-            };
-            let held: Vec<_> = clause.iter().filter_map(always_denied).collect();
-            let denial_is_held = !denied
-                || clause
-                    .iter()
-                    .find(|token| token.is_denied())
-                    .is_some_and(|token| search.holds(*passage, token));
-            (held.len(), held.contains(&true) == denied || !denial_is_held, *passage)
+            (held(*passage), disputed(&clause, search.index.tokens(*passage)), *passage)
         };
-        let (held, agrees, passage) =
-            search.candidates.iter().rev().map(compare).max_by_key(|found| (found.0, found.1))?;
-        (!agrees && held * 2 > clause.len())
-            .then_some(Clash { passage, exact: held == clause.len() && held > 1 })
+        let best = search
+            .candidates
+            .iter()
+            .rev()
+            .map(compare)
+            .max_by_key(|found| (found.0, itself(found.2), found.1.is_none()));
+        let (held, Some(fact), passage) = best? else { return None };
+        // In a long clause the negator may belong to something that the claim leaves out.
+        let facts = search
+            .index
+            .tokens(passage)
+            .iter()
+            .filter(|other| other.clause == fact.clause && other.is_content());
+        let shared =
+            facts.clone().filter(|fact| clause.iter().any(|token| token.reports(fact))).count();
+        let is_close = search.index.passages[passage].is_record || shared * 2 >= held;
+        let exact = held == clause.len() && held > 1 && is_close && facts.count() <= held + 4;
+        (held * 2 > clause.len()).then_some(Clash { passage, exact })
     });
     clashes.max_by_key(|clash| clash.exact)
+}
+
+/// The fact that one side denies and the other does not.
+fn disputed<'a>(clause: &[&Token], facts: &'a [Token]) -> Option<&'a Token> {
+    let same = |token: &Token| facts.iter().filter(|fact| token.reports(fact)).collect::<Vec<_>>();
+    match clause.iter().find(|token| token.is_denied()) {
+        Some(denied) => {
+            let agrees = clause.iter().flat_map(|token| same(token)).any(Token::is_denied);
+            same(denied).first().copied().filter(|_| !agrees)
+        }
+        None => {
+            let first_denied = |fact: &Token| {
+                facts.iter().find(|other| other.clause == fact.clause && other.is_denied())
+            };
+            let is_head = |fact: &&Token| {
+                first_denied(fact)
+                    .is_some_and(|head| clause.iter().any(|token| token.reports(head)))
+            };
+            let always_denied = clause
+                .iter()
+                .map(|token| same(token))
+                .filter(|same| same.iter().all(|fact| fact.is_denied()));
+            always_denied.flatten().find(is_head)
+        }
+    }
 }
 
 /// A word whose opposite stands in the evidence: "rose" for "fell".
@@ -223,25 +248,40 @@ fn swaps_ends(search: &Search<'_>, passage: usize) -> bool {
     moved("from", "to") && moved("to", "from")
 }
 
-/// How many of the claim's words name a field that the evidence leaves null, and how many one that it sets to false.
-pub(super) fn empty_fields(search: &Search<'_>) -> (usize, usize) {
-    let only_as = |polarity: Polarity| {
-        let terms = search
-            .terms
-            .iter()
-            .filter(|term| (1..=3).contains(&term.found.len()) && term.token.polarity != polarity);
-        let is_only = |term: &&super::search::Term<'_>| {
-            let facts = term.found.iter().flat_map(|id| search.index.tokens(*id as usize));
-            let in_records =
-                term.found.iter().any(|id| search.index.passages[*id as usize].is_record);
-            in_records
-                && facts
-                    .filter(|fact| term.token.reports(fact))
-                    .all(|fact| fact.polarity == polarity)
-        };
-        terms.filter(is_only).count()
+/// How many of the claim's words name a field that is null, one that is false though the claim asserts it, and one
+/// that is true though the claim denies it.
+pub(super) fn flag_mismatches(search: &Search<'_>) -> [usize; 3] {
+    let mut counts = [0; 3];
+    // In "garage and valet parking are not available" the negator comes last, so it counts for all up to a "but".
+    let turns = |token: &Token| {
+        ["but", "while", "although", "though", "however"].iter().any(|word| token.is(word))
     };
-    (only_as(Polarity::Unknown), only_as(Polarity::Denied))
+    for term in search.terms.iter().filter(|term| (1..=6).contains(&term.found.len())) {
+        let (before, after) = search.claim.tokens.split_at(term.at);
+        let around = before
+            .iter()
+            .rev()
+            .take_while(|token| !turns(token))
+            .chain(after.iter().take_while(|token| !turns(token)));
+        let is_doubted = around
+            .into_iter()
+            .any(|token| token.is_denied() || token.kind == Kind::Function(Role::Negator));
+        let records = term
+            .found
+            .iter()
+            .map(|id| *id as usize)
+            .filter(|id| search.index.passages[*id].is_record);
+        let facts: Vec<_> = records
+            .flat_map(|id| search.index.tokens(id))
+            .filter(|fact| term.token.reports(fact))
+            .collect();
+        let all_are =
+            |polarity| !facts.is_empty() && facts.iter().all(|fact| fact.polarity == polarity);
+        counts[0] += usize::from(all_are(Polarity::Unknown));
+        counts[1] += usize::from(all_are(Polarity::Denied) && !is_doubted);
+        counts[2] += usize::from(all_are(Polarity::Stated) && term.token.is_denied());
+    }
+    counts
 }
 
 /// A quotation of several words that the evidence does not have.
@@ -262,8 +302,14 @@ pub(super) fn misquotation<'a>(search: &Search<'a>) -> Option<&'a str> {
             .filter(|term| span.contains(&(term.token.start as usize)))
             .all(|term| term.given);
         let is_whole = !quoted.contains("...") && !quoted.contains(['…', '[']);
+        let is_title = claim
+            .tokens
+            .iter()
+            .filter(|token| span.contains(&(token.start as usize)) && !token.opens)
+            .all(|token| token.kind != Kind::Word);
         is_whole
             && !is_given
+            && !is_title
             && words.len() >= 3
             && words.windows(2).any(|run| !search.index.has_run(run))
     })

@@ -152,7 +152,7 @@ impl Trial {
             if !self.inquiry.is_english() {
                 self.note("grounding_lexical_only");
             }
-            let pairs = self.inquiry.pairs();
+            let pairs = self.inquiry.pairs(&self.case.evidence);
             if !pairs.is_empty() {
                 return Progress::Entailment(NeedsEntailment { trial: self, pairs });
             }

@@ -1,6 +1,9 @@
 //! The judge, through its public API.
 
 mod checks;
+mod metrics;
+mod properties;
+mod short_answers;
 mod tiers;
 
 use remand_core::Verdict;

@@ -138,7 +138,7 @@ fn open_claims_go_to_the_entailment_model_and_then_the_judge_model() {
             needs.pairs(),
             [("The crew had no trouble.".into(), "The voyage went smoothly.".into())]
         );
-        let verdict = done(reply(opinion(needs.resume(vec![[0.0, 1.0, 0.0]])), ruling)).verdict;
+        let verdict = done(reply(opinion(needs.resume(vec![[0.0, 0.4, 0.6]])), ruling)).verdict;
         assert_eq!(verdict.decision, if passes { Decision::Pass } else { Decision::Retry });
     }
 }

@@ -11,6 +11,21 @@ use crate::fault::span_of;
 pub(crate) const MAX_VALUE_BYTES: usize = 100;
 const MAX_RECORD_BYTES: usize = 700;
 
+/// Names of objects that say nothing about their fields.
+const CONTAINERS: &[&str] = &[
+    "attributes",
+    "properties",
+    "fields",
+    "data",
+    "details",
+    "list",
+    "main",
+    "result",
+    "results",
+    "metadata",
+    "specifications",
+];
+
 #[derive(Debug, Default)]
 pub(crate) struct Layout {
     pub passages: Vec<Passage>,
@@ -108,7 +123,21 @@ impl Layout {
         span: &Range<usize>,
     ) {
         let Tree::Branch(children) = tree else { return };
-        let name = |name: &str| format!("{owner} {}", spell_out(name)).trim().to_owned();
+        // {"name": "NFC", "value": "No"} is one field.
+        if let [(key, Tree::Leaf(name)), (value, Tree::Leaf(leaf))] = children.as_slice()
+            && matches!(&**key, "name" | "key" | "label")
+            && value == "value"
+        {
+            self.add_record(&[(name.text.replace([';', ':'], " "), &leaf.text)], span, context);
+            return;
+        }
+        let name = |field: &str| {
+            let field = spell_out(field);
+            let is_implied = !field.is_empty()
+                && (CONTAINERS.contains(&owner)
+                    || owner.split(' ').next() == field.split(' ').next());
+            if is_implied { field } else { format!("{owner} {field}").trim().to_owned() }
+        };
         let fields: Vec<_> = children
             .iter()
             .filter_map(|(field, child)| {
@@ -165,8 +194,11 @@ impl Layout {
             };
             // Prose puts a space after a comma, and a header is not all numbers.
             let is_prose = matches!(delimiter, ',' | ';')
-                && header.len() < 3
-                && lines[0].contains(&format!("{delimiter} "));
+                && lines[0].contains(&format!("{delimiter} "))
+                && (header.len() < 3
+                    || lines
+                        .get(2)
+                        .is_none_or(|line| cells(line, delimiter).len() != header.len()));
             let fits = header.len() > 1
                 && header.iter().all(is_name)
                 && !is_prose

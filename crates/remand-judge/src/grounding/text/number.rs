@@ -177,8 +177,8 @@ impl Number {
                 let slack = (f64::from(self.step) / 2.0).max(size * 0.1);
                 (value - slack, value + slack)
             }
-            Bound::Over => (value - rounding, value + size * 0.5),
-            Bound::Under => (value - size * 0.35, value + rounding),
+            Bound::Over => (value, value + size * 0.5),
+            Bound::Under => (value - size * 0.35, value),
         }
     }
 }
@@ -241,11 +241,15 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
             && attached
             && (!sign.glued || matches!(word(2), "(" | ":" | "=" | ","))
     });
-    if signed || matches!(word(1), "minus" | "negative") {
+    let sign = usize::from(signed || matches!(word(1), "minus" | "negative"));
+    if sign == 1 {
         (number.value, number.other) = (-number.value, -number.other);
     }
+    // The top of a scale, as in "4.5 out of 5"
+    number.idiom |=
+        (word(2), word(1)) == ("out", "of") && [5.0, 10.0, 100.0].contains(&number.value);
     if number.bound == Bound::Exact && !number.year {
-        number.bound = bound(word(3), word(2), word(1), ahead.at(used));
+        number.bound = bound(word(3 + sign), word(2 + sign), word(1 + sign), ahead.at(used));
     }
     Some((number, used))
 }
@@ -366,9 +370,27 @@ pub(super) fn small(word: &str) -> Option<(u8, bool)> {
         "eighty" => 80,
         "ninety" => 90,
         _ => {
-            const ORDINALS: [&str; 12] = [
-                "first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth",
-                "ninth", "tenth", "eleventh", "twelfth",
+            const ORDINALS: [&str; 20] = [
+                "first",
+                "second",
+                "third",
+                "fourth",
+                "fifth",
+                "sixth",
+                "seventh",
+                "eighth",
+                "ninth",
+                "tenth",
+                "eleventh",
+                "twelfth",
+                "thirteenth",
+                "fourteenth",
+                "fifteenth",
+                "sixteenth",
+                "seventeenth",
+                "eighteenth",
+                "nineteenth",
+                "twentieth",
             ];
             return ORDINALS
                 .iter()

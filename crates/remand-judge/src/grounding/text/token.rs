@@ -124,8 +124,14 @@ pub(crate) fn tokenize(text: &str, is_record: bool, tokens: &mut Vec<Token>) {
         }
         (at, opens) = (at + used, false);
     }
+    let last_or =
+        tokens[first..].iter().rfind(|token| token.is("or")).map_or(0, |token| token.clause);
+    let mut denying = false;
     for clause in tokens[first..].chunk_by_mut(|a, b| a.clause == b.clause) {
-        mark_denials(&lower, clause);
+        // "no garage, street parking, or valet" denies all three.
+        let is_item = !is_record && clause.len() <= 4 && clause[0].clause <= last_or;
+        mark_denials(&lower, clause, denying && is_item);
+        denying = clause.last().is_some_and(Token::is_denied);
     }
 }
 
@@ -176,6 +182,16 @@ fn read(
     if ahead.joins(1, &["'", "’"]) && ahead.at(2).text == "t" {
         return (Kind::Function(Role::Negator), key_of("not"), None, 3);
     }
+    // "Wi-Fi" is "WiFi", and "e-mail" is "email".
+    let halves = [piece, ahead.at(2)];
+    if ahead.joins(1, &["-"])
+        && halves.iter().all(|half| half.shape == Shape::Letters)
+        && piece.text.len() <= 2
+        && !matches!(piece.text, "no" | "in" | "on" | "up" | "to" | "of" | "us" | "uk")
+    {
+        let (key, rank) = look_up(&[piece.text, halves[1].text].concat());
+        return (if halves[1].capital { Kind::Name } else { Kind::Word }, key, rank, 3);
+    }
     // "U.S." is "US".
     let initials = (0..8).take_while(|i| {
         ahead.at(2 * i).text.len() == 1
@@ -194,11 +210,21 @@ fn read(
     if is_label || shouts && matches!(piece.text, "us" | "it" | "who" | "la") {
         return (Kind::Name, name_key(piece.text), None, 1);
     }
+    // "CNNs" is "CNN".
+    if let Some(letters) = text[piece.start..piece.end()].strip_suffix('s')
+        && letters.len() > 1
+        && letters.bytes().all(|b| b.is_ascii_uppercase())
+    {
+        return (Kind::Name, name_key(&piece.text[..letters.len()]), None, 1);
+    }
+    let next = ahead.at(1);
+    // "not only", "no more than 5" and "no. 1" deny nothing.
+    let is_idiom = matches!(next.text, "only" | "just" | "matter" | "doubt")
+        || matches!(next.text, "more" | "less" | "fewer") && ahead.at(2).text == "than"
+        || piece.text == "no" && ahead.joins(1, &["-"])
+        || piece.text == "no" && ahead.at(1 + usize::from(next.text == ".")).shape == Shape::Digits;
     match role(piece.text) {
-        Some(Role::Negator)
-            if matches!(ahead.at(1).text, "only" | "just" | "." | "more" | "less" | "fewer")
-                && ahead.0.len() > 2 =>
-        {
+        Some(Role::Negator) if is_idiom => {
             (Kind::Function(Role::Plain), key_of(piece.text), None, 1)
         }
         Some(role) => (Kind::Function(role), key_of(piece.text), None, 1),
@@ -302,7 +328,7 @@ fn identifier(ahead: Ahead<'_>) -> Option<usize> {
 }
 
 /// A negator denies the next few words. One that ends a `field: no` denies the field.
-fn mark_denials(lower: &str, clause: &mut [Token]) {
+fn mark_denials(lower: &str, clause: &mut [Token], continues: bool) {
     const REACH: usize = 4;
     let flip = |token: &mut Token| {
         token.polarity = if token.is_denied() { Polarity::Stated } else { Polarity::Denied }
@@ -316,7 +342,7 @@ fn mark_denials(lower: &str, clause: &mut [Token]) {
             field.iter_mut().for_each(|token| token.polarity = Polarity::Unknown);
         }
     }
-    let mut reach = 0;
+    let mut reach = if continues { REACH } else { 0 };
     for token in clause {
         match token.kind {
             Kind::Function(Role::Negator) => reach = REACH,

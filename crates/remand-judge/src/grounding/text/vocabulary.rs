@@ -35,7 +35,7 @@ const ROLES: &[(Role, &str)] = &[
     (Role::Pronoun, "it its he his she her they their this which who"),
     (
         Role::Negator,
-        "not no never none neither nor nobody nothing cannot without false unable lack lacks lacked lacking deny \
+        "not no non never none neither nor nobody nothing cannot without false unable lack lacks lacked lacking deny \
          denies denied refuse refuses refused nicht kein keine keinen nie pas jamais aucun nunca não niet geen \
          не нет 不 没 未",
     ),

@@ -1,0 +1,140 @@
+//! Trains the network by gradient descent. Labels are for whole answers, and for single claims where spans are known.
+
+use remand_judge::fitting::{Effect, Network, Neuron};
+
+const HIDDEN: usize = 8;
+const EPOCHS: usize = 25;
+const BATCH: usize = 64;
+const RATE: f32 = 0.01;
+const DECAY: f32 = 0.003;
+/// How much the label of one claim counts beside that of its answer.
+const CLAIM_WEIGHT: f32 = 0.3;
+
+pub(crate) struct Answer {
+    pub claims: Vec<Claim>,
+    pub unsupported: bool,
+    pub weight: f32,
+}
+
+pub(crate) struct Claim {
+    pub features: Vec<f32>,
+    pub unsupported: Option<bool>,
+}
+
+/// The linear term and then each hidden neuron. Each is its weights, its bias and its gain.
+type Parameters = Vec<Vec<f32>>;
+
+pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Network {
+    let width = features.len();
+    let all = || answers.iter().flat_map(|answer| &answer.claims);
+    let mean_of =
+        |term: &dyn Fn(&Claim) -> f32| all().map(term).sum::<f32>() / all().count() as f32;
+    let means: Vec<_> = (0..width).map(|at| mean_of(&|claim| claim.features[at])).collect();
+    // The floor keeps a rare feature from being blown up.
+    let spreads: Vec<_> = (0..width)
+        .map(|at| mean_of(&|claim| (claim.features[at] - means[at]).powi(2)).sqrt().max(0.15))
+        .collect();
+    let standardise = |claim: &Claim| Claim {
+        features: (0..width)
+            .map(|at| (claim.features[at] - means[at]) / spreads[at])
+            .chain([1.0])
+            .collect(),
+        ..*claim
+    };
+    let answers = answers.iter().filter(|answer| !answer.claims.is_empty());
+    let mut answers: Vec<_> = answers
+        .map(|answer| Answer {
+            claims: answer.claims.iter().map(standardise).collect(),
+            ..**answer
+        })
+        .collect();
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut parameters: Parameters = (0..=HIDDEN)
+        .map(|_| (0..width + 2).map(|_| (random.f32() - 0.5) * 0.4).collect())
+        .collect();
+    let zeros = || vec![vec![0.0_f32; width + 2]; HIDDEN + 1];
+    let (mut momentum, mut variance) = (zeros(), zeros());
+    for epoch in 0..EPOCHS {
+        random.shuffle(&mut answers);
+        let rate = RATE * (1.0 - epoch as f32 / EPOCHS as f32);
+        for batch in answers.chunks(BATCH) {
+            let mut gradient = zeros();
+            batch.iter().for_each(|answer| add_gradient(&parameters, answer, &mut gradient));
+            for (neuron, at) in
+                (0..=HIDDEN).flat_map(|neuron| (0..width + 2).map(move |at| (neuron, at)))
+            {
+                let value = &mut parameters[neuron][at];
+                let slope = gradient[neuron][at] / BATCH as f32
+                    + if at == width { 0.0 } else { DECAY * *value };
+                momentum[neuron][at] += 0.1 * (slope - momentum[neuron][at]);
+                variance[neuron][at] += 0.01 * (slope * slope - variance[neuron][at]);
+                *value -= rate * momentum[neuron][at] / (variance[neuron][at].sqrt() + 1e-6);
+                *value = match features.get(at).map(|feature| feature.1) {
+                    Some(Effect::Raises) => value.max(0.0),
+                    Some(Effect::Lowers) => value.min(0.0),
+                    None if at > width => value.max(0.0),
+                    _ => *value,
+                };
+            }
+        }
+    }
+
+    let round = |value: f32| (value * 1e4).round() / 1e4;
+    let neuron = |values: &[f32]| Neuron {
+        bias: round(
+            values[width] - (0..width).map(|at| values[at] * means[at] / spreads[at]).sum::<f32>(),
+        ),
+        weights: (0..width).map(|at| round(values[at] / spreads[at])).collect(),
+    };
+    Network {
+        features: features.iter().map(|feature| feature.0.to_owned()).collect(),
+        linear: neuron(&parameters[0]),
+        hidden: parameters[1..]
+            .iter()
+            .map(|values| (round(values[width + 1]), neuron(values)))
+            .filter(|(gain, _)| *gain > 0.0)
+            .collect(),
+    }
+}
+
+/// The loss is the cross-entropy of the summed odds, as the judge sums them, and of each labelled claim's own.
+fn add_gradient(parameters: &Parameters, answer: &Answer, gradient: &mut Parameters) {
+    let gain_at = parameters[0].len() - 1;
+    let forward = |claim: &Claim| {
+        let sum = |values: &Vec<f32>| {
+            values
+                .iter()
+                .zip(&claim.features)
+                .map(|(weight, feature)| weight * feature)
+                .sum::<f32>()
+        };
+        let hidden: Vec<_> = parameters[1..].iter().map(|values| sum(values).tanh()).collect();
+        let log_odds = sum(&parameters[0])
+            + parameters[1..]
+                .iter()
+                .zip(&hidden)
+                .map(|(values, out)| values[gain_at] * out)
+                .sum::<f32>();
+        (log_odds.clamp(-30.0, 30.0).exp(), hidden)
+    };
+    let passes: Vec<_> = answer.claims.iter().map(forward).collect();
+    let total: f32 = passes.iter().map(|(odds, _)| odds).sum();
+    let miss = |odds: f32, unsupported: bool| odds / (1.0 + odds) - f32::from(unsupported);
+    for (claim, (odds, hidden)) in answer.claims.iter().zip(passes) {
+        let own =
+            claim.unsupported.map_or(0.0, |unsupported| CLAIM_WEIGHT * miss(odds, unsupported));
+        let error = answer.weight * (miss(total, answer.unsupported) * odds / total + own);
+        let spread = |slopes: &mut Vec<f32>, error: f32| {
+            slopes
+                .iter_mut()
+                .zip(&claim.features)
+                .for_each(|(slope, feature)| *slope += error * feature);
+        };
+        spread(&mut gradient[0], error);
+        for (neuron, out) in (1..).zip(hidden) {
+            gradient[neuron][gain_at] += error * out;
+            spread(&mut gradient[neuron], error * parameters[neuron][gain_at] * (1.0 - out * out));
+        }
+    }
+}
