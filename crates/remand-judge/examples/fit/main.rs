@@ -148,7 +148,9 @@ fn fit(
     };
     let odds = |network: &Network, at: usize| {
         let claims = answers[at].iter().flat_map(|answer| &answer.claims);
-        claims.map(|claim| f64::from(network.log_odds(&claim.features)).exp()).sum::<f64>()
+        claims
+            .map(|claim| f64::from(network.log_odds(&claim.features, &claim.new_stems)).exp())
+            .sum::<f64>()
     };
     let scored = |odds: &[f64], scale: f64| {
         let mut sets = BTreeMap::<&str, Vec<Scored>>::new();
@@ -203,9 +205,13 @@ fn fit(
 }
 
 fn fold(row: &Row) -> u64 {
+    source(row) % FOLDS
+}
+
+fn source(row: &Row) -> u64 {
     let mut hasher = DefaultHasher::new();
     row.group.hash(&mut hasher);
-    hasher.finish() % FOLDS
+    hasher.finish()
 }
 
 /// None if the row's claims lack some of the features.
@@ -216,6 +222,7 @@ fn answer(row: &Row, claims: &[Measured], width: usize, weight: f32) -> Option<A
             [claim.span.start, claim.span.end].map(|at| row.agent_output[..at].chars().count());
         Some(Claim {
             features: claim.features.get(..width)?.iter().map(|feature| feature.2).collect(),
+            new_stems: claim.new_stems.clone(),
             unsupported: spans.map(|spans| spans.iter().any(|span| span.0 < end && start < span.1)),
         })
     };
@@ -223,6 +230,7 @@ fn answer(row: &Row, claims: &[Measured], width: usize, weight: f32) -> Option<A
         claims: claims.iter().map(claim).collect::<Option<_>>()?,
         unsupported: !row.supported,
         weight,
+        source: source(row),
     })
 }
 

@@ -1,5 +1,7 @@
 //! Trains the network by gradient descent. Labels are for whole answers, and for single claims where spans are known.
 
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
 use remand_judge::fitting::{Effect, Network, Neuron};
 
 const HIDDEN: usize = 8;
@@ -7,6 +9,10 @@ const EPOCHS: usize = 25;
 const BATCH: usize = 64;
 const RATE: f32 = 0.01;
 const DECAY: f32 = 0.003;
+/// A stem gets a weight only if this many sources show it, so that no one document's subject is learnt.
+const MIN_SOURCES: usize = 8;
+const STEM_RATE: f32 = 5.0;
+const STEM_DECAY: f32 = 2.0;
 /// How much the label of one claim counts beside that of its answer.
 const CLAIM_WEIGHT: f32 = 0.3;
 
@@ -14,15 +20,18 @@ pub(crate) struct Answer {
     pub claims: Vec<Claim>,
     pub unsupported: bool,
     pub weight: f32,
+    pub source: u64,
 }
 
 pub(crate) struct Claim {
     pub features: Vec<f32>,
+    pub new_stems: Vec<String>,
     pub unsupported: Option<bool>,
 }
 
 /// The linear term and then each hidden neuron. Each is its weights, its bias and its gain.
 type Parameters = Vec<Vec<f32>>;
+type Stems = HashMap<String, f32>;
 
 pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Network {
     let width = features.len();
@@ -39,7 +48,8 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
             .map(|at| (claim.features[at] - means[at]) / spreads[at])
             .chain([1.0])
             .collect(),
-        ..*claim
+        new_stems: claim.new_stems.clone(),
+        unsupported: claim.unsupported,
     };
     let answers = answers.iter().filter(|answer| !answer.claims.is_empty());
     let mut answers: Vec<_> = answers
@@ -48,6 +58,15 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
             ..**answer
         })
         .collect();
+
+    let mut sources = BTreeMap::<&str, BTreeSet<u64>>::new();
+    for answer in &answers {
+        for stem in answer.claims.iter().flat_map(|claim| &claim.new_stems) {
+            sources.entry(stem).or_default().insert(answer.source);
+        }
+    }
+    let common = sources.into_iter().filter(|(_, sources)| sources.len() >= MIN_SOURCES);
+    let mut stems: Stems = common.map(|(stem, _)| (stem.to_owned(), 0.0)).collect();
 
     let mut random = fastrand::Rng::with_seed(1);
     let mut parameters: Parameters = (0..=HIDDEN)
@@ -58,9 +77,12 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
     for epoch in 0..EPOCHS {
         random.shuffle(&mut answers);
         let rate = RATE * (1.0 - epoch as f32 / EPOCHS as f32);
+        stems.values_mut().for_each(|weight| *weight *= (-rate * STEM_RATE * STEM_DECAY).exp());
         for batch in answers.chunks(BATCH) {
             let mut gradient = zeros();
-            batch.iter().for_each(|answer| add_gradient(&parameters, answer, &mut gradient));
+            batch.iter().for_each(|answer| {
+                learn(&parameters, answer, &mut gradient, &mut stems, rate * STEM_RATE)
+            });
             for (neuron, at) in
                 (0..=HIDDEN).flat_map(|neuron| (0..width + 2).map(move |at| (neuron, at)))
             {
@@ -89,6 +111,11 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
     };
     Network {
         features: features.iter().map(|feature| feature.0.to_owned()).collect(),
+        stems: stems
+            .into_iter()
+            .filter(|(_, weight)| weight.abs() > 0.03)
+            .map(|(stem, weight)| (stem, (weight * 100.0).round() / 100.0))
+            .collect(),
         linear: neuron(&parameters[0]),
         hidden: parameters[1..]
             .iter()
@@ -99,7 +126,15 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
 }
 
 /// The loss is the cross-entropy of the summed odds, as the judge sums them, and of each labelled claim's own.
-fn add_gradient(parameters: &Parameters, answer: &Answer, gradient: &mut Parameters) {
+/// Adds to `gradient`, and moves the few stems that the answer has at once.
+fn learn(
+    parameters: &Parameters,
+    answer: &Answer,
+    gradient: &mut Parameters,
+    stems: &mut Stems,
+    stem_rate: f32,
+) {
+    let share = |claim: &Claim| (claim.new_stems.len().max(1) as f32).sqrt().recip();
     let gain_at = parameters[0].len() - 1;
     let forward = |claim: &Claim| {
         let sum = |values: &Vec<f32>| {
@@ -110,7 +145,10 @@ fn add_gradient(parameters: &Parameters, answer: &Answer, gradient: &mut Paramet
                 .sum::<f32>()
         };
         let hidden: Vec<_> = parameters[1..].iter().map(|values| sum(values).tanh()).collect();
-        let log_odds = sum(&parameters[0])
+        let words =
+            claim.new_stems.iter().filter_map(|stem| stems.get(stem)).sum::<f32>() * share(claim);
+        let log_odds = words
+            + sum(&parameters[0])
             + parameters[1..]
                 .iter()
                 .zip(&hidden)
@@ -132,6 +170,11 @@ fn add_gradient(parameters: &Parameters, answer: &Answer, gradient: &mut Paramet
                 .for_each(|(slope, feature)| *slope += error * feature);
         };
         spread(&mut gradient[0], error);
+        for stem in &claim.new_stems {
+            if let Some(weight) = stems.get_mut(stem) {
+                *weight -= stem_rate * error * share(claim);
+            }
+        }
         for (neuron, out) in (1..).zip(hidden) {
             gradient[neuron][gain_at] += error * out;
             spread(&mut gradient[neuron], error * parameters[neuron][gain_at] * (1.0 - out * out));

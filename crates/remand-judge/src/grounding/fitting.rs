@@ -21,6 +21,8 @@ pub struct Measured {
     pub conflict: Option<&'static str>,
     /// The name, effect and value of each feature.
     pub features: Vec<(&'static str, Effect, f32)>,
+    /// The stems of its plain words that the evidence lacks.
+    pub new_stems: Vec<String>,
 }
 
 /// Measures the claims of `case`. Where the judge would ask the entailment model, `score` is asked; None leaves it out.
@@ -44,6 +46,7 @@ pub fn measure(
         span: hearing.claim.span,
         conflict: if let State::Conflict(rule) = hearing.state { Some(rule) } else { None },
         features: hearing.features,
+        new_stems: hearing.new_stems,
     });
     Ok(measured.collect())
 }

@@ -4,8 +4,8 @@ use super::claims::{Claim, Field};
 use super::features::{self, Feature, Signs};
 use super::index::Index;
 use super::search::{Search, Term};
-use super::text::vocabulary::Role;
-use super::text::{Kind, Token};
+use super::text::vocabulary::{Role, stem};
+use super::text::{Kind, Token, lowercase};
 use super::values::{Standing, standing};
 use super::{arithmetic, wording};
 
@@ -45,7 +45,11 @@ pub(super) struct Hearing {
     pub contradicted: bool,
     /// What the claim has and the evidence lacks.
     pub missing: Vec<String>,
+    /// The stems of its plain words that the evidence lacks.
+    pub new_stems: Vec<String>,
     pub topic: Vec<Token>,
+    /// The statement of the task or system prompt that gives one of its numbers, with a space after it.
+    pub given: String,
     /// How many pairs the entailment model was given for it.
     pub pairs: usize,
 }
@@ -56,14 +60,22 @@ struct Conflict {
 }
 
 pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
-    let search = Search::new(&claim, topic(&claim, setting), setting.evidence, &setting.given);
+    let mut search = Search::new(&claim, topic(&claim, setting), setting.evidence, &setting.given);
     let name = claim.field.as_ref().map_or(&[][..], |field| &field.name);
     let computes =
         setting.computes || arithmetic::computes(&claim.tokens) || arithmetic::computes(name);
-    let values =
-        search.terms.iter().filter(|term| term.token.is_value() || may_count(term, &claim));
+    let values = (0..search.terms.len())
+        .filter(|at| search.terms[*at].token.is_value() || may_count(&search.terms[*at], &claim));
+    let standings: Vec<_> =
+        values.map(|at| (at, standing(&search, &search.terms[at], computes))).collect();
+    for (at, standing) in &standings {
+        search.terms[*at].aliased |= *standing == Standing::Derived;
+    }
     let signs = Signs {
-        standings: values.map(|term| (term, standing(&search, term, computes))).collect(),
+        standings: standings
+            .into_iter()
+            .map(|(at, standing)| (&search.terms[at], standing))
+            .collect(),
         denial: wording::denial(&search),
         reversal: wording::reversal(&search),
         swap: wording::swap(&search),
@@ -74,13 +86,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
     });
     let is_stated = is_opinion || !is_bare(&claim) && wording::is_verbatim(&search);
     let conflict = (!is_stated).then(|| conflict(&search, &signs, setting)).flatten();
-    let is_accounted = |term: &Term<'_>| {
-        !term.is_unseen()
-            || signs
-                .standings
-                .iter()
-                .any(|(value, standing)| value.at == term.at && *standing == Standing::Derived)
-    };
+    let is_accounted = |term: &Term<'_>| !term.is_unseen();
     let only_values = (claim.field.is_some()
         || search.terms.iter().all(|term| term.token.is_value()))
         && !claim
@@ -107,13 +113,28 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
         .map(str::to_owned)
         .collect();
     missing.dedup();
+    let new_words =
+        search.terms.iter().filter(|term| term.is_unseen() && term.token.kind == Kind::Word);
+    let given_numbers = search.terms.iter().filter(|term| {
+        term.found.is_empty() && term.token.is_value() && matches!(term.token.kind, Kind::Number(_))
+    });
+    let mut sources = given_numbers
+        .flat_map(|term| setting.given.find(term.token))
+        .map(|id| &setting.given.passages[id as usize].text);
     Hearing {
         features: features::lexical(&search, &signs, setting.claims),
         nearest: contrary
             .or(search.candidates.first().copied())
             .map(|passage| search.quote(passage)),
         contradicted: contrary.is_some(),
+        new_stems: new_words
+            .map(|term| stem(&lowercase(term.token.text(&claim.text))).into_owned())
+            .collect(),
         topic: search.topic.clone(),
+        given: sources
+            .find(|text| text.ends_with('.'))
+            .map(|text| format!("{text} "))
+            .unwrap_or_default(),
         pairs: 0,
         missing,
         state,

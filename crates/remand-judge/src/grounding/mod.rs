@@ -118,7 +118,7 @@ impl Inquiry {
             self.hearings.iter_mut().filter(|hearing| hearing.state == State::Open).collect();
         let closely = open.len() <= FEW_CLAIMS;
         let pairs = open.into_iter().flat_map(|hearing| {
-            let pairs = premises::pairs(&hearing.claim, &hearing.topic, index, closely);
+            let pairs = premises::pairs(hearing, index, closely);
             hearing.pairs = pairs.len();
             pairs
         });
@@ -145,7 +145,7 @@ impl Inquiry {
         let network = if self.has_heard_model { &network::WITH_MODEL } else { &network::LEXICAL };
         let fitted = || {
             let features: Vec<_> = hearing.features.iter().map(|feature| feature.2).collect();
-            f64::from(network.log_odds(&features)).exp()
+            f64::from(network.log_odds(&features, &hearing.new_stems)).exp()
         };
         match hearing.state {
             State::Supported => 0.0,

@@ -1,5 +1,6 @@
 //! The small fitted network that turns a claim's features into the odds that it is unsupported.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,9 @@ pub struct Network {
     pub linear: Neuron,
     /// Each adds its `tanh`, times its gain.
     pub hidden: Vec<(f32, Neuron)>,
+    /// What a word adds when the evidence lacks it: less than 0 for those that faithful rewordings bring in.
+    #[serde(default)]
+    pub stems: BTreeMap<String, f32>,
 }
 
 /// A weighted sum.
@@ -39,8 +43,11 @@ impl Neuron {
 
 impl Network {
     /// The log of the odds that a claim with these features is unsupported.
-    pub fn log_odds(&self, features: &[f32]) -> f32 {
-        self.linear.sum(features)
+    pub fn log_odds(&self, features: &[f32], new_stems: &[String]) -> f32 {
+        let words = new_stems.iter().filter_map(|stem| self.stems.get(stem)).sum::<f32>()
+            / (new_stems.len().max(1) as f32).sqrt();
+        words
+            + self.linear.sum(features)
             + self
                 .hidden
                 .iter()

@@ -1,9 +1,10 @@
 //! Chooses what the entailment model reads. Its time grows with the text, so it gets only what bears on the claim.
 
 use super::claims::Claim;
+use super::hearing::Hearing;
 use super::index::Index;
 use super::search::Search;
-use super::text::Token;
+use super::text::{Bound, Kind, Token};
 
 const PREMISE_BYTES: usize = 440;
 /// A part of a sentence needs this many words of content to be judged alone.
@@ -15,19 +16,55 @@ pub(super) type Pair = (String, String);
 
 /// The whole claim with the evidence that covers it best. If `closely`, also each of its parts with the one passage
 /// nearest to it, since the model overlooks a small conflict in a long text.
-pub(super) fn pairs(claim: &Claim, topic: &[Token], index: &Index, closely: bool) -> Vec<Pair> {
+pub(super) fn pairs(
+    Hearing { claim, topic, given, .. }: &Hearing,
+    index: &Index,
+    closely: bool,
+) -> Vec<Pair> {
     let nothing = Index::default();
     let whole = Search::new(claim, topic.to_vec(), index, &nothing);
     let room = if closely { PREMISE_BYTES * 3 / 2 } else { PREMISE_BYTES };
-    let mut pairs = vec![(premise(&whole, 4, room), claim.statement.clone())];
+    let mut pairs = vec![(given.to_owned() + &premise(&whole, 4, room), hypothesis(&whole))];
     for part in if closely { parts(claim) } else { Vec::new() } {
-        let pair = (
-            premise(&Search::new(&part, topic.to_vec(), index, &nothing), 1, PREMISE_BYTES),
-            part.statement,
-        );
+        let search = Search::new(&part, topic.to_vec(), index, &nothing);
+        let pair = (given.to_owned() + &premise(&search, 1, PREMISE_BYTES), hypothesis(&search));
         pairs.extend((pair != pairs[0]).then_some(pair));
     }
     pairs
+}
+
+/// The claim with its values spelt as the evidence spells them, since the model cannot tell that 48 hours is 2 days.
+fn hypothesis(search: &Search<'_>) -> String {
+    let (claim, passages) = (search.claim, search.cover(4));
+    let mut statement = claim.statement.clone();
+    for term in &search.terms {
+        let facts = || {
+            passages
+                .iter()
+                .flat_map(|id| search.index.tokens(*id).iter().map(move |fact| (fact, *id)))
+        };
+        let is_respelt = |fact: &Token| match (term.token.kind, fact.kind) {
+            (Kind::Number(ours), Kind::Number(theirs)) => {
+                ours.bound == Bound::Exact
+                    && !ours.idiom
+                    && !ours.year
+                    && ours.unit.is_some()
+                    && theirs.unit.is_some()
+            }
+            (Kind::Time(_), Kind::Time(_)) | (Kind::Weekday(_), Kind::Date(_)) => true,
+            _ => false,
+        };
+        let ours = term.token.text(&claim.text);
+        if let Some((fact, id)) = facts().find(|(fact, _)| term.token.reports(fact))
+            && is_respelt(fact)
+            && facts()
+                .all(|(fact, _)| fact.key != term.token.key || matches!(fact.kind, Kind::Time(_)))
+            && statement.matches(ours).count() == 1
+        {
+            statement = statement.replace(ours, fact.text(&search.index.passages[id].text));
+        }
+    }
+    statement
 }
 
 fn premise(search: &Search<'_>, most: usize, room: usize) -> String {

@@ -28,7 +28,7 @@ pub(super) struct Term<'a> {
     pub at: usize,
     /// The passages that have it.
     pub found: Vec<u32>,
-    /// The evidence has it in another spelling.
+    /// The evidence has it in another spelling, or it follows from the evidence.
     pub aliased: bool,
     /// The task or the system prompt has it.
     pub given: bool,
