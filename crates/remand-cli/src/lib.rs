@@ -35,6 +35,8 @@ enum Command {
     Batch(commands::batch::Args),
     /// Judge an answer that was written elsewhere
     Judge(commands::judge::Args),
+    /// Score the judge on labelled rows, and fit its threshold to them
+    Eval(commands::eval::Args),
     /// Serve the judge API, the gateway and the dashboard
     Serve(commands::serve::Args),
     /// See what retries bought, or one run as a timeline
@@ -73,6 +75,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Run(args) => commands::run::run(args),
         Command::Batch(args) => commands::batch::run(args),
         Command::Judge(args) => commands::judge::run(args),
+        Command::Eval(args) => commands::eval::run(args),
         Command::Serve(args) => commands::serve::run(args),
         Command::Report(args) => commands::report::run(args),
         Command::Review(args) => commands::review::run(args),

@@ -142,10 +142,10 @@ impl Metrics {
 /// The highest threshold at which the mean share of supported answers sent back, over `sets`, is at most
 /// `false_alarms`. It is None if no row is supported.
 ///
-/// Conflicts are sent back at any threshold, so the rate that results may be higher: see [`Scored::at`].
+/// The rows must have been judged with a threshold of 0. Those sent back even so may exceed the rate by themselves.
 pub fn calibrate(sets: &[Vec<Scored>], false_alarms: f64) -> Option<f64> {
-    let good =
-        sets.iter().map(|set| sorted(set.iter().filter(|row| row.supported).map(|row| row.score)));
+    let score = |row: &Scored| if row.sent_back { 0.0 } else { row.score };
+    let good = sets.iter().map(|set| sorted(set.iter().filter(|row| row.supported).map(score)));
     let good: Vec<_> = good.filter(|scores| !scores.is_empty()).collect();
     let rate = |threshold: f64| {
         mean(good.iter().map(|scores| {

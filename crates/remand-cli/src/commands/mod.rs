@@ -2,6 +2,7 @@
 
 pub(crate) mod batch;
 pub(crate) mod cache;
+pub(crate) mod eval;
 pub(crate) mod judge;
 pub(crate) mod mock;
 pub(crate) mod report;

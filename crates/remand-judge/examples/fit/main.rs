@@ -31,7 +31,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const FOLDS: u64 = 5;
 /// A little under the 10% that is aimed for, since new data will differ.
-const FALSE_ALARMS: f64 = 0.09;
+const FALSE_ALARMS: f64 = 0.095;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -175,8 +175,8 @@ fn fit(
     let folds: Vec<_> = (0..FOLDS).map(|held_out| train_on(&|row| fold(row) != held_out)).collect();
     let held_out: Vec<_> =
         rows.iter().enumerate().map(|(at, row)| odds(&folds[fold(row) as usize], at)).collect();
-    let mut sets: Vec<_> = scored(&held_out, 1.0).into_values().collect();
-    sets.iter_mut().flatten().filter(|row| row.sent_back).for_each(|row| row.score = 0.0);
+    let sets: Vec<_> = scored(&held_out, 1.0).into_values().collect();
+
     let threshold = calibrate(&sets, FALSE_ALARMS).ok_or("no supported rows")?;
     let scale = threshold / (1.0 - threshold);
     println!("Cross-validated by source:");

@@ -8,13 +8,13 @@ const HIDDEN: usize = 8;
 const EPOCHS: usize = 25;
 const BATCH: usize = 64;
 const RATE: f32 = 0.01;
-const DECAY: f32 = 0.003;
+const DECAY: f32 = 0.005;
 /// A stem gets a weight only if this many sources show it, so that no one document's subject is learnt.
 const MIN_SOURCES: usize = 8;
 const STEM_RATE: f32 = 5.0;
 const STEM_DECAY: f32 = 2.0;
 /// How much the label of one claim counts beside that of its answer.
-const CLAIM_WEIGHT: f32 = 0.3;
+const CLAIM_WEIGHT: f32 = 0.2;
 
 pub(crate) struct Answer {
     pub claims: Vec<Claim>,

@@ -49,8 +49,13 @@ fn is_count(search: &Search<'_>, number: &Number) -> bool {
         .map(|term| in_records(&term.found))
         .chain(search.topic.iter().map(|token| in_records(&index.find(token))));
     // "Ann, Bob and Cy" lists three.
-    let listed = search.candidates.iter().take(2).flat_map(|id| {
-        let text = &index.passages[*id].text;
+    let texts = search
+        .candidates
+        .iter()
+        .take(2)
+        .map(|id| &index.passages[*id].text)
+        .chain([&search.claim.text]);
+    let listed = texts.flat_map(|text| {
         let items = |list: &str| {
             list.split(", ").count()
                 + usize::from(list.contains(" and ") && !list.contains(", and "))

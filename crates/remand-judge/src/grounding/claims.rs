@@ -30,6 +30,7 @@ const ABSTENTIONS: &[&str] = &[
     "unable to answer",
     "unable to determine",
     "not sure",
+    "not something i",
     "no idea",
     "don't know",
     "no information",
@@ -115,6 +116,10 @@ const COURTESIES: &[&str] = &[
     "best regards",
     "kind regards",
     "nice to meet",
+    "good to see",
+    "nice to see",
+    "great to hear",
+    "got it",
     "let me",
     "i'll",
     "i will",
@@ -379,8 +384,15 @@ fn silence(text: &str, tokens: &mut [Token]) {
             ["but", "however", "although", "though"].iter().any(|word| clause[0].is(word))
                 || lower[..clause[0].start as usize].trim_end().ends_with(';');
         abstaining = abstaining && !resumes || says(ABSTENTIONS);
-        let (empty, courteous) =
-            (abstaining || about_sources || says(GAPS) || words == "n/a", says(COURTESIES));
+        let (empty, courteous) = (
+            abstaining
+                || about_sources
+                || says(GAPS)
+                || matches!(&*words, "n/a" | "unknown" | "unclear")
+                    && clause[0].opens
+                    && clause[0].clause == 0,
+            says(COURTESIES),
+        );
         // "Hello, Dana!"
         let addressed = greeted
             && clause.iter().all(|token| matches!(token.kind, Kind::Name | Kind::Function(_)));

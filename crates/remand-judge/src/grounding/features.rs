@@ -238,7 +238,12 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
 }
 
 /// From the probabilities of entailment, neutrality and contradiction for the whole claim, and then for its parts.
-pub(super) fn entailment(scores: &[[f32; 3]]) -> Vec<Feature> {
+/// The model is more to be trusted on prose than on records, and on evidence close to the claim than on any other.
+pub(super) fn entailment(scores: &[[f32; 3]], lexical: &[Feature]) -> Vec<Feature> {
+    let known = |name: &str| {
+        lexical.iter().find(|feature| feature.0 == name).map_or(0.0, |feature| feature.2)
+    };
+    let (prose, close) = (1.0 - known("records"), known("joint_coverage"));
     let log = |probability: f32| probability.clamp(1e-4, 1.0).ln();
     let whole = scores.first().unwrap_or(&[1.0, 0.0, 0.0]);
     let parts = if scores.len() > 1 { &scores[1..] } else { std::slice::from_ref(whole) };
@@ -255,5 +260,13 @@ pub(super) fn entailment(scores: &[[f32; 3]]) -> Vec<Feature> {
         ("parts_log_entailed", Lowers, mean(&|score| log(score[0]))),
         ("part_contradicted", Raises, contradicted),
         ("part_log_contradicted", Raises, log(contradicted)),
+        ("prose_entailed", Lowers, prose * (log(whole[0]) / 4.0 + 1.0)),
+        ("prose_contradicted", Raises, prose * contradicted),
+        ("prose_log_contradicted", Raises, prose * (log(contradicted) / 4.0 + 1.0)),
+        ("close_contradicted", Raises, prose * close * contradicted),
+        ("close_doubt", Raises, prose * close * (1.0 - whole[0])),
+        ("all_contradicted", Raises, prose * whole[2].min(contradicted)),
+        ("few_contradicted", Raises, f32::from(scores.len() > 1) * contradicted),
+        ("odds_contradicted", Raises, prose * (log(contradicted) - log(1.0 - contradicted)) / 4.0),
     ]
 }

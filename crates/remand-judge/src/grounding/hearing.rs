@@ -43,6 +43,8 @@ pub(super) struct Hearing {
     pub nearest: Option<String>,
     /// The nearest evidence says otherwise, rather than nothing.
     pub contradicted: bool,
+    /// One of its numbers follows from the evidence by arithmetic.
+    pub is_computed: bool,
     /// What the claim has and the evidence lacks.
     pub missing: Vec<String>,
     /// The stems of its plain words that the evidence lacks.
@@ -127,6 +129,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
             .or(search.candidates.first().copied())
             .map(|passage| search.quote(passage)),
         contradicted: contrary.is_some(),
+        is_computed: signs.standings.iter().any(|(_, standing)| *standing == Standing::Derived),
         new_stems: new_words
             .map(|term| stem(&lowercase(term.token.text(&claim.text))).into_owned())
             .collect(),

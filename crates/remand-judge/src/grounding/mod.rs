@@ -116,6 +116,11 @@ impl Inquiry {
         };
         let open: Vec<_> =
             self.hearings.iter_mut().filter(|hearing| hearing.state == State::Open).collect();
+        // The model cannot add, and would call a right total unsupported.
+        if matches!(open.as_slice(), [only] if only.is_computed && only.claim.tokens.len() <= SHORT_ANSWER / 2)
+        {
+            return Vec::new();
+        }
         let closely = open.len() <= FEW_CLAIMS;
         let pairs = open.into_iter().flat_map(|hearing| {
             let pairs = premises::pairs(hearing, index, closely);
@@ -135,7 +140,8 @@ impl Inquiry {
             let own: Vec<_> =
                 (0..hearing.pairs).map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
             hearing.contradicted |= own.first().is_some_and(|score| score[2] > 0.8);
-            hearing.features.extend(features::entailment(&own));
+            let heard = features::entailment(&own, &hearing.features);
+            hearing.features.extend(heard);
         }
         features::add_means(&mut self.hearings, features::ENTAILMENT_MEANS);
         self.has_heard_model = true;

@@ -36,6 +36,7 @@ pub(super) fn pairs(
 /// The claim with its values spelt as the evidence spells them, since the model cannot tell that 48 hours is 2 days.
 fn hypothesis(search: &Search<'_>) -> String {
     let (claim, passages) = (search.claim, search.cover(4));
+    let digits = |text: &str| text.replace(|c: char| !c.is_ascii_digit(), "");
     let mut statement = claim.statement.clone();
     for term in &search.terms {
         let facts = || {
@@ -57,8 +58,10 @@ fn hypothesis(search: &Search<'_>) -> String {
         let ours = term.token.text(&claim.text);
         if let Some((fact, id)) = facts().find(|(fact, _)| term.token.reports(fact))
             && is_respelt(fact)
-            && facts()
-                .all(|(fact, _)| fact.key != term.token.key || matches!(fact.kind, Kind::Time(_)))
+            && facts().all(|(fact, id)| {
+                digits(fact.text(&search.index.passages[id].text)) != digits(ours)
+                    || !term.token.reports(fact)
+            })
             && statement.matches(ours).count() == 1
         {
             statement = statement.replace(ours, fact.text(&search.index.passages[id].text));

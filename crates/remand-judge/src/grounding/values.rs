@@ -45,7 +45,7 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
     // "4, not 6" claims no 6.
     let is_ruled_out =
         term.at > 0 && search.claim.tokens[term.at - 1].kind == Kind::Function(Role::Negator);
-    if term.aliased || is_ruled_out {
+    if term.aliased && !matches!(value.kind, Kind::Number(number) if number.year) || is_ruled_out {
         return Standing::Found;
     }
     let context = Context::of(search, term);
@@ -65,8 +65,13 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
             }
         }
     }
-    let best =
-        |slots: &[Slot]| slots.iter().rev().copied().max_by_key(|slot| (slot.fit, slot.remote));
+    let best = |slots: &[Slot]| {
+        slots
+            .iter()
+            .rev()
+            .copied()
+            .max_by_key(|slot| (slot.fit, slot.remote, context.stands_alike(slot)))
+    };
     let exact: Vec<_> = rivals.iter().copied().filter(|slot| context.is_filled_by(slot)).collect();
     let derived = |sure: bool| match value.kind {
         Kind::Number(number) => arithmetic::derives(search, &number, computes, sure),
@@ -79,7 +84,7 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         (Some(_), _) => Standing::Found,
         (None, Some(_)) if derived(true) => Standing::Derived,
         (None, Some(rival)) => Standing::Replaced(rival.passage),
-        (None, None) if term.given => Standing::Found,
+        (None, None) if term.given || term.aliased => Standing::Found,
         (None, None) if derived(false) => Standing::Derived,
         (None, None) => match best(&rivals) {
             Some(rival)
@@ -93,6 +98,22 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
     }
 }
 
+/// The other words of the name that `term` is part of, if the evidence has that name whole or none of it.
+fn rest_of_name<'a>(search: &Search<'a>, term: &Term<'a>) -> Vec<&'a Token> {
+    let joined = |a: &Term<'_>, b: &Term<'_>| {
+        a.token.kind == Kind::Name && b.token.kind == Kind::Name && b.token.start == a.token.end + 1
+    };
+    let run = search
+        .terms
+        .chunk_by(joined)
+        .find(|run| run.iter().any(|part| part.at == term.at))
+        .unwrap_or_default();
+    let is_whole =
+        run.windows(2).all(|pair| search.index.has_run(&[pair[0].token.key, pair[1].token.key]))
+            || run.iter().all(|part| part.found.is_empty());
+    run.iter().filter(|part| is_whole && part.at != term.at).map(|part| part.token).collect()
+}
+
 /// What a claim says around one of its values.
 struct Context<'a> {
     search: &'a Search<'a>,
@@ -100,15 +121,19 @@ struct Context<'a> {
     /// The other content of the value's clause or, if that has none, of the claim.
     near: Vec<&'a Token>,
     far: Vec<&'a Token>,
+    /// The other words of a name that stands or falls whole, as "Buzz" for "Aldrin".
+    name: Vec<&'a Token>,
 }
 
 impl<'a> Context<'a> {
     fn of(search: &'a Search<'a>, term: &'a Term<'a>) -> Self {
-        let others = search
-            .terms
-            .iter()
-            .filter(|other| other.at != term.at && !other.aliased)
-            .map(|other| other.token);
+        let name = rest_of_name(search, term);
+        let is_other = |other: &&Term<'_>| {
+            other.at != term.at
+                && !other.aliased
+                && name.iter().all(|part| part.start != other.token.start)
+        };
+        let others = search.terms.iter().filter(is_other).map(|other| other.token);
         let (mut near, mut far): (Vec<&Token>, Vec<&Token>) =
             others.partition(|other| other.clause == term.token.clause);
         near.extend(&search.topic);
@@ -123,7 +148,7 @@ impl<'a> Context<'a> {
                 far.extract_if(.., |token| !search.claim.is_record || Some(token.clause) == first),
             );
         }
-        Self { search, term, near, far }
+        Self { search, term, near, far, name }
     }
 
     /// Whether `fact` is another value of the same kind, which the claim does not use beside this one.
@@ -141,7 +166,9 @@ impl<'a> Context<'a> {
             }
             (ours, theirs) => std::mem::discriminant(ours) == std::mem::discriminant(theirs),
         };
-        same_kind && !fact.is_denied() && !self.near.iter().any(|other| other.reports(fact))
+        same_kind
+            && !fact.is_denied()
+            && !self.near.iter().chain(&self.name).any(|other| other.reports(fact))
     }
 
     /// Part of a name is at odds only with another part in its place: "Pierre Curie" with "Marie Curie", not with "Curie".
@@ -171,7 +198,7 @@ impl<'a> Context<'a> {
             self.neighbours(self.search.index.tokens(passage), at, *offset)
                 .is_some_and(|(a, b)| a.key == b.key)
         };
-        parts.is_empty() || parts.iter().any(beside)
+        parts.is_empty() || !self.name.is_empty() || parts.iter().any(beside)
     }
 
     fn slot(&self, passage: usize, at: usize) -> Slot {
@@ -288,9 +315,11 @@ impl<'a> Context<'a> {
         }
         // A name that the evidence has may be meant by a pronoun, or stand elsewhere in the sentence.
         if self.term.token.kind == Kind::Name {
-            let is_meant = theirs.iter().any(|fact| {
-                fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact)
-            });
+            let is_meant = index.passages[rival.passage].context == Some(own.passage)
+                && rival.fit < SAME_CLAUSE * self.near.len() as u32
+                || theirs.iter().any(|fact| {
+                    fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact)
+                });
             if !index.is_english
                 || is_meant && !self.stands_alike(rival)
                 || self.search.terms.len() > 2 * SMALL_CLAIM
@@ -321,7 +350,9 @@ impl<'a> Context<'a> {
             .filter(|fact| fact.is_content() && !in_claim(fact))
             .collect();
         let before = |tokens: &[Token], at: usize| at.checked_sub(1).map(|at| tokens[at].key);
-        let parallel = before(ours, own.at) == before(theirs, rival.at)
+        let after = |tokens: &[Token], at: usize| tokens.get(at + 1).map(|token| token.key);
+        let parallel = after(ours, own.at).is_some_and(|key| Some(key) == after(theirs, rival.at))
+            || before(ours, own.at) == before(theirs, rival.at)
             || index.passages[own.passage].is_record;
         // "It cost $20 but dropped to $15" keeps its subject, unless another is named.
         let decisive =

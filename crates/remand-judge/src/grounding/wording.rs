@@ -134,10 +134,17 @@ pub(super) fn reversal(search: &Search<'_>) -> Option<Clash> {
         };
         let compare = |passage: &usize| {
             let opposed = clause.iter().filter(|token| reversed(token, *passage)).count();
-            (clause.iter().filter(|token| search.holds(*passage, token)).count(), opposed, *passage)
+            let held = clause
+                .iter()
+                .filter(|token| search.implies(*passage, token) && !reversed(token, *passage));
+            (held.count(), opposed, *passage)
         };
-        let (held, opposed, passage) =
-            search.candidates.iter().rev().map(compare).max_by_key(|found| found.0)?;
+        let (held, opposed, passage) = search
+            .candidates
+            .iter()
+            .rev()
+            .map(compare)
+            .max_by_key(|found| (found.0 + found.1, found.0))?;
         let is_mirrored = crosses(search, passage);
         (opposed == 1 && held * 2 >= clause.len() && !is_mirrored)
             .then_some(Clash { passage, exact: held + 1 == clause.len() })

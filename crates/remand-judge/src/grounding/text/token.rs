@@ -5,6 +5,12 @@ use super::number::{self, Number};
 use super::piece::{Ahead, Piece, Shape, lowercase, pieces};
 use super::vocabulary::{Role, key_of, look_up, role};
 
+/// With a capital these are names, even at the start of a sentence.
+const NAMES_THAT_ARE_WORDS: &[&str] = &[
+    "amazon", "amber", "apple", "bill", "bob", "chase", "dawn", "faith", "frank", "grace", "grant",
+    "jack", "joy", "mark", "nick", "pat", "ray", "rob", "sue",
+];
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
     Function(Role),
@@ -218,6 +224,12 @@ fn read(
         return (Kind::Name, name_key(&piece.text[..letters.len()]), None, 1);
     }
     let next = ahead.at(1);
+    if piece.capital
+        && NAMES_THAT_ARE_WORDS.contains(&piece.text)
+        && !matches!(next.text, "the" | "a" | "an" | "your" | "it")
+    {
+        return (Kind::Name, look_up(piece.text).0, None, 1);
+    }
     // "not only", "no more than 5" and "no. 1" deny nothing.
     let is_idiom = matches!(next.text, "only" | "just" | "matter" | "doubt")
         || matches!(next.text, "more" | "less" | "fewer") && ahead.at(2).text == "than"

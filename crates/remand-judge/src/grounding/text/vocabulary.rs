@@ -44,7 +44,7 @@ const ROLES: &[(Role, &str)] = &[
         "der das und ist sind ein eine einen einem mit von zu im auf für dem wurde wird sich auch bei nach aus hatte \
          beträgt betrug le les des du est et une dans pour sur avec qui que au aux sont été était ne il elle à el \
          la de los las es en una por con para del fue se está y tiene al di che è della sono nel gli ha um uma em \
-         foi são é het een zijn voor och är att på av jest się nie w z na ve bir bu yang dan và của là",
+         foi são é het een zijn voor och är att på av jest się nie w z na ve bir bu và của là",
     ),
 ];
 
