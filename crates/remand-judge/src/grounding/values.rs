@@ -100,8 +100,13 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
 
 /// The other words of the name that `term` is part of, if the evidence has that name whole or none of it.
 fn rest_of_name<'a>(search: &Search<'a>, term: &Term<'a>) -> Vec<&'a Token> {
+    // The first word of a sentence may be a name, like "Buzz", though it is a common word too.
+    let may_name = |token: &Token| {
+        token.kind == Kind::Name
+            || token.kind == Kind::Word && token.opens && term.token.kind == Kind::Name
+    };
     let joined = |a: &Term<'_>, b: &Term<'_>| {
-        a.token.kind == Kind::Name && b.token.kind == Kind::Name && b.token.start == a.token.end + 1
+        may_name(a.token) && b.token.kind == Kind::Name && b.token.start == a.token.end + 1
     };
     let run = search
         .terms
