@@ -179,7 +179,7 @@ pub const PROFILES: &[Profile] = &[
         name: "deepseek",
         is_particular: true,
         base_url: Some("https://api.deepseek.com"),
-        default_model: Some("deepseek-v4-flash"),
+        default_model: Some("deepseek-flash"),
         reasoning: Reasoning::Content,
         structured: Structured::Never,
         ..HOSTED

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use axum::body::Body;
 use bytes::Bytes;
@@ -10,12 +11,15 @@ use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use remand::gateway::Problem;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::App;
 
 /// Beyond its first `client_timeout`, a client must send at least this many bytes a second.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
+
+/// How long the rest of a refused body is read and thrown away.
+const LINGER: Duration = Duration::from_secs(5);
 
 /// What the server has in hand.
 #[derive(Debug, Default)]
@@ -38,12 +42,22 @@ impl Drop for Share {
     }
 }
 
-/// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
+/// The whole body, if it is within `limit` bytes and the server has room for it.
 pub(crate) async fn read(
     app: &App,
     mut body: Body,
     limit: usize,
 ) -> Result<(Bytes, Share), Problem> {
+    let read = collect(app, &mut body, limit).await;
+    if read.as_ref().is_err_and(|problem| matches!(problem.status, 413 | 503)) {
+        // Most clients finish sending before they read, and would see a reset in place of the refusal.
+        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+    }
+    read
+}
+
+/// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
+async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Share), Problem> {
     let overloaded =
         || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
     let too_large = || {
@@ -68,8 +82,7 @@ pub(crate) async fn read(
         let frame = if let Some(frame) = body.frame().now_or_never() {
             frame
         } else {
-            let earned =
-                std::time::Duration::from_secs((share.bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+            let earned = Duration::from_secs((share.bytes / SLOWEST_BYTES_PER_SECOND) as u64);
             let now = Instant::now();
             let due = now.min(*started.get_or_insert(now) + earned) + app.limits.client_timeout;
             timeout_at(due, body.frame()).await.map_err(too_slow)?

@@ -22,15 +22,15 @@ impl Drop for Owned {
     }
 }
 
-struct Gateway {
+pub(crate) struct Gateway {
     process: Owned,
-    address: String,
+    pub address: String,
     log: Arc<Mutex<String>>,
     _home: Home,
 }
 
 impl Gateway {
-    fn start(provider: &Mock, config: &str) -> Self {
+    pub(crate) fn start(provider: &Mock, config: &str) -> Self {
         let home = Home::new();
         home.write("remand.toml", config);
         let mut process = Owned(

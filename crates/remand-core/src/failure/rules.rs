@@ -47,6 +47,13 @@ const RULES: &[Rule] = &[
     rule(RateLimited, Both(&Code(&["openrouter_in_flight_budget"]), &Header("retry-after", ""))),
     rule(Transient, Says(&["service tier capacity exceeded"])),
     rule(BadRequest, Says(&["jinja exception", "requires --jinja"])),
+    rule(
+        BadRequest,
+        Both(
+            &Status(&[404]),
+            &Says(&["file_", "file-", "previous response", "conversation with id"]),
+        ),
+    ),
     hopeless(QuotaId(&["perday", "daily"])),
     hopeless(Both(&Status(&[429]), &Says(&["limit: 0"]))),
     rule(Quota, Says(&["(tpd)", "(rpd)"])),

@@ -201,6 +201,7 @@ fn other_replies_of_the_same_kinds_get_their_class() {
             Class::ContentFilter,
         ),
         (200, finished("Half", "model_length"), Class::Truncated),
+        (404, error("not_found_error", "File not found: file_01"), Class::BadRequest),
         (308, json!({}), Class::BadRequest),
     ] {
         assert_eq!(failure(status, &[], &body).class, class, "{status} {body}");

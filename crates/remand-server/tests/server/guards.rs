@@ -119,6 +119,19 @@ async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
 }
 
 #[tokio::test]
+async fn a_client_that_sends_all_before_it_reads_still_sees_the_refusal() {
+    let (server, body) = (Running::with("", &[], Limits::default()).await, vec![b' '; 30 << 20]);
+    let (mut socket, mut status) = (TcpStream::connect(server.0).await.unwrap(), [0; 12]);
+    let head = format!(
+        "POST /v1/judge HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
+        body.len()
+    );
+    socket.write_all(&[head.as_bytes(), &body].concat()).await.unwrap();
+    socket.read_exact(&mut status).await.unwrap();
+    assert_eq!(&status, b"HTTP/1.1 413");
+}
+
+#[tokio::test]
 async fn a_slow_client_is_dropped() {
     let server = Running::with(
         "",

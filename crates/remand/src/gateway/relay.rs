@@ -13,9 +13,10 @@ use serde_json::Value;
 use super::Outlet;
 use crate::model::Response;
 
-/// Headers that ask a provider for a feature. Keys and cookies are never among them.
+/// Headers that ask a provider for a feature. Keys and cookies are not among them, nor are OpenAI's
+/// organization and project, which belong to the caller's own key and would get ours refused.
 const PROVIDER_HEADERS: &[&str] =
-    &["anthropic-", "openai-", "x-openrouter-", "http-referer", "x-title"];
+    &["anthropic-", "openai-beta", "x-openrouter-", "http-referer", "x-title"];
 
 pub(crate) struct Relay {
     pub original: Original,
