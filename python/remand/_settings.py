@@ -80,6 +80,8 @@ class Options(Limits, total=False):
     grounding_model: str | PathLike[str] | None
     grounding_threshold: float | None
     judge_model: str | None
+    judge_url: str | None
+    judge_api_key: str | None
     escalate_to: str | None
     fallback_answer: str | None
     mcp: str | Sequence[str] | None

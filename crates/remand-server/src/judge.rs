@@ -6,8 +6,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, Method, StatusCode};
-use remand::JudgeRequest;
 use remand::gateway::{Dialect, Problem};
+use remand::{Judge, JudgeRequest};
 use serde_json::{Value, json};
 
 use crate::access::Caller;
@@ -22,6 +22,11 @@ pub(crate) async fn judge(
 ) -> Response {
     let invalid = |message: String| Problem::new(400, "invalid_request", message);
     let judged = async {
+        if headers.contains_key(Judge::REFERRAL_HEADER) && app.gateway.judge().is_remote() {
+            let message = "this server has a `judge_url` too, which may be its own address; \
+                           unset it there, or ask that judge directly";
+            return Err(Problem::new(508, "judge_loop", message));
+        }
         let (body, _share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
         let request: JudgeRequest =
             serde_json::from_slice(&body).map_err(|error| invalid(error.to_string()))?;

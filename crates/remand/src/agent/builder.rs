@@ -244,7 +244,7 @@ impl Lineup {
             .map(|name| catalog.model(name))
             .collect::<Result<_, _>>()?;
         let judges = match &settings.judge_model {
-            None if drafters[0].is_model() => Ok(drafters.clone()),
+            None if drafters[0].is_model() && settings.judge_url.is_none() => Ok(drafters.clone()),
             _ => Self::without_drafters(catalog, settings)?.judges,
         };
         let lineup = Self { drafters, escalation, judges };
@@ -260,9 +260,10 @@ impl Lineup {
     }
 
     fn without_drafters(catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
-        let judge = match &settings.judge_model {
-            Some(name) => Ok(catalog.model(name)?),
-            None => catalog
+        let judge = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
+            (Some(remote), _) => Ok(remote),
+            (None, Some(name)) => Ok(catalog.model(name)?),
+            (None, None) => catalog
                 .primary(settings)
                 .and_then(|name| catalog.model(&name))
                 .map_err(|error| error.to_string()),

@@ -174,5 +174,6 @@ impl<'a> Job<'a> {
             || !self.evidence.is_empty()
             || !self.criteria.is_empty()
             || self.grounds_on_tools()
+            || self.agent.settings.judge_url.is_some()
     }
 }

@@ -26,6 +26,15 @@ use crate::{Error, RunError, Tenant, driver};
 pub struct Judge(pub(crate) Agent);
 
 impl Judge {
+    /// Marks a request that a `judge_url` sent. A server that would refer it further refuses it, so
+    /// that one whose `judge_url` is its own address does not call itself for ever.
+    pub const REFERRAL_HEADER: &str = "x-remand-referred";
+
+    /// Whether it refers answers to a `judge_url`.
+    pub fn is_remote(&self) -> bool {
+        self.0.settings().judge_url.is_some()
+    }
+
     /// Holds an answer to the request's evidence, criteria and checks, and to this judge's own.
     ///
     /// # Errors

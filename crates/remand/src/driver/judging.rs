@@ -61,17 +61,28 @@ impl Caller<'_> {
         draft: &str,
         evidence: Evidence,
     ) -> Result<Judged, Undecided> {
+        if self.job.agent.settings.judge_url.is_none() {
+            return self.judge_here(draft, evidence, self.job.criteria.clone()).await;
+        }
+        let local = self.judge_here(draft, Evidence::default(), Vec::new()).await?;
+        if !local.verdict.passed() {
+            return Ok(local);
+        }
+        Box::pin(self.refer(draft, &evidence, local)).await.map_err(Undecided::Stopped)
+    }
+
+    async fn judge_here(
+        &mut self,
+        draft: &str,
+        evidence: Evidence,
+        criteria: Vec<String>,
+    ) -> Result<Judged, Undecided> {
         let job = self.job;
         let is_heavy = draft.len() + evidence.len() > INLINE_BYTES;
         let system = job.agent.instructions.system.clone().unwrap_or_default()
             + job.relay.map_or("", |relay| &relay.system);
-        let case = Case {
-            task: job.task.clone(),
-            system,
-            output: draft.to_owned(),
-            evidence,
-            criteria: job.criteria.clone(),
-        };
+        let case =
+            Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria };
         let judge = job.judge.clone();
         let mut progress =
             compute(is_heavy, move || judge.begin(case)).await?.map_err(Undecided::Refused)?;

@@ -7,6 +7,7 @@ mod host;
 mod judging;
 mod memo;
 mod prompt;
+mod referral;
 mod screen;
 mod thread;
 mod tools;

@@ -53,10 +53,7 @@ impl Endpoint {
                 .and_then(|host| Some((header::HOST, host.as_str().parse().ok()?))),
         );
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
-        headers.insert(
-            header::USER_AGENT,
-            HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION"))),
-        );
+        headers.insert(header::USER_AGENT, super::USER_AGENT);
         if target.profile.dialect == Dialect::Messages {
             headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
         }

@@ -7,6 +7,7 @@ mod command;
 mod endpoint;
 #[cfg_attr(not(feature = "local"), path = "no_local.rs")]
 mod local;
+mod remote_judge;
 
 use std::sync::Arc;
 
@@ -20,11 +21,15 @@ use remand_core::provider::Profile;
 use remand_core::recovery::{Route, RouteKind};
 use remand_core::relay::Changes;
 use remand_core::{Failure, Message, Secret};
+use remote_judge::RemoteJudge;
 
 use crate::Shared;
 use crate::event::Observers;
 use crate::fleet::Membership;
 use crate::gateway::Relay;
+
+const USER_AGENT: http::HeaderValue =
+    http::HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION")));
 
 pub(crate) struct Model {
     pub route: Route,
@@ -36,6 +41,7 @@ pub(crate) struct Model {
 enum Backend {
     Remote(Box<Endpoint>),
     Here(Here),
+    Judge(Box<RemoteJudge>),
 }
 
 /// What runs on this machine.
@@ -148,6 +154,7 @@ impl Model {
             Backend::Remote(endpoint) => endpoint.send(request, on_piece).await,
             // Boxed to keep the usual future, which every request moves, small.
             Backend::Here(here) => Box::pin(here.send(request, on_piece)).await,
+            Backend::Judge(judge) => Box::pin(judge.send(request)).await,
         }
     }
 
@@ -171,13 +178,18 @@ impl Model {
     }
 
     pub(crate) fn key(&self) -> Option<&Secret> {
-        if let Backend::Remote(endpoint) = &self.backend { endpoint.key() } else { None }
+        match &self.backend {
+            Backend::Remote(endpoint) => endpoint.key(),
+            Backend::Judge(judge) => judge.key.as_ref(),
+            Backend::Here(_) => None,
+        }
     }
 
     /// All that decides which answers this gives, for the cache's key.
     pub(crate) fn identity(&self) -> String {
         match &self.backend {
             Backend::Remote(endpoint) => endpoint.identity(),
+            Backend::Judge(judge) => format!("judge at {}", judge.url),
             Backend::Here(Here::Local(name)) => format!("local {name}"),
             Backend::Here(Here::Command(line)) => {
                 format!("exec {line:?} in {:?}", std::env::current_dir().ok())

@@ -141,6 +141,10 @@ settings! {
     grounding_threshold(f64): f64,
     /// Judges criteria and the claims that grounding leaves open. Without it, criteria go to `model`.
     judge_model(impl Into<String>): String,
+    /// A server whose `/v1/judge` rules on evidence and criteria. Checks still run here, and first.
+    judge_url(impl Into<String>): String,
+    /// The key for `judge_url`. Default: `REMAND_JUDGE_API_KEY`, which unlike a flag other users cannot see.
+    judge_api_key(impl Into<Secret>): Secret,
     /// A stronger model that drafts once after the others were sent back.
     escalate_to(impl Into<String>): String,
     /// Safe text to show when nothing is accepted.
@@ -215,6 +219,7 @@ impl Settings {
             ledger: None,
             retain: None,
             review: None,
+            judge_api_key: None,
             debug: None,
             ..self.clone()
         }

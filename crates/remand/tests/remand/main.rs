@@ -14,6 +14,7 @@ mod mcp;
 mod promises;
 mod providers;
 mod recovery;
+mod remote_judge;
 mod review;
 mod streams;
 mod support;

@@ -1,0 +1,100 @@
+//! Refers a draft to the remote judge, once it has passed every check here.
+//!
+//! Checks are never sent: some can run only on this machine, and a judge that does not know the
+//! field would pass what they reject.
+
+use remand_core::dialect::{Instructions, Reply};
+use remand_core::trim::Limits;
+use remand_core::{Decision, Finding, Message, Role, Stop, Verdict};
+use remand_judge::{Evidence, Judged};
+use serde::Deserialize;
+use serde_json::json;
+
+use super::caller::{Ask, Caller};
+
+/// Only the decision is demanded of a judge that is not ours.
+#[derive(Deserialize)]
+struct Ruling {
+    verdict: Decision,
+    score: Option<f64>,
+    engine: Option<String>,
+    reasons: Option<Vec<String>>,
+    findings: Option<Vec<Finding>>,
+    checked: Option<Vec<String>>,
+}
+
+impl Caller<'_> {
+    /// `local` is the pass that the checks gave to `draft`.
+    pub(super) async fn refer(
+        &mut self,
+        draft: &str,
+        evidence: &Evidence,
+        local: Judged,
+    ) -> Result<Judged, Stop> {
+        let job = self.job;
+        // Names and numbers in the system prompt count as given, and the API has no field for one.
+        let task = [job.instructions.system.as_deref().unwrap_or_default(), &job.task].join("\n\n");
+        let mut request = json!({"task": task.trim(), "agent_output": local.output});
+        for (field, texts) in [("evidence", evidence.texts()), ("criteria", &job.criteria)] {
+            if !texts.is_empty() {
+                request[field] = texts.into();
+            }
+        }
+        let ask = Ask {
+            role: Role::Judge,
+            models: job.lineup.judges.as_deref().unwrap_or_default(),
+            instructions: &Instructions::default(),
+            history: &[Message::user(request.to_string())],
+            limits: Limits::default(),
+            max_tokens: None,
+            relay: None,
+        };
+        let mut ruling = None;
+        let read = |reply: &Reply| {
+            // The parser's own message may quote the reply, and so a key that it echoes.
+            let read = serde_json::from_str::<Ruling>(&reply.turn.text);
+            read.map(|read| ruling = Some(read))
+                .map_err(|_| "the reply is not a verdict; check `judge_url`".to_owned())
+        };
+        self.call(ask, read).await?;
+
+        let mut verdict = ruling.ok_or(Stop::JudgeUnavailable)?.after(local.verdict);
+        // Reasons go on to a provider.
+        verdict.reasons.iter_mut().for_each(|reason| job.agent.scrub(reason));
+        if local.output != draft {
+            // Its offsets are into the extracted JSON, and a finding's are into the draft.
+            verdict.findings.iter_mut().for_each(|found| (found.start, found.end) = (None, None));
+        }
+        Ok(Judged { verdict, output: local.output })
+    }
+}
+
+impl Ruling {
+    fn after(self, local: Verdict) -> Verdict {
+        let is_pass = self.verdict == Decision::Pass;
+        let mut reasons = self.reasons.unwrap_or_default();
+        if reasons.is_empty() && !is_pass {
+            reasons.push("The judge did not accept the answer, and gave no reason.".into());
+        }
+        let mut findings = self.findings.unwrap_or_default();
+        let unnamed =
+            Finding { check: "remote".into(), rule: "failed".into(), ..Finding::default() };
+        findings.resize(reasons.len(), unnamed);
+
+        let mut checked = local.checked;
+        for name in self.checked.into_iter().flatten().chain(["remote".into()]) {
+            if !checked.contains(&name) {
+                checked.push(name);
+            }
+        }
+        Verdict {
+            decision: self.verdict,
+            score: self.score.unwrap_or(f64::from(is_pass)).clamp(0.0, 1.0),
+            engine: self.engine.unwrap_or_else(|| "remote".into()),
+            request_id: String::new(),
+            reasons,
+            findings,
+            checked,
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! A `/v1/judge` elsewhere: another Remand's, or a hosted judge with the same API.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+use http::{HeaderMap, HeaderValue, Method, Uri, header};
+use http_body_util::{BodyExt, Full, Limited};
+use remand_core::dialect::{Head, Reply};
+use remand_core::recovery::{Route, RouteKind};
+use remand_core::{Class, Failure, Message, Part, Secret};
+
+use super::{Backend, Model, Request, Response};
+use crate::error::with_causes;
+use crate::settings::variable_value;
+use crate::{Error, Judge, Settings, Shared};
+
+/// Far more than the longest list of reasons.
+const MAX_REPLY_BYTES: usize = 8 << 20;
+
+pub(super) struct RemoteJudge {
+    pub url: Uri,
+    pub key: Option<Secret>,
+    headers: HeaderMap,
+}
+
+impl Model {
+    /// The judge at `judge_url`, if that is set. It is asked as a model is: its prompt is the
+    /// request's JSON, and its reply the verdict's.
+    pub(crate) fn remote_judge(
+        settings: &Settings,
+        shared: &Shared,
+    ) -> Result<Option<Arc<Self>>, Error> {
+        let Some(address) = &settings.judge_url else { return Ok(None) };
+        let invalid = |problem: &str| Error::Settings(problem.into());
+        if settings.judge_model.is_some() {
+            return Err(invalid(
+                "`judge_url` and `judge_model` both name the judge; set only one of them",
+            ));
+        }
+        // Not quoted, since it may hold a password.
+        let url = url(address).ok_or_else(|| {
+            invalid("`judge_url` must look like https://host or http://127.0.0.1:8787, with no user name, password or query")
+        })?;
+        let key = settings.judge_api_key.clone();
+        let key = key.or_else(|| variable_value("REMAND_JUDGE_API_KEY").map(Secret::from));
+
+        let mut headers = HeaderMap::new();
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(header::USER_AGENT, super::USER_AGENT);
+        headers.insert(Judge::REFERRAL_HEADER, HeaderValue::from_static("1"));
+        headers.extend(shared.client().proxy_header(&url));
+        if let Some(key) = &key {
+            let mut value =
+                HeaderValue::try_from(format!("Bearer {}", key.expose())).map_err(|_| {
+                    invalid(
+                        "the judge's key holds a line break or control character; copy it again",
+                    )
+                })?;
+            value.set_sensitive(true);
+            headers.insert(header::AUTHORIZATION, value);
+        }
+        let health = shared.health(&(url.to_string(), key.clone()), "");
+        Ok(Some(Arc::new(Self {
+            route: Route::new("judge_url", RouteKind::Remote(health)),
+            membership: None,
+            backend: Backend::Judge(Box::new(RemoteJudge { url, key, headers })),
+        })))
+    }
+}
+
+/// Takes a server's address, with or without `/v1` or `/v1/judge`.
+fn url(address: &str) -> Option<Uri> {
+    let base = address.trim().trim_end_matches('/');
+    let base = base.strip_suffix("/v1/judge").or(base.strip_suffix("/v1")).unwrap_or(base);
+    let url: Uri = format!("{base}/v1/judge").parse().ok()?;
+    (matches!(url.scheme_str(), Some("http" | "https")) && !base.contains(['@', '?', '#']))
+        .then_some(url)
+}
+
+impl RemoteJudge {
+    pub(super) async fn send(&self, request: Request<'_>) -> Result<Response, Failure> {
+        let body = match request.messages.first() {
+            Some(Message::User { content }) => content.iter().filter_map(Part::text).collect(),
+            _ => String::new(),
+        };
+        let mut outgoing = http::Request::new(Full::new(Bytes::from(body)));
+        *outgoing.method_mut() = Method::POST;
+        *outgoing.uri_mut() = self.url.clone();
+        *outgoing.headers_mut() = self.headers.clone();
+
+        let broken = |error: &(dyn std::error::Error + 'static)| {
+            let cause = with_causes(error.source().unwrap_or(error));
+            Failure::new(Class::Transient, format!("connection error: {}: {cause}", self.url))
+        };
+        let response = request.shared.client().send(outgoing).await;
+        let (incoming, body) = response.map_err(|error| broken(&error))?.into_parts();
+        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
+        let body = body.map_err(|error| broken(&*error))?.to_bytes();
+        if incoming.status.is_success() {
+            return Ok(Reply::text(String::from_utf8_lossy(&body).into_owned()).into());
+        }
+        let (status, headers) = (incoming.status.as_u16(), incoming.headers);
+        Err(Failure::from_reply(&Head { status, headers, received: SystemTime::now() }, &body))
+    }
+}
