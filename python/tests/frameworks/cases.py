@@ -2,9 +2,11 @@
 
 import importlib
 import os
+from pathlib import Path
 
 import pytest
 
+from examples import examples_of, run
 from remand import Failed, Rejected
 
 TASK, EVIDENCE = "State the crew size.", "The crew size was 4."
@@ -16,6 +18,11 @@ def need(framework):
 
 
 class Cases:
+    def test_the_manuals_example_runs(self, request):
+        adapter = request.module.__name__.replace("test_", "remand.adapters.")
+        [example] = [one for one in examples_of(Path(__file__).parents[3] / "docs/frameworks.md") if adapter in one]
+        run(example)
+
     def test_pass(self, mock, solve):
         mock.replace(EVIDENCE)
         assert (solve(TASK, **GROUNDED), mock.count) == (EVIDENCE, 1)

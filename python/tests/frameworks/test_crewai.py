@@ -5,6 +5,8 @@ crewai = need("crewai")
 
 from remand.adapters.crewai import guardrail  # noqa: E402
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:crewai")
+
 
 @pytest.fixture(autouse=True)
 def storage(monkeypatch, tmp_path):
