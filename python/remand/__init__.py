@@ -8,6 +8,7 @@ import atexit as _atexit
 
 from . import _native
 from ._agent import Agent, Chat, Pipeline, clear_cache, pipeline
+from ._batch import Progress, Report, Row, Summary, abatch, batch
 from ._errors import Error, Fail, Failed, Invalid, Rejected, Retry, RunError, Timeout
 from ._image import Image
 from ._judge import Judge, ajudge, judge
@@ -49,12 +50,16 @@ __all__ = [
     "Judge",
     "Outcome",
     "Pipeline",
+    "Progress",
     "Rejected",
+    "Report",
     "Result",
     "Retry",
+    "Row",
     "RunError",
     "Settings",
     "Stream",
+    "Summary",
     "Timeout",
     "Tool",
     "ToolContext",
@@ -63,8 +68,10 @@ __all__ = [
     "Totals",
     "Usage",
     "Verdict",
+    "abatch",
     "ajudge",
     "arun_with_policy",
+    "batch",
     "clear_cache",
     "judge",
     "pipeline",

@@ -112,7 +112,7 @@ class _Runner(Generic[T]):
                 raise Invalid("this agent has its own `output`; give it to the agent or to each run, and not to both")
             extras = dumps({**spec.fields, "is_streamed": is_streamed})
             callbacks, output_slot = {**callbacks, **spec.callbacks}, spec.output_slot or output_slot
-        return lambda: Pump(self._launch(task, extras), callbacks, is_timed=self._is_timed), output_slot
+        return lambda: Pump(self._launch(task, extras), callbacks, needs_threads=self._is_timed), output_slot
 
 
 def _extras(options: dict[str, Any]) -> Spec:

@@ -62,6 +62,6 @@ def as_text(value: Any) -> str:
     return _encode_readable(value)
 
 
-def as_evidence(value: Any) -> Any:
-    """Evidence is often a program's own records, whose values need only be readable."""
+def as_plain(value: Any) -> Any:
+    """Evidence and rows are often a program's own records, whose values need only be readable."""
     return value if value is None or isinstance(value, str) else json.loads(_encode_readable(value))

@@ -35,7 +35,7 @@ class Loop:
 
     def start(self, task: str, draft: Callback) -> Pump:
         callbacks = {**self._spec.callbacks, self.slot: draft}
-        return Pump(_native.run(self._stages, task, None), callbacks, is_timed=self._spec.is_timed)
+        return Pump(_native.run(self._stages, task, None), callbacks, needs_threads=self._spec.is_timed)
 
 
 class PolicyResult(NamedTuple):

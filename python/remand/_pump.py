@@ -45,10 +45,10 @@ class Pump:
 
     done: Mail.Done
 
-    def __init__(self, task: Task, callbacks: Mapping[int, Callback], *, is_timed: bool = False) -> None:
+    def __init__(self, task: Task, callbacks: Mapping[int, Callback], *, needs_threads: bool = False) -> None:
         self._task, self._callbacks = task, callbacks
         # A blocking callback must leave the caller free if the caller is a loop, or has a time limit to keep.
-        self._needs_threads = is_timed
+        self._needs_threads = needs_threads
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = False
         self._open: set[int] = set()

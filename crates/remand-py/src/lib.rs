@@ -5,6 +5,7 @@
 //! caller's context and can be cancelled, and nothing touches an interpreter that is shutting down.
 
 mod agent;
+mod batch;
 mod callback;
 mod doorbell;
 mod engine;
@@ -45,6 +46,8 @@ mod _native {
 
     #[pymodule_export]
     use crate::agent::Agent;
+    #[pymodule_export]
+    use crate::batch::Batch;
     #[pymodule_export]
     use crate::doorbell::Doorbell;
     #[pymodule_export]

@@ -62,11 +62,13 @@ pub(crate) fn run(
     extras: Option<&str>,
 ) -> PyResult<Task> {
     let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
+    Ok(Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task))))
+}
+
+pub(crate) fn pipeline(stages: &[Bound<'_, Agent>], engine: &'static Engine) -> PyResult<Pipeline> {
     let mut agents = stages.iter().map(|stage| stage.get().on(engine));
     let first = agents.next().ok_or_else(|| invalid("a pipeline needs at least one agent"))??;
-    let pipeline = agents
-        .try_fold(Pipeline::from(first), |pipeline, next| next.map(|next| pipeline.then(next)))?;
-    Ok(Task::start(py, engine, extras.finish(pipeline.run(task))))
+    agents.try_fold(Pipeline::from(first), |pipeline, next| Ok(pipeline.then(next?)))
 }
 
 /// Its runs take turns, since each must see the one before.

@@ -71,7 +71,15 @@ impl Task {
         engine: &'static Engine,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
-        let mailbox = Arc::<Mailbox>::default();
+        Self::start_with(py, engine, Arc::default(), future)
+    }
+
+    pub(crate) fn start_with<T: Into<Mail>>(
+        py: Python<'_>,
+        engine: &'static Engine,
+        mailbox: Arc<Mailbox>,
+        future: impl Future<Output = Result<T, Error>> + Send + 'static,
+    ) -> Self {
         let recipient = mailbox.clone();
         let future = AssertUnwindSafe(MAILBOX.scope(mailbox.clone(), future)).catch_unwind();
         let future = future.map(move |end| {

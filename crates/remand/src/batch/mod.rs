@@ -62,6 +62,8 @@ const MAX_CONCURRENCY: usize = 100_000;
 
 type Executor = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<ItemResult, Error>> + Send + Sync>;
 
+type Around = Arc<dyn Fn(BoxFuture<'static, ()>) -> BoxFuture<'static, ()> + Send + Sync>;
+
 /// A batch that has not started.
 #[must_use = "a batch does nothing until it is run"]
 pub struct Batch {
@@ -87,6 +89,7 @@ struct Options {
     on_progress: Box<dyn Fn(&Progress) + Send>,
     on_note: Box<dyn Fn(&str) + Send>,
     executor: Option<Executor>,
+    around: Around,
     stopper: Stopper,
 }
 
@@ -127,6 +130,7 @@ impl Batch {
             on_progress: Box::new(|_| {}),
             on_note: Box::new(|_| {}),
             executor: None,
+            around: Arc::new(|item| item),
             stopper: Stopper::default(),
         };
         Self { input: input.into(), options }
@@ -227,6 +231,16 @@ impl Batch {
         self
     }
 
+    /// Wraps the future of each item. Items are tasks of their own, so this is how they get a
+    /// task-local value or a tracing span.
+    pub fn around(
+        mut self,
+        wrap: impl Fn(BoxFuture<'static, ()>) -> BoxFuture<'static, ()> + Send + Sync + 'static,
+    ) -> Self {
+        self.options.around = Arc::new(wrap);
+        self
+    }
+
     /// A handle that stops this batch.
     pub fn stopper(&self) -> Stopper {
         self.options.stopper.clone()
@@ -256,8 +270,9 @@ impl Batch {
     /// are not errors: see [`Report::summary`].
     pub async fn run(self) -> Result<Report, Error> {
         let (link, spawner) = runner::link();
+        let around = self.options.around.clone();
         let work = spawn_blocking(move || self.work(link));
-        spawner.serve().await;
+        spawner.serve(around).await;
         work.await.unwrap_or_else(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
             Err(error) => Err(Error::Input(error.to_string())),

@@ -9,6 +9,7 @@ use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
+use crate::batch::Around;
 use crate::batch::ItemResult;
 use crate::{AttemptResult, Class, Error, Event, Stop, Usage};
 
@@ -53,10 +54,10 @@ pub(in crate::batch) fn link() -> (Link, Spawner) {
 }
 
 impl Spawner {
-    pub(in crate::batch) async fn serve(mut self) {
+    pub(in crate::batch) async fn serve(mut self, around: Around) {
         let mut running = JoinSet::new();
         while let Some(task) = self.0.recv().await {
-            running.spawn(task);
+            running.spawn(around(task));
             while running.try_join_next().is_some() {}
         }
     }
