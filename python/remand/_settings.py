@@ -72,6 +72,7 @@ class Options(Limits, total=False):
     max_context_tokens: int | None
     cache: bool | None
     cache_ttl: Seconds | None
+    redis: str | None
     checks: Checks
     show_evidence: bool | None
     structured_output: bool | None

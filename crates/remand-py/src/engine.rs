@@ -86,7 +86,8 @@ impl<T> Drop for Owned<T> {
 
 #[pyfunction]
 pub(crate) fn clear_cache(py: Python<'_>) -> PyResult<()> {
-    Engine::current(py)?.shared.clear_cache().map_err(invalid)
+    let engine = Engine::current(py)?;
+    py.detach(|| engine.shared.clear_cache()).map_err(invalid)
 }
 
 /// Drops the runs in flight, so that no command outlives the program, and writes out the ledger.
