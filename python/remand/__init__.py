@@ -28,6 +28,7 @@ from ._records import (
     Verdict,
 )
 from ._result import Result
+from ._review import Review, review
 from ._settings import Settings
 from ._stream import Stream
 from ._tool import Tool, tool
@@ -55,6 +56,7 @@ __all__ = [
     "Report",
     "Result",
     "Retry",
+    "Review",
     "Row",
     "RunError",
     "Settings",
@@ -76,6 +78,7 @@ __all__ = [
     "judge",
     "pipeline",
     "retry",
+    "review",
     "run_with_policy",
     "tool",
 ]

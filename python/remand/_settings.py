@@ -89,7 +89,6 @@ class Options(Limits, total=False):
     mcp_timeout: Seconds | None
     tool_timeout: Seconds | None
     hold: bool | None
-    redis: str | None
     ledger: bool | str | PathLike[str] | None
     retain: bool | None
     review: bool | None

@@ -90,14 +90,18 @@ pub(crate) fn clear_cache(py: Python<'_>) -> PyResult<()> {
     py.detach(|| engine.shared.clear_cache()).map_err(invalid)
 }
 
-/// Drops the runs in flight, so that no command outlives the program, and writes out the ledger.
-/// Later use starts a new engine.
+/// Drops the runs in flight, so that no command outlives the program, and writes what is queued for
+/// a ledger. Later use starts a new engine.
 #[pyfunction]
 pub(crate) fn shut_down(py: Python<'_>) {
-    let engine = lock(&CURRENT).take().filter(|engine| !engine.is_inherited());
-    if let Some(runtime) = engine.and_then(|engine| lock(&engine.runtime).take()) {
-        py.detach(|| runtime.shutdown_timeout(EXIT_GRACE));
-    }
-    // A failure has been reported on stderr.
-    let _ = py.detach(|| engine.map(|engine| engine.shared.flush()));
+    let Some(engine) = lock(&CURRENT).take().filter(|engine| !engine.is_inherited()) else {
+        return;
+    };
+    py.detach(|| {
+        if let Some(runtime) = lock(&engine.runtime).take() {
+            runtime.shutdown_timeout(EXIT_GRACE);
+        }
+        // It has warned, and there is nobody else to tell.
+        _ = engine.shared.flush();
+    });
 }

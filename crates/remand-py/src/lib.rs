@@ -11,6 +11,7 @@ mod doorbell;
 mod engine;
 mod mailbox;
 mod mock;
+mod review;
 mod run;
 mod task;
 
@@ -56,6 +57,8 @@ mod _native {
     use crate::mailbox::Mail;
     #[pymodule_export]
     use crate::mock::Mock;
+    #[pymodule_export]
+    use crate::review::review;
     #[pymodule_export]
     use crate::run::{Chat, run};
     #[pymodule_export]
