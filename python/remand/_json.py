@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 import os
 from collections.abc import Iterable, Mapping
@@ -62,6 +63,16 @@ def as_text(value: Any) -> str:
     return _encode_readable(value)
 
 
-def as_plain(value: Any) -> Any:
-    """Evidence and rows are often a program's own records, whose values need only be readable."""
-    return value if value is None or isinstance(value, str) else json.loads(_encode_readable(value))
+def as_plain(records: Any) -> Any:
+    """A program's own records, whose values need only be readable. NaN is how a table spells an empty cell."""
+    return json.loads(_encode_readable(records), parse_constant=lambda _: None)
+
+
+def as_evidence(evidence: Any) -> Any:
+    if evidence is None or isinstance(evidence, str):
+        return evidence
+    for part in evidence if isinstance(evidence, list | tuple) else [evidence]:
+        # Its name would become the evidence, and every true answer would be sent back.
+        if isinstance(part, os.PathLike | bytes | io.IOBase) or callable(part):
+            raise Invalid(f"a {type(part).__name__} is not evidence; give its text, as in path.read_text()")
+    return as_plain(evidence)

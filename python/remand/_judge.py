@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from . import _native
-from ._json import as_plain, as_text, dumps
+from ._json import as_evidence, as_text, dumps
 from ._pump import Pump
 from ._records import Verdict
 from ._settings import Criteria, Evidence, Options, Settings
@@ -56,7 +56,7 @@ class Judge:
     def _start(self, task: str, output: object, evidence: Evidence, criteria: Criteria) -> Pump:
         terms = None
         if evidence is not None or criteria is not None:
-            terms = dumps({"agent_output": "", "evidence": as_plain(evidence), "criteria": criteria})
+            terms = dumps({"agent_output": "", "evidence": as_evidence(evidence), "criteria": criteria})
         return Pump(
             self._native.judge(as_text(task), as_text(output), terms), self._callbacks, needs_threads=self._is_timed
         )

@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
 from ._errors import Invalid
 from ._hints import Field, Shape, Shaper, hints_of
@@ -34,7 +34,7 @@ def read(function: Callable[..., Any]) -> Signature:
     # What a partial has fixed is the program's choice, and not the model's to see or change.
     fixed = function.keywords if isinstance(function, functools.partial) else {}
 
-    fields, context_names = [], []
+    fields, context_names, declared = [], [], {}
     for name, parameter in inspect.signature(function).parameters.items():
         hint = hints.get(name, Any)
         if name in fixed or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
@@ -43,10 +43,18 @@ def read(function: Callable[..., Any]) -> Signature:
             raise Invalid(f"`{name}` is positional-only, and a model passes arguments by name; remove the `/`")
         if ToolContext in (hint, *get_args(hint)):
             context_names.append(name)
+        elif hasattr(default := parameter.default, "is_required"):  # pydantic's `Field(...)`
+            fields.append(Field(name, Annotated[hint, default], default.is_required(), notes.get(name)))
+            declared[name] = default
         else:
-            fields.append(Field(name, hint, parameter.default is parameter.empty, notes.get(name)))
+            fields.append(Field(name, hint, default is parameter.empty, notes.get(name)))
+
+    def with_defaults(**given: Any) -> dict[str, Any]:
+        missing = declared.keys() - given.keys()
+        return given | {name: declared[name].get_default(call_default_factory=True) for name in missing}
+
     shaper = Shaper()
-    return Signature(description, shaper.finish(shaper.object(fields)), context_names)
+    return Signature(description, shaper.finish(shaper.object(fields, with_defaults)), context_names)
 
 
 def _split_docstring(text: str) -> tuple[str, dict[str, str]]:

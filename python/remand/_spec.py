@@ -10,7 +10,7 @@ from typing import Any
 from . import _callbacks
 from ._callbacks import Callback, Parsed, assessment, name_of, new_slot
 from ._errors import Invalid, Retry
-from ._json import as_plain
+from ._json import as_evidence
 
 
 class Spec:
@@ -49,7 +49,7 @@ class Spec:
         if functions:
             self.fields["check_functions"] = functions
         if plain or evidence is not None or criteria is not None:
-            evidence = as_plain(evidence)
+            evidence = as_evidence(evidence)
             self.fields["terms"] = {"agent_output": "", "evidence": evidence, "criteria": criteria, "checks": plain}
 
     def set_settings(self, keywords: Mapping[str, Any], output: Any = None) -> None:

@@ -3,6 +3,7 @@ import json
 import pickle
 import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -41,6 +42,7 @@ def test_the_typed_keywords_are_the_settings():
         ({"tools": [3]}, "not a function"),
         ({"on_event": "print"}, "not a function"),
         ({"providers": {"lab": {"base_ur": ""}}}, "did you mean `base_url`"),
+        ({"evidence": [Path("notes.txt")]}, "give its text"),
         ({"config": "missing.toml"}, "missing.toml"),
     ],
 )

@@ -46,8 +46,14 @@ def test_a_blocking_function_runs_at_once_in_the_callers_context(run):
 
 
 def test_a_next_try_is_told_its_last_error():
-    report = batch(lambda brief: brief.last_error or 1 / 0, [{"day": datetime.date(2024, 2, 29)}], backoff=0)
-    assert (report.rows[0].input, report.rows[0].calls) == ({"day": "2024-02-29"}, 2)
+    report = batch(
+        lambda brief: brief.last_error or 1 / 0, [{"day": datetime.date(2024, 2, 29), "blank": float("nan")}], backoff=0
+    )
+    assert (report.rows[0].input["day"], report.rows[0].input["blank"] or "", report.rows[0].calls) == (
+        "2024-02-29",
+        "",
+        2,
+    )
     assert "ZeroDivisionError" in report.rows[0].output
 
 

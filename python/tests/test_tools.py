@@ -4,6 +4,7 @@ import threading
 from dataclasses import dataclass
 from typing import Literal
 
+import pydantic
 import pytest
 
 from remand import Agent, Fail, Image, Invalid, Timeout, ToolContext, tool
@@ -67,6 +68,18 @@ def test_every_kind_of_callable_is_a_tool(mock, run):
     assert list(first.body["tools"][2]["function"]["parameters"]["properties"]) == ["key"]
     results = [message["content"].rstrip("\ufffd") for message in second.body["messages"][2:]]
     assert results == ['{"city": "LISBON"}', "42", "ada/k"]
+
+
+def test_a_pydantic_field_may_be_a_parameters_default(mock):
+    @tool
+    def page(number: int = pydantic.Field(ge=1, description="From 1."), size: int = pydantic.Field(20)):
+        return [number, size]
+
+    assert page.parameters["properties"]["number"] == {"type": "integer", "minimum": 1, "description": "From 1."}
+    assert page.parameters["required"] == ["number"]
+    mock.replace(tool_call("page", number=2), "Done.")
+    Agent(tools=[page]).run_sync("Go.")
+    assert "[2, 20]" in mock.requests[1].text
 
 
 @runners
