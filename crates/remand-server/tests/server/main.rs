@@ -1,5 +1,5 @@
 //! The server over real sockets, with requests counted at a mock provider.
-#![allow(clippy::unwrap_used)]
+#![allow(clippy::print_stderr, clippy::unwrap_used)]
 
 mod dashboard;
 mod gateway;
