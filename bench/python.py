@@ -38,9 +38,9 @@ REPLY = '{"size": 4}'
 
 PROGRAM = """
 import resource, sys, time
-start = time.perf_counter()
+start = time.process_time()
 {imports}
-imported = time.perf_counter() - start
+imported = time.process_time() - start
 SCHEMA, ANSWER, TASK = {schema!r}, {answer!r}, "State the crew size."
 messages = [dict(role="user", content=TASK)]
 {setup}
@@ -154,7 +154,7 @@ def main() -> None:
         finally:
             mock.terminate()
 
-    print("| Library | Import, ms | CPU per call, µs | Peak memory, MB |\n|---|---|---|---|")
+    print("| Library | Import CPU, ms | CPU per call, µs | Peak memory, MB |\n|---|---|---|---|")
     for (case, _), runs in zip(cases, zip(*rounds, strict=True), strict=True):
         figures = (f"{statistics.median(column):,.0f}" for column in zip(*runs, strict=True))
         print("|", " | ".join([case.name, *figures]), "|")
