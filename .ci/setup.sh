@@ -24,16 +24,17 @@ install_python_tools() {
             --requirement "$REMAND_CI_ROOT/.ci/requirements.txt"
 }
 
-install_llama_server() {
+# install_from_conda FOLDER PACKAGE PROGRAM
+install_from_conda() {
     if ! command -v micromamba >/dev/null; then
-        echo "error: micromamba is not on PATH, and llama.cpp comes from conda-forge. Install micromamba and run this again." >&2
+        echo "error: micromamba is not on PATH, and $3 comes from conda-forge. Install micromamba and run this again." >&2
         return 1
     fi
-    local prefix="$REMAND_CI_CACHE/llama"
+    local prefix="$REMAND_CI_CACHE/$1"
     rm -rf "$prefix"
     # Only a link goes on PATH: the environment's other programs would shadow the system's.
-    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$1" &&
-        ln -sf "$prefix/bin/llama-server" "$REMAND_CI_CACHE/bin/llama-server"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$2" &&
+        ln -sf "$prefix/bin/$3" "$REMAND_CI_CACHE/bin/$3"
 }
 
 install_node_packages() {
@@ -56,14 +57,15 @@ make_gguf() {
 
 # Chained with && so that a failure stops it even in a shell without `set -e`.
 install_tools() {
-    local llama='llama.cpp=*=cpu*'
+    local llama='llama.cpp=*=cpu*' temporal='temporalio-cli=1.7'
     local node=(@modelcontextprotocol/server-filesystem@2026.8.31 @anthropic-ai/sdk@1.25.0 openai@7.83.0)
     export NODE_PATH="$REMAND_CI_CACHE/npm/node_modules"
     export REMAND_TEST_GGUF="$REMAND_CI_CACHE/smollm2-135m-instruct.gguf"
     export PATH="$REMAND_CI_CACHE/bin:$REMAND_CI_CACHE/venv/bin:$PATH"
     mkdir -p "$REMAND_CI_CACHE/bin" &&
         once python "$(cksum <"$REMAND_CI_ROOT/.ci/requirements.txt")" install_python_tools &&
-        once llama "$llama" install_llama_server "$llama" &&
+        once llama "$llama" install_from_conda llama "$llama" llama-server &&
+        once temporal "$temporal" install_from_conda temporal "$temporal" temporal &&
         install_program redis-server &&
         install_program chromium &&
         once node "${node[*]}" install_node_packages "${node[@]}" &&

@@ -10,6 +10,7 @@ mod output;
 mod progress;
 mod runtime;
 mod table;
+mod temporal;
 
 use std::ffi::OsString;
 
@@ -33,6 +34,8 @@ enum Command {
     Run(commands::run::Args),
     /// Do a run for each row of a file, resuming where it left off
     Batch(commands::batch::Args),
+    /// Run the rows of batches that were given --temporal
+    Worker(commands::worker::Args),
     /// Judge an answer that was written elsewhere
     Judge(commands::judge::Args),
     /// Score the judge on labelled rows, and fit its threshold to them
@@ -74,6 +77,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
     match command {
         Command::Run(args) => commands::run::run(args),
         Command::Batch(args) => commands::batch::run(args),
+        Command::Worker(args) => commands::worker::run(args),
         Command::Judge(args) => commands::judge::run(args),
         Command::Eval(args) => commands::eval::run(args),
         Command::Serve(args) => commands::serve::run(args),

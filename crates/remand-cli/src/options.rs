@@ -40,6 +40,8 @@ pub(crate) struct Setup {
     pub evidence: Vec<String>,
     pub criteria: Vec<String>,
     pub checks: Vec<Check>,
+    /// Whether other machines make the requests, and hold the keys.
+    pub is_keyless: bool,
 }
 
 impl Options {
@@ -68,7 +70,8 @@ impl Options {
         checks.extend(self.check_command.into_iter().map(Check::command));
 
         config.overrides = overrides;
-        Ok(Setup { config, shared: observe::attach(shared), evidence, criteria, checks })
+        let shared = observe::attach(shared);
+        Ok(Setup { config, shared, evidence, criteria, checks, is_keyless: false })
     }
 }
 
@@ -146,7 +149,8 @@ impl Setup {
     }
 
     fn stage(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
-        Ok(self.config.agent(name)?.shared(&self.shared).evidence(self.evidence.clone()))
+        let builder = self.config.agent(name)?.shared(&self.shared).keyless(self.is_keyless);
+        Ok(builder.evidence(self.evidence.clone()))
     }
 }
 

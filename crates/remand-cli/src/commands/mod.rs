@@ -9,3 +9,4 @@ pub(crate) mod report;
 pub(crate) mod review;
 pub(crate) mod run;
 pub(crate) mod serve;
+pub(crate) mod worker;

@@ -188,3 +188,14 @@ fn a_rows_text_reaches_a_command_on_stdin_alone() {
         "{output}"
     );
 }
+
+#[test]
+#[cfg(not(feature = "temporal"))]
+fn a_build_without_temporal_says_how_to_get_it() {
+    let home = home_with(1);
+    for command in [&BATCH[..], &["worker"]] {
+        let mut command = home.remand(command);
+        command.args(["--temporal", "127.0.0.1:1"]);
+        command.finish().exits(2).says("--features temporal");
+    }
+}

@@ -22,8 +22,8 @@ use tokio_rustls::{TlsAcceptor, rustls};
 use crate::support::{Finish, Home, KEY, mock};
 
 /// A server that notes a line for each request.
-struct Server {
-    port: u16,
+pub(crate) struct Server {
+    pub port: u16,
     log: Log,
     _runtime: Runtime,
 }
@@ -31,7 +31,7 @@ struct Server {
 type Log = Arc<Mutex<Vec<String>>>;
 
 impl Server {
-    fn start<F>(serve: impl Fn(TcpStream, Log) -> F + Send + 'static) -> Self
+    pub(crate) fn start<F>(serve: impl Fn(TcpStream, Log) -> F + Send + 'static) -> Self
     where
         F: Future<Output = std::io::Result<()>> + Send + 'static,
     {
@@ -46,7 +46,7 @@ impl Server {
         Self { port, log, _runtime: runtime }
     }
 
-    fn log(&self) -> Vec<String> {
+    pub(crate) fn log(&self) -> Vec<String> {
         self.log.lock().unwrap().clone()
     }
 }
@@ -58,9 +58,9 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
-/// A provider for `localhost` that speaks `protocol` over TLS. Its CA is written to `ca.pem`.
+/// TLS for `localhost`, which offers `protocol`. Its CA is written to `ca.pem`.
 #[expect(deprecated, reason = "ring is the provider that the product builds")]
-fn https_provider(home: &Home, protocol: &'static str) -> Server {
+pub(crate) fn tls_acceptor(home: &Home, protocol: &str) -> TlsAcceptor {
     let (authority, key) = (authority(), KeyPair::generate().unwrap());
     home.write("ca.pem", authority.pem());
     let leaf = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority);
@@ -72,8 +72,12 @@ fn https_provider(home: &Home, protocol: &'static str) -> Server {
             .with_single_cert(vec![leaf.unwrap().into()], key.into())
             .unwrap();
     config.alpn_protocols = vec![protocol.into()];
-    let acceptor = TlsAcceptor::from(Arc::new(config));
+    TlsAcceptor::from(Arc::new(config))
+}
 
+/// A provider that speaks `protocol` over TLS.
+pub(crate) fn https_provider(home: &Home, protocol: &'static str) -> Server {
+    let acceptor = tls_acceptor(home, protocol);
     Server::start(move |socket, log| {
         let accepting = acceptor.accept(socket);
         async move {

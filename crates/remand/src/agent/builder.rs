@@ -25,6 +25,7 @@ pub struct AgentBuilder {
     pub(crate) providers: BTreeMap<String, Provider>,
     name: Option<String>,
     shared: Option<Shared>,
+    is_keyless: bool,
     function: Option<Function>,
     tools: Vec<Tool>,
     approver: Option<Approver>,
@@ -57,6 +58,12 @@ impl AgentBuilder {
     #[must_use]
     pub fn shared(self, shared: &Shared) -> Self {
         Self { shared: Some(shared.clone()), ..self }
+    }
+
+    /// Lets the agent be built without its providers' keys, for a batch whose items run elsewhere.
+    #[must_use]
+    pub fn keyless(self, is_keyless: bool) -> Self {
+        Self { is_keyless, ..self }
     }
 
     /// Lets any async function draft in place of a model. Its errors are retried with backoff, and
@@ -139,6 +146,7 @@ impl AgentBuilder {
             providers,
             name,
             shared,
+            is_keyless,
             function,
             tools,
             approver,
@@ -158,7 +166,7 @@ impl AgentBuilder {
 
         let shared = shared.unwrap_or_default();
         let fleet = settings.redis.as_ref().map(|url| shared.fleet(url)).transpose()?;
-        let catalog = Catalog { providers, shared, fleet };
+        let catalog = Catalog { providers, shared, fleet, is_keyless };
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
         let lineup = match own {
             _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,

@@ -51,6 +51,7 @@ pub use remand_core::recovery::governor::{Ending, Halt, Spend};
 pub use report::{Failure, Pause, Preview, Progress, Report, RowResult, Summary};
 use runner::Link;
 use state::Store;
+pub use terms::terms_of;
 use tokio::task::spawn_blocking;
 
 use crate::settings::List;
@@ -58,7 +59,8 @@ use crate::{Error, Pipeline};
 
 /// The default for [`Batch::concurrency`].
 pub const DEFAULT_CONCURRENCY: usize = 16;
-const MAX_CONCURRENCY: usize = 100_000;
+/// The most that [`Batch::concurrency`] may be.
+pub const MAX_CONCURRENCY: usize = 100_000;
 
 type Executor = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<ItemResult, Error>> + Send + Sync>;
 

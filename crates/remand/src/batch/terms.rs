@@ -76,36 +76,42 @@ impl Options {
             .any(|agent| agent.0.lineup.drafters.iter().any(|model| model.is_model()))
     }
 
-    /// A hash of each thing that can change an answer, by name, so that a change can be named.
-    ///
-    /// Unlike the cache's key, it leaves out the release and the providers' addresses: an upgrade or a
-    /// server that came back on another port must not cost a batch its results.
+    /// The pipeline's [terms](terms_of), and the batch's own.
     pub(super) fn terms(&self) -> BTreeMap<String, String> {
-        let mut terms = BTreeMap::<String, KeyWriter>::new();
-        let mut add = |name: &str, value: Value| {
-            terms.entry(name.to_owned()).or_default().json(&value);
-        };
-        add("prompt", json!(self.prompt));
-        add("evidence_column", json!(self.evidence_columns));
-        for (stage, agent) in self.pipeline.stages().enumerate() {
-            let mut settings = agent.settings().essence();
-            (settings.model, settings.provider, settings.cache, settings.hold) = Default::default();
-            let settings =
-                serde_json::to_value(settings).and_then(serde_json::from_value::<Map<_, _>>);
-            settings
-                .into_iter()
-                .flatten()
-                .for_each(|(name, value)| add(&name, json!([stage, value])));
-
-            let agent = &agent.0;
-            let first = agent.lineup.drafters.first();
-            // A function's code cannot be seen, so the agent's name stands for it.
-            let name = agent.name.as_ref().filter(|_| first.is_some_and(|first| !first.is_model()));
-            add("model", json!([first.map(|first| &first.route.name), name]));
-            agent.check_functions.iter().for_each(|(name, _)| add("checks", json!([stage, name])));
-            agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));
-        }
-        let hex = |writer: KeyWriter| blake3::Hash::from(writer.key()).to_string();
-        terms.into_iter().map(|(name, writer)| (name, hex(writer))).collect()
+        let own =
+            [("prompt", json!(self.prompt)), ("evidence_column", json!(self.evidence_columns))];
+        let own =
+            own.map(|(name, value)| (name.to_owned(), hex(KeyWriter::default().json(&value))));
+        terms_of(&self.pipeline).into_iter().chain(own).collect()
     }
+}
+
+/// A hash of each thing that can change an answer, by name, so that a change can be named.
+///
+/// Unlike the cache's key, it leaves out the release and the providers' addresses: an upgrade or a
+/// server that came back on another port must not cost a batch its results.
+pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
+    let mut terms = BTreeMap::<String, KeyWriter>::new();
+    let mut add = |name: &str, value: Value| {
+        terms.entry(name.to_owned()).or_default().json(&value);
+    };
+    for (stage, agent) in pipeline.stages().enumerate() {
+        let mut settings = agent.settings().essence();
+        (settings.model, settings.provider, settings.cache, settings.hold) = Default::default();
+        let settings = serde_json::to_value(settings).and_then(serde_json::from_value::<Map<_, _>>);
+        settings.into_iter().flatten().for_each(|(name, value)| add(&name, json!([stage, value])));
+
+        let agent = &agent.0;
+        let first = agent.lineup.drafters.first();
+        // A function's code cannot be seen, so the agent's name stands for it.
+        let name = agent.name.as_ref().filter(|_| first.is_some_and(|first| !first.is_model()));
+        add("model", json!([first.map(|first| &first.route.name), name]));
+        agent.check_functions.iter().for_each(|(name, _)| add("checks", json!([stage, name])));
+        agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));
+    }
+    terms.into_iter().map(|(name, writer)| (name, hex(&writer))).collect()
+}
+
+fn hex(writer: &KeyWriter) -> String {
+    blake3::Hash::from(writer.key()).to_string()
 }

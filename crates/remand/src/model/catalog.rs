@@ -27,6 +27,8 @@ pub(crate) struct Catalog {
     pub providers: BTreeMap<String, Provider>,
     pub shared: Shared,
     pub fleet: Option<Arc<Fleet>>,
+    /// Whether a missing key is no error.
+    pub is_keyless: bool,
 }
 
 impl Catalog {
@@ -80,6 +82,7 @@ impl Catalog {
         let base_url = base_url(provider, &table, built_in)?;
         let key = self.key(provider, built_in);
         if key.is_none()
+            && !self.is_keyless
             && (table.api_key_env.is_some() || built_in.is_some_and(|profile| profile.needs_key))
         {
             let variable = table.api_key_env.unwrap_or_else(|| variable(provider, "API_KEY"));

@@ -5,6 +5,7 @@ mod display;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use clap::builder::ArgPredicate;
 use remand::batch::{Batch, DEFAULT_CONCURRENCY, Input};
 use tokio::runtime::Builder;
 
@@ -13,6 +14,7 @@ use crate::exit::Exit;
 use crate::options::Options;
 use crate::output;
 use crate::runtime::Signals;
+use crate::temporal::{self, Queue};
 
 /// The prompts that `--dry-run` shows, unless `--limit` says how many.
 const PREVIEW_ROWS: usize = 5;
@@ -35,8 +37,10 @@ pub(crate) struct Args {
     /// The sheet of a workbook, by name or number
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
-    /// The most rows at work at once. A rate limit slows the batch by itself
+    /// The most rows at work at once. A rate limit slows the batch by itself. With --temporal it counts
+    /// all workers, and the default is 128
     #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY)]
+    #[arg(default_value_if("temporal", ArgPredicate::IsPresent, "128"))]
     concurrency: usize,
     /// Take only the first N rows
     #[arg(long, value_name = "N")]
@@ -65,6 +69,9 @@ pub(crate) struct Args {
     /// Named agents of remand.toml, run in a row: each gets the accepted answer of the one before
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     agent: Vec<String>,
+    /// Have each `remand worker` at this Temporal server run the rows: HOST:PORT, or https://HOST:PORT
+    #[arg(long, value_name = "ADDRESS")]
+    temporal: Option<String>,
     /// Print the summary as JSON; with --dry-run, an item a line
     #[arg(long)]
     json: bool,
@@ -73,10 +80,15 @@ pub(crate) struct Args {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
-    let pipeline = args.options.load()?.pipeline(&args.agent)?;
+    if args.temporal.is_some() {
+        temporal::require()?;
+    }
+    let mut setup = args.options.load()?;
+    setup.is_keyless = args.temporal.is_some();
+    let pipeline = setup.pipeline(&args.agent)?;
     let display = Display::new(pipeline.stages().any(|agent| agent.settings().debug == Some(true)));
     let input = if args.file.as_os_str() == "-" { Input::stdin() } else { args.file.into() };
-    let mut batch = Batch::new(pipeline, input)
+    let mut batch = Batch::new(pipeline.clone(), input)
         .evidence_column(args.evidence_column)
         .concurrency(args.concurrency)
         .retry_failed(args.retry_failed)
@@ -100,11 +112,19 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     };
     let runtime = Builder::new_multi_thread().enable_all().build()?;
     let exit = runtime.block_on(async {
+        let mut queue = None;
+        if let Some(address) = &args.temporal {
+            let workers = queue.insert(Queue::connect(address, &pipeline).await?).clone();
+            batch = batch.executor(move |item| workers.clone().run(item));
+        }
+        let mut watching =
+            std::pin::pin!(async { Some(queue?.watch(|note| display.note(note)).await) });
         let (mut signals, stopper, mut signalled) = (Signals::listen()?, batch.stopper(), None);
         let mut running = std::pin::pin!(batch.run());
         let report = loop {
             tokio::select! {
                 report = &mut running => break report,
+                Some(never) = &mut watching, if args.temporal.is_some() => match never {},
                 exit = signals.next() => {
                     if signalled.replace(exit).is_some() {
                         display.end();

@@ -1,0 +1,268 @@
+//! `remand batch --temporal` and `remand worker`, against `temporal server start-dev`.
+#![cfg(all(unix, feature = "temporal"))]
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+
+use remand_mock::{Mock, Reply};
+use serde_json::{Value, json};
+
+use crate::network::{Server, https_provider, tls_acceptor};
+use crate::support::{Finish, Home, KEY, eventually, mock, skip};
+
+const MODEL: [&str; 2] = ["--model", "openai/gpt-4o-mini"];
+const BATCH: [&str; 6] = ["batch", "in.jsonl", "--prompt", "Say {text}", "--out", "out.jsonl"];
+
+/// A process that ends with its test.
+struct Running(Child);
+
+impl Running {
+    fn start(command: &mut Command) -> Self {
+        Self(command.spawn().unwrap())
+    }
+
+    fn terminate(&mut self) -> Option<i32> {
+        let kill = format!("kill -TERM {}", self.0.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.code()
+    }
+
+    fn code(&mut self) -> Option<i32> {
+        self.0.wait().unwrap().code()
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// A server, a provider, and the folder in which the submitter and the workers run.
+struct Fleet {
+    _server: Running,
+    port: u16,
+    address: String,
+    mock: Mock,
+    home: Home,
+}
+
+impl Fleet {
+    fn start(replies: impl IntoIterator<Item = Reply>) -> Option<Self> {
+        let home = Home::new();
+        let port = free_port();
+        let start = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port"];
+        let server =
+            temporal(&home).args(start).arg(port.to_string()).stdout(Stdio::null()).spawn();
+        let server = Running(server.inspect_err(|_| skip("temporal")).ok()?);
+        let address = format!("127.0.0.1:{port}");
+        let fleet = Self { _server: server, port, address, mock: mock(replies), home };
+        eventually("the server listens", || TcpStream::connect(&fleet.address).is_ok());
+        eventually("the server is ready", || fleet.ask(&["workflow", "count"]).is_some());
+        Some(fleet)
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Option<String> {
+        let mut command = temporal(&self.home);
+        let ended = command.args(arguments).args(["--address", &self.address]).output().unwrap();
+        ended.status.success().then(|| String::from_utf8(ended.stdout).unwrap())
+    }
+
+    /// Every workflow's history, with its payloads decoded.
+    fn histories(&self) -> Vec<String> {
+        let listed = self.ask(&["workflow", "list", "--output", "jsonl"]).unwrap();
+        let show = |line: &str| {
+            let workflow: Value = line.parse().unwrap();
+            let id = workflow["execution"]["workflowId"].as_str().unwrap();
+            self.ask(&["workflow", "show", "--detailed", "--workflow-id", id]).unwrap()
+        };
+        listed.lines().map(show).collect()
+    }
+
+    fn rows(&self, texts: impl IntoIterator<Item = impl Into<String>>) {
+        let lines = texts.into_iter().map(|text| json!({"text": text.into()}).to_string() + "\n");
+        self.home.write("in.jsonl", lines.collect::<String>());
+    }
+
+    /// The submitter has neither the provider's key nor its address.
+    fn batch(&self, more: &[&str]) -> Command {
+        self.home.remand(&[&BATCH[..], &MODEL, &["--temporal", &self.address], more].concat())
+    }
+
+    fn worker(&self, provider: &Mock, more: &[&str]) -> Running {
+        let arguments = [&["worker", "--temporal", &self.address][..], &MODEL, more].concat();
+        Running::start(&mut self.home.remand_on(provider, &arguments))
+    }
+
+    fn column(&self, name: &str) -> Vec<Value> {
+        let text = std::fs::read_to_string(self.home.path("out.jsonl")).unwrap();
+        text.lines().map(|line| line.parse::<Value>().unwrap()[name].take()).collect()
+    }
+}
+
+fn temporal(home: &Home) -> Command {
+    let mut command = Command::new("temporal");
+    command.env_clear().env("HOME", home.path("")).stderr(Stdio::null());
+    command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
+    command
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+#[test]
+fn a_lost_worker_and_a_killed_submitter_repeat_only_what_that_worker_held() {
+    const ROWS: usize = 60;
+    const SEATS: usize = 3;
+    let Some(fleet) = Fleet::start([Reply::echo().delay(0.2)]) else { return };
+    fleet.rows((1..=ROWS).map(|row| format!("row {row}")));
+    let seats = ["--concurrency", &SEATS.to_string()];
+    // Its own provider never answers, so that just what it holds at its death is known.
+    let stuck = mock([Reply::silence()]);
+    let doomed = fleet.worker(&stuck, &seats);
+    let submitter = Running::start(&mut fleet.batch(&["--concurrency", "20"]));
+    eventually("the first worker is full", || stuck.count() == SEATS);
+    let _workers = [fleet.worker(&fleet.mock, &seats), fleet.worker(&fleet.mock, &seats)];
+    eventually("the others are under way", || fleet.mock.count() >= 10);
+    drop((doomed, submitter));
+
+    fleet.batch(&[]).finish().exits(0);
+    let expected = Vec::from_iter((1..=ROWS).map(|row| format!("Say row {row}")));
+    assert_eq!(fleet.column("output"), expected);
+    let asked = HashSet::<_>::from_iter(fleet.mock.requests().iter().map(|it| it.text()));
+    assert_eq!((asked.len(), fleet.mock.count(), stuck.count()), (ROWS, ROWS, SEATS));
+}
+
+#[test]
+fn a_slow_row_outlasts_the_heartbeat_timeout_and_a_worker_that_is_asked_to_stop() {
+    let Some(fleet) = Fleet::start([Reply::echo().delay(18.0)]) else { return };
+    fleet.rows(["slow"]);
+    let mut leaving = fleet.worker(&fleet.mock, &[]);
+    let mut submitter = Running::start(&mut fleet.batch(&[]));
+    eventually("the row runs", || fleet.mock.count() == 1);
+    let _staying = fleet.worker(&fleet.mock, &[]);
+    assert_eq!(leaving.terminate(), Some(0));
+    assert_eq!((submitter.code(), fleet.mock.count()), (Some(0), 1));
+}
+
+#[test]
+fn a_rejection_or_a_pause_is_a_result_and_history_holds_no_key() {
+    let Some(fleet) = Fleet::start([Reply::echo()]) else { return };
+    let check = ["--check", r#"{"type": "contains", "value": "good"}"#];
+    let batch = |more: &[&str]| fleet.batch(&[&check, more].concat()).finish();
+    let _worker = fleet.worker(&fleet.mock, &[&check[..], &["--max-attempts", "1"]].concat());
+    fleet.rows(["good", "bad"]);
+
+    batch(&[]).exits(1);
+    assert_eq!(fleet.column("status"), ["accepted", "rejected"]);
+    batch(&[]).exits(1);
+    assert_eq!(fleet.mock.count(), 2);
+
+    let refusal = json!({"error": {"message": format!("Incorrect API key provided: {KEY}")}});
+    fleet.mock.replace([Reply::raw(
+        401,
+        [("content-type", "application/json")],
+        refusal.to_string(),
+    )]);
+    batch(&["--retry-failed"]).exits(1).says("Incorrect API key");
+    fleet.mock.replace([Reply::text("good")]);
+    batch(&[]).exits(0);
+    assert_eq!(fleet.mock.count(), 4);
+    batch(&["--restart"]).exits(0);
+    assert_eq!(fleet.mock.count(), 6);
+
+    let histories = fleet.histories().concat();
+    assert!(
+        histories.contains("Say bad") && histories.contains("Incorrect API key"),
+        "{histories}"
+    );
+    assert!(!histories.contains(KEY));
+}
+
+#[test]
+fn what_is_too_large_fails_alone_and_can_be_done_locally() {
+    let numbers = String::from_iter((100_000_000..100_250_000).map(|n| format!("{n} ")));
+    let long = Reply::text(numbers).when("at length");
+    let Some(fleet) = Fleet::start([long, Reply::text("ok")]) else { return };
+    let _worker = fleet.worker(&fleet.mock, &[]);
+    fleet.rows(["word ".repeat(1_000_000), "word ".repeat(399_900), "at length".into()]);
+
+    let ended = fleet.batch(&[]).finish().exits(1);
+    ended.says("The row is 5000").says("The result is 2500").says("without --temporal");
+    assert_eq!(fleet.column("status"), ["failed", "accepted", "failed"]);
+    assert_eq!(fleet.column("calls"), [0, 1, 1]);
+    let locally = [&BATCH[..], &MODEL, &["--retry-failed"]].concat();
+    fleet.home.remand_on(&fleet.mock, &locally).finish().exits(0);
+    assert_eq!(fleet.mock.count(), 4);
+}
+
+#[test]
+fn a_worker_takes_no_row_of_a_batch_with_other_settings() {
+    let Some(fleet) = Fleet::start([Reply::echo()]) else { return };
+    fleet.rows(["one"]);
+    let _other = fleet.worker(&fleet.mock, &[]);
+    let command = ["--check-command", "touch ran"];
+    let log = fleet.home.path("log");
+    let mut submitter = Running::start(fleet.batch(&command).stderr(File::create(&log).unwrap()));
+    eventually("it warns", || std::fs::read_to_string(&log).unwrap().contains("no worker takes"));
+    assert!(fleet.mock.count() == 0 && !fleet.home.path("ran").exists());
+
+    let _same = fleet.worker(&fleet.mock, &command);
+    assert_eq!(submitter.code(), Some(0));
+    assert!(fleet.home.path("ran").exists());
+    assert!(!fleet.histories().concat().contains("touch"));
+}
+
+#[test]
+fn a_batch_runs_over_tls_and_a_wrong_namespace_is_named() {
+    let Some(mut fleet) = Fleet::start([Reply::echo()]) else { return };
+    fleet.rows(["one"]);
+    let _worker = fleet.worker(&fleet.mock, &[]);
+    let (acceptor, port) = (tls_acceptor(&fleet.home, "h2"), fleet.port);
+    let front = Server::start(move |socket, _| {
+        let accepting = acceptor.accept(socket);
+        async move {
+            let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+            tokio::io::copy_bidirectional(&mut accepting.await?, &mut server).await.map(drop)
+        }
+    });
+    fleet
+        .batch(&[])
+        .env("TEMPORAL_NAMESPACE", "nowhere")
+        .finish()
+        .exits(2)
+        .says("TEMPORAL_NAMESPACE");
+
+    fleet.address = format!("https://localhost:{}", front.port);
+    fleet.batch(&[]).finish().exits(2).says("certificate");
+    fleet.batch(&[]).env("TEMPORAL_TLS_SERVER_CA_CERT_PATH", "ca.pem").finish().exits(0);
+    assert_eq!(fleet.column("output"), ["Say one"]);
+}
+
+#[test]
+fn a_key_for_temporal_turns_tls_on() {
+    let home = Home::new();
+    let server = https_provider(&home, "h2");
+    let address = format!("http://localhost:{}", server.port);
+    let mut worker = home.remand(&["worker", "--exec", "cat", "--temporal", &address]);
+    worker.env("TEMPORAL_API_KEY", "temporal-secret").env("SSL_CERT_FILE", "ca.pem");
+    let _worker = Running::start(&mut worker);
+    eventually("it calls", || !server.log().is_empty());
+    assert!(server.log()[0].contains("Bearer temporal-secret"));
+}
+
+#[test]
+fn a_bad_address_is_a_clear_error() {
+    let home = Home::new();
+    let worker =
+        |address| home.remand(&["worker", "--exec", "cat", "--temporal", address]).finish();
+    let closed = format!("127.0.0.1:{}", free_port());
+    worker(&closed).exits(2).says("cannot reach Temporal").says("refused");
+    for address in ["", "localhost:seven", "ftp://localhost", "ana:secret@localhost:1"] {
+        assert!(!worker(address).exits(2).says("HOST:PORT").stderr.contains("secret"));
+    }
+}

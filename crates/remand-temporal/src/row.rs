@@ -1,0 +1,113 @@
+//! What Temporal runs: a workflow of one activity for each item, so that no history grows with a batch.
+
+#![allow(unreachable_pub, reason = "the SDK's macros write public items")]
+
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures::FutureExt;
+use remand::Pipeline;
+use remand::batch::{Item, ItemResult};
+use serde::Serialize;
+use temporalio_common::RetryPolicy;
+use temporalio_macros::{activities, workflow, workflow_methods};
+use temporalio_sdk::activities::{ActivityContext, ActivityError};
+use temporalio_sdk::{ActivityOptions, ApplicationFailure, WorkflowContext, WorkflowResult};
+
+/// Changes with the payloads or with the workflow's steps. It is part of every queue's name, so releases
+/// that disagree never meet.
+pub(crate) const FORMAT: u32 = 1;
+/// Temporal refuses a payload of 2 MiB, its wrapping included.
+const MAX_PAYLOAD_BYTES: usize = 2_000_000;
+pub(crate) const HEARTBEAT: Duration = Duration::from_secs(3);
+/// A worker that is silent for this long counts as lost.
+const SILENCE: Duration = Duration::from_secs(15);
+/// An item that takes its worker down, as by using all its memory, must not take down every worker for ever.
+const MAX_DELIVERIES: u32 = 5;
+/// An item that nobody takes is dropped after this long.
+pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+
+/// Why `payload` cannot pass through Temporal, if it cannot.
+pub(crate) fn oversize(what: &str, payload: &impl Serialize) -> Option<String> {
+    let bytes = serde_json::to_vec(payload).ok()?.len();
+    (bytes > MAX_PAYLOAD_BYTES).then(|| {
+        format!(
+            "The {what} is {bytes} bytes as JSON, and Temporal carries at most {MAX_PAYLOAD_BYTES}. \
+             Run the batch again with --retry-failed and without --temporal to do this row here."
+        )
+    })
+}
+
+#[workflow]
+#[derive(Default)]
+pub struct RemandRow;
+
+#[workflow_methods]
+impl RemandRow {
+    #[run]
+    pub async fn run(
+        context: &mut WorkflowContext<Self>,
+        item: Item,
+    ) -> WorkflowResult<ItemResult> {
+        let deliveries = RetryPolicy::builder()
+            .backoff_coefficient(1.0)
+            .maximum_attempts(MAX_DELIVERIES)
+            .build();
+        let options = ActivityOptions::with_start_to_close_timeout(LIFETIME)
+            .heartbeat_timeout(SILENCE)
+            .retry_policy(deliveries)
+            .build();
+        match context.execute_activity(Runner::run_item, item, options).await {
+            Err(error) if error.as_timeout().is_some() => Ok(ItemResult::failed(format!(
+                "{MAX_DELIVERIES} workers in turn were lost while they ran this row. \
+                 See whether it makes them run out of memory."
+            ))),
+            result => Ok(result?),
+        }
+    }
+}
+
+/// Runs items with the worker's own pipeline. An item is only text, and chooses nothing of it.
+pub struct Runner(pub(crate) Pipeline);
+
+#[activities]
+impl Runner {
+    #[activity]
+    pub async fn run_item(
+        self: std::sync::Arc<Self>,
+        context: ActivityContext,
+        item: Item,
+    ) -> Result<ItemResult, ActivityError> {
+        let ran = tokio::select! {
+            ran = AssertUnwindSafe(item.run(&self.0)).catch_unwind() => ran,
+            // The item has gone to another worker, or is no longer wanted.
+            () = context.cancelled() => return Err(ActivityError::cancelled()),
+            () = keep_beating(&context) => return Err(ActivityError::cancelled()),
+        };
+        match ran {
+            Ok(Ok(result)) => Ok(fitted(result)),
+            Ok(Err(error)) => Err(ActivityError::application(ApplicationFailure::non_retryable(
+                error.to_string(),
+            ))),
+            Err(_) => Ok(ItemResult::failed("The run panicked; see the worker's log.".to_owned())),
+        }
+    }
+}
+
+async fn keep_beating(context: &ActivityContext) {
+    loop {
+        tokio::time::sleep(HEARTBEAT).await;
+        if context.record_heartbeat(()).await.is_err() {
+            return;
+        }
+    }
+}
+
+/// A result that is too large becomes a failure that still tells what was spent.
+fn fitted(result: ItemResult) -> ItemResult {
+    let Some(reason) = oversize("result", &result) else { return result };
+    let mut failed = ItemResult::failed(reason);
+    (failed.run_id, failed.calls, failed.usage, failed.cost) =
+        (result.run_id, result.calls, result.usage, result.cost);
+    failed
+}
