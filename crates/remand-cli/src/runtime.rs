@@ -1,8 +1,14 @@
 //! Runs a command's async part until it ends or a signal ends it.
 
-use tokio::runtime::{Builder, Runtime};
+use std::time::Duration;
+
+use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 
 use crate::exit::Exit;
+
+/// How long a runtime's threads get to drop its tasks, which is what kills their commands. It is also the
+/// longest wait for a thread that still reads input or runs a local model.
+const LAST_WAIT: Duration = Duration::from_millis(500);
 
 /// Runs `work` on this thread. A signal drops it, which cancels its requests and kills its commands.
 pub(crate) fn until_signal(
@@ -20,7 +26,10 @@ pub(crate) fn until_signal(
 /// Runs `work`, and does not wait for a blocking thread that is still downloading or reading stdin.
 pub(crate) fn block_on<T>(runtime: Runtime, work: impl Future<Output = T>) -> T {
     let result = runtime.block_on(work);
-    runtime.shutdown_background();
+    match runtime.handle().runtime_flavor() {
+        RuntimeFlavor::CurrentThread => runtime.shutdown_background(),
+        _ => runtime.shutdown_timeout(LAST_WAIT),
+    }
     result
 }
 

@@ -25,6 +25,8 @@ use crate::connection::{self, PATIENCE, explain, root_cause};
 use crate::row::{self, RemandRow};
 
 const LOOK_EVERY: Duration = Duration::from_secs(3);
+/// How long workers may take to find a server that is back.
+const REJOINING: Duration = Duration::from_secs(15);
 
 /// Where a pipeline's batches and its workers meet.
 ///
@@ -114,7 +116,13 @@ impl Queue {
         let mut last = Sight::Workers;
         loop {
             tokio::time::sleep(LOOK_EVERY).await;
-            let (sight, words) = match self.has_workers().await {
+            let seen = self.has_workers().await;
+            if last == Sight::NoServer && matches!(seen, Ok(false)) {
+                last = Sight::Workers;
+                tokio::time::sleep(REJOINING).await;
+                continue;
+            }
+            let (sight, words) = match seen {
                 Ok(true) => (Sight::Workers, None),
                 Ok(false) => (
                     Sight::NoWorker,

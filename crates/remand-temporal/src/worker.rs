@@ -4,6 +4,7 @@ use std::num::NonZero;
 use std::pin::pin;
 
 use remand::Error;
+use temporalio_common::worker::WorkerDeploymentOptions;
 use temporalio_sdk::runtime::RuntimeOptions;
 use temporalio_sdk::runtime::worker_tuner::{FixedSizeSlotSupplier, TunerHolder};
 use temporalio_sdk::{Runtime, Worker, WorkerOptions};
@@ -37,6 +38,10 @@ impl Queue {
             .map_err(failed)?
             .register_activities(Runner(self.0.pipeline.clone()))
             .tuner(seats)
+            // By default, the whole executable is read to make one.
+            .deployment_options(WorkerDeploymentOptions::from_build_id(
+                env!("CARGO_PKG_VERSION").to_owned(),
+            ))
             // A cached workflow is tied to its worker, and would wait for one that is lost.
             .max_cached_workflows(0)
             .max_heartbeat_throttle_interval(HEARTBEAT)

@@ -7,16 +7,16 @@ use remand_mock::Reply;
 use crate::support::{Ended, Finish, Home, KEY, eventually, mock};
 
 /// Starts a grandchild that ignores SIGTERM, writes its id to the file `pid`, and waits for it.
-const STUBBORN: &str =
+pub(crate) const STUBBORN: &str =
     "sh -c 'trap \"\" TERM; echo $$ >pid.new; mv pid.new pid; exec sleep 600' & wait";
 
-fn stubborn_pid(home: &Home) -> String {
+pub(crate) fn stubborn_pid(home: &Home) -> String {
     eventually("the grandchild starts", || home.path("pid").exists());
     std::fs::read_to_string(home.path("pid")).unwrap().trim().to_owned()
 }
 
 /// An orphan stays a zombie in a container whose first process reaps none.
-fn assert_ends(pid: &str) {
+pub(crate) fn assert_ends(pid: &str) {
     eventually("the grandchild ends", || {
         let state = Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
         state.trim_ascii().first().is_none_or(|state| *state == b'Z')

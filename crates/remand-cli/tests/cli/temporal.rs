@@ -10,6 +10,7 @@ use remand_mock::{Mock, Reply};
 use serde_json::{Value, json};
 
 use crate::network::{Server, https_provider, tls_acceptor};
+use crate::processes::{STUBBORN, assert_ends, stubborn_pid};
 use crate::support::{Finish, Home, KEY, eventually, mock, skip};
 
 const MODEL: [&str; 2] = ["--model", "openai/gpt-4o-mini"];
@@ -23,10 +24,9 @@ impl Running {
         Self(command.spawn().unwrap())
     }
 
-    fn terminate(&mut self) -> Option<i32> {
-        let kill = format!("kill -TERM {}", self.0.id());
+    fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.0.id());
         assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-        self.code()
     }
 
     fn code(&mut self) -> Option<i32> {
@@ -145,7 +145,8 @@ fn a_slow_row_outlasts_the_heartbeat_timeout_and_a_worker_that_is_asked_to_stop(
     let mut submitter = Running::start(&mut fleet.batch(&[]));
     eventually("the row runs", || fleet.mock.count() == 1);
     let _staying = fleet.worker(&fleet.mock, &[]);
-    assert_eq!(leaving.terminate(), Some(0));
+    leaving.signal("TERM");
+    assert_eq!(leaving.code(), Some(0));
     assert_eq!((submitter.code(), fleet.mock.count()), (Some(0), 1));
 }
 
@@ -215,6 +216,30 @@ fn a_worker_takes_no_row_of_a_batch_with_other_settings() {
     assert_eq!(submitter.code(), Some(0));
     assert!(fleet.home.path("ran").exists());
     assert!(!fleet.histories().concat().contains("touch"));
+}
+
+#[test]
+fn a_second_signal_stops_a_worker_and_its_commands() {
+    let Some(fleet) = Fleet::start([Reply::echo()]) else { return };
+    fleet.rows(["one"]);
+    let command = ["--check-command", STUBBORN];
+    let mut worker = fleet.worker(&fleet.mock, &command);
+    let _submitter = Running::start(&mut fleet.batch(&command));
+    let pid = stubborn_pid(&fleet.home);
+    worker.signal("INT");
+    worker.signal("TERM");
+    assert!(matches!(worker.code(), Some(130 | 143)));
+    assert_ends(&pid);
+}
+
+#[test]
+fn a_worker_that_can_run_nothing_ends_the_batch_with_its_error() {
+    let Some(fleet) = Fleet::start([Reply::echo()]) else { return };
+    fleet.rows(["one"]);
+    fleet.home.write("empty/README", "");
+    let model = ["--model", &format!("local/{}", fleet.home.path("empty").display())];
+    let _worker = fleet.worker(&fleet.mock, &model);
+    fleet.batch(&model).finish().exits(2).says("a worker cannot run rows").says("config.json");
 }
 
 #[test]

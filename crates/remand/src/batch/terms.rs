@@ -99,7 +99,11 @@ pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
         let mut settings = agent.settings().essence();
         (settings.model, settings.provider, settings.cache, settings.hold) = Default::default();
         let settings = serde_json::to_value(settings).and_then(serde_json::from_value::<Map<_, _>>);
-        settings.into_iter().flatten().for_each(|(name, value)| add(&name, json!([stage, value])));
+        settings
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| *value != json!([]))
+            .for_each(|(name, value)| add(&name, json!([stage, value])));
 
         let agent = &agent.0;
         let first = agent.lineup.drafters.first();

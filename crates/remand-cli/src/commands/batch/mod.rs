@@ -3,7 +3,6 @@
 mod display;
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use clap::builder::ArgPredicate;
 use remand::batch::{Batch, DEFAULT_CONCURRENCY, Input};
@@ -13,13 +12,11 @@ use self::display::Display;
 use crate::exit::Exit;
 use crate::options::Options;
 use crate::output;
-use crate::runtime::Signals;
+use crate::runtime::{self, Signals};
 use crate::temporal::{self, Queue};
 
 /// The prompts that `--dry-run` shows, unless `--limit` says how many.
 const PREVIEW_ROWS: usize = 5;
-/// The longest wait for a thread that is still reading the input or running a local model.
-const LAST_WAIT: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
@@ -110,8 +107,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         let preview = batch.preview(args.limit.unwrap_or(PREVIEW_ROWS))?;
         return display::preview(&preview, args.json).map(|()| Exit::Success);
     };
-    let runtime = Builder::new_multi_thread().enable_all().build()?;
-    let exit = runtime.block_on(async {
+    runtime::block_on(Builder::new_multi_thread().enable_all().build()?, async {
         let mut queue = None;
         if let Some(address) = &args.temporal {
             let workers = queue.insert(Queue::connect(address, &pipeline).await?).clone();
@@ -142,10 +138,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         Ok(match signalled {
             _ if summary.is_complete() => Exit::Success,
             Some(exit) => exit,
-            None => Exit::Rejected, }) });
-    // After a second Ctrl-C, this is when the items' commands are killed.
-    runtime.shutdown_timeout(LAST_WAIT);
-    exit
+            None => Exit::Rejected,
+        })
+    })
 }
 
 fn given<T>(batch: Batch, value: Option<T>, set: impl FnOnce(Batch, T) -> Batch) -> Batch {
