@@ -84,8 +84,8 @@ def measure(remand: str, workers: int, seats: int, rows: int) -> tuple[float, st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("binary", type=Path)
-    parser.add_argument("--concurrency", type=int, default=4, help="of each worker")
-    parser.add_argument("--rows", type=int, default=600)
+    parser.add_argument("--concurrency", type=int, default=1, help="of each worker")
+    parser.add_argument("--rows", type=int, default=150)
     arguments = parser.parse_args()
     remand = str(arguments.binary.resolve())
 
