@@ -23,6 +23,8 @@ use judging::Undecided;
 use memo::Memo;
 pub use prompt::feedback;
 pub(crate) use prompt::with_terms;
+#[cfg(feature = "local")]
+pub(crate) use prompt::{afresh, reasons_in};
 use remand_core::dialect::{Finish, Instructions, Reply, Wire};
 use remand_core::recovery::{Next, Policy, Recovery, Terms};
 use remand_core::trim::Limits;

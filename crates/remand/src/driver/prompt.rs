@@ -11,6 +11,9 @@ use crate::agent::Job;
 /// feedback instead of the task.
 const REPEATED_TASK_BYTES: usize = 1000;
 
+const BEFORE_REASONS: &str = "That answer was not accepted:";
+const AFTER_REASONS: &str = "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
+
 /// The task, after the evidence and before what the answer must meet.
 pub(super) fn task(job: &Job<'_>) -> Message {
     let mut text = if job.agent.settings.show_evidence == Some(false) {
@@ -49,11 +52,24 @@ pub(crate) fn with_terms(job: &Job<'_>, task: &str) -> String {
 
 /// Words the reasons of a verdict as the next prompt, for a loop that Remand does not drive itself.
 pub fn feedback(task: &str, reasons: &[String]) -> String {
-    let mut text = String::from("That answer was not accepted:");
+    let mut text = String::from(BEFORE_REASONS);
     text.extend(reasons.iter().flat_map(|reason| ["\n- ", reason]));
-    text += "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
+    text += AFTER_REASONS;
     if !task.trim().is_empty() && task.len() <= REPEATED_TASK_BYTES {
         text.extend(["\n\nThe task: ", task]);
     }
     text
+}
+
+/// The list of reasons in what [`feedback`] wrote.
+#[cfg(feature = "local")]
+pub(crate) fn reasons_in(feedback: &str) -> Option<&str> {
+    Some(feedback.strip_prefix(BEFORE_REASONS)?.split_once(AFTER_REASONS)?.0)
+}
+
+/// One turn for a model that is not shown its drafts. If the reasons came last, a weak model would
+/// answer with them.
+#[cfg(feature = "local")]
+pub(crate) fn afresh(reasons: &str, task: &str) -> String {
+    format!("An earlier answer was not accepted:{reasons}\n\nNow do this task: {task}")
 }

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use remand_core::dialect::{Beat, Finish, Piece, Reply};
+use remand_core::dialect::{Beat, Finish, Instructions, Piece, Reply};
 use remand_core::{Class, Failure, Message, Part, Usage};
 use remand_local::{ChatMessage, ChatModel, Download, Entailment, Sampling};
 use tokio::sync::mpsc;
 
 use super::{Request, Response};
+use crate::driver::{afresh, reasons_in};
 use crate::event::Observers;
 use crate::{Error, Event};
 
@@ -101,7 +102,7 @@ pub(super) async fn generate(
     request: Request<'_>,
     on_piece: &mut impl FnMut(Piece<'_>),
 ) -> Result<Response, Failure> {
-    let messages = chat_messages(request)?;
+    let messages = chat_messages(request.instructions, request.messages)?;
     let model = request
         .shared
         .local_models()
@@ -129,34 +130,39 @@ pub(super) async fn generate(
     Ok(Reply { usage, finish, ..Reply::text(generation.text) }.into())
 }
 
-fn chat_messages(request: Request<'_>) -> Result<Vec<ChatMessage>, Failure> {
+fn chat_messages(
+    instructions: &Instructions,
+    history: &[&Message],
+) -> Result<Vec<ChatMessage>, Failure> {
     let text_only =
         || Failure::new(Class::BadRequest, "a local model takes only text: no tools and no images");
-    if !request.instructions.tools.is_empty() {
+    if !instructions.tools.is_empty() {
         return Err(text_only());
     }
-    let mut messages = Vec::new();
-    let mut say =
-        |role, content: &str| messages.push(ChatMessage { role, content: content.to_owned() });
-    request.instructions.system.iter().for_each(|system| say("system", system));
-    for message in request.messages {
+    let said = |role, content: &str| ChatMessage { role, content: content.to_owned() };
+    let mut messages: Vec<_> =
+        instructions.system.iter().map(|text| said("system", text)).collect();
+    let mut reasons = String::new();
+    for message in history {
         match message {
-            Message::User { content } => say(
-                "user",
-                &content
-                    .iter()
-                    .map(Part::text)
-                    .collect::<Option<Vec<_>>>()
-                    .ok_or_else(text_only)?
-                    .join("\n"),
-            ),
-            Message::Assistant(turn) if turn.calls.is_empty() => say("assistant", &turn.text),
-            Message::Assistant(_) => return Err(text_only()),
-            Message::Returned { draft, feedback } => {
-                say("assistant", draft);
-                say("user", feedback);
+            Message::User { content } => {
+                let texts: Option<Vec<_>> = content.iter().map(Part::text).collect();
+                messages.push(said("user", &texts.ok_or_else(text_only)?.join("\n")));
             }
+            Message::Assistant(turn) if turn.calls.is_empty() => {
+                messages.push(said("assistant", &turn.text));
+            }
+            Message::Assistant(_) => return Err(text_only()),
+            // A model this small copies a draft that it is shown, however the reasons are worded.
+            Message::Returned { draft, feedback } => match reasons_in(feedback) {
+                Some(more) => reasons += more,
+                None => messages.extend([said("assistant", draft), said("user", feedback)]),
+            },
         }
+    }
+    let task = messages.iter_mut().rfind(|message| message.role == "user");
+    if let Some(task) = task.filter(|_| !reasons.is_empty()) {
+        task.content = afresh(&reasons, &task.content);
     }
     Ok(messages)
 }
@@ -186,4 +192,34 @@ async fn off_thread<R: Send + 'static, T: Send + 'static>(
         on_report(report);
     }
     worker.await.unwrap_or_else(|error| Err(remand_local::Error::Threads(error.to_string())))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn contents_after(feedback: String) -> Vec<String> {
+        let history = [
+            Message::User { content: vec![Part::Text("Name a colour.".into())] },
+            Message::Returned { draft: "Seven.".into(), feedback },
+        ];
+        let messages = chat_messages(&Instructions::default(), &history.each_ref()).unwrap();
+        messages.into_iter().map(|message| message.content).collect()
+    }
+
+    #[test]
+    fn the_reasons_come_before_the_task_and_the_draft_is_left_out() {
+        let feedback = crate::feedback("Name a colour.", &["No.\n\nA number.".into()]);
+        assert_eq!(
+            contents_after(feedback),
+            [
+                "An earlier answer was not accepted:\n- No.\n\nA number.\n\nNow do this task: Name a colour."
+            ]
+        );
+    }
+
+    #[test]
+    fn a_judge_that_is_asked_again_still_sees_its_reply() {
+        assert_eq!(contents_after("Give JSON.".into()), ["Name a colour.", "Seven.", "Give JSON."]);
+    }
 }
