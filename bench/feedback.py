@@ -216,7 +216,7 @@ def main() -> None:
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--half", choices=["tuning", "held-out"], default="held-out")
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=["api"], help="to set against blind")
-    parser.add_argument("--rounds", type=int, default=3, help="first drafts for each task")
+    parser.add_argument("--rounds", type=int, default=2, help="first drafts for each task")
     parser.add_argument("--log", type=Path, help="keeps every draft; a run with the same file goes on from its end")
     arguments = parser.parse_args()
 
