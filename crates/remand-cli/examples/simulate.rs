@@ -16,7 +16,7 @@ const AGENTS: [(&str, [&str; 2], [f64; 4]); 3] = [
 ];
 const FLAWS: [(&str, &str); 5] = [
     ("grounding", "unsupported"),
-    ("grounding", "conflict"),
+    ("grounding", "number"),
     ("json_schema", "mismatch"),
     ("criteria", "unmet"),
     ("length", "too_long"),

@@ -74,7 +74,7 @@ pub(super) fn record(record: &Record) {
         Status::Rejected | Status::Review | Status::Fallback => "warning",
         Status::Failed => "error",
     };
-    push(level, record.stop.explain(), Some(record));
+    push(level, record.explain(), Some(record));
 }
 
 fn push(level: &str, message: &str, record: Option<&Record>) {

@@ -77,9 +77,7 @@ fn run(record: &Record) -> Sketch {
     ];
     attributes.extend(record.cost.map(|cost| KeyValue::new("remand.cost", cost)));
     attributes.extend(record.agent.clone().map(|agent| KeyValue::new("gen_ai.agent.name", agent)));
-    // A judgement that sends an answer back has done its job.
     let is_judgement = record.kind == Kind::Judgement;
-    let is_fine = record.stop == Stop::Passed || (is_judgement && !record.verdicts.is_empty());
     if !is_judgement {
         attributes.extend(model(&record.model, record.usage));
     }
@@ -89,7 +87,7 @@ fn run(record: &Record) -> Sketch {
         kind: SpanKind::Internal,
         start_ms: 0,
         duration_ms: record.duration_ms,
-        error: (!is_fine).then(|| record.stop.as_str()),
+        error: record.fault().map(Stop::as_str),
         attributes,
     }
 }

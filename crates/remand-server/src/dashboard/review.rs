@@ -143,7 +143,7 @@ fn draw_item(
         }
         @if is_pending {
             form.card #decision method="post" {
-                header { h2 { "Or write the answer, or reject the run" } }
+                header { h2 { "If no draft will do" } }
                 (textarea("Answer", "", "answer", 5, form.get("answer").unwrap_or(last)))
                 // Not an input, in which Enter would press the first Approve.
                 (textarea("Note", "optional", "note", 1, form.text("note")))

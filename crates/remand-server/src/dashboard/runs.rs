@@ -47,7 +47,7 @@ fn draw(found: &ledger::Page, query: &Fields) -> Markup {
             tr {
                 th scope="row" { a.id href={ "/runs/" (run.id) } { (run.id) } }
                 td.nowrap.muted { (ago(run.started_at())) }
-                td.nowrap { (badge(run.status.as_str())) @if run.status != Status::Accepted { " " span.muted { (run.stop) } } }
+                td.nowrap { (badge(run.status.as_str())) @if let Some(stop) = run.fault() { " " span.muted { (stop) } } }
                 td.name { @if let Some(agent) = &run.agent { (agent) " " } span.muted[run.agent.is_some()] { (run.model) } }
                 td { (course(run)) }
                 td.number { (count(run.usage.total())) }

@@ -45,7 +45,7 @@ fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
         div.heading {
             h1.id { (record.id) }
             (badge(record.status.as_str()))
-            span.muted { (with_code(record.stop.explain())) }
+            span.muted { (with_code(record.explain())) }
             @if record.queued { a.button.end href={ "/review/" (record.id) } { "Open its review" } }
         }
         dl.card.facts { @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }

@@ -73,11 +73,11 @@ fn draw(form: &Fields, judged: Option<Result<Outcome, Problem>>) -> Page {
         }
         form.card method="post" action="/judge" {
             div.halves {
-                div { (field("Task", "optional", "task", 2)) (field("Answer", "what the agent wrote", "answer", 9)) }
+                div { (field("Task", "optional", "task", 2)) (field("Answer", "what the agent wrote", "answer", 8)) }
                 div {
-                    (field("Evidence", "what its claims must rest on", "evidence", 6))
+                    (field("Evidence", "what its claims must rest on", "evidence", 4))
                     (field("Criteria", "one on each line, judged by a model", "criteria", 2))
-                    (field("Checks", r#"JSON, such as {"type": "length", "max": 200}"#, "checks", 1))
+                    (field("Checks", r#"JSON, such as {"type": "length", "max": 200}"#, "checks", 2))
                 }
             }
             div.actions { button.primary { "Judge" } }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::show::percent;
+use super::show::{count, percent};
 
 /// Fewer judged runs than this say nothing.
 const MIN_RUNS: u64 = 30;
@@ -85,9 +85,10 @@ impl Advice {
             match pays(later, worth) {
                 Some(true) => cap = next,
                 Some(false) => {
-                    let Share { count, of, rate, .. } = later[0];
+                    let (passed, of, rate) =
+                        (count(later[0].count), count(later[0].of), later[0].rate);
                     let reason = format!(
-                        "Draft {next} passed {count} of {of} times ({}), under the {bar} that makes a draft worth asking for.",
+                        "Draft {next} passed {passed} of {of} times ({}), under the {bar} that makes a draft worth asking for.",
                         percent(rate)
                     );
                     return advise(Some(cap), reason);
@@ -101,7 +102,8 @@ impl Advice {
                 }
                 None if later.is_empty() && waiting >= MIN_RUNS => {
                     let reason = format!(
-                        "{waiting} runs ended unaccepted at draft {cap}, where {} still passed, and none tried a draft {next}. Allow it, and look again.",
+                        "{} runs ended unaccepted at draft {cap}, where {} still passed, and none tried a draft {next}. Allow it, and look again.",
+                        count(waiting),
                         percent(last.rate)
                     );
                     return advise(Some(next), reason);

@@ -3,6 +3,7 @@
 use remand_core::{Outcome, ToolRecord, Verdict};
 use remand_judge::Evidence;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::record::drafts;
 use crate::agent::Job;
@@ -59,8 +60,18 @@ impl Content {
             tools: outcome.tools.clone(),
             notes: outcome.notes.clone(),
         };
-        let mut json = serde_json::to_string(&content).unwrap_or_default();
-        job.agent.scrub(&mut json);
-        json
+        let mut json = serde_json::to_value(content).unwrap_or_default();
+        scrub(job, &mut json);
+        serde_json::to_string(&json).unwrap_or_default()
+    }
+}
+
+/// String by string, since a placeholder key such as `123456` could also match a number.
+fn scrub(job: &Job<'_>, json: &mut Value) {
+    match json {
+        Value::String(text) => job.agent.scrub(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| scrub(job, item)),
+        Value::Object(fields) => fields.values_mut().for_each(|field| scrub(job, field)),
+        _ => {}
     }
 }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use super::period::{DAY, GRAINS};
@@ -19,6 +20,9 @@ pub(super) const DECISION_LIFE: i64 = 90 * DAY;
 pub(super) const MAX_BYTES: i64 = 2 << 30;
 /// Past this, no more reviews are queued. None is ever dropped to make room.
 pub(super) const MAX_REVIEW_BYTES: i64 = 1 << 30;
+
+/// About thirty runs of the command. Whoever opens the file next reads all of it.
+const SHORT_LOG_BYTES: u64 = 1 << 20;
 
 /// A block holds up to a few hundred runs of one tenant, so that a busy gateway pays for one row
 /// and one index entry per block. `first` and `last` bound the times in its ids, and `statuses` has
@@ -63,6 +67,16 @@ pub(super) fn open_durable(path: &Path) -> std::result::Result<Connection, Error
     let connection = open(path)?;
     connection.pragma_update(None, "synchronous", "FULL").map_err(Error::file(path))?;
     Ok(connection)
+}
+
+/// Closing folds the write-ahead log into the file, and the syncs for that take longer than a whole
+/// `remand run`. So a short log is left for the next process.
+pub(super) fn close(connection: Connection, path: &Path) {
+    let mut log = path.as_os_str().to_owned();
+    log.push("-wal");
+    let is_short = std::fs::metadata(log).is_ok_and(|log| log.len() < SHORT_LOG_BYTES);
+    // If this fails, the close is only slower.
+    let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_short);
 }
 
 pub(super) fn begin(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {

@@ -20,6 +20,8 @@ pub(crate) async fn close(job: &Job<'_>, outcome: &mut Outcome, evidence: &Evide
     match queued.unwrap_or_else(|error| Err(Error::Input(error.to_string()))) {
         Ok(()) => {
             run.outcome.queued = true;
+            let notice = ["\n- It is queued for review as ", &run.outcome.id, "."];
+            run.outcome.error.get_or_insert_default().extend(notice);
             if run.outcome.status == Status::Rejected {
                 run.outcome.status = Status::Review;
             }

@@ -237,6 +237,20 @@ impl Record {
         steps
     }
 
+    /// What went wrong, if anything. A judgement that gave its verdict has done its job.
+    pub fn fault(&self) -> Option<Stop> {
+        let has_ruled = self.kind == Kind::Judgement && !self.verdicts.is_empty();
+        Some(self.stop).filter(|stop| *stop != Stop::Passed && !has_ruled)
+    }
+
+    /// One sentence on how it ended.
+    pub fn explain(&self) -> &'static str {
+        match (self.fault(), self.stop) {
+            (Some(stop), _) | (None, stop @ Stop::Passed) => stop.explain(),
+            (None, _) => "The answer did not pass.",
+        }
+    }
+
     /// The verdict that passed, if one did.
     pub fn pass(&self) -> Option<&Ruling> {
         self.verdicts.last().filter(|ruling| ruling.decision == Decision::Pass)

@@ -83,7 +83,7 @@ pub struct Summary {
     pub statuses: Statuses,
     /// The share that was accepted.
     pub accepted: Share,
-    /// What ended them.
+    /// What ended the runs that have no accepted answer.
     pub stops: BTreeMap<String, u64>,
     /// Each draft of the runs that were held to something and did not come from the cache.
     pub drafts: Vec<DraftRow>,

@@ -131,7 +131,9 @@ summed! {
 impl Tally {
     fn add(&mut self, record: &Record) {
         *self.statuses.slot(record.status) += 1;
-        *self.stops.at(record.stop.as_str()) += 1;
+        if let Some(stop) = record.fault() {
+            *self.stops.at(stop.as_str()) += 1;
+        }
         self.usage += record.usage;
         self.cost += record.cost.unwrap_or(0.0);
         self.durations.add(record.duration_ms);

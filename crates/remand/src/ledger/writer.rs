@@ -225,6 +225,9 @@ impl Writer {
         lock(&self.queue).is_closed = true;
         self.has_news.notify_one();
         let _ = self.flush();
-        lock(&self.desk).connection = None;
+        let mut desk = lock(&self.desk);
+        if let Some(connection) = desk.connection.take().filter(|_| !desk.needs_scrub) {
+            file::close(connection, &self.path);
+        }
     }
 }

@@ -312,3 +312,17 @@ fn a_newer_ledger_is_refused_untouched() {
     assert!(Ledger::open(&path).unwrap_err().to_string().contains("upgrade Remand"));
     assert_eq!(std::fs::read(&path).unwrap(), before);
 }
+
+#[test]
+fn short_lived_writers_keep_the_log_short_and_lose_nothing() {
+    let (folder, path) = place();
+    let log_bytes =
+        || std::fs::metadata(folder.path().join("ledger.sqlite-wal")).map_or(0, |log| log.len());
+    let sizes = Vec::from_iter((0..100).map(|_| {
+        Ledger::open(&path).unwrap().add(aged(HOUR), None);
+        log_bytes()
+    }));
+    assert!(sizes.iter().all(|bytes| *bytes < 1 << 20));
+    assert!((1..10).contains(&sizes.iter().filter(|bytes| **bytes == 0).count()), "{sizes:?}");
+    assert_eq!(total(&Ledger::open(&path).unwrap()).runs, 100);
+}

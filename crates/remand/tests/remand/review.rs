@@ -26,6 +26,7 @@ async fn a_rejected_run_is_on_disk_when_it_says_so() {
     let agent = wrong(&path).build().unwrap();
     let outcome = agent.run("State the crew size.").outcome().await.unwrap();
     assert_eq!((outcome.status, outcome.queued, &outcome.output), (Status::Review, true, &None));
+    assert!(outcome.error.as_ref().unwrap().contains(&outcome.id));
 
     let review = Ledger::open(&path).unwrap().review(&outcome.id).unwrap().unwrap();
     assert_eq!((review.state, &review.output), (ReviewState::Pending, &None));

@@ -67,7 +67,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
                     run.id.clone(),
                     show::time(run.started_at(), "%F %T"),
                     run.status.to_string(),
-                    run.stop.to_string(),
+                    run.fault().map(|stop| stop.to_string()).unwrap_or_default(),
                     run.agent.clone().unwrap_or_default(),
                     run.model.clone(),
                     run.drafts().to_string(),

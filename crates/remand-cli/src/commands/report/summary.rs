@@ -104,7 +104,7 @@ fn details(summary: &Summary) -> String {
         "Sent back for",
         reasons.map(|row| format!("{}/{} {}", row.check, row.rule, count(row.drafts))).collect(),
     );
-    let stops = summary.stops.iter().filter(|(stop, _)| *stop != "passed");
+    let stops = summary.stops.iter();
     line("Stopped by", stops.map(|(stop, runs)| format!("{stop} {}", count(*runs))).collect());
     text
 }

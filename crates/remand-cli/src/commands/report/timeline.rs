@@ -15,11 +15,10 @@ pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
     facts.extend(record.cached.then(|| "from the cache".into()));
     facts.extend(record.queued.then(|| "queued for review".into()));
     let mut text = format!(
-        "{} {} ({})\n{}\n{}\n\n",
+        "{} {}\n{}\n{}\n\n",
         style(&record.id).bold(),
         record.status,
-        record.stop,
-        record.stop.explain(),
+        record.explain(),
         inert(&facts.join(", "))
     );
 
@@ -48,8 +47,7 @@ pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
 }
 
 fn request_row(request: &Request, error: Option<&str>) -> [String; 7] {
-    let mut details = Vec::from_iter(error.map(|error| excerpt(error, 200)));
-    details.extend(request.details());
+    let details: Vec<_> = request.details().chain(error.map(|error| excerpt(error, 200))).collect();
     [
         duration(request.start_ms),
         request.draft.to_string(),
