@@ -25,8 +25,8 @@ pub(super) const MAX_REVIEW_BYTES: i64 = 1 << 30;
 const SHORT_LOG_BYTES: u64 = 1 << 20;
 
 /// A block holds up to a few hundred runs of one tenant, so that a busy gateway pays for one row
-/// and one index entry per block. `first` and `last` bound the times in its ids, and `statuses` has
-/// a bit for each status in it.
+/// and its index entries per block. `first` and `last` bound the times in its ids, and `statuses` has
+/// a bit for each status in it. `blocks_in_brief` lets a list pass over blocks without reading them.
 ///
 /// `secure_delete` zeroes a deleted row, but not the copies that SQLite left behind when it moved
 /// the row between pages. `padding` fills the part of a row that can move, which puts all text on
@@ -39,6 +39,7 @@ const FORMAT: Format = Format {
             id INTEGER PRIMARY KEY, tenant BLOB NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL,
             statuses INTEGER NOT NULL, records BLOB NOT NULL);
         CREATE INDEX blocks_by_time ON blocks (last, first);
+        CREATE INDEX blocks_in_brief ON blocks (id, statuses, tenant);
         CREATE TABLE contents (
             block INTEGER PRIMARY KEY, expires INTEGER NOT NULL,
             padding BLOB DEFAULT (zeroblob(4096)), texts BLOB NOT NULL);

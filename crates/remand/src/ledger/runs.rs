@@ -15,7 +15,7 @@ use crate::Error;
 const BLOCK_RUNS: usize = 256;
 const BLOCK_CONTENT_BYTES: usize = 1 << 20;
 /// How many runs one page looks through for a rare agent or model before it hands back a cursor.
-const MAX_SEARCHED: usize = 250_000;
+const MAX_SEARCHED: usize = 100_000;
 
 /// One run as the ledger has it.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -149,7 +149,7 @@ impl Ledger {
         let before = filter.before.unwrap_or(u64::MAX);
         self.read(|connection| {
             let mut select = connection.prepare_cached(
-                "SELECT id, records FROM blocks
+                "SELECT id, records FROM blocks INDEXED BY blocks_in_brief
                  WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant = ?3) ORDER BY id DESC",
             )?;
             let newest = (before / BLOCK_RUNS as u64) as i64;
