@@ -45,7 +45,15 @@ pub(crate) fn open(path: &Path, format: &Format) -> Result<Connection, Error> {
 
 fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Box<dyn std::error::Error>> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
-    if version(connection, format)? < format.migrations.len() {
+    let found = version(connection, format)?;
+    if found == 0 {
+        // A new file has nothing to lose, and syncing it takes longer than a whole `remand run`.
+        connection.pragma_update(None, "synchronous", "OFF")?;
+    }
+    // SQLite does not wait for the lock that this switch needs. Whoever holds it is making the same
+    // switch, and the file works in either mode.
+    let _ = connection.pragma_update(None, "journal_mode", "wal");
+    if found < format.migrations.len() {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have got here first.
         let pending = &format.migrations[version(&transaction, format)?..];
@@ -54,9 +62,6 @@ fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Box<dyn s
         transaction.pragma_update(None, "user_version", format.migrations.len() as i64)?;
         transaction.commit()?;
     }
-    // SQLite does not wait for the lock that this switch needs. Whoever holds it is making the same
-    // switch, and the file works in either mode.
-    let _ = connection.pragma_update(None, "journal_mode", "wal");
     Ok(connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?)
 }
 

@@ -66,7 +66,10 @@ pub(super) fn open(path: &Path) -> std::result::Result<Connection, Error> {
 /// A connection whose commits survive a power cut, as a review and a decision must.
 pub(super) fn open_durable(path: &Path) -> std::result::Result<Connection, Error> {
     let connection = open(path)?;
-    connection.pragma_update(None, "synchronous", "FULL").map_err(Error::file(path))?;
+    // The checkpoint syncs a file that was created without that.
+    connection
+        .execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")
+        .map_err(Error::file(path))?;
     Ok(connection)
 }
 
