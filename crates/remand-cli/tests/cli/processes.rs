@@ -110,7 +110,13 @@ fn an_mcp_server_inherits_no_provider_key() {
     let (home, mock) = (Home::new(), mock([]));
     home.write("config/remand/remand.toml", "providers.lab.api_key_env = 'LAB_SECRET'");
     let mut command = home.remand_on(&mock, &["run", "--mcp", "env >environment", "Hello"]);
-    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LAB_SECRET", "REMAND_API_KEYS"] {
+    for name in [
+        "ANTHROPIC_API_KEY",
+        "ANTHROPIC_AUTH_TOKEN",
+        "LAB_SECRET",
+        "REMAND_API_KEYS",
+        "TEMPORAL_API_KEY",
+    ] {
         command.env(name, KEY);
     }
     command.env("GITHUB_TOKEN", "its-own").finish().exits(3).says("MCP server 1 (env)");

@@ -16,6 +16,10 @@ use crate::{Error, Provider, Settings, Shared};
 /// Tried in order when no model is named.
 const USUAL_PROVIDERS: [&str; 3] = ["openai", "anthropic", "mistral"];
 
+/// The keys that Remand holds beside those of providers.
+const OTHER_KEY_VARIABLES: [&str; 4] =
+    ["REMAND_API_KEYS", "REMAND_JUDGE_API_KEY", "REMAND_REDIS", "TEMPORAL_API_KEY"];
+
 /// Anthropic demands an output limit, and all its models take this one.
 const DEFAULT_LIMIT: u32 = 8192;
 const HIGHEST_LIMIT: u32 = 32_000;
@@ -133,16 +137,18 @@ impl Catalog {
     pub(crate) fn keys(&self) -> Vec<Secret> {
         let given = self.providers.values().filter_map(|table| table.api_key.clone());
         let variables = self.key_variables();
-        let read = variables.iter().filter_map(|name| variable_value(name)).map(Secret::from);
-        given.chain(read).collect()
+        let values: Vec<_> = variables.iter().filter_map(|name| variable_value(name)).collect();
+        // The server's keys are a list.
+        given.chain(values.iter().flat_map(|value| value.split(',')).map(Secret::from)).collect()
     }
 
-    /// Every variable that may hold a provider's key.
+    /// Every variable that may hold a key.
     pub(crate) fn key_variables(&self) -> Vec<String> {
         let usual = self.names().into_iter().map(|name| variable(name, "API_KEY"));
         let others = PROFILES.iter().flat_map(|profile| profile.key_variables);
         let chosen = self.providers.values().filter_map(|table| table.api_key_env.clone());
-        usual.chain(others.map(|(name, _)| (*name).to_owned())).chain(chosen).collect()
+        let fixed = others.map(|(name, _)| *name).chain(OTHER_KEY_VARIABLES).map(str::to_owned);
+        usual.chain(fixed).chain(chosen).collect()
     }
 
     /// A provider's own key, and its header if that is not the usual one. A provider that merely
