@@ -29,18 +29,3 @@ pub enum Error {
         limit: usize,
     },
 }
-
-/// Says that `name` is not one of `known`, and suggests the nearest.
-pub(crate) fn unknown(what: &str, name: &str, known: &[&str]) -> String {
-    let name = crate::fault::excerpt(name, 60);
-    let nearest = known
-        .iter()
-        .map(|k| (strsim::jaro_winkler(&name, k), k))
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    match nearest {
-        Some((likeness, nearest)) if likeness > 0.8 => {
-            format!("unknown {what} `{name}`; did you mean `{nearest}`?")
-        }
-        _ => format!("unknown {what} `{name}`; use one of: {}", known.join(", ")),
-    }
-}

@@ -1,10 +1,10 @@
 //! The JSON that asks for one verdict.
 
+use remand_core::unknown_name;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
-use crate::error::unknown;
 use crate::{Case, Check, Error, Evidence};
 
 const FIELDS: &[&str] = &["task", "agent_output", "evidence", "criteria", "checks", "retain"];
@@ -45,7 +45,7 @@ impl Request {
     fn from_fields(mut fields: Map<String, Value>) -> Result<Self, String> {
         // A misspelt `evidence` that was ignored would let every answer pass.
         if let Some(name) = fields.keys().find(|name| !FIELDS.contains(&name.as_str())) {
-            return Err(unknown("field", name, FIELDS));
+            return Err(unknown_name("field", name, FIELDS));
         }
         let mut take = |name| fields.remove(name).unwrap_or_default();
         Ok(Self {

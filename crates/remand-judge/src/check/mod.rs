@@ -7,11 +7,11 @@ pub(crate) mod secrets;
 mod sum;
 
 pub(crate) use compiled::{Compiled, Draft};
+use remand_core::unknown_name;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::error::unknown;
 use crate::{one_or_many, request};
 
 /// One exact test of a draft. In JSON and TOML it is flat: `{"type": "contains", "value": "4"}`.
@@ -311,7 +311,7 @@ impl Check {
         fields.retain(|name, value| name == "value" || !value.is_null());
         let name = fields.get("type").and_then(Value::as_str).ok_or(EXAMPLE)?;
         let Some(&(name, own)) = TYPES.iter().find(|(known, _)| *known == name) else {
-            return Err(unknown(
+            return Err(unknown_name(
                 "check type",
                 name,
                 &TYPES.iter().map(|(name, _)| *name).collect::<Vec<_>>(),
@@ -320,7 +320,7 @@ impl Check {
         let invalid = |problem: String| format!("the `{name}` check is invalid: {problem}");
         let known = [own, &["type", "message", "on_fail"]].concat();
         if let Some(field) = fields.keys().find(|field| !known.contains(&field.as_str())) {
-            return Err(invalid(unknown("field", field, &known)));
+            return Err(invalid(unknown_name("field", field, &known)));
         }
         if name == "json" && fields.contains_key("schema") {
             fields.insert("type".into(), "json_schema".into());
