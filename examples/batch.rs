@@ -24,9 +24,7 @@ async fn transform(brief: Brief) -> Result<String, Fault> {
         Some(("uppercase", text)) => Ok(text.to_uppercase()),
         Some(("lowercase", text)) => Ok(text.to_lowercase()),
         Some(("reverse", text)) => Ok(text.chars().rev().collect()),
-        Some(("initials", text)) => {
-            Ok(text.split(' ').filter_map(|word| word.chars().next()).collect())
-        }
+        Some(("initials", text)) => Ok(text.split(' ').filter_map(|word| word.chars().next()).collect()),
         Some(("count words", text)) => Ok(text.split(' ').count().to_string()),
         _ => Err(Fault::permanent("there is no such transformation")),
     }
@@ -35,8 +33,7 @@ async fn transform(brief: Brief) -> Result<String, Fault> {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let items = std::env::args().nth(1).map_or(Ok(TASKS.len()), |count| count.parse())?;
-    let rows =
-        TASKS.iter().cycle().take(items).map(|(how, text)| json!({"how": how, "text": text}));
+    let rows = TASKS.iter().cycle().take(items).map(|(how, text)| json!({"how": how, "text": text}));
     let agent = Agent::builder().function(transform).retries(2).backoff(0.05).build()?;
 
     // With `.out("results.jsonl")`, the batch would also survive a crash.
@@ -44,12 +41,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     for row in report.results().take(TASKS.len()) {
         let row = row?;
-        println!(
-            "{} -> {} ({} calls)",
-            row.input,
-            row.output.as_deref().unwrap_or("failed"),
-            row.calls
-        );
+        println!("{} -> {} ({} calls)", row.input, row.output.as_deref().unwrap_or("failed"), row.calls);
     }
     println!("Completion rate: {:.1}%", report.summary.completion_rate() * 100.0);
     for failure in report.summary.failures.iter().take(10) {

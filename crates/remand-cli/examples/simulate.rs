@@ -24,11 +24,8 @@ const FLAWS: [(&str, &str); 5] = [
 
 fn main() -> anyhow::Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [path, runs, days, per_write] = &arguments[..] else {
-        bail!("give LEDGER RUNS DAYS RUNS_PER_WRITE")
-    };
-    let (runs, days, per_write): (u32, f64, u32) =
-        (runs.parse()?, days.parse()?, per_write.parse()?);
+    let [path, runs, days, per_write] = &arguments[..] else { bail!("give LEDGER RUNS DAYS RUNS_PER_WRITE") };
+    let (runs, days, per_write): (u32, f64, u32) = (runs.parse()?, days.parse()?, per_write.parse()?);
     let (ledger, mut rng, now) = (Ledger::open(path)?, Rng::with_seed(1), SystemTime::now());
     for number in 0..runs {
         // Traffic swells once a day, and the first model has one bad spell.
@@ -53,8 +50,7 @@ fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
     (record.status, record.stop) = (Status::Rejected, Stop::MaxAttempts);
     for (draft, chance) in (1..).zip(chances) {
         let mut tries = models.into_iter().flat_map(|model| [model; 2]);
-        let Some(model) = tries.find(|model| request(rng, &mut record, model, draft, is_outage))
-        else {
+        let Some(model) = tries.find(|model| request(rng, &mut record, model, draft, is_outage)) else {
             (record.status, record.stop) = (Status::Failed, Stop::Transient);
             break;
         };
@@ -64,9 +60,7 @@ fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
             model: model.into(),
             decision: if is_good { Decision::Pass } else { Decision::Retry },
             score: f64::from(is_good),
-            findings: Vec::from_iter(
-                (!is_good).then(|| Flaw { check: check.into(), rule: rule.into() }),
-            ),
+            findings: Vec::from_iter((!is_good).then(|| Flaw { check: check.into(), rule: rule.into() })),
         });
         if is_good {
             (record.status, record.stop) = (Status::Accepted, Stop::Passed);
@@ -84,8 +78,7 @@ fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outag
         "cloud/medium" if is_outage => 0.3,
         _ => 0.008,
     };
-    let fault =
-        if model.starts_with("lab") { (Class::Transient, 503) } else { (Class::RateLimited, 429) };
+    let fault = if model.starts_with("lab") { (Class::Transient, 503) } else { (Class::RateLimited, 429) };
     let fault = (rng.f64() < risk).then_some(fault);
     let spent = Usage { input_tokens: rng.u64(500..1100), output_tokens: rng.u64(60..300) };
     let usage = if fault.is_some() { Usage::default() } else { spent };
@@ -97,8 +90,7 @@ fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outag
         http_status: fault.map(|(_, status)| status),
         hint_ms: None,
         start_ms: record.duration_ms,
-        duration_ms: rng.u64(40..90)
-            + usage.output_tokens * if model == "lab/small" { 4 } else { 9 },
+        duration_ms: rng.u64(40..90) + usage.output_tokens * if model == "lab/small" { 4 } else { 9 },
         wait_ms: fault.map_or(0, |_| rng.u64(750..1250)),
         usage,
     };

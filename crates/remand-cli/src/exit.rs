@@ -4,7 +4,8 @@ use remand::{Outcome, Status};
 
 use crate::output::{self, Unwritten};
 
-pub(crate) const HELP: &str = "Exit codes: 0 accepted, 1 rejected, 2 bad usage or input, 3 no model, time or judge was to be had.";
+pub(crate) const HELP: &str =
+    "Exit codes: 0 accepted, 1 rejected, 2 bad usage or input, 3 no model, time or judge was to be had.";
 
 /// Where a command does several things, the greatest of their codes is its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -90,19 +90,12 @@ impl LedgerOptions {
     pub(crate) fn open(self) -> anyhow::Result<Ledger> {
         let mut settings = Settings::from_env()?.over(&config(self.config)?.defaults);
         // What was recorded before the ledger was turned off can still be read.
-        let named = self
-            .ledger
-            .map(Place::Path)
-            .or(settings.ledger)
-            .filter(|place| matches!(place, Place::Path(_)));
+        let named = self.ledger.map(Place::Path).or(settings.ledger).filter(|place| matches!(place, Place::Path(_)));
         let is_named = named.is_some();
         settings.ledger = named.or(Some(true.into()));
         match settings.ledger_path()? {
             Some(path) if is_named && !path.exists() => {
-                bail!(
-                    "{}: there is no ledger here; a run with this `ledger` creates it",
-                    path.display()
-                )
+                bail!("{}: there is no ledger here; a run with this `ledger` creates it", path.display())
             }
             path => Ok(Ledger::open(path.unwrap_or_default())?),
         }
@@ -121,9 +114,7 @@ fn shared() -> Shared {
 
 fn schema(path: &Path) -> anyhow::Result<Check> {
     let schema = serde_json::from_str(&text::read_file(path)?);
-    Ok(Check::json_schema(
-        schema.with_context(|| format!("{}: a schema must be JSON", path.display()))?,
-    ))
+    Ok(Check::json_schema(schema.with_context(|| format!("{}: a schema must be JSON", path.display()))?))
 }
 
 impl Setup {
@@ -137,13 +128,9 @@ impl Setup {
         let Some((last, earlier)) = names.split_last() else {
             return Ok(self.agent(None)?.build()?.into());
         };
-        let builders = earlier
-            .iter()
-            .map(|name| self.stage(Some(name.trim())))
-            .chain([self.agent(Some(last.trim()))]);
-        let mut agents = builders
-            .zip(names)
-            .map(|(builder, name)| builder?.build().with_context(|| format!("agent `{name}`")));
+        let builders = earlier.iter().map(|name| self.stage(Some(name.trim()))).chain([self.agent(Some(last.trim()))]);
+        let mut agents =
+            builders.zip(names).map(|(builder, name)| builder?.build().with_context(|| format!("agent `{name}`")));
         let Some(first) = agents.next() else { bail!("no agent is named") };
         agents.try_fold(Pipeline::from(first?), |pipeline, agent| Ok(pipeline.then(agent?)))
     }
@@ -188,21 +175,11 @@ fn flags(field: &Field) -> Vec<Arg> {
         Form::List if field.name == "checks" => {
             flag.long("check").alias(&long).value_name("JSON").action(ArgAction::Append)
         }
-        Form::List => {
-            flag.value_name(text).allow_hyphen_values(text == "TEXT").action(ArgAction::Append)
-        }
-        Form::Switch => one
-            .value_name("BOOL")
-            .num_args(0..=1)
-            .require_equals(true)
-            .default_missing_value("true"),
+        Form::List => flag.value_name(text).allow_hyphen_values(text == "TEXT").action(ArgAction::Append),
+        Form::Switch => one.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
     };
-    let off = Arg::new(format!("no_{}", field.name))
-        .long(format!("no-{long}"))
-        .action(ArgAction::SetTrue);
-    [on].into_iter()
-        .chain(has_off_flag(field).then(|| off.overrides_with(field.name).hide(true)))
-        .collect()
+    let off = Arg::new(format!("no_{}", field.name)).long(format!("no-{long}")).action(ArgAction::SetTrue);
+    [on].into_iter().chain(has_off_flag(field).then(|| off.overrides_with(field.name).hide(true))).collect()
 }
 
 fn has_off_flag(field: &Field) -> bool {
@@ -219,16 +196,12 @@ impl clap::FromArgMatches for SettingFlags {
         for field in Settings::FIELDS {
             let given = matches.get_many::<String>(field.name).map(|values| values.cloned());
             let value = match (field.form, given) {
-                _ if has_off_flag(field) && matches.get_flag(&format!("no_{}", field.name)) => {
-                    Value::Bool(false)
-                }
+                _ if has_off_flag(field) && matches.get_flag(&format!("no_{}", field.name)) => Value::Bool(false),
                 (_, None) => continue,
                 (Form::List, Some(values)) => values.collect(),
                 (_, Some(mut values)) => values.next_back().into(),
             };
-            self.0
-                .set(field.name, value)
-                .map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
+            self.0.set(field.name, value).map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
         }
         Ok(())
     }

@@ -28,10 +28,7 @@ impl std::error::Error for Unwritten {}
 
 pub(crate) fn print(text: impl Display) -> anyhow::Result<()> {
     let mut stdout = io::stdout().lock();
-    Ok(stdout
-        .write_all(text.to_string().as_bytes())
-        .and_then(|()| stdout.flush())
-        .map_err(Unwritten)?)
+    Ok(stdout.write_all(text.to_string().as_bytes()).and_then(|()| stdout.flush()).map_err(Unwritten)?)
 }
 
 /// Prints a model's text on a line of its own. A pipe gets it exactly; a terminal gets it [`inert`].
@@ -49,11 +46,7 @@ pub(crate) fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
 }
 
 /// Prints `value` as JSON, or as `text` puts it for a person.
-pub(crate) fn print_as<T: Serialize>(
-    as_json: bool,
-    value: &T,
-    text: impl FnOnce(&T) -> String,
-) -> anyhow::Result<()> {
+pub(crate) fn print_as<T: Serialize>(as_json: bool, value: &T, text: impl FnOnce(&T) -> String) -> anyhow::Result<()> {
     if as_json { print_json(value) } else { print(text(value)) }
 }
 
@@ -61,22 +54,14 @@ pub(crate) fn error(label: &str, message: impl Display) {
     if log::is_on() {
         return log::message("error", &message.to_string());
     }
-    tell(format_args!(
-        "{} {}",
-        style(format!("{label}:")).for_stderr().red().bold(),
-        inert(&message.to_string())
-    ));
+    tell(format_args!("{} {}", style(format!("{label}:")).for_stderr().red().bold(), inert(&message.to_string())));
 }
 
 pub(crate) fn warning(message: impl Display) {
     if log::is_on() {
         return log::message("warning", &message.to_string());
     }
-    tell(format_args!(
-        "{} {}",
-        style("warning:").for_stderr().yellow().bold(),
-        inert(&message.to_string())
-    ));
+    tell(format_args!("{} {}", style("warning:").for_stderr().yellow().bold(), inert(&message.to_string())));
 }
 
 /// Tells a person why nothing happens while stdin is their keyboard.

@@ -32,19 +32,13 @@ struct State {
 
 impl Progress {
     pub(crate) fn new(is_logged: bool, is_streamed: bool) -> Self {
-        Self {
-            is_terminal: stderr().is_terminal(),
-            is_logged,
-            is_streamed,
-            state: Mutex::default(),
-        }
+        Self { is_terminal: stderr().is_terminal(), is_logged, is_streamed, state: Mutex::default() }
     }
 
     /// Shows a spinner until the first event.
     pub(crate) fn begin(&self, message: &str) {
         if self.is_terminal && !self.is_logged {
-            self.state.lock().unwrap_or_else(PoisonError::into_inner).bar =
-                Some(bar(SPINNER, message.to_owned()));
+            self.state.lock().unwrap_or_else(PoisonError::into_inner).bar = Some(bar(SPINNER, message.to_owned()));
         }
     }
 
@@ -66,10 +60,7 @@ impl Progress {
                 Event::Attempt { attempt, .. } if attempt.error.is_some() => line.yellow(),
                 _ => line.dim(),
             });
-        } else if matches!(event, Event::Request { .. } | Event::Tool { .. })
-            && !self.is_streamed
-            && !self.is_logged
-        {
+        } else if matches!(event, Event::Request { .. } | Event::Tool { .. }) && !self.is_streamed && !self.is_logged {
             state.bar = Some(bar(SPINNER, line));
         }
     }
@@ -98,8 +89,7 @@ impl Progress {
 
 /// A bar that clears itself when it is dropped.
 fn bar(template: &str, message: String) -> ProgressBar {
-    let style =
-        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     let bar = ProgressBar::new_spinner().with_style(style).with_message(message);
     bar.enable_steady_tick(TICK);
     bar
@@ -108,10 +98,7 @@ fn bar(template: &str, message: String) -> ProgressBar {
 /// Says why there is no answer or, with one, what went wrong that will not mend itself.
 pub(crate) fn conclude(outcome: &Outcome) {
     if outcome.status != Status::Accepted {
-        return output::error(
-            outcome.status.as_str(),
-            outcome.error.as_deref().unwrap_or_default(),
-        );
+        return output::error(outcome.status.as_str(), outcome.error.as_deref().unwrap_or_default());
     }
     for attempt in &outcome.attempts {
         if let AttemptResult::Failed(

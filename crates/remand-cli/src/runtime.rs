@@ -11,9 +11,7 @@ use crate::exit::Exit;
 const LAST_WAIT: Duration = Duration::from_millis(500);
 
 /// Runs `work` on this thread. A signal drops it, which cancels its requests and kills its commands.
-pub(crate) fn until_signal(
-    work: impl Future<Output = anyhow::Result<Exit>>,
-) -> anyhow::Result<Exit> {
+pub(crate) fn until_signal(work: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
     block_on(Builder::new_current_thread().enable_all().build()?, async {
         let mut signals = Signals::listen()?;
         tokio::select! {
@@ -45,11 +43,8 @@ impl Signals {
     #[cfg(unix)]
     pub(crate) fn listen() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        let streams = [
-            signal(SignalKind::hangup())?,
-            signal(SignalKind::interrupt())?,
-            signal(SignalKind::terminate())?,
-        ];
+        let streams =
+            [signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
         Ok(Self { streams, has_terminal: std::io::IsTerminal::is_terminal(&std::io::stderr()) })
     }
 

@@ -17,9 +17,7 @@ pub mod trim;
 mod verdict;
 
 pub use failure::{Class, Failure};
-pub use message::{
-    Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens,
-};
+pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens};
 pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Stage, Status, Stop, ToolRecord};
 pub use secret::Secret;
 pub use suggest::unknown_name;

@@ -64,9 +64,7 @@ impl Message {
         let content = match self {
             Self::User { content } => content.iter().map(Part::tokens).sum(),
             Self::Assistant(turn) => turn.tokens(),
-            Self::Returned { draft, feedback } => {
-                estimate_tokens(draft) + estimate_tokens(feedback)
-            }
+            Self::Returned { draft, feedback } => estimate_tokens(draft) + estimate_tokens(feedback),
         };
         content + MESSAGE_TOKENS * self.count() as u64
     }
@@ -144,13 +142,9 @@ impl Turn {
     }
 
     pub(crate) fn tokens(&self) -> u64 {
-        let result = |result: &ToolResult| {
-            estimate_tokens(&result.text) + IMAGE_TOKENS * result.images.len() as u64
-        };
+        let result = |result: &ToolResult| estimate_tokens(&result.text) + IMAGE_TOKENS * result.images.len() as u64;
         let call = |call: &ToolCall| {
-            estimate_tokens(&call.name)
-                + estimate_tokens(&call.arguments)
-                + call.result.as_ref().map_or(0, result)
+            estimate_tokens(&call.name) + estimate_tokens(&call.arguments) + call.result.as_ref().map_or(0, result)
         };
         estimate_tokens(&self.text) + self.calls.iter().map(call).sum::<u64>()
     }

@@ -223,35 +223,19 @@ impl Stop {
             Self::MaxCost => "Another request would pass `max_cost`.",
             Self::ToolLoop => "The model kept repeating a tool call that fails.",
             Self::ToolsUnavailable => "A tool server could not be started, or was lost.",
-            Self::RetryBudget => {
-                "Most requests to this model are failing, so resends are being held back."
-            }
-            Self::QueueFull => {
-                "The queue for the provider's `rpm` or `tpm` is longer than `max_wait`."
-            }
+            Self::RetryBudget => "Most requests to this model are failing, so resends are being held back.",
+            Self::QueueFull => "The queue for the provider's `rpm` or `tpm` is longer than `max_wait`.",
             Self::Cancelled => "The run was cancelled.",
-            Self::Transient => {
-                "No answer came. Try again later, or raise `retries` or set a `fallback`."
-            }
-            Self::RateLimited => {
-                "The rate limit outlasted `retries` or `max_wait`. Raise them or set a `fallback`."
-            }
+            Self::Transient => "No answer came. Try again later, or raise `retries` or set a `fallback`.",
+            Self::RateLimited => "The rate limit outlasted `retries` or `max_wait`. Raise them or set a `fallback`.",
             Self::Timeout => "No answer came in time. Raise `timeout` or set a `fallback`.",
             Self::Quota => "The quota is spent. Add credit or set a `fallback`.",
-            Self::Auth => {
-                "The provider refused the key. Check that it is right and may use this model."
-            }
-            Self::ModelUnavailable => {
-                "The model is not available. Check its name and the provider's base URL."
-            }
-            Self::ContextOverflow => {
-                "The request does not fit the model's context. Shorten it or use a larger model."
-            }
+            Self::Auth => "The provider refused the key. Check that it is right and may use this model.",
+            Self::ModelUnavailable => "The model is not available. Check its name and the provider's base URL.",
+            Self::ContextOverflow => "The request does not fit the model's context. Shorten it or use a larger model.",
             Self::BadRequest => "The request was refused, and sending it again would not help.",
             Self::ContentFilter => "The provider refused the content.",
-            Self::Truncated => {
-                "The answer was cut off at the output limit. Raise `max_tokens` or ask for less."
-            }
+            Self::Truncated => "The answer was cut off at the output limit. Raise `max_tokens` or ask for less.",
         }
     }
 }

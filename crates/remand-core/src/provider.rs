@@ -190,18 +190,8 @@ pub const PROFILES: &[Profile] = &[
         default_model: Some("llama3.2"),
         ..SELF_HOSTED
     },
-    Profile {
-        name: "vllm",
-        base_url: Some("http://localhost:8000"),
-        default_model: Some(""),
-        ..SELF_HOSTED
-    },
-    Profile {
-        name: "llamacpp",
-        base_url: Some("http://localhost:8080"),
-        default_model: Some(""),
-        ..SELF_HOSTED
-    },
+    Profile { name: "vllm", base_url: Some("http://localhost:8000"), default_model: Some(""), ..SELF_HOSTED },
+    Profile { name: "llamacpp", base_url: Some("http://localhost:8080"), default_model: Some(""), ..SELF_HOSTED },
 ];
 
 impl Profile {
@@ -217,8 +207,7 @@ impl Profile {
         let base = base.trim_end_matches('/');
         let is_whole = base.ends_with("/v1") || base.contains("/deployments/");
         let mut splits = (0..=self.prefix.len()).rev().map(|at| self.prefix.split_at(at));
-        let missing = splits
-            .find(|(had, rest)| base.ends_with(had) && (rest.is_empty() || rest.starts_with('/')));
+        let missing = splits.find(|(had, rest)| base.ends_with(had) && (rest.is_empty() || rest.starts_with('/')));
         let missing = missing.filter(|_| !is_whole).map_or("", |(_, rest)| rest);
         format!("{base}{missing}{path}{query}")
     }
@@ -239,11 +228,7 @@ mod tests {
             ("gemini", "http://h/v1beta", "http://h/v1beta/openai/x"),
             ("gemini", "http://h/v1beta/openai/", "http://h/v1beta/openai/x"),
             ("azure", "http://h/openai", "http://h/openai/v1/x"),
-            (
-                "azure",
-                "http://h/openai/deployments/d?api-version=1",
-                "http://h/openai/deployments/d/x?api-version=1",
-            ),
+            ("azure", "http://h/openai/deployments/d?api-version=1", "http://h/openai/deployments/d/x?api-version=1"),
         ] {
             assert_eq!(Profile::find(provider).unwrap().url(base, "/x"), expected);
         }

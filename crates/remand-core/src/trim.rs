@@ -36,14 +36,11 @@ pub struct Selection<'a> {
 pub fn select(history: &[Message], limits: Limits) -> Selection<'_> {
     let exchanges = exchanges(history);
     let size = |range: &Range<usize>| {
-        history[range.clone()].iter().fold((0, 0), |(count, tokens), message| {
-            (count + message.count(), tokens + message.tokens())
-        })
+        history[range.clone()]
+            .iter()
+            .fold((0, 0), |(count, tokens), message| (count + message.count(), tokens + message.tokens()))
     };
-    let pinned = exchanges
-        .iter()
-        .filter(|exchange| exchange.is_pinned)
-        .map(|exchange| size(&exchange.range));
+    let pinned = exchanges.iter().filter(|exchange| exchange.is_pinned).map(|exchange| size(&exchange.range));
     let (mut count, mut tokens) = pinned.fold((0, 0), |sum, size| (sum.0 + size.0, sum.1 + size.1));
 
     let (mut can_shrink, mut cut) = (false, 0);
@@ -58,8 +55,7 @@ pub fn select(history: &[Message], limits: Limits) -> Selection<'_> {
         (count, tokens, can_shrink) = (count + more_count, tokens + more_tokens, true);
     }
 
-    let kept =
-        exchanges.into_iter().filter(|exchange| exchange.is_pinned || exchange.range.start >= cut);
+    let kept = exchanges.into_iter().filter(|exchange| exchange.is_pinned || exchange.range.start >= cut);
     Selection {
         messages: kept.flat_map(|exchange| &history[exchange.range]).collect(),
         dropped: history.iter().map(Message::count).sum::<usize>() - count,
@@ -77,15 +73,12 @@ struct Exchange {
 /// The task is the last user message. Before it, an exchange runs from one user message to the
 /// next, so that what is kept begins on a user turn. From it on, each entry is one.
 fn exchanges(history: &[Message]) -> Vec<Exchange> {
-    let task =
-        history.iter().rposition(|message| matches!(message, Message::User { .. })).unwrap_or(0);
+    let task = history.iter().rposition(|message| matches!(message, Message::User { .. })).unwrap_or(0);
     let feedback = history.iter().rposition(|message| matches!(message, Message::Returned { .. }));
     let mut exchanges: Vec<Exchange> = Vec::new();
     for (at, message) in history.iter().enumerate() {
         match exchanges.last_mut() {
-            Some(open) if at < task && !matches!(message, Message::User { .. }) => {
-                open.range.end = at + 1
-            }
+            Some(open) if at < task && !matches!(message, Message::User { .. }) => open.range.end = at + 1,
             _ => {
                 let is_pinned = at == task || at + 1 == history.len() || Some(at) == feedback;
                 exchanges.push(Exchange { range: at..at + 1, is_pinned });

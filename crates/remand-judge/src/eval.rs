@@ -45,12 +45,7 @@ impl Row {
     /// If the evidence is too large.
     pub fn case(&self) -> Result<Case, Error> {
         let evidence = Evidence::new(self.evidence.clone())?;
-        Ok(Case {
-            task: self.task.clone(),
-            output: self.agent_output.clone(),
-            evidence,
-            ..Case::default()
-        })
+        Ok(Case { task: self.task.clone(), output: self.agent_output.clone(), evidence, ..Case::default() })
     }
 }
 
@@ -60,9 +55,7 @@ fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> 
 
 fn evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     match request::evidence(Value::deserialize(deserializer)?).map_err(D::Error::custom)? {
-        texts if texts.is_empty() => {
-            Err(D::Error::custom("`evidence` is empty; give the text to judge against"))
-        }
+        texts if texts.is_empty() => Err(D::Error::custom("`evidence` is empty; give the text to judge against")),
         texts => Ok(texts),
     }
 }
@@ -108,17 +101,13 @@ pub struct Metrics {
 impl Metrics {
     /// Measures one set.
     pub fn of(rows: &[Scored]) -> Self {
-        let sent_back = |label| {
-            mean(rows.iter().filter(|row| row.supported == label).map(|row| row.sent_back.into()))
-        };
+        let sent_back = |label| mean(rows.iter().filter(|row| row.supported == label).map(|row| row.sent_back.into()));
         let (caught, false_alarms) = (sent_back(false), sent_back(true));
         let times = sorted(rows.iter().map(|row| row.time.as_secs_f64() * 1e3));
         Self {
             rows: rows.len(),
             auroc: auroc(rows),
-            balanced_accuracy: caught
-                .zip(false_alarms)
-                .map(|(caught, alarms)| (caught + 1.0 - alarms) / 2.0),
+            balanced_accuracy: caught.zip(false_alarms).map(|(caught, alarms)| (caught + 1.0 - alarms) / 2.0),
             caught,
             false_alarms,
             median_ms: times.get(times.len() / 2).copied(),
@@ -148,13 +137,10 @@ pub fn calibrate(sets: &[Vec<Scored>], false_alarms: f64) -> Option<f64> {
     let good = sets.iter().map(|set| sorted(set.iter().filter(|row| row.supported).map(score)));
     let good: Vec<_> = good.filter(|scores| !scores.is_empty()).collect();
     let rate = |threshold: f64| {
-        mean(good.iter().map(|scores| {
-            scores.partition_point(|score| *score < threshold) as f64 / scores.len() as f64
-        }))
+        mean(good.iter().map(|scores| scores.partition_point(|score| *score < threshold) as f64 / scores.len() as f64))
     };
     let candidates = sorted(good.iter().flatten().copied());
-    let allowed =
-        candidates.partition_point(|threshold| rate(*threshold) <= Some(false_alarms + 1e-9));
+    let allowed = candidates.partition_point(|threshold| rate(*threshold) <= Some(false_alarms + 1e-9));
     candidates.get(allowed.saturating_sub(1)).copied()
 }
 

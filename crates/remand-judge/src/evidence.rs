@@ -23,11 +23,7 @@ impl Evidence {
     /// # Errors
     /// If they are larger than [`limits::EVIDENCE_BYTES`].
     pub fn new(texts: Vec<String>) -> Result<Self, Error> {
-        limits::enforce(
-            "bytes of evidence",
-            texts.iter().map(String::len).sum(),
-            limits::EVIDENCE_BYTES,
-        )?;
+        limits::enforce("bytes of evidence", texts.iter().map(String::len).sum(), limits::EVIDENCE_BYTES)?;
         Ok(Self((!texts.is_empty()).then(|| Arc::new(Shared { texts, index: OnceLock::new() }))))
     }
 

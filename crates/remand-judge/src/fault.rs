@@ -17,11 +17,7 @@ pub(crate) struct Fault {
 }
 
 impl Fault {
-    pub(crate) fn new(
-        check: impl Into<Cow<'static, str>>,
-        rule: &'static str,
-        reason: impl Into<String>,
-    ) -> Self {
+    pub(crate) fn new(check: impl Into<Cow<'static, str>>, rule: &'static str, reason: impl Into<String>) -> Self {
         let (check, reason) = (check.into(), reason.into());
         Self { check, rule, decision: Decision::Retry, reason, span: None, evidence: None }
     }

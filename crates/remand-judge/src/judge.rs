@@ -61,9 +61,7 @@ impl Judge {
     /// # Errors
     /// If a pattern, schema, path or bound is invalid, or the threshold is not from 0 to 1.
     pub fn new(checks: &[Check], options: Options) -> Result<Self, Error> {
-        if let Some(threshold) =
-            options.threshold.filter(|threshold| !(0.0..=1.0).contains(threshold))
-        {
+        if let Some(threshold) = options.threshold.filter(|threshold| !(0.0..=1.0).contains(threshold)) {
             return Err(Error::Threshold(threshold.to_string()));
         }
         Self { checks: Arc::default(), options }.with_checks(checks)
@@ -123,9 +121,7 @@ impl Judge {
 
     /// The schema of the first `json_schema` check.
     pub fn schema(&self) -> Option<&Value> {
-        self.written().find_map(|check| {
-            if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None }
-        })
+        self.written().find_map(|check| if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None })
     }
 
     /// Judges `case` as far as is possible without a command or a model.

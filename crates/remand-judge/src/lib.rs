@@ -44,6 +44,5 @@ pub use opinion::{Malformed, Ruling};
 pub use request::{Request, one_or_many};
 pub use schema::Schema;
 pub use trial::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection,
-    Progress,
+    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,
 };

@@ -28,7 +28,9 @@ pub struct Ruling {
 
 /// A reply that is not a ruling. Its text is written for the model, to be sent back to it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(r#"The reply could not be read: {0}. Reply with only {{"reason": "<why>", "verdict": "<pass, retry or fail>"}}."#)]
+#[error(
+    r#"The reply could not be read: {0}. Reply with only {{"reason": "<why>", "verdict": "<pass, retry or fail>"}}."#
+)]
 pub struct Malformed(String);
 
 /// The criterion comes last, so that the questions about one draft share a cacheable prefix.
@@ -42,17 +44,11 @@ pub(crate) fn about_criterion(task: &str, evidence: &str, answer: &str, criterio
 
 pub(crate) fn about_claim(task: &str, evidence: &str, claim: &str) -> String {
     let data = fenced(&[("task", task), ("evidence", evidence), ("answer", claim)]);
-    format!(
-        "{data}The point to judge: does everything that this part of the answer states follow from the evidence?"
-    )
+    format!("{data}The point to judge: does everything that this part of the answer states follow from the evidence?")
 }
 
 fn fenced(parts: &[(&str, &str)]) -> String {
-    parts
-        .iter()
-        .filter(|(_, text)| !text.is_empty())
-        .map(|(label, text)| fence(label, text) + "\n\n")
-        .collect()
+    parts.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fence(label, text) + "\n\n").collect()
 }
 
 /// The whole reply must be the object: one found inside prose could be a quotation of the answer.
@@ -63,8 +59,8 @@ pub(crate) fn parse(reply: &str) -> Result<Ruling, Malformed> {
     if !json.starts_with('{') {
         return Err(Malformed("it is not a JSON object".into()));
     }
-    let ruling: Ruling = serde_json::from_str(json)
-        .map_err(|error| Malformed(excerpt(&error.to_string(), 200).into()))?;
+    let ruling: Ruling =
+        serde_json::from_str(json).map_err(|error| Malformed(excerpt(&error.to_string(), 200).into()))?;
     if ruling.decision != Decision::Pass && ruling.reason.trim().is_empty() {
         return Err(Malformed("`reason` is empty".into()));
     }

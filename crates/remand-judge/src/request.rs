@@ -33,13 +33,7 @@ impl Request {
     /// If the evidence is too large.
     pub fn into_case(self) -> Result<Case, Error> {
         let Self { task, agent_output: output, evidence, criteria, .. } = self;
-        Ok(Case {
-            task,
-            system: String::new(),
-            output,
-            evidence: Evidence::new(evidence)?,
-            criteria,
-        })
+        Ok(Case { task, system: String::new(), output, evidence: Evidence::new(evidence)?, criteria })
     }
 
     fn from_fields(mut fields: Map<String, Value>) -> Result<Self, String> {
@@ -61,12 +55,8 @@ impl Request {
                 output => text(output),
             },
             evidence: evidence(take("evidence"))?,
-            criteria: strings(take("criteria"))
-                .ok_or("`criteria` must be a string or a list of strings")?,
-            checks: items(take("checks"))
-                .into_iter()
-                .map(Check::from_value)
-                .collect::<Result<_, _>>()?,
+            criteria: strings(take("criteria")).ok_or("`criteria` must be a string or a list of strings")?,
+            checks: items(take("checks")).into_iter().map(Check::from_value).collect::<Result<_, _>>()?,
             retain: match take("retain") {
                 Value::Null => false,
                 retain => retain.as_bool().ok_or("`retain` must be true or false")?,
@@ -79,9 +69,7 @@ impl<'de> Deserialize<'de> for Request {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         match Value::deserialize(deserializer)? {
             Value::Object(fields) => Self::from_fields(fields).map_err(D::Error::custom),
-            _ => Err(D::Error::custom(
-                r#"a request is an object, such as {"agent_output": "…", "evidence": "…"}"#,
-            )),
+            _ => Err(D::Error::custom(r#"a request is an object, such as {"agent_output": "…", "evidence": "…"}"#)),
         }
     }
 }
@@ -91,19 +79,14 @@ impl<'de> Deserialize<'de> for Request {
 /// # Errors
 /// On any other value.
 pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    strings(Value::deserialize(deserializer)?)
-        .ok_or_else(|| D::Error::custom("expected a string or a list of strings"))
+    strings(Value::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("expected a string or a list of strings"))
 }
 
 pub(crate) fn evidence(value: Value) -> Result<Vec<String>, String> {
     match value {
-        Value::Number(_) | Value::Bool(_) => {
-            Err("`evidence` must be a string, an object or a list of them".into())
-        }
+        Value::Number(_) | Value::Bool(_) => Err("`evidence` must be a string, an object or a list of them".into()),
         // Records stay in one list, so that they can be counted and summed.
-        Value::Array(ref list) if !list.is_empty() && list.iter().all(Value::is_object) => {
-            Ok(vec![text(value)])
-        }
+        Value::Array(ref list) if !list.is_empty() && list.iter().all(Value::is_object) => Ok(vec![text(value)]),
         _ => Ok(items(value).into_iter().map(text).collect()),
     }
 }

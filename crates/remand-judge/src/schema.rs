@@ -21,16 +21,11 @@ impl Schema {
     /// If it is invalid, past the [limits](crate::limits), or has a `$ref` to a file or URL.
     pub fn new(schema: &Value) -> Result<Self, Error> {
         if !schema.is_object() && !schema.is_boolean() {
-            return Err(Error::Schema(
-                r#"it must be an object, such as {"type": "object"}"#.into(),
-            ));
+            return Err(Error::Schema(r#"it must be an object, such as {"type": "object"}"#.into()));
         }
         enforce_limits(schema)?;
         let patterns = PatternOptions::fancy_regex().size_limit(limits::COMPILED_PATTERN_BYTES);
-        let options = jsonschema::options()
-            .offline()
-            .should_validate_formats(true)
-            .with_pattern_options(patterns);
+        let options = jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns);
         options.build(schema).map(Self).map_err(|error| {
             Error::Schema(match error.kind() {
                 ValidationErrorKind::Referencing(cause) => {
@@ -59,10 +54,7 @@ fn describe(error: &ValidationError<'_>) -> String {
     let fault = error.masked_with(excerpt(&shown, 80)).to_string();
     let fault = excerpt(&fault, 400);
     match error.instance_path().as_str().strip_prefix('/') {
-        Some(path) => format!(
-            "at `{}`: {fault}",
-            path.replace('/', ".").replace("~1", "/").replace("~0", "~")
-        ),
+        Some(path) => format!("at `{}`: {fault}", path.replace('/', ".").replace("~1", "/").replace("~0", "~")),
         None => format!("at the top level: {fault}"),
     }
 }
@@ -74,9 +66,7 @@ fn enforce_limits(schema: &Value) -> Result<(), Error> {
         limits::enforce("levels of nesting in the JSON Schema", depth, limits::SCHEMA_DEPTH)?;
         match value {
             Value::Array(items) => pending.extend(items.iter().map(|item| (item, depth + 1))),
-            Value::Object(fields) => {
-                pending.extend(fields.values().map(|field| (field, depth + 1)))
-            }
+            Value::Object(fields) => pending.extend(fields.values().map(|field| (field, depth + 1))),
             _ => {}
         }
     }

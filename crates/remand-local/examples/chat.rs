@@ -28,8 +28,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         if shown.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
     let sampling = Sampling { max_tokens, ..Sampling::default() };
-    let reply =
-        model.generate(&[message], &sampling, &mut show).map_err(|error| error.to_string())?;
+    let reply = model.generate(&[message], &sampling, &mut show).map_err(|error| error.to_string())?;
 
     let first_text = first_text.ok_or("the reply was empty")?;
     let reading = reply.input_tokens as f64 / (first_text - loaded).as_secs_f64();

@@ -64,14 +64,10 @@ impl Folder {
     }
 
     pub(crate) fn json<T: DeserializeOwned>(&self, file: &str) -> Result<T, Error> {
-        serde_json::from_str(&self.text(file)?)
-            .map_err(|cause| Error::damaged(&self.path.join(file), cause))
+        serde_json::from_str(&self.text(file)?).map_err(|cause| Error::damaged(&self.path.join(file), cause))
     }
 
-    pub(crate) fn json_or_default<T: DeserializeOwned + Default>(
-        &self,
-        file: &str,
-    ) -> Result<T, Error> {
+    pub(crate) fn json_or_default<T: DeserializeOwned + Default>(&self, file: &str) -> Result<T, Error> {
         if self.has(file) { self.json(file) } else { Ok(T::default()) }
     }
 
@@ -128,8 +124,7 @@ impl Folder {
         if self.has(WEIGHTS) || !self.has(SHARD_INDEX) {
             return Ok(BTreeSet::from([WEIGHTS.to_owned()]));
         }
-        let files: BTreeSet<_> =
-            self.json::<Index>(SHARD_INDEX)?.weight_map.into_values().collect();
+        let files: BTreeSet<_> = self.json::<Index>(SHARD_INDEX)?.weight_map.into_values().collect();
         // The index comes from a stranger, and its names become paths that a download writes to.
         match files.iter().find(|file| Path::new(file).file_name() != Some(file.as_ref())) {
             Some(file) => {

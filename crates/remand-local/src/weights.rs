@@ -54,8 +54,7 @@ impl Weights {
                 return Err(folder.lacks(&name));
             }
             let path = folder.path.join(name);
-            let shard =
-                Arc::new(Shard { file: File::open(&path).map_err(Error::io(&path))?, path });
+            let shard = Arc::new(Shard { file: File::open(&path).map_err(Error::io(&path))?, path });
             for (name, entry) in shard.entries()? {
                 entries.insert(name, (Arc::clone(&shard), entry));
             }
@@ -75,13 +74,7 @@ impl Weights {
         Ok(self.tensor(name, &[width], 1, width)?.read(0..1)?.values)
     }
 
-    fn tensor(
-        &self,
-        name: &str,
-        shape: &[usize],
-        rows: usize,
-        width: usize,
-    ) -> Result<Table, Error> {
+    fn tensor(&self, name: &str, shape: &[usize], rows: usize, width: usize) -> Result<Table, Error> {
         let Some((shard, entry)) = self.entries.get(name) else {
             return Err(Error::damaged(&self.folder, format!("the weights lack `{name}`")));
         };

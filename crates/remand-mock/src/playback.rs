@@ -66,20 +66,10 @@ impl Pause {
 }
 
 impl Playback {
-    pub(crate) fn new(
-        mut events: Vec<Bytes>,
-        tail: Tail,
-        sized: bool,
-        reply: &Reply,
-        open: Open,
-    ) -> Self {
+    pub(crate) fn new(mut events: Vec<Bytes>, tail: Tail, sized: bool, reply: &Reply, open: Open) -> Self {
         events.retain(|event| !event.is_empty());
         Self {
-            pause: if events.is_empty() && tail == Tail::Reset {
-                Pause::lasting(RESET_GRACE)
-            } else {
-                Pause::None
-            },
+            pause: if events.is_empty() && tail == Tail::Reset { Pause::lasting(RESET_GRACE) } else { Pause::None },
             events: events.into(),
             tail,
             pace: Duration::from_secs_f64(reply.pace),
@@ -105,10 +95,7 @@ impl Body for Playback {
     type Data = Bytes;
     type Error = io::Error;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-    ) -> Poll<Option<io::Result<Frame<Bytes>>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Option<io::Result<Frame<Bytes>>>> {
         ready!(self.pause.poll(context));
         let mut event = match (self.events.pop_front(), self.tail) {
             (Some(event), _) => event,

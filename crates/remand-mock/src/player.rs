@@ -50,15 +50,9 @@ impl Player {
         self.rules.clear();
         for reply in replies.into_iter().filter(|reply| reply.times != Some(0)) {
             if reply.when.is_some() {
-                self.rules.push(Cue {
-                    plays_left: reply.times.unwrap_or(usize::MAX),
-                    reply: Arc::new(reply),
-                });
+                self.rules.push(Cue { plays_left: reply.times.unwrap_or(usize::MAX), reply: Arc::new(reply) });
             } else {
-                self.sequence.push_back(Cue {
-                    plays_left: reply.times.unwrap_or(1),
-                    reply: Arc::new(reply),
-                });
+                self.sequence.push_back(Cue { plays_left: reply.times.unwrap_or(1), reply: Arc::new(reply) });
             }
         }
     }
@@ -89,9 +83,7 @@ impl Player {
     fn matching_rule(&mut self, bytes: &[u8], body: &Value) -> Option<Arc<Reply>> {
         // The text is searched too, because JSON escapes quotes and line breaks.
         let text = LazyCell::new(|| prompt::text(body));
-        let matches = |needle: &str| {
-            memmem::find(bytes, needle.as_bytes()).is_some() || text.contains(needle)
-        };
+        let matches = |needle: &str| memmem::find(bytes, needle.as_bytes()).is_some() || text.contains(needle);
         let mut live = self.rules.iter_mut().filter(|cue| cue.plays_left > 0);
         live.find(|cue| cue.reply.when.as_deref().is_some_and(matches)).map(Cue::play)
     }

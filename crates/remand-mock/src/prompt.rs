@@ -32,15 +32,9 @@ pub(crate) fn last_user_text(body: &Value) -> String {
         return input.to_owned();
     }
     let messages = items(&body["messages"]).iter().chain(items(&body["input"]));
-    let texts = messages.rev().filter(|message| message["role"] == "user").map(|message| {
-        match &message["content"] {
-            Value::Array(blocks) => blocks
-                .iter()
-                .filter_map(|block| block["text"].as_str())
-                .collect::<Vec<_>>()
-                .join("\n"),
-            content => string(content).to_owned(),
-        }
+    let texts = messages.rev().filter(|message| message["role"] == "user").map(|message| match &message["content"] {
+        Value::Array(blocks) => blocks.iter().filter_map(|block| block["text"].as_str()).collect::<Vec<_>>().join("\n"),
+        content => string(content).to_owned(),
     });
     texts.into_iter().find(|text| !text.is_empty()).unwrap_or_default()
 }
@@ -57,9 +51,7 @@ fn collect<'a>(value: &'a Value, parts: &mut Vec<&'a str>) {
     match value {
         Value::String(text) => parts.push(text),
         Value::Array(values) => values.iter().for_each(|value| collect(value, parts)),
-        Value::Object(_) => {
-            ["text", "content", "output"].iter().for_each(|field| collect(&value[field], parts))
-        }
+        Value::Object(_) => ["text", "content", "output"].iter().for_each(|field| collect(&value[field], parts)),
         _ => {}
     }
 }

@@ -130,9 +130,7 @@ impl Reply {
 
     /// Parallel tool calls.
     pub fn tool_calls(calls: impl IntoIterator<Item = (impl Into<String>, Value)>) -> Self {
-        calls
-            .into_iter()
-            .fold(Self::empty(), |reply, (name, arguments)| reply.calling(name, arguments))
+        calls.into_iter().fold(Self::empty(), |reply, (name, arguments)| reply.calling(name, arguments))
     }
 
     /// This HTTP status, with the provider's usual error body for it.
@@ -287,18 +285,14 @@ impl Reply {
             return Err(format!("{code} is not the status of a reply; use 200 to 999"));
         }
         for (name, value) in &self.headers {
-            HeaderName::try_from(name)
-                .map_err(|_| format!("{name:?} is not a valid header name"))?;
-            HeaderValue::try_from(value)
-                .map_err(|_| format!("header `{name}` has a control character"))?;
+            HeaderName::try_from(name).map_err(|_| format!("{name:?} is not a valid header name"))?;
+            HeaderValue::try_from(value).map_err(|_| format!("header `{name}` has a control character"))?;
         }
         if self.pieces == Some(0) {
             return Err("`pieces` must be at least 1".into());
         }
         if !self.calls.is_empty() && !matches!(self.kind, Kind::Say(..) | Kind::Echo) {
-            return Err(
-                "tool calls cannot go with an error, a raw reply, `reset` or `silence`".into()
-            );
+            return Err("tool calls cannot go with an error, a raw reply, `reset` or `silence`".into());
         }
         check_seconds("retry_after", self.retry_after.unwrap_or_default())?;
         check_seconds("delay", self.delay)?;

@@ -92,22 +92,13 @@ impl Script {
     /// Says why this script cannot be played, if it cannot.
     pub(crate) fn check(&self) -> Result<(), String> {
         if !(0.0..=1.0).contains(&self.fault_rate) {
-            return Err(format!(
-                "`fault_rate` is {}; give a share from 0 to 1, such as 0.3",
-                self.fault_rate
-            ));
+            return Err(format!("`fault_rate` is {}; give a share from 0 to 1, such as 0.3", self.fault_rate));
         }
-        if let Some(rate) =
-            self.rate_limit.filter(|rate| !(1.0 / MAX_SECONDS..f64::INFINITY).contains(rate))
-        {
-            return Err(format!(
-                "`rate_limit` is {rate}; give a positive number of requests a second"
-            ));
+        if let Some(rate) = self.rate_limit.filter(|rate| !(1.0 / MAX_SECONDS..f64::INFINITY).contains(rate)) {
+            return Err(format!("`rate_limit` is {rate}; give a positive number of requests a second"));
         }
         check_seconds("latency", self.latency)?;
-        (1..)
-            .zip(&self.replies)
-            .try_for_each(|(n, reply)| reply.check().map_err(|why| format!("reply {n}: {why}")))
+        (1..).zip(&self.replies).try_for_each(|(n, reply)| reply.check().map_err(|why| format!("reply {n}: {why}")))
     }
 }
 

@@ -55,20 +55,18 @@ impl Mock {
         let (stop, stopped) = oneshot::channel();
         let serving = Arc::clone(&service);
         // The runtime lives and dies on this thread: tokio panics if one is dropped inside another.
-        let thread =
-            thread::Builder::new().name("remand-mock".into()).spawn(move || {
-                match listen(address) {
-                    Ok((runtime, listener)) => {
-                        _ = report.send(listener.local_addr());
-                        runtime.spawn(accept(listener, serving));
-                        _ = runtime.block_on(stopped);
-                    }
-                    Err(error) => _ = report.send(Err(error)),
-                }
-            })?;
-        let address = bound.recv().map_err(io::Error::other)?.map_err(|error| {
-            io::Error::new(error.kind(), format!("cannot listen on {address}: {error}"))
+        let thread = thread::Builder::new().name("remand-mock".into()).spawn(move || match listen(address) {
+            Ok((runtime, listener)) => {
+                _ = report.send(listener.local_addr());
+                runtime.spawn(accept(listener, serving));
+                _ = runtime.block_on(stopped);
+            }
+            Err(error) => _ = report.send(Err(error)),
         })?;
+        let address = bound
+            .recv()
+            .map_err(io::Error::other)?
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot listen on {address}: {error}")))?;
         Ok(Self { address, service, running: Some((stop, thread)), process: process::id() })
     }
 
@@ -119,11 +117,7 @@ impl Mock {
     pub fn replace(&self, replies: impl IntoIterator<Item = Reply>) {
         let playable = |reply: Reply| match reply.check() {
             Ok(()) => reply,
-            Err(why) => Reply::raw(
-                400,
-                [("content-type", "text/plain")],
-                format!("the mock's script is wrong: {why}"),
-            ),
+            Err(why) => Reply::raw(400, [("content-type", "text/plain")], format!("the mock's script is wrong: {why}")),
         };
         let replies: Vec<Reply> = replies.into_iter().map(playable).collect();
         self.service.player().load(replies);
@@ -132,11 +126,7 @@ impl Mock {
 
 impl fmt::Debug for Mock {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter
-            .debug_struct("Mock")
-            .field("address", &self.address)
-            .field("count", &self.count())
-            .finish()
+        formatter.debug_struct("Mock").field("address", &self.address).field("count", &self.count()).finish()
     }
 }
 

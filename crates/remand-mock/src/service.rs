@@ -49,13 +49,7 @@ impl TurnedAway {
 impl Service {
     pub(crate) fn new(script: Script) -> Self {
         let player = Mutex::new(Player::new(&script));
-        Self {
-            script,
-            player,
-            log: Mutex::default(),
-            gauge: Arc::default(),
-            connections: AtomicUsize::new(0),
-        }
+        Self { script, player, log: Mutex::default(), gauge: Arc::default(), connections: AtomicUsize::new(0) }
     }
 
     pub(crate) fn player(&self) -> MutexGuard<'_, Player> {
@@ -67,24 +61,11 @@ impl Service {
     }
 
     /// An error resets the connection. hyper drops this future when the client hangs up.
-    pub(crate) async fn respond(
-        &self,
-        request: Request<Incoming>,
-    ) -> io::Result<Response<Playback>> {
+    pub(crate) async fn respond(&self, request: Request<Incoming>) -> io::Result<Response<Playback>> {
         let (head, body) = request.into_parts();
-        let bytes = Limited::new(body, MAX_BODY_BYTES)
-            .collect()
-            .await
-            .map_err(io::Error::other)?
-            .to_bytes();
+        let bytes = Limited::new(body, MAX_BODY_BYTES).collect().await.map_err(io::Error::other)?.to_bytes();
         let open = self.gauge.enter();
-        let entry = Entry {
-            uri: head.uri,
-            headers: head.headers,
-            body: bytes,
-            at: Instant::now(),
-            refused: None,
-        };
+        let entry = Entry { uri: head.uri, headers: head.headers, body: bytes, at: Instant::now(), refused: None };
         let (reply, rendered) = self.decide(&head.method, entry);
 
         let wait = self.script.latency + reply.delay;
@@ -101,17 +82,12 @@ impl Service {
     fn decide(&self, method: &Method, mut entry: Entry) -> (Arc<Reply>, Option<Rendered>) {
         let (body, malformed) = match serde_json::from_slice::<Value>(&entry.body) {
             Ok(body) => (body, None),
-            Err(error) => (
-                Value::Null,
-                Some(Refusal::invalid(format!("The body is not valid JSON: {error}."))),
-            ),
+            Err(error) => (Value::Null, Some(Refusal::invalid(format!("The body is not valid JSON: {error}.")))),
         };
         let dialect = Dialect::at(entry.uri.path()).filter(|_| method == Method::POST);
         let asked = Asked::new(dialect.unwrap_or(Dialect::Chat), &self.script, &body);
         let admitted = match (dialect, malformed) {
-            (None, _) => {
-                Err(TurnedAway::refusing(&asked, Refusal::unknown_url(method, entry.uri.path())))
-            }
+            (None, _) => Err(TurnedAway::refusing(&asked, Refusal::unknown_url(method, entry.uri.path()))),
             (_, Some(refusal)) => Err(TurnedAway::refusing(&asked, refusal)),
             _ => self.admit(&asked, &entry),
         };
@@ -132,49 +108,33 @@ impl Service {
             return Err(TurnedAway::new("the API key is wrong or missing", Reply::auth()));
         }
         if let Some(wait) = self.player().throttle(entry.at) {
-            let reply = Reply {
-                retry_after: self.script.rate_limit_hints.then_some(wait),
-                ..Reply::status(429)
-            };
+            let reply = Reply { retry_after: self.script.rate_limit_hints.then_some(wait), ..Reply::status(429) };
             return Err(TurnedAway::new("over the rate limit", reply));
         }
         let has_paused = self.player().has_paused;
         strict::check_headers(asked, &entry.headers)
             .and_then(|()| strict::check(asked, has_paused))
             .map_err(|refusal| TurnedAway::refusing(asked, refusal))?;
-        if let Some(limit) =
-            self.script.context_limit.filter(|&limit| prompt::tokens(asked.body) > limit)
-        {
-            return Err(TurnedAway::new(
-                format!("over the context limit of {limit} tokens"),
-                Reply::overflow(),
-            ));
+        if let Some(limit) = self.script.context_limit.filter(|&limit| prompt::tokens(asked.body) > limit) {
+            return Err(TurnedAway::new(format!("over the context limit of {limit} tokens"), Reply::overflow()));
         }
         Ok(())
     }
 }
 
 fn presents_key(headers: &HeaderMap, key: &str) -> bool {
-    [("authorization", "Bearer "), ("x-api-key", ""), ("api-key", "")].into_iter().any(
-        |(name, prefix)| {
-            headers.get(name).and_then(|value| value.to_str().ok()?.strip_prefix(prefix))
-                == Some(key)
-        },
-    )
+    [("authorization", "Bearer "), ("x-api-key", ""), ("api-key", "")].into_iter().any(|(name, prefix)| {
+        headers.get(name).and_then(|value| value.to_str().ok()?.strip_prefix(prefix)) == Some(key)
+    })
 }
 
-fn response(
-    reply: &Reply,
-    rendered: Rendered,
-    open: Open,
-) -> hyper::http::Result<Response<Playback>> {
+fn response(reply: &Reply, rendered: Rendered, open: Open) -> hyper::http::Result<Response<Playback>> {
     let mut head = Response::builder().status(rendered.status);
     for (name, value) in &reply.headers {
         head = head.header(name, value);
     }
     let hints = reply.retry_after.into_iter().flat_map(|seconds| {
-        let precise = (seconds.fract() > 0.0)
-            .then(|| ("retry-after-ms", (seconds * 1000.0).ceil().to_string()));
+        let precise = (seconds.fract() > 0.0).then(|| ("retry-after-ms", (seconds * 1000.0).ceil().to_string()));
         [("retry-after", seconds.ceil().to_string())].into_iter().chain(precise)
     });
     let is_set = |head: &hyper::http::response::Builder, name: &str| {

@@ -70,9 +70,7 @@ struct Headers(BTreeMap<String, Value>);
 
 impl Headers {
     fn into_pairs(self) -> impl Iterator<Item = (String, String)> {
-        self.0.into_iter().map(|(name, value)| {
-            (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned))
-        })
+        self.0.into_iter().map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)))
     }
 }
 
@@ -102,20 +100,16 @@ impl Table {
         ]
         .into_iter()
         .filter_map(|(name, reply)| Some((name, reply?)));
-        let mut base =
-            match (kinds.next(), kinds.next()) {
-                (Some((one, _)), Some((other, _))) => {
-                    return Err(format!(
-                        "a reply cannot be both `{one}` and `{other}`; make them two replies"
-                    ));
-                }
-                (Some((_, reply)), None) => reply,
-                (None, _) if !calls.is_empty() => Reply::empty(),
-                (None, _) => return Err(
-                    "a reply must say what it is, with `text`, `status`, `tool_call` or the like"
-                        .into(),
-                ),
-            };
+        let mut base = match (kinds.next(), kinds.next()) {
+            (Some((one, _)), Some((other, _))) => {
+                return Err(format!("a reply cannot be both `{one}` and `{other}`; make them two replies"));
+            }
+            (Some((_, reply)), None) => reply,
+            (None, _) if !calls.is_empty() => Reply::empty(),
+            (None, _) => {
+                return Err("a reply must say what it is, with `text`, `status`, `tool_call` or the like".into());
+            }
+        };
         base.headers.extend(self.headers.into_pairs());
         Ok(Reply {
             calls,
@@ -155,15 +149,11 @@ impl<'de> Visitor<'de> for AnySpelling {
     }
 
     fn visit_u64<E: Error>(self, code: u64) -> Result<Reply, E> {
-        code.try_into()
-            .map(Reply::status)
-            .map_err(|_| E::invalid_value(Unexpected::Unsigned(code), &self))
+        code.try_into().map(Reply::status).map_err(|_| E::invalid_value(Unexpected::Unsigned(code), &self))
     }
 
     fn visit_i64<E: Error>(self, code: i64) -> Result<Reply, E> {
-        code.try_into()
-            .map(Reply::status)
-            .map_err(|_| E::invalid_value(Unexpected::Signed(code), &self))
+        code.try_into().map(Reply::status).map_err(|_| E::invalid_value(Unexpected::Signed(code), &self))
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Reply, A::Error> {

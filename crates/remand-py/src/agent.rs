@@ -144,13 +144,7 @@ impl Agent {
     }
 
     /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none.
-    fn judge(
-        &self,
-        py: Python<'_>,
-        task: String,
-        agent_output: String,
-        terms: Option<&str>,
-    ) -> PyResult<Task> {
+    fn judge(&self, py: Python<'_>, task: String, agent_output: String, terms: Option<&str>) -> PyResult<Task> {
         let terms = terms.map(parse).transpose()?.unwrap_or_default();
         let engine = Engine::current(py)?;
         let judge = self.built(engine)?.judge.clone();

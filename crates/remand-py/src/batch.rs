@@ -44,8 +44,7 @@ impl Options {
         use remand::batch::Batch;
 
         let input = self.file.map_or_else(|| Input::rows(self.rows), Input::file);
-        let (for_items, for_progress, for_notes) =
-            (mailbox.clone(), mailbox.clone(), mailbox.clone());
+        let (for_items, for_progress, for_notes) = (mailbox.clone(), mailbox.clone(), mailbox.clone());
         let mut batch = Batch::new(pipeline, input)
             .evidence_column(self.evidence_column)
             .retry_failed(self.retry_failed)
@@ -53,9 +52,7 @@ impl Options {
             .keep_results(self.keep_results)
             .around(move |item| MAILBOX.scope(for_items.clone(), item).boxed())
             .on_progress(move |progress| tell(&for_progress, self.on_progress, progress))
-            .on_note(move |note| {
-                tell(&for_notes, self.on_note, &serde_json::json!({"note": note}))
-            });
+            .on_note(move |note| tell(&for_notes, self.on_note, &serde_json::json!({"note": note})));
         batch = self.prompt.into_iter().fold(batch, Batch::prompt);
         batch = self.sheet.into_iter().fold(batch, Batch::sheet);
         batch = self.out.into_iter().fold(batch, Batch::out);

@@ -10,10 +10,7 @@ use serde_json::Value;
 use crate::json;
 use crate::mailbox::{MAILBOX, Mail, Slot};
 
-pub(crate) async fn call<T: DeserializeOwned>(
-    slot: Slot,
-    argument: impl Serialize,
-) -> Result<T, Fault> {
+pub(crate) async fn call<T: DeserializeOwned>(slot: Slot, argument: impl Serialize) -> Result<T, Fault> {
     let mailbox = MAILBOX.try_with(Clone::clone).map_err(Fault::permanent)?;
     serde_json::from_str(&mailbox.call(slot, json(&argument)).await?).map_err(Fault::permanent)
 }
@@ -51,9 +48,7 @@ pub(crate) struct ToolSpec {
 }
 
 impl From<ToolSpec> for Tool {
-    fn from(
-        ToolSpec { slot, name, description, parameters, timeout, idempotent }: ToolSpec,
-    ) -> Self {
+    fn from(ToolSpec { slot, name, description, parameters, timeout, idempotent }: ToolSpec) -> Self {
         let run = move |arguments, context| async move {
             let (text, images): (String, Vec<Image>) = call(slot, (arguments, context)).await?;
             Ok(ToolOutput { text, images })

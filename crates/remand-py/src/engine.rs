@@ -37,11 +37,7 @@ impl Engine {
         // Forked workers would otherwise draw the same jitter, and retry in step.
         fastrand::seed(RandomState::new().hash_one(process::id()));
         // One thread does more than the GIL can ask of it, and each further one adds wake-ups.
-        let runtime = Builder::new_multi_thread()
-            .worker_threads(1)
-            .thread_name("remand")
-            .enable_all()
-            .build()?;
+        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("remand").enable_all().build()?;
         Ok(current.insert(Box::leak(Box::new(Self {
             handle: runtime.handle().clone(),
             shared: Shared::default(),

@@ -68,8 +68,7 @@ impl Mock {
     fn requests(&self) -> String {
         let describe = |request: Received| {
             let headers = request.headers.keys().map(|name| name.as_str());
-            let headers: Map<_, _> =
-                headers.map(|name| (name.to_owned(), request.header(name).into())).collect();
+            let headers: Map<_, _> = headers.map(|name| (name.to_owned(), request.header(name).into())).collect();
             json!({
                 "text": request.text(),
                 "path": request.path,

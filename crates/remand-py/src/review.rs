@@ -13,10 +13,7 @@ pub(crate) fn review(py: Python<'_>, settings: &str, id: &str) -> PyResult<Optio
     let path = path.ok_or_else(|| invalid("`ledger` is off; give True or the agent's path"))?;
     // Opening would create it, and a mistyped path would then look like a review that is gone.
     if !path.exists() {
-        return Err(invalid(format!(
-            "{}: there is no such ledger; check the path",
-            path.display()
-        )));
+        return Err(invalid(format!("{}: there is no such ledger; check the path", path.display())));
     }
     let review = py.detach(|| Ledger::open(path)?.review(id)).map_err(invalid)?;
     Ok(review.as_ref().map(json))

@@ -55,12 +55,7 @@ impl Extras {
 
 /// A run of these agents in a row.
 #[pyfunction]
-pub(crate) fn run(
-    py: Python<'_>,
-    stages: Vec<Bound<'_, Agent>>,
-    task: String,
-    extras: Option<&str>,
-) -> PyResult<Task> {
+pub(crate) fn run(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, task: String, extras: Option<&str>) -> PyResult<Task> {
     let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
     Ok(Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task))))
 }
@@ -96,9 +91,7 @@ impl Chat {
 }
 
 fn idle(conversation: &Mutex<Conversation>) -> PyResult<MutexGuard<'_, Conversation>> {
-    conversation
-        .try_lock()
-        .map_err(|_| invalid("this chat is in the middle of a run; wait for it or cancel it first"))
+    conversation.try_lock().map_err(|_| invalid("this chat is in the middle of a run; wait for it or cancel it first"))
 }
 
 #[pymethods]
@@ -113,9 +106,7 @@ impl Chat {
     fn run(&self, py: Python<'_>, task: String, extras: Option<&str>) -> PyResult<Task> {
         let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
         let conversation = self.on(engine)?;
-        Ok(Task::start(py, engine, async move {
-            extras.finish(conversation.lock().await.run(task)).await
-        }))
+        Ok(Task::start(py, engine, async move { extras.finish(conversation.lock().await.run(task)).await }))
     }
 
     fn messages(&self) -> PyResult<String> {

@@ -25,14 +25,7 @@ pub(crate) struct Access {
 
 impl Access {
     pub(crate) fn new(keys: &[&str]) -> Self {
-        Self {
-            tenants: keys
-                .iter()
-                .map(|key| key.trim())
-                .filter(|key| !key.is_empty())
-                .map(Tenant::of)
-                .collect(),
-        }
+        Self { tenants: keys.iter().map(|key| key.trim()).filter(|key| !key.is_empty()).map(Tenant::of).collect() }
     }
 
     pub(crate) fn is_open(&self) -> bool {
@@ -49,16 +42,11 @@ impl Access {
         if self.is_open() {
             return check_host(headers).and_then(|()| check_origin(headers)).map(|()| None);
         }
-        let text =
-            |name| headers.get(name).and_then(|value: &http::HeaderValue| value.to_str().ok());
+        let text = |name| headers.get(name).and_then(|value: &http::HeaderValue| value.to_str().ok());
         let bearer = text("authorization")
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let tenant = bearer
-            .map(|(_, key)| key)
-            .into_iter()
-            .chain(text("x-api-key"))
-            .find_map(|key| self.holder(key));
+        let tenant = bearer.map(|(_, key)| key).into_iter().chain(text("x-api-key")).find_map(|key| self.holder(key));
         let refusal = || {
             Problem::new(
                 401,
@@ -74,10 +62,7 @@ fn check_host(headers: &HeaderMap) -> Result<(), Problem> {
     let is_loopback = |host: &[u8]| {
         let authority = Authority::try_from(host).ok()?;
         let host = authority.host().trim_matches(['[', ']']);
-        Some(
-            host.eq_ignore_ascii_case("localhost")
-                || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()),
-        )
+        Some(host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()))
     };
     match headers.get(header::HOST) {
         Some(host) if is_loopback(host.as_bytes()) != Some(true) => Err(Problem::new(
@@ -92,15 +77,10 @@ fn check_host(headers: &HeaderMap) -> Result<(), Problem> {
 /// Refuses a request that a page of another site made.
 pub(crate) fn check_origin(headers: &HeaderMap) -> Result<(), Problem> {
     let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-    let site =
-        origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, site)| site);
+    let site = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, site)| site);
     match (site, headers.get(header::HOST)) {
         (Some(site), Some(host)) if host == site => Ok(()),
-        _ => Err(Problem::new(
-            403,
-            "foreign_origin",
-            "a page of another site may not use this server",
-        )),
+        _ => Err(Problem::new(403, "foreign_origin", "a page of another site may not use this server")),
     }
 }
 
@@ -111,9 +91,6 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        app.access
-            .admit(&parts.headers)
-            .map(Self)
-            .map_err(|problem| reply::refusal(&problem, Dialect::Chat))
+        app.access.admit(&parts.headers).map(Self).map_err(|problem| reply::refusal(&problem, Dialect::Chat))
     }
 }

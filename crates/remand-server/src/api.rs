@@ -37,30 +37,25 @@ pub(crate) struct Api {
 }
 
 impl Api {
-    pub(crate) fn route<T: 'static>(
-        mut self,
-        operation: Operation,
-        handler: impl Handler<T, Arc<App>>,
-    ) -> Self {
+    pub(crate) fn route<T: 'static>(mut self, operation: Operation, handler: impl Handler<T, Arc<App>>) -> Self {
         let Operation { method, path, id, summary, request, response, errors } = operation;
         let content = |schema: Value| json!({"application/json": {"schema": schema}});
-        let names =
-            path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
-        let parameters: Value = names.map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}})).collect();
+        let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
+        let parameters: Value = names
+            .map(|name| json!({"name": name, "in": "path", "required": true, "schema": {"type": "string"}}))
+            .collect();
 
         let described = &mut self.paths[path][method.as_str().to_lowercase()];
         *described = json!({"operationId": id, "summary": summary, "parameters": parameters});
-        described["responses"]["200"] =
-            json!({"description": "Success", "content": content(response)});
+        described["responses"]["200"] = json!({"description": "Success", "content": content(response)});
         for (status, description) in errors.iter().chain(ACCESS_ERRORS) {
-            described["responses"][status.to_string()] = json!({"description": description, "content": content(json!({"$ref": "#/components/schemas/Error"}))});
+            described["responses"][status.to_string()] =
+                json!({"description": description, "content": content(json!({"$ref": "#/components/schemas/Error"}))});
         }
         if let Some(request) = request {
             described["requestBody"] = json!({"required": true, "content": content(request)});
         }
-        self.router = self
-            .router
-            .route(path, on(MethodFilter::try_from(method).unwrap_or(MethodFilter::GET), handler));
+        self.router = self.router.route(path, on(MethodFilter::try_from(method).unwrap_or(MethodFilter::GET), handler));
         self
     }
 
@@ -79,9 +74,6 @@ impl Api {
             },
         });
         let document = Bytes::from(document.to_string());
-        self.router.route(
-            "/openapi.json",
-            get(async move || reply::with_body(StatusCode::OK, reply::JSON, document)),
-        )
+        self.router.route("/openapi.json", get(async move || reply::with_body(StatusCode::OK, reply::JSON, document)))
     }
 }

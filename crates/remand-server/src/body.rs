@@ -43,11 +43,7 @@ impl Drop for Share {
 }
 
 /// The whole body, if it is within `limit` bytes and the server has room for it.
-pub(crate) async fn read(
-    app: &App,
-    mut body: Body,
-    limit: usize,
-) -> Result<(Bytes, Share), Problem> {
+pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Bytes, Share), Problem> {
     let read = collect(app, &mut body, limit).await;
     if read.as_ref().is_err_and(|problem| matches!(problem.status, 413 | 503)) {
         // Most clients finish sending before they read, and would see a reset in place of the refusal.
@@ -58,15 +54,9 @@ pub(crate) async fn read(
 
 /// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
 async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Share), Problem> {
-    let overloaded =
-        || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
-    let too_large = || {
-        Problem::new(
-            413,
-            "request_too_large",
-            format!("the body is larger than the limit of {} MiB", limit >> 20),
-        )
-    };
+    let overloaded = || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
+    let too_large =
+        || Problem::new(413, "request_too_large", format!("the body is larger than the limit of {} MiB", limit >> 20));
     let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
 
     let mut share = Share { load: app.load.clone(), bytes: 0 };
@@ -89,14 +79,11 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
         };
         let Some(frame) = frame else { break };
         let chunk = frame
-            .map_err(|error| {
-                Problem::new(400, "invalid_request", format!("the body broke off: {error}"))
-            })?
+            .map_err(|error| Problem::new(400, "invalid_request", format!("the body broke off: {error}")))?
             .into_data()
             .unwrap_or_default();
         share.bytes += chunk.len();
-        if app.load.bytes.fetch_add(chunk.len(), Relaxed) + chunk.len() > app.limits.buffered_bytes
-        {
+        if app.load.bytes.fetch_add(chunk.len(), Relaxed) + chunk.len() > app.limits.buffered_bytes {
             return Err(overloaded());
         }
         if share.bytes > limit {

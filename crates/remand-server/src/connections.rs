@@ -44,8 +44,7 @@ pub(crate) async fn serve(
         };
         if tune(&stream, client_timeout).is_ok() {
             // When a client hangs up, hyper drops its handler, and that cancels the upstream request.
-            let connection = http
-                .serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
             tokio::spawn(connections.watch(connection));
         }
     }
@@ -58,7 +57,6 @@ fn tune(stream: &TcpStream, client_timeout: Duration) -> io::Result<()> {
     #[cfg(target_os = "linux")]
     socket2::SockRef::from(stream).set_tcp_user_timeout(Some(client_timeout))?;
     #[cfg(not(target_os = "linux"))]
-    socket2::SockRef::from(stream)
-        .set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(client_timeout))?;
+    socket2::SockRef::from(stream).set_tcp_keepalive(&socket2::TcpKeepalive::new().with_time(client_timeout))?;
     stream.set_nodelay(true)
 }

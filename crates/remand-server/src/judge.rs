@@ -28,21 +28,15 @@ pub(crate) async fn judge(
             return Err(Problem::new(508, "judge_loop", message));
         }
         let (body, _share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
-        let request: JudgeRequest =
-            serde_json::from_slice(&body).map_err(|error| invalid(error.to_string()))?;
-        app.gateway
-            .judge()
-            .outcome_for(tenant, request)
-            .await
-            .map_err(|error| invalid(error.to_string()))
+        let request: JudgeRequest = serde_json::from_slice(&body).map_err(|error| invalid(error.to_string()))?;
+        app.gateway.judge().outcome_for(tenant, request).await.map_err(|error| invalid(error.to_string()))
     };
     let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,
         Err(problem) => return reply::refusal(&problem, Dialect::Chat),
     };
     let Some(verdict) = &outcome.verdict else {
-        let problem =
-            Problem::new(503, "judge_unavailable", outcome.error.clone().unwrap_or_default());
+        let problem = Problem::new(503, "judge_unavailable", outcome.error.clone().unwrap_or_default());
         return reply::failure(&problem, Dialect::Chat, &outcome);
     };
     let mut response = reply::json(StatusCode::OK, verdict);
@@ -82,10 +76,8 @@ pub(crate) fn operation() -> Operation {
 }
 
 pub(crate) fn verdict_schema() -> Value {
-    let (text, offset) = (
-        json!({"type": "string"}),
-        json!({"description": "In Unicode code points.", "type": "integer"}),
-    );
+    let (text, offset) =
+        (json!({"type": "string"}), json!({"description": "In Unicode code points.", "type": "integer"}));
     let finding = json!({
         "type": "object", "required": ["check"], "additionalProperties": false,
         "properties": {"check": text, "rule": text, "start": offset, "end": offset, "evidence": text},

@@ -45,9 +45,7 @@ pub enum Error {
         cause: io::Error,
     },
     /// Other machines could reach the server, and it has no keys.
-    #[error(
-        "anyone who can reach {0} could spend your provider keys; set REMAND_API_KEYS, or listen on 127.0.0.1"
-    )]
+    #[error("anyone who can reach {0} could spend your provider keys; set REMAND_API_KEYS, or listen on 127.0.0.1")]
     Unguarded(SocketAddr),
 }
 
@@ -107,17 +105,10 @@ impl Server {
     ///
     /// # Errors
     /// If the address is taken, or is not a loopback address and there are no keys.
-    pub async fn bind(
-        address: &str,
-        gateway: Gateway,
-        keys: &[&str],
-        limits: Limits,
-    ) -> Result<Self, Error> {
+    pub async fn bind(address: &str, gateway: Gateway, keys: &[&str], limits: Limits) -> Result<Self, Error> {
         let cannot_listen = |cause| Error::Listen { address: address.to_owned(), cause };
         let mut addresses = tokio::net::lookup_host(address).await.map_err(cannot_listen)?;
-        let wanted = addresses
-            .next()
-            .ok_or_else(|| cannot_listen(io::ErrorKind::AddrNotAvailable.into()))?;
+        let wanted = addresses.next().ok_or_else(|| cannot_listen(io::ErrorKind::AddrNotAvailable.into()))?;
         let access = Access::new(keys);
         if access.is_open() && !wanted.ip().is_loopback() {
             return Err(Error::Unguarded(wanted));
@@ -135,11 +126,7 @@ impl Server {
             sessions: dashboard::Sessions::default(),
             instance: fastrand::u64(1 << 60..).into(),
         };
-        Ok(Self {
-            address: listener.local_addr().map_err(cannot_listen)?,
-            listener,
-            app: Arc::new(app),
-        })
+        Ok(Self { address: listener.local_addr().map_err(cannot_listen)?, listener, app: Arc::new(app) })
     }
 
     /// Where it listens.
@@ -183,8 +170,5 @@ async fn no_route(uri: Uri) -> Response {
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Response {
-    reply::refusal(
-        &Problem::new(405, "wrong_method", format!("{} does not take {method}", uri.path())),
-        Dialect::Chat,
-    )
+    reply::refusal(&Problem::new(405, "wrong_method", format!("{} does not take {method}", uri.path())), Dialect::Chat)
 }

@@ -23,8 +23,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 /// Callers choose model names. Past this many, the rest count as `other`.
 const MAX_MODELS: usize = 200;
 const DRAFTS: [&str; 6] = ["1", "2", "3", "4", "5", "6+"];
-const SECONDS: [f64; 14] =
-    [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 600.0];
+const SECONDS: [f64; 14] = [0.005, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 80.0, 160.0, 600.0];
 
 type Name = Arc<String>;
 type Label = &'static str;
@@ -81,11 +80,7 @@ impl Default for Metrics {
         let histogram: fn() -> Histogram = || Histogram::new(SECONDS);
         Self {
             runs: register!("runs", "Runs and judgements, by how they ended"),
-            run_seconds: register!(
-                "run_duration_seconds",
-                "Their time",
-                Family::new_with_constructor(histogram)
-            ),
+            run_seconds: register!("run_duration_seconds", "Their time", Family::new_with_constructor(histogram)),
             cache_hits: register!("cache_hits", "Runs that the cache answered"),
             cost: register!("cost", "The price of runs whose models have one"),
             requests: register!("requests", "Requests to models, by how they ended"),
@@ -132,13 +127,7 @@ impl Metrics {
         record.attempts.iter().for_each(|request| self.count_request(request));
         for ruling in record.verdicts.iter().filter(|_| record.judged && !record.cached) {
             let draft = DRAFTS[(ruling.draft as usize).clamp(1, DRAFTS.len()) - 1];
-            self.verdicts
-                .get_or_create(&ByDraft {
-                    agent: agent(),
-                    draft,
-                    verdict: ruling.decision.as_str(),
-                })
-                .inc();
+            self.verdicts.get_or_create(&ByDraft { agent: agent(), draft, verdict: ruling.decision.as_str() }).inc();
         }
         for flaw in record.verdicts.iter().flat_map(|ruling| &ruling.findings) {
             self.findings.get_or_create(&ByCheck { check: flaw.check.clone() }).inc();
@@ -146,20 +135,13 @@ impl Metrics {
     }
 
     fn count_request(&self, request: &Request) {
-        let (model, role, result) =
-            (self.model(request), request.role.as_str(), request.result.as_str());
+        let (model, role, result) = (self.model(request), request.role.as_str(), request.result.as_str());
         self.requests.get_or_create(&ByResult { model: model.clone(), role, result }).inc();
-        for (direction, tokens) in
-            [("input", request.usage.input_tokens), ("output", request.usage.output_tokens)]
-        {
-            self.tokens
-                .get_or_create(&ByDirection { model: model.clone(), direction })
-                .inc_by(tokens);
+        for (direction, tokens) in [("input", request.usage.input_tokens), ("output", request.usage.output_tokens)] {
+            self.tokens.get_or_create(&ByDirection { model: model.clone(), direction }).inc_by(tokens);
         }
         if request.result == AttemptResult::Ok {
-            self.request_seconds
-                .get_or_create(&ByModel { model })
-                .observe(request.duration_ms as f64 / 1000.0);
+            self.request_seconds.get_or_create(&ByModel { model }).observe(request.duration_ms as f64 / 1000.0);
         }
     }
 
@@ -170,10 +152,7 @@ impl Metrics {
             return name.clone();
         }
         drop(known);
-        let is_doubtful = matches!(
-            request.result,
-            AttemptResult::Failed(Class::ModelUnavailable | Class::BadRequest)
-        );
+        let is_doubtful = matches!(request.result, AttemptResult::Failed(Class::ModelUnavailable | Class::BadRequest));
         let mut known = self.models.write().unwrap_or_else(PoisonError::into_inner);
         if is_doubtful || known.len() >= MAX_MODELS {
             return self.other.clone();
@@ -187,8 +166,7 @@ impl Metrics {
         if let Some(ledger) = ledger {
             self.dropped.inner().store(ledger.dropped(), std::sync::atomic::Ordering::Relaxed);
             // A ledger that cannot be read has warned already, and must not take the other figures with it.
-            self.pending
-                .set(ledger.pending_count().map_or(self.pending.get(), |count| count as i64));
+            self.pending.set(ledger.pending_count().map_or(self.pending.get(), |count| count as i64));
         }
         let mut page = String::new();
         // Writing to a string cannot fail.

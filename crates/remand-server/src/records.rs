@@ -22,12 +22,9 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
     tenant: Option<Tenant>,
     work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Problem> {
-    let off =
-        || Problem::new(404, "no_ledger", "this server keeps no ledger; start it with `ledger` on");
+    let off = || Problem::new(404, "no_ledger", "this server keeps no ledger; start it with `ledger` on");
     let ledger = app.gateway.ledger().ok_or_else(off)?.of(tenant);
-    let unavailable = |cause| {
-        Problem::new(503, "ledger_unavailable", format!("the ledger cannot be used: {cause}"))
-    };
+    let unavailable = |cause| Problem::new(503, "ledger_unavailable", format!("the ledger cannot be used: {cause}"));
     match tokio::task::spawn_blocking(move || work(&ledger)).await {
         Ok(Ok(found)) => Ok(found),
         // Where the file is, is no business of a caller's.
@@ -38,26 +35,14 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
 }
 
 pub(crate) fn unknown(what: &str) -> Problem {
-    Problem::new(
-        404,
-        "not_found",
-        format!("no {what} has this id; it may have expired, or have come with another key"),
-    )
+    Problem::new(404, "not_found", format!("no {what} has this id; it may have expired, or have come with another key"))
 }
 
-pub(crate) async fn run(
-    State(app): State<Arc<App>>,
-    Caller(tenant): Caller,
-    Path(id): Path<String>,
-) -> Response {
+pub(crate) async fn run(State(app): State<Arc<App>>, Caller(tenant): Caller, Path(id): Path<String>) -> Response {
     respond("run", with_ledger(&app, tenant, move |ledger| ledger.run(&id)).await)
 }
 
-pub(crate) async fn review(
-    State(app): State<Arc<App>>,
-    Caller(tenant): Caller,
-    Path(id): Path<String>,
-) -> Response {
+pub(crate) async fn review(State(app): State<Arc<App>>, Caller(tenant): Caller, Path(id): Path<String>) -> Response {
     respond("review", with_ledger(&app, tenant, move |ledger| ledger.review(&id)).await)
 }
 
@@ -66,15 +51,12 @@ fn respond(what: &str, found: Result<Option<impl Serialize>, Problem>) -> Respon
         Ok(found) => reply::json(StatusCode::OK, &found),
         Err(problem) => reply::refusal(&problem, Dialect::Chat),
     };
-    response
-        .headers_mut()
-        .insert(http::header::CACHE_CONTROL, http::HeaderValue::from_static("no-store"));
+    response.headers_mut().insert(http::header::CACHE_CONTROL, http::HeaderValue::from_static("no-store"));
     response
 }
 
 pub(crate) fn run_operation() -> Operation {
-    let (text, objects) =
-        (json!({"type": "string"}), json!({"type": "array", "items": {"type": "object"}}));
+    let (text, objects) = (json!({"type": "string"}), json!({"type": "array", "items": {"type": "object"}}));
     let content = json!({
         "description": "Null unless it was retained in the last 24 hours or is held for review.",
         "type": ["object", "null"], "properties": content_properties(),
@@ -88,30 +70,20 @@ pub(crate) fn run_operation() -> Operation {
             "attempts": objects, "verdicts": objects, "tools": objects, "content": content,
         },
     });
-    operation(
-        "/v1/runs/{id}",
-        "run",
-        "Read a run by its x-remand-id, or a judgement by its request_id",
-        response,
-    )
+    operation("/v1/runs/{id}", "run", "Read a run by its x-remand-id, or a judgement by its request_id", response)
 }
 
 pub(crate) fn review_operation() -> Operation {
     let mut properties = content_properties();
     properties["id"] = json!({"type": "string"});
     properties["state"] = json!({"enum": ["pending", "approved", "edited", "rejected"]});
-    properties["output"] = json!({"description": "The answer, once a person has approved or written one.", "type": ["string", "null"]});
+    properties["output"] =
+        json!({"description": "The answer, once a person has approved or written one.", "type": ["string", "null"]});
     properties["note"] = json!({"type": ["string", "null"]});
     properties["queued_at"] = json!({"description": "Seconds since 1970.", "type": "integer"});
     properties["decided_at"] = json!({"type": ["integer", "null"]});
-    let response =
-        json!({"type": "object", "required": ["id", "state", "output"], "properties": properties});
-    operation(
-        "/v1/reviews/{id}",
-        "review",
-        "Read what a person decided on a run that was queued for review",
-        response,
-    )
+    let response = json!({"type": "object", "required": ["id", "state", "output"], "properties": properties});
+    operation("/v1/reviews/{id}", "review", "Read what a person decided on a run that was queued for review", response)
 }
 
 fn content_properties() -> Value {
@@ -123,15 +95,8 @@ fn content_properties() -> Value {
     json!({"task": {"type": "string"}, "evidence": texts, "criteria": texts, "drafts": {"type": "array", "items": draft}})
 }
 
-fn operation(
-    path: &'static str,
-    id: &'static str,
-    summary: &'static str,
-    response: Value,
-) -> Operation {
-    let errors = &[
-        (404, "The id is unknown, has expired, or came with another key"),
-        (503, "The ledger cannot be read"),
-    ];
+fn operation(path: &'static str, id: &'static str, summary: &'static str, response: Value) -> Operation {
+    let errors =
+        &[(404, "The id is unknown, has expired, or came with another key"), (503, "The ledger cannot be read")];
     Operation { method: Method::GET, path, id, summary, request: None, response, errors }
 }

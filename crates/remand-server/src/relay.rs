@@ -19,9 +19,7 @@ const PROVIDER_HEADERS: &[&str] =
     &["x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "x-request-id", "request-id"];
 
 pub(crate) async fn relay(app: Arc<App>, dialect: Dialect, request: Request) -> Response {
-    try_relay(&app, dialect, request)
-        .await
-        .unwrap_or_else(|problem| reply::refusal(&problem, dialect))
+    try_relay(&app, dialect, request).await.unwrap_or_else(|problem| reply::refusal(&problem, dialect))
 }
 
 async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Response, Problem> {
@@ -61,7 +59,8 @@ pub(crate) fn whole(delivery: Delivery, dialect: Dialect) -> Response {
 fn via(app: &App, headers: &HeaderMap) -> Result<HeaderValue, Problem> {
     let Some(trail) = headers.get(VIA) else { return Ok(app.instance.clone()) };
     if trail.as_bytes().split(|byte| *byte == b',').any(|stop| stop == app.instance.as_bytes()) {
-        let message = "the provider's base URL points back at this gateway; start the gateway with the provider's real base URL";
+        let message =
+            "the provider's base URL points back at this gateway; start the gateway with the provider's real base URL";
         return Err(Problem::new(508, "gateway_loop", message));
     }
     Ok(HeaderValue::try_from([trail.as_bytes(), app.instance.as_bytes()].join(&b','))

@@ -19,11 +19,7 @@ pub(crate) const JSON: &str = "application/json";
 /// Room for all of ours, so that the map never grows.
 const HEADERS: usize = 12;
 
-pub(crate) fn with_body(
-    status: StatusCode,
-    content_type: &'static str,
-    body: impl Into<Body>,
-) -> Response {
+pub(crate) fn with_body(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
     let mut response = Response::new(body.into());
     *response.status_mut() = status;
     *response.headers_mut() = HeaderMap::with_capacity(HEADERS);
@@ -54,30 +50,19 @@ pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) ->
     let headers = response.headers_mut();
     account(headers, outcome);
     headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
-    let hint = outcome
-        .attempts
-        .last()
-        .and_then(|attempt| attempt.hint_ms)
-        .map(|millis| millis.div_ceil(1000));
-    headers.extend(
-        hint.or((problem.status == 503).then_some(1))
-            .map(|seconds| (header::RETRY_AFTER, seconds.into())),
-    );
+    let hint = outcome.attempts.last().and_then(|attempt| attempt.hint_ms).map(|millis| millis.div_ceil(1000));
+    headers.extend(hint.or((problem.status == 503).then_some(1)).map(|seconds| (header::RETRY_AFTER, seconds.into())));
     response
 }
 
 fn error(problem: &Problem, dialect: Dialect) -> Response {
-    json(
-        StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY),
-        &problem.body(dialect),
-    )
+    json(StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY), &problem.body(dialect))
 }
 
 /// Says how a run ended.
 pub(crate) fn account(headers: &mut HeaderMap, outcome: &Outcome) {
     label(headers, &outcome.id, outcome.status.as_str(), outcome.calls);
-    headers
-        .extend(outcome.model.as_deref().and_then(|model| Some((MODEL, model.try_into().ok()?))));
+    headers.extend(outcome.model.as_deref().and_then(|model| Some((MODEL, model.try_into().ok()?))));
     if outcome.status != Status::Accepted {
         headers.insert(STOP, HeaderValue::from_static(outcome.stop.as_str()));
     }

@@ -49,9 +49,7 @@ pub(crate) async fn respond(
         Some(Next::End(released, delivery)) => {
             let mut delivery = (*delivery)?;
             match &mut delivery.payload {
-                Payload::Events(rest) if !released.is_empty() => {
-                    *rest = [&released[..], rest].concat().into()
-                }
+                Payload::Events(rest) if !released.is_empty() => *rest = [&released[..], rest].concat().into(),
                 // None of the text has left, so an error can still be a plain one.
                 Payload::Events(_) | Payload::Json(_) | Payload::Problem(_) => {}
             }
@@ -109,10 +107,7 @@ impl hyper::body::Body for Events {
     type Data = Bytes;
     type Error = Infallible;
 
-    fn poll_frame(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-    ) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
+    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Result<Frame<Bytes>, Infallible>>> {
         let next = match self.first.take() {
             Some(first) => Some(Next::More(first)),
             None => ready!(self.poll_next(cx)),
@@ -120,13 +115,9 @@ impl hyper::body::Body for Events {
         Poll::Ready(next.map(|next| {
             Ok(Frame::data(match next {
                 Next::More(bytes) => bytes,
-                Next::End(released, end) => match end
-                    .map_or_else(Payload::Problem, |delivery| delivery.payload)
-                {
+                Next::End(released, end) => match end.map_or_else(Payload::Problem, |delivery| delivery.payload) {
                     Payload::Events(rest) | Payload::Json(rest) => [released, rest].concat().into(),
-                    Payload::Problem(problem) => {
-                        [&released, problem.event(self.dialect).as_bytes()].concat().into()
-                    }
+                    Payload::Problem(problem) => [&released, problem.event(self.dialect).as_bytes()].concat().into(),
                 },
             }))
         }))

@@ -11,9 +11,6 @@ pub fn traceparent() -> Option<String> {
     TRACEPARENT.try_with(|header| Some(header.as_ref()?.to_str().ok()?.to_owned())).ok()?
 }
 
-pub(crate) fn within<F: Future>(
-    headers: &HeaderMap,
-    run: F,
-) -> impl Future<Output = F::Output> + use<F> {
+pub(crate) fn within<F: Future>(headers: &HeaderMap, run: F) -> impl Future<Output = F::Output> + use<F> {
     TRACEPARENT.scope(headers.get("traceparent").cloned(), run)
 }

@@ -15,22 +15,19 @@ pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
 
 pub(crate) async fn connect(address: &str) -> Result<Client, Error> {
     let (connection, client) = options(address).map_err(Error::Settings)?;
-    let cause =
-        match tokio::time::timeout(CONNECT_TIMEOUT, Client::connect(connection, client)).await {
-            Ok(Ok(client)) => return Ok(client),
-            Ok(Err(temporalio_client::errors::ClientConnectError::SystemInfoCallError(status))) => {
-                explain(&status)
-            }
-            Ok(Err(error)) => format!(
-                "{}; check the address and the TEMPORAL_TLS variables, or start a server with \
+    let cause = match tokio::time::timeout(CONNECT_TIMEOUT, Client::connect(connection, client)).await {
+        Ok(Ok(client)) => return Ok(client),
+        Ok(Err(temporalio_client::errors::ClientConnectError::SystemInfoCallError(status))) => explain(&status),
+        Ok(Err(error)) => format!(
+            "{}; check the address and the TEMPORAL_TLS variables, or start a server with \
              `temporal server start-dev`",
-                root_cause(&error)
-            ),
-            Err(_) => format!(
-                "no answer in {} s; check the address, and whether the server wants TLS (https://)",
-                CONNECT_TIMEOUT.as_secs()
-            ),
-        };
+            root_cause(&error)
+        ),
+        Err(_) => format!(
+            "no answer in {} s; check the address, and whether the server wants TLS (https://)",
+            CONNECT_TIMEOUT.as_secs()
+        ),
+    };
     Err(Error::Settings(format!("cannot reach Temporal at {address}: {cause}")))
 }
 
@@ -50,8 +47,7 @@ fn options(address: &str) -> Result<(ConnectionOptions, ClientOptions), String> 
     let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
     // Balancing connects lazily, which would hide why a server cannot be reached.
     options.dns_load_balancing = None;
-    options.retry_options =
-        RetryOptions::builder().max_retries(0).max_elapsed_time(Some(PATIENCE)).build();
+    options.retry_options = RetryOptions::builder().max_retries(0).max_elapsed_time(Some(PATIENCE)).build();
     Ok((options, ClientOptions::new(namespace).build()))
 }
 
@@ -83,9 +79,7 @@ fn split(address: &str) -> Result<(bool, String), String> {
 /// What a server's refusal means, and what to do about it.
 pub(crate) fn explain(status: &Status) -> String {
     let advice = match status.code() {
-        Code::Unauthenticated | Code::PermissionDenied => {
-            "; check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE"
-        }
+        Code::Unauthenticated | Code::PermissionDenied => "; check TEMPORAL_API_KEY and TEMPORAL_NAMESPACE",
         Code::NotFound => "; check TEMPORAL_NAMESPACE",
         _ => "",
     };

@@ -14,8 +14,8 @@ use temporalio_client::grpc::WorkflowService;
 use temporalio_client::request_extensions::RetryConfigForCall;
 use temporalio_client::tonic::{Request, Status};
 use temporalio_client::{
-    Client, NamespacedClient, RetryOptions, WorkflowGetResultOptions, WorkflowIdConflictPolicy,
-    WorkflowIdReusePolicy, WorkflowStartOptions,
+    Client, NamespacedClient, RetryOptions, WorkflowGetResultOptions, WorkflowIdConflictPolicy, WorkflowIdReusePolicy,
+    WorkflowStartOptions,
 };
 use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
@@ -60,9 +60,10 @@ impl Queue {
         let terms = batch::terms_of(pipeline);
         let name = format!("remand-{}", digest(&(row::FORMAT, &terms)));
         let queue = Self(Arc::new(Inner { client, pipeline: pipeline.clone(), name, terms }));
-        queue.has_workers().await.map_err(|status| {
-            Error::Settings(format!("cannot use Temporal at {address}: {}", explain(&status)))
-        })?;
+        queue
+            .has_workers()
+            .await
+            .map_err(|status| Error::Settings(format!("cannot use Temporal at {address}: {}", explain(&status))))?;
         Ok(queue)
     }
 
@@ -85,11 +86,8 @@ impl Queue {
             .id_reuse_policy(WorkflowIdReusePolicy::AllowDuplicateFailedOnly)
             .execution_timeout(row::LIFETIME)
             .build();
-        let stopped = |cause: String| {
-            Error::Input(format!(
-                "{cause}. All results so far are kept; run the batch again to go on"
-            ))
-        };
+        let stopped =
+            |cause: String| Error::Input(format!("{cause}. All results so far are kept; run the batch again to go on"));
         let workflow = match client.start_workflow(RemandRow::run, item, options).await {
             Ok(workflow) => workflow,
             Err(WorkflowStartError::AlreadyStarted { .. }) => client.get_workflow_handle(&id),

@@ -45,14 +45,8 @@ pub struct RemandRow;
 #[workflow_methods]
 impl RemandRow {
     #[run]
-    pub async fn run(
-        context: &mut WorkflowContext<Self>,
-        item: Item,
-    ) -> WorkflowResult<ItemResult> {
-        let deliveries = RetryPolicy::builder()
-            .backoff_coefficient(1.0)
-            .maximum_attempts(MAX_DELIVERIES)
-            .build();
+    pub async fn run(context: &mut WorkflowContext<Self>, item: Item) -> WorkflowResult<ItemResult> {
+        let deliveries = RetryPolicy::builder().backoff_coefficient(1.0).maximum_attempts(MAX_DELIVERIES).build();
         let options = ActivityOptions::with_start_to_close_timeout(LIFETIME)
             .heartbeat_timeout(SILENCE)
             .retry_policy(deliveries)
@@ -86,9 +80,7 @@ impl Runner {
         };
         match ran {
             Ok(Ok(result)) => Ok(fitted(result)),
-            Ok(Err(error)) => Err(ActivityError::application(ApplicationFailure::non_retryable(
-                error.to_string(),
-            ))),
+            Ok(Err(error)) => Err(ActivityError::application(ApplicationFailure::non_retryable(error.to_string()))),
             Err(_) => Ok(ItemResult::failed("The run panicked; see the worker's log.".to_owned())),
         }
     }
@@ -107,7 +99,6 @@ async fn keep_beating(context: &ActivityContext) {
 fn fitted(result: ItemResult) -> ItemResult {
     let Some(reason) = oversize("result", &result) else { return result };
     let mut failed = ItemResult::failed(reason);
-    (failed.run_id, failed.calls, failed.usage, failed.cost) =
-        (result.run_id, result.calls, result.usage, result.cost);
+    (failed.run_id, failed.calls, failed.usage, failed.cost) = (result.run_id, result.calls, result.usage, result.cost);
     failed
 }

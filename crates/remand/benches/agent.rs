@@ -9,9 +9,7 @@ use std::error::Error;
 use std::time::Duration;
 
 use cpu_time::ThreadTime;
-use remand::{
-    Agent, AgentBuilder, Message, Provider, Tool, ToolCall, ToolOutcome, ToolResult, Turn,
-};
+use remand::{Agent, AgentBuilder, Message, Provider, Tool, ToolCall, ToolOutcome, ToolResult, Turn};
 use remand_mock::{Mock, Reply};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -48,11 +46,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
 }
 
 /// The size of the request in bytes, and the median time.
-async fn turn(
-    builder: AgentBuilder,
-    messages: usize,
-    mock: &Mock,
-) -> Result<(usize, Duration), Box<dyn Error>> {
+async fn turn(builder: AgentBuilder, messages: usize, mock: &Mock) -> Result<(usize, Duration), Box<dyn Error>> {
     let tool = |n| {
         let search = async |search: Search| Ok((search.query, search.limit));
         Tool::new(format!("search_{n}"), "Searches one shelf of the library.", search)

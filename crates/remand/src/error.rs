@@ -53,11 +53,7 @@ pub enum RunError {
 
 impl RunError {
     pub(crate) fn ended(outcome: Outcome) -> Self {
-        if outcome.was_rejected() {
-            Self::Rejected(outcome.into())
-        } else {
-            Self::Failed(outcome.into())
-        }
+        if outcome.was_rejected() { Self::Rejected(outcome.into()) } else { Self::Failed(outcome.into()) }
     }
 
     /// The account of the run, if it started.
@@ -114,9 +110,7 @@ impl Fault {
     ) -> Self {
         let headers = headers
             .into_iter()
-            .filter_map(|(name, value)| {
-                Some((http::HeaderName::try_from(name).ok()?, value.try_into().ok()?))
-            })
+            .filter_map(|(name, value)| Some((http::HeaderName::try_from(name).ok()?, value.try_into().ok()?)))
             .collect();
         let Failure { class, hint, is_final, .. } =
             Failure::from_reply(&Head { status, headers, received: SystemTime::now() }, body);
@@ -141,12 +135,7 @@ impl Fault {
 
 impl<E: Into<Box<dyn std::error::Error + Send + Sync>>> From<E> for Fault {
     fn from(error: E) -> Self {
-        Self {
-            message: with_causes(&*error.into()),
-            kind: FaultKind::Passing,
-            hint: None,
-            ends_run: false,
-        }
+        Self { message: with_causes(&*error.into()), kind: FaultKind::Passing, hint: None, ends_run: false }
     }
 }
 
@@ -158,9 +147,6 @@ impl fmt::Display for Fault {
 
 /// An error and its sources on one line. The useful one, such as "connection refused", is often last.
 pub(crate) fn with_causes(error: &(dyn std::error::Error + 'static)) -> String {
-    let causes =
-        std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
-    causes.fold(error.to_string(), |line, cause| {
-        if line.contains(&cause) { line } else { format!("{line}: {cause}") }
-    })
+    let causes = std::iter::successors(error.source(), |cause| cause.source()).map(ToString::to_string);
+    causes.fold(error.to_string(), |line, cause| if line.contains(&cause) { line } else { format!("{line}: {cause}") })
 }

@@ -84,11 +84,7 @@ impl Event {
     pub fn is_milestone(&self) -> bool {
         matches!(
             self,
-            Self::Attempt { .. }
-                | Self::Wait { .. }
-                | Self::ToolResult(_)
-                | Self::Verdict { .. }
-                | Self::Stage { .. }
+            Self::Attempt { .. } | Self::Wait { .. } | Self::ToolResult(_) | Self::Verdict { .. } | Self::Stage { .. }
         )
     }
 }
@@ -115,10 +111,7 @@ impl fmt::Display for Event {
             }
             Self::Verdict { draft, verdict } => {
                 write!(f, "[Draft {draft}] Verdict: {}.", verdict.decision.as_str())?;
-                verdict
-                    .reasons
-                    .iter()
-                    .try_for_each(|reason| write!(f, "\n  - {}", reason.replace('\n', "\n    ")))
+                verdict.reasons.iter().try_for_each(|reason| write!(f, "\n  - {}", reason.replace('\n', "\n    ")))
             }
             Self::Download { file, done, total } => {
                 write!(f, "[Download] {file}: {done} of {total} bytes")
@@ -133,12 +126,7 @@ fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &Attempt, retry: Option<u3
     let Attempt { model, draft, role, .. } = attempt;
     let class = match attempt.result {
         AttemptResult::Ok => {
-            return write!(
-                f,
-                "{} {model} answered in {}.",
-                label(*role, *draft),
-                seconds(attempt.duration_ms)
-            );
+            return write!(f, "{} {model} answered in {}.", label(*role, *draft), seconds(attempt.duration_ms));
         }
         AttemptResult::Cancelled => {
             return write!(f, "{} {model} was cancelled.", label(*role, *draft));
@@ -147,9 +135,9 @@ fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &Attempt, retry: Option<u3
     };
     let error = attempt.error.as_deref().unwrap_or_default();
     let (headline, error) = match (class, attempt.http_status) {
-        (Class::Transient, None) => error
-            .strip_prefix("connection error: ")
-            .map_or(("Error", error), |cause| ("Connection error", cause)),
+        (Class::Transient, None) => {
+            error.strip_prefix("connection error: ").map_or(("Error", error), |cause| ("Connection error", cause))
+        }
         (Class::Transient, Some(200)) => ("Broken reply", error),
         (Class::Transient, Some(_)) => ("Server error", error),
         (Class::RateLimited, _) => ("Rate limited", error),

@@ -59,9 +59,8 @@ pub use event::Event;
 pub use model::Brief;
 pub use remand_core::recovery::Price;
 pub use remand_core::{
-    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role,
-    Secret, Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage,
-    Verdict,
+    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role, Secret, Stage,
+    Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict,
 };
 pub use remand_judge::{Check, Grounding, Request as JudgeRequest, Unit};
 #[cfg(feature = "mock")]

@@ -38,8 +38,7 @@ pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
         };
-        let mut pipes =
-            std::pin::pin!(futures_util::future::join3(feed, stdout.fill(out), stderr.fill(err)));
+        let mut pipes = std::pin::pin!(futures_util::future::join3(feed, stdout.fill(out), stderr.fill(err)));
         tokio::select! {
             _ = &mut pipes => child.wait().await?,
             status = child.wait() => {
@@ -67,11 +66,8 @@ impl Finished {
     /// It was the command itself if the shell's complaint names one of its words.
     fn start_error(&self, line: &str) -> Option<String> {
         let complaint = self.stderr.tail();
-        let complaint = complaint
-            .lines()
-            .last()
-            .filter(|_| matches!(self.code, Some(126 | 127)))?
-            .strip_prefix("sh: ")?;
+        let complaint =
+            complaint.lines().last().filter(|_| matches!(self.code, Some(126 | 127)))?.strip_prefix("sh: ")?;
         let mut words = line.split_whitespace().map(|word| word.trim_matches(['"', '\'']));
         words
             .any(|word| complaint.contains(&format!("{word}: ")))
@@ -129,11 +125,9 @@ fn watchdog(group: i32, child: &Child) -> Option<Child> {
     use std::os::fd::AsFd;
     // It holds our ends of the child's outputs open, or a child that logs as it cleans up would die of SIGPIPE.
     let hold = |pipe: Option<&dyn AsFd>| {
-        pipe.and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok())
-            .map_or_else(Stdio::null, Stdio::from)
+        pipe.and_then(|pipe| pipe.as_fd().try_clone_to_owned().ok()).map_or_else(Stdio::null, Stdio::from)
     };
-    let mut command =
-        shell("trap '' HUP INT TERM; read line; kill -s TERM 0; sleep 0.5; kill -s KILL 0");
+    let mut command = shell("trap '' HUP INT TERM; read line; kill -s TERM 0; sleep 0.5; kill -s KILL 0");
     command.stdout(hold(child.stdout.as_ref().map(|pipe| pipe as _)));
     command.stderr(hold(child.stderr.as_ref().map(|pipe| pipe as _)));
     command.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
@@ -188,9 +182,7 @@ impl Captured {
     pub(crate) fn head_and_tail(&self) -> String {
         let before_tail = (self.length - self.tail.len()).min(EXCERPT_BYTES);
         if self.length <= 2 * EXCERPT_BYTES {
-            return String::from_utf8_lossy(&[&self.head[..before_tail], &self.tail].concat())
-                .trim()
-                .to_owned();
+            return String::from_utf8_lossy(&[&self.head[..before_tail], &self.tail].concat()).trim().to_owned();
         }
         let head = String::from_utf8_lossy(&self.head[..before_tail]);
         format!("{}\n{}", head.trim_end_matches(|c: char| !c.is_whitespace()).trim(), self.tail())

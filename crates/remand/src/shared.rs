@@ -55,24 +55,12 @@ impl Shared {
     /// If the cache's file, or a Redis that an agent uses, cannot be written.
     pub fn clear_cache(&self) -> Result<(), Error> {
         self.0.cache.clear()?;
-        self.0
-            .fleets
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .values()
-            .try_for_each(|fleet| fleet.clear_cache())
+        self.0.fleets.lock().unwrap_or_else(PoisonError::into_inner).values().try_for_each(|fleet| fleet.clear_cache())
     }
 
     pub(crate) fn fleet(&self, url: &Secret) -> Result<Arc<Fleet>, Error> {
         let fleet = Arc::new(Fleet::new(url)?);
-        Ok(self
-            .0
-            .fleets
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .entry(url.clone())
-            .or_insert(fleet)
-            .clone())
+        Ok(self.0.fleets.lock().unwrap_or_else(PoisonError::into_inner).entry(url.clone()).or_insert(fleet).clone())
     }
 
     /// Writes the runs that are still queued for a ledger. Dropping the last agent does so too, so
@@ -128,9 +116,7 @@ impl Shared {
     }
 
     pub(crate) fn throttle(&self, account: &Account, (rpm, tpm): Limits) -> Option<Arc<Throttle>> {
-        rpm.or(tpm).map(|_| {
-            remember(&self.0.throttles, (account.clone(), (rpm, tpm)), || Throttle::new(rpm, tpm))
-        })
+        rpm.or(tpm).map(|_| remember(&self.0.throttles, (account.clone(), (rpm, tpm)), || Throttle::new(rpm, tpm)))
     }
 }
 
@@ -140,8 +126,7 @@ fn remember<K: std::hash::Hash + Eq + Clone, V>(
     new: impl FnOnce() -> V,
 ) -> Arc<V> {
     let table = table.get_or_init(|| Lru::new(MAX_MODELS));
-    let Ok(value) =
-        table.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Arc::new(new())));
+    let Ok(value) = table.get_or_insert_with(&key, || Ok::<_, std::convert::Infallible>(Arc::new(new())));
     value
 }
 

@@ -67,16 +67,12 @@ fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Box<dyn s
 
 fn version(connection: &Connection, format: &Format) -> Result<usize, Box<dyn std::error::Error>> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let (id, version, tables): (i32, u32, u32) =
-        connection.query_row(query, [], |row| row.try_into())?;
+    let (id, version, tables): (i32, u32, u32) = connection.query_row(query, [], |row| row.try_into())?;
     let (name, known) = (format.name, format.migrations.len());
     if (id != 0 || tables > 0) && id.to_be_bytes() != format.id {
         Err(format!("this is not a Remand {name}; move it away or choose another path").into())
     } else if version as usize > known {
-        Err(format!(
-            "this {name} has format {version}, and this release reads up to {known}; upgrade Remand"
-        )
-        .into())
+        Err(format!("this {name} has format {version}, and this release reads up to {known}; upgrade Remand").into())
     } else {
         Ok(version as usize)
     }

@@ -8,10 +8,7 @@ impl Tenant {
     /// The holder of `key`.
     pub fn of(key: &str) -> Self {
         let mut hash = [0; 16];
-        hash.copy_from_slice(
-            &blake3::keyed_hash(b"remand tenant of an api key, v1.", key.as_bytes()).as_bytes()
-                [..16],
-        );
+        hash.copy_from_slice(&blake3::keyed_hash(b"remand tenant of an api key, v1.", key.as_bytes()).as_bytes()[..16]);
         Self(hash)
     }
 

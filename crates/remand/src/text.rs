@@ -32,10 +32,7 @@ pub fn read(source: impl Read) -> io::Result<String> {
 /// If they are not text, or more than [`MAX_BYTES`].
 pub fn from_bytes(bytes: Vec<u8>) -> io::Result<String> {
     if bytes.len() as u64 > MAX_BYTES {
-        return Err(io::Error::other(format!(
-            "it is larger than the limit of {} MiB; split it",
-            MAX_BYTES >> 20
-        )));
+        return Err(io::Error::other(format!("it is larger than the limit of {} MiB; split it", MAX_BYTES >> 20)));
     }
     String::from_utf8(bytes).map_err(|_| io::Error::other("it is not UTF-8 text; save it as UTF-8"))
 }
@@ -46,9 +43,7 @@ pub fn from_bytes(bytes: Vec<u8>) -> io::Result<String> {
 /// As [`read`].
 pub fn read_file(path: &Path) -> Result<String, Error> {
     File::open(path).and_then(read).map_err(|error| match error.kind() {
-        io::ErrorKind::NotFound => {
-            Error::file(path)("there is no such file; check the path".to_owned())
-        }
+        io::ErrorKind::NotFound => Error::file(path)("there is no such file; check the path".to_owned()),
         _ => Error::file(path)(format!("cannot be read: {error}")),
     })
 }

@@ -46,10 +46,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let rate = args.false_alarms;
-    ensure!(
-        (0.0..1.0).contains(&rate),
-        "--false-alarms is {rate}; give a share, such as 0.05 for 5%"
-    );
+    ensure!((0.0..1.0).contains(&rate), "--false-alarms is {rate}; give a share, such as 0.05 for 5%");
     let mut rows = Vec::new();
     for path in &args.files {
         rows.extend(read(path)?);
@@ -81,9 +78,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         let mut sets = BTreeMap::<String, Vec<Scored>>::new();
         for (place, Row { set, task, agent_output, evidence, supported, .. }) in rows {
             let start = Instant::now();
-            let verdict = judge
-                .verdict(JudgeRequest { task, agent_output, evidence, ..JudgeRequest::default() })
-                .await;
+            let verdict = judge.verdict(JudgeRequest { task, agent_output, evidence, ..JudgeRequest::default() }).await;
             let time = start.elapsed();
             progress.end();
             let verdict = match verdict {
@@ -91,11 +86,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
                 Err(error) => {
                     bar.finish_and_clear();
                     output::error("error", format_args!("{place}: {error}"));
-                    return Ok(if matches!(error, RunError::Invalid(_)) {
-                        Exit::Usage
-                    } else {
-                        Exit::Failed
-                    });
+                    return Ok(if matches!(error, RunError::Invalid(_)) { Exit::Usage } else { Exit::Failed });
                 }
             };
             sets.entry(set).or_default().push(Scored {
@@ -117,28 +108,22 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 fn read(path: &Path) -> anyhow::Result<Vec<(String, Row)>> {
     let name = path.display();
     let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-    let source: Box<dyn Read> =
-        match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
-            true => Box::new(flate2::read::MultiGzDecoder::new(file)),
-            false => Box::new(file),
-        };
+    let source: Box<dyn Read> = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
+        true => Box::new(flate2::read::MultiGzDecoder::new(file)),
+        false => Box::new(file),
+    };
     let file_name = path.file_name().unwrap_or_default().to_string_lossy();
     let (mut input, mut rows) = (BufReader::new(text::decoded(source)), Vec::new());
     for number in 1.. {
         let (place, mut bytes) = (format!("{name}, line {number}"), Vec::new());
         let read = (&mut input).take(text::MAX_BYTES + 1).read_until(b'\n', &mut bytes);
-        let line = read
-            .and_then(|_| text::from_bytes(bytes))
-            .with_context(|| format!("cannot read {place}"))?;
+        let line = read.and_then(|_| text::from_bytes(bytes)).with_context(|| format!("cannot read {place}"))?;
         if line.is_empty() {
             break;
         } else if line.trim().is_empty() {
             continue;
         }
-        ensure!(
-            line.trim_start().starts_with('{'),
-            "{place}: each line must be one object, such as {EXAMPLE}"
-        );
+        ensure!(line.trim_start().starts_with('{'), "{place}: each line must be one object, such as {EXAMPLE}");
         let mut row: Row = serde_json::from_str(&line).map_err(|error| {
             let error = error.to_string();
             let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
@@ -149,55 +134,37 @@ fn read(path: &Path) -> anyhow::Result<Vec<(String, Row)>> {
         }
         rows.push((place, row));
     }
-    ensure!(
-        !rows.is_empty(),
-        "{name} has no rows; each line must be one object, such as {EXAMPLE}"
-    );
+    ensure!(!rows.is_empty(), "{name} has no rows; each line must be one object, such as {EXAMPLE}");
     Ok(rows)
 }
 
-fn report(
-    sets: BTreeMap<String, Vec<Scored>>,
-    rate: Option<f64>,
-    as_json: bool,
-) -> anyhow::Result<()> {
+fn report(sets: BTreeMap<String, Vec<Scored>>, rate: Option<f64>, as_json: bool) -> anyhow::Result<()> {
     let (names, mut sets): (Vec<_>, Vec<_>) = sets.into_iter().unzip();
     // Rounded down, so that the printed setting sends back no more than the exact one.
-    let threshold =
-        rate.and_then(|rate| calibrate(&sets, rate)).map(|exact| (exact * 1e4).floor() / 1e4);
+    let threshold = rate.and_then(|rate| calibrate(&sets, rate)).map(|exact| (exact * 1e4).floor() / 1e4);
     if let Some(threshold) = threshold {
         sets.iter_mut().flatten().for_each(|row| *row = row.at(threshold));
     }
     let metrics: Vec<_> = sets.iter().map(|rows| Metrics::of(rows)).collect();
     let mean = Metrics::mean(&metrics);
     if rate.is_some() && mean.false_alarms > rate.map(|rate| rate + 1e-9) {
-        output::warning(
-            "no threshold reaches that rate: conflicts and failed checks go back at any threshold",
-        );
+        output::warning("no threshold reaches that rate: conflicts and failed checks go back at any threshold");
     }
     if as_json {
         let sets: BTreeMap<_, _> = names.iter().zip(&metrics).collect();
-        return output::print_json(
-            &json!({"sets": sets, "mean": mean, "grounding_threshold": threshold}),
-        );
+        return output::print_json(&json!({"sets": sets, "mean": mean, "grounding_threshold": threshold}));
     }
 
     let width = names.iter().map(|name| name.chars().count()).fold(4, usize::max).min(60);
-    let mut table =
-        format!("{:width$}    rows  AUROC  balanced  caught  false alarms  median ms\n", "set");
+    let mut table = format!("{:width$}    rows  AUROC  balanced  caught  false alarms  median ms\n", "set");
     let mean = (names.len() > 1).then_some(("mean", &mean));
     for (name, set) in names.iter().map(String::as_str).zip(&metrics).chain(mean) {
-        let plain = |figure: Option<f64>, places: usize| {
-            figure.map_or("-".into(), |figure| format!("{figure:.places$}"))
-        };
+        let plain =
+            |figure: Option<f64>, places: usize| figure.map_or("-".into(), |figure| format!("{figure:.places$}"));
         let [balanced, caught, alarms] = [set.balanced_accuracy, set.caught, set.false_alarms]
             .map(|share| share.map_or("-".into(), |share| format!("{:.1}%", share * 100.0)));
-        let (name, rows, auroc, time) =
-            (output::inert(name), set.rows, plain(set.auroc, 3), plain(set.median_ms, 2));
-        writeln!(
-            table,
-            "{name:width$} {rows:>7} {auroc:>6} {balanced:>9} {caught:>7} {alarms:>13} {time:>10}"
-        )?;
+        let (name, rows, auroc, time) = (output::inert(name), set.rows, plain(set.auroc, 3), plain(set.median_ms, 2));
+        writeln!(table, "{name:width$} {rows:>7} {auroc:>6} {balanced:>9} {caught:>7} {alarms:>13} {time:>10}")?;
     }
     if let Some(threshold) = threshold {
         writeln!(

@@ -34,16 +34,9 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let progress = Arc::new(Progress::new(true, false));
     let shown = progress.clone();
-    let judge = args
-        .options
-        .load()?
-        .agent(args.agent.as_deref())?
-        .on_event(move |event| shown.show(event))
-        .build_judge()?;
-    let (name, input): (_, Box<dyn Read + Send>) = match args
-        .file
-        .filter(|path| path.as_os_str() != "-")
-    {
+    let judge =
+        args.options.load()?.agent(args.agent.as_deref())?.on_event(move |event| shown.show(event)).build_judge()?;
+    let (name, input): (_, Box<dyn Read + Send>) = match args.file.filter(|path| path.as_os_str() != "-") {
         Some(path) => (
             path.display().to_string(),
             Box::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?),
@@ -72,11 +65,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// A line that cannot be judged gets a line too, so that input and output stay in step.
-async fn judge_lines(
-    judge: &Judge,
-    input: impl Read + Send + 'static,
-    progress: &Progress,
-) -> anyhow::Result<Exit> {
+async fn judge_lines(judge: &Judge, input: impl Read + Send + 'static, progress: &Progress) -> anyhow::Result<Exit> {
     let (mut lines, mut worst) = (lines(input), Exit::Success);
     while let Some((number, line)) = lines.recv().await {
         let verdict = match line {
@@ -127,10 +116,7 @@ async fn verdict(judge: &Judge, json: &str) -> Result<Verdict, (Exit, String)> {
         (Exit::Usage, message)
     })?;
     judge.verdict(request).await.map_err(|error| {
-        (
-            if matches!(error, RunError::Invalid(_)) { Exit::Usage } else { Exit::Failed },
-            error.to_string(),
-        )
+        (if matches!(error, RunError::Invalid(_)) { Exit::Usage } else { Exit::Failed }, error.to_string())
     })
 }
 

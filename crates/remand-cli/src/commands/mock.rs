@@ -47,8 +47,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     script.latency = args.latency.unwrap_or(script.latency);
     script.rate_limit = args.rate_limit.or(script.rate_limit);
 
-    let mock = Mock::serve(script, &args.listen)
-        .with_context(|| format!("cannot start the mock on {}", args.listen))?;
+    let mock =
+        Mock::serve(script, &args.listen).with_context(|| format!("cannot start the mock on {}", args.listen))?;
     output::print(mock.url() + "\n")?;
     output::tell(format_args!(
         "Use OPENAI_BASE_URL={} or ANTHROPIC_BASE_URL={}, with any key.",

@@ -85,34 +85,21 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let ledger = args.ledger.open()?;
     let decide = |Target { id, note }, choice| {
         let review = ledger.decide(id.trim(), choice, note)?;
-        output::print_as(args.json, &review, |review| {
-            format!("{} {}\n", review.id, review.state.as_str())
-        })
+        output::print_as(args.json, &review, |review| format!("{} {}\n", review.id, review.state.as_str()))
     };
     match (args.action, args.id) {
         (Some(Action::Approve { target, draft }), _) => decide(target, Choice::Approve(draft)),
-        (Some(Action::Edit { target, answer, file }), _) => {
-            decide(target, Choice::Edit(read_answer(answer, file)?))
-        }
+        (Some(Action::Edit { target, answer, file }), _) => decide(target, Choice::Edit(read_answer(answer, file)?)),
         (Some(Action::Reject(target)), _) => decide(target, Choice::Reject),
         (Some(Action::Export), _) => export(&ledger),
         (Some(Action::Delete { ids, decided }), _) => delete(&ledger, ids, decided),
         (None, Some(id)) => {
-            let unknown =
-                || format!("no review has the id `{id}`; `remand review` lists those that wait");
-            output::print_as(
-                args.json,
-                &ledger.review(id.trim())?.with_context(unknown)?,
-                review_text,
-            )
+            let unknown = || format!("no review has the id `{id}`; `remand review` lists those that wait");
+            output::print_as(args.json, &ledger.review(id.trim())?.with_context(unknown)?, review_text)
         }
         (None, None) => {
             let limit = args.limit.unwrap_or(if args.json { usize::MAX } else { 50 });
-            let reviews = if args.decided {
-                ledger.decided(None, limit)
-            } else {
-                ledger.pending(None, limit)
-            }?;
+            let reviews = if args.decided { ledger.decided(None, limit) } else { ledger.pending(None, limit) }?;
             let waiting = ledger.pending_count()?;
             output::print_as(args.json, &reviews, |reviews| list_text(reviews, waiting))
         }
@@ -129,10 +116,7 @@ fn read_answer(answer: Option<String>, file: Option<PathBuf>) -> anyhow::Result<
     Ok(read.trim_end_matches(['\r', '\n']).to_owned())
 }
 
-fn each_decided(
-    ledger: &Ledger,
-    mut visit: impl FnMut(&Review) -> anyhow::Result<()>,
-) -> anyhow::Result<()> {
+fn each_decided(ledger: &Ledger, mut visit: impl FnMut(&Review) -> anyhow::Result<()>) -> anyhow::Result<()> {
     let mut after = None;
     loop {
         let mut page = ledger.decided(after.as_deref(), PAGE)?;
@@ -165,10 +149,7 @@ fn delete(ledger: &Ledger, mut ids: Vec<String>, all_decided: bool) -> anyhow::R
             Ok(())
         })?;
     }
-    output::tell(format_args!(
-        "Erased {}.",
-        counted(ledger.delete_reviews(&ids)? as u64, "review")
-    ));
+    output::tell(format_args!("Erased {}.", counted(ledger.delete_reviews(&ids)? as u64, "review")));
     Ok(())
 }
 
@@ -189,7 +170,6 @@ fn list_text(reviews: &[Review], waiting: u64) -> String {
 
 fn review_text(review: &Review) -> String {
     let head = format!("{} {}\n", style(&review.id).bold(), review.state.as_str());
-    let [answer, note] =
-        [&review.output, &review.note].map(|text| text.as_deref().unwrap_or_default());
+    let [answer, note] = [&review.output, &review.note].map(|text| text.as_deref().unwrap_or_default());
     head + &content_text(&review.content) + &section("Answer", answer) + &section("Note", note)
 }

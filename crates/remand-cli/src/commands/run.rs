@@ -40,9 +40,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     if !args.stray.is_empty() {
-        bail!(
-            "the task is one argument; put it in quotes, as in: remand run \"State the crew size.\""
-        );
+        bail!("the task is one argument; put it in quotes, as in: remand run \"State the crew size.\"");
     }
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
     let task = if args.task == "-" {
@@ -69,9 +67,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         progress.end();
         progress::conclude(&outcome);
         match &outcome.output {
-            _ if args.json && args.stream => {
-                output::print_json(&Event::Outcome(outcome.clone().into()))?
-            }
+            _ if args.json && args.stream => output::print_json(&Event::Outcome(outcome.clone().into()))?,
             _ if args.json => output::print_json(&outcome)?,
             Some(answer) if !is_shown => output::print_text(answer)?,
             _ => {}
@@ -81,11 +77,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// Shows events until the outcome. Also returns whether the answer now stands on the terminal that stdout would write to.
-async fn follow(
-    mut events: Events<'_>,
-    progress: &Progress,
-    as_json: bool,
-) -> anyhow::Result<(Outcome, bool)> {
+async fn follow(mut events: Events<'_>, progress: &Progress, as_json: bool) -> anyhow::Result<(Outcome, bool)> {
     let (mut draft, mut is_mid_line) = (String::new(), false);
     while let Some(event) = events.next().await.transpose()? {
         if !matches!(event, Event::Text { .. }) && std::mem::take(&mut is_mid_line) {
@@ -93,12 +85,8 @@ async fn follow(
         }
         match &event {
             Event::Outcome(outcome) => {
-                let is_shown =
-                    outcome.status == Status::Accepted && outcome.output.as_ref() == Some(&draft);
-                return Ok((
-                    (**outcome).clone(),
-                    is_shown && io::stdout().is_terminal() && io::stderr().is_terminal(),
-                ));
+                let is_shown = outcome.status == Status::Accepted && outcome.output.as_ref() == Some(&draft);
+                return Ok(((**outcome).clone(), is_shown && io::stdout().is_terminal() && io::stderr().is_terminal()));
             }
             _ if as_json => output::print_json(&event)?,
             Event::Text { text, .. } => {

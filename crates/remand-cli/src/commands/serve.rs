@@ -22,25 +22,18 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let setup = args.options.load_with(remand::Shared::default())?;
-    let agents =
-        setup.config.agents.keys().map(|name| Ok((name.clone(), setup.agent(Some(name))?)));
+    let agents = setup.config.agents.keys().map(|name| Ok((name.clone(), setup.agent(Some(name))?)));
     let gateway = Gateway::new(setup.agent(None)?, agents.collect::<anyhow::Result<Vec<_>>>()?)?;
     let keys = std::env::var("REMAND_API_KEYS").unwrap_or_default();
     allow_many_connections();
 
     // On one core, a scheduler that can share work only costs.
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
-    let mut builder =
-        if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    let mut builder = if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     runtime::block_on(builder.enable_all().build()?, async {
         let mut signals = Signals::listen()?;
-        let server = Server::bind(
-            &args.listen,
-            gateway,
-            &keys.split(',').collect::<Vec<_>>(),
-            Limits::default(),
-        )
-        .await?;
+        let server =
+            Server::bind(&args.listen, gateway, &keys.split(',').collect::<Vec<_>>(), Limits::default()).await?;
         output::tell(format_args!("Listening on http://{}", server.address()));
 
         let (stop, stopped) = tokio::sync::oneshot::channel::<()>();

@@ -28,12 +28,8 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     crate::temporal::require()?;
-    let Some(concurrency) = NonZero::new(args.concurrency).filter(|n| n.get() <= MAX_CONCURRENCY)
-    else {
-        anyhow::bail!(
-            "`concurrency` is {}; give a number from 1 to {MAX_CONCURRENCY}",
-            args.concurrency
-        );
+    let Some(concurrency) = NonZero::new(args.concurrency).filter(|n| n.get() <= MAX_CONCURRENCY) else {
+        anyhow::bail!("`concurrency` is {}; give a number from 1 to {MAX_CONCURRENCY}", args.concurrency);
     };
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
     runtime::block_on(Builder::new_multi_thread().enable_all().build()?, async {

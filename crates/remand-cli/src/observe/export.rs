@@ -31,41 +31,25 @@ impl Exporter {
         if !is_wanted || variable("OTEL_SDK_DISABLED").is_some_and(|value| value == "true") {
             return Ok(None);
         }
-        if let Some(protocol) =
-            otlp_variable("PROTOCOL").filter(|protocol| protocol != "http/protobuf")
-        {
-            bail!(
-                "OTEL_EXPORTER_OTLP_PROTOCOL is `{protocol}`; use `http/protobuf`, usually on port 4318"
-            );
+        if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| protocol != "http/protobuf") {
+            bail!("OTEL_EXPORTER_OTLP_PROTOCOL is `{protocol}`; use `http/protobuf`, usually on port 4318");
         }
-        let exporter =
-            SpanExporter::builder().with_http().with_http_client(Client::default()).build()?;
+        let exporter = SpanExporter::builder().with_http().with_http_client(Client::default()).build()?;
         let is_named = variable("OTEL_SERVICE_NAME").is_some()
-            || variable("OTEL_RESOURCE_ATTRIBUTES")
-                .is_some_and(|list| list.contains("service.name"));
-        let resource = if is_named {
-            Resource::builder()
-        } else {
-            Resource::builder().with_service_name("remand")
-        };
+            || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|list| list.contains("service.name"));
+        let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("remand") };
         Ok(Some(Self(
-            SdkTracerProvider::builder()
-                .with_resource(resource.build())
-                .with_batch_exporter(exporter)
-                .build(),
+            SdkTracerProvider::builder().with_resource(resource.build()).with_batch_exporter(exporter).build(),
         )))
     }
 
     pub(super) fn tracer(&self) -> SdkTracer {
-        self.0.tracer_with_scope(
-            InstrumentationScope::builder("remand").with_version(env!("CARGO_PKG_VERSION")).build(),
-        )
+        self.0
+            .tracer_with_scope(InstrumentationScope::builder("remand").with_version(env!("CARGO_PKG_VERSION")).build())
     }
 
     pub(super) fn finish(self) {
-        if let Err(opentelemetry_sdk::error::OTelSdkError::Timeout(_)) =
-            self.0.shutdown_with_timeout(FAREWELL)
-        {
+        if let Err(opentelemetry_sdk::error::OTelSdkError::Timeout(_)) = self.0.shutdown_with_timeout(FAREWELL) {
             output::warning("the collector did not take the last spans in time");
         }
     }
@@ -76,8 +60,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn otlp_variable(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}"))
-        .or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
 /// Blocks, which suits the exporter's own thread.
@@ -104,9 +87,7 @@ impl HttpClient for Client {
         if !self.is_failing.swap(fault.is_some(), Ordering::Relaxed)
             && let Some(fault) = fault
         {
-            output::warning(format_args!(
-                "the collector takes no spans: {fault}; check OTEL_EXPORTER_OTLP_ENDPOINT"
-            ));
+            output::warning(format_args!("the collector takes no spans: {fault}; check OTEL_EXPORTER_OTLP_ENDPOINT"));
         }
         Ok(reply?)
     }
@@ -120,9 +101,8 @@ fn agent(is_secure: bool) -> ureq::Agent {
     let tls = TlsConfig::builder()
         .unversioned_rustls_crypto_provider(crypto)
         .root_certs(RootCerts::Specific(Arc::new(roots)));
-    let timeout = otlp_variable("TIMEOUT")
-        .and_then(|ms| ms.parse().ok())
-        .map_or(DEFAULT_TIMEOUT, Duration::from_millis);
+    let timeout =
+        otlp_variable("TIMEOUT").and_then(|ms| ms.parse().ok()).map_or(DEFAULT_TIMEOUT, Duration::from_millis);
     // A redirect would carry the collector's key to another host.
     let config = ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false);
     config.tls_config(tls.build()).timeout_global(Some(timeout)).build().new_agent()

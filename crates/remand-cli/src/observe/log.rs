@@ -40,13 +40,12 @@ struct Line<'a> {
 }
 
 pub(crate) fn start(flag: Option<Format>) -> anyhow::Result<()> {
-    let format =
-        match (flag, std::env::var(VARIABLE).unwrap_or_default().trim().to_lowercase().as_str()) {
-            (Some(format), _) => format,
-            (None, "" | "text") => Format::Text,
-            (None, "json") => Format::Json,
-            (None, other) => bail!("{VARIABLE} is `{other}`; give `text` or `json`"),
-        };
+    let format = match (flag, std::env::var(VARIABLE).unwrap_or_default().trim().to_lowercase().as_str()) {
+        (Some(format), _) => format,
+        (None, "" | "text") => Format::Text,
+        (None, "json") => Format::Json,
+        (None, other) => bail!("{VARIABLE} is `{other}`; give `text` or `json`"),
+    };
     if format == Format::Json {
         console::set_colors_enabled_stderr(false);
         *queue() = Some(Queue::default());
@@ -94,10 +93,7 @@ fn flush() {
     let Some(Queue { lines, dropped }) = queue().as_mut().map(std::mem::take) else { return };
     let _ = stderr.write_all(&lines);
     if dropped > 0 {
-        message(
-            "warning",
-            &format!("{dropped} lines were dropped, since stderr was not being read"),
-        );
+        message("warning", &format!("{dropped} lines were dropped, since stderr was not being read"));
     }
 }
 

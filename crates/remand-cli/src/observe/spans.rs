@@ -23,18 +23,12 @@ struct Sketch {
 }
 
 pub(super) fn trace(tracer: &SdkTracer, record: &Record) {
-    let at = |ms| {
-        SystemTime::UNIX_EPOCH
-            + Duration::from_micros(record.started_us)
-            + Duration::from_millis(ms)
-    };
+    let at = |ms| SystemTime::UNIX_EPOCH + Duration::from_micros(record.started_us) + Duration::from_millis(ms);
     let begin = |sketch: Sketch, parent: &Context| {
-        let Sketch { operation, subject, kind, start_ms, duration_ms, error, mut attributes } =
-            sketch;
+        let Sketch { operation, subject, kind, start_ms, duration_ms, error, mut attributes } = sketch;
         attributes.push(KeyValue::new("gen_ai.operation.name", operation));
         attributes.extend(error.map(|error| KeyValue::new("error.type", error)));
-        let name = subject
-            .map_or_else(|| operation.to_owned(), |subject| format!("{operation} {subject}"));
+        let name = subject.map_or_else(|| operation.to_owned(), |subject| format!("{operation} {subject}"));
         let builder = SpanBuilder::from_name(name).with_kind(kind).with_start_time(at(start_ms));
         let mut span = builder.with_attributes(attributes).start_with_context(tracer, parent);
         span.set_status(error.map_or(Status::Unset, Status::error));
@@ -62,8 +56,7 @@ pub(super) fn trace(tracer: &SdkTracer, record: &Record) {
 /// The span of whoever asked: an HTTP client, or the process that started this one.
 fn caller() -> Context {
     let parent = remand_server::traceparent().or_else(|| std::env::var("TRACEPARENT").ok());
-    let carrier: HashMap<_, _> =
-        parent.map(|parent| ("traceparent".to_owned(), parent)).into_iter().collect();
+    let carrier: HashMap<_, _> = parent.map(|parent| ("traceparent".to_owned(), parent)).into_iter().collect();
     TraceContextPropagator::new().extract(&carrier)
 }
 
@@ -100,11 +93,7 @@ fn request(request: &Request, kind: Kind) -> Sketch {
         KeyValue::new("remand.wait_ms", request.wait_ms as i64),
     ];
     attributes.extend(model(&request.model, request.usage));
-    attributes.extend(
-        request
-            .http_status
-            .map(|status| KeyValue::new("http.response.status_code", i64::from(status))),
-    );
+    attributes.extend(request.http_status.map(|status| KeyValue::new("http.response.status_code", i64::from(status))));
     Sketch {
         operation: if kind == Kind::Embeddings { "embeddings" } else { "chat" },
         subject: Some(split(&request.model).1.to_owned()),

@@ -13,10 +13,7 @@ const BATCH: [&str; 6] = ["batch", "in.csv", "--prompt", "Say {text}", "--out", 
 
 fn home_with(rows: usize) -> Home {
     let home = Home::new();
-    home.write(
-        "in.csv",
-        (1..=rows).fold("text\n".to_owned(), |csv, row| csv + &format!("row {row}\n")),
-    );
+    home.write("in.csv", (1..=rows).fold("text\n".to_owned(), |csv, row| csv + &format!("row {row}\n")));
     home
 }
 
@@ -31,10 +28,7 @@ fn column(home: &Home, name: &str) -> Vec<Value> {
 
 #[track_caller]
 fn assert_each_row_once(home: &Home, rows: usize) {
-    assert_eq!(
-        column(home, "output"),
-        (1..=rows).map(|row| format!("Say row {row}")).collect::<Vec<_>>()
-    );
+    assert_eq!(column(home, "output"), (1..=rows).map(|row| format!("Say row {row}")).collect::<Vec<_>>());
 }
 
 fn wait_until(has_happened: impl Fn() -> bool) {
@@ -46,13 +40,7 @@ fn wait_until(has_happened: impl Fn() -> bool) {
 }
 
 fn interrupt(child: &Child) {
-    assert!(
-        Command::new("sh")
-            .args(["-c", &format!("kill -INT {}", child.id())])
-            .status()
-            .expect("a shell")
-            .success()
-    );
+    assert!(Command::new("sh").args(["-c", &format!("kill -INT {}", child.id())]).status().expect("a shell").success());
 }
 
 #[test]
@@ -61,16 +49,14 @@ fn twenty_kills_lose_no_row_and_repeat_no_more_than_was_in_flight() {
     let (home, mock) = (home_with(ROWS), mock([Reply::echo().delay(0.003)]));
     let mut dice = fastrand::Rng::with_seed(7);
     for kill in 1..=20 {
-        let (mut child, before) =
-            (batch(&home, &mock, &["--concurrency", "4"]).spawn().unwrap(), mock.count());
+        let (mut child, before) = (batch(&home, &mock, &["--concurrency", "4"]).spawn().unwrap(), mock.count());
         // Every fourth kill comes while the batch is starting, and the others among its requests.
         let requests = if kill % 4 == 1 { 0 } else { dice.usize(1..40) };
         wait_until(|| mock.count() >= before + requests);
         std::thread::sleep(Duration::from_micros(dice.u64(..40_000)));
         child.kill().unwrap();
         child.wait().unwrap();
-        let prompts: std::collections::HashSet<_> =
-            mock.requests().iter().map(|it| it.body.to_string()).collect();
+        let prompts: std::collections::HashSet<_> = mock.requests().iter().map(|it| it.body.to_string()).collect();
         assert!(mock.count() - prompts.len() <= 4 * kill);
     }
     batch(&home, &mock, &[]).finish().exits(0);
@@ -93,9 +79,7 @@ fn a_full_disk_is_a_clear_error_that_loses_nothing() {
     let ended = short_of_room.output().unwrap();
     let error = String::from_utf8_lossy(&ended.stderr);
     assert!(
-        ended.status.code() == Some(2)
-            && error.contains("out.jsonl.state")
-            && error.contains("disk is full"),
+        ended.status.code() == Some(2) && error.contains("out.jsonl.state") && error.contains("disk is full"),
         "{error}"
     );
     assert!((3..300).contains(&mock.count()), "{} requests", mock.count());
@@ -142,37 +126,23 @@ fn ctrl_c_lets_running_rows_finish_and_a_second_stops_at_once() {
 fn a_dry_run_sends_nothing_and_a_trial_is_not_paid_twice() {
     let (home, mock) = (home_with(8), mock([Reply::echo()]));
     let dry = batch(&home, &mock, &["--dry-run"]).finish().exits(0);
-    assert!(
-        dry.stdout.starts_with("--- row 1\nSay row 1\n") && dry.stderr.starts_with("8 rows"),
-        "{dry:?}"
-    );
+    assert!(dry.stdout.starts_with("--- row 1\nSay row 1\n") && dry.stderr.starts_with("8 rows"), "{dry:?}");
     assert!(mock.count() == 0 && !home.path("out.jsonl.state").exists());
 
     batch(&home, &mock, &["--limit", "3"]).finish().exits(0);
     assert_each_row_once(&home, 3);
     let summary = batch(&home, &mock, &["--json"]).finish().exits(0).json();
-    assert_eq!(
-        (mock.count(), &summary["resumed"], &summary["completion_rate"]),
-        (8, &3.into(), &1.0.into())
-    );
-    assert!(
-        batch(&home, &mock, &["--model", "openai/other"])
-            .finish()
-            .exits(2)
-            .stderr
-            .contains("another `model`")
-    );
+    assert_eq!((mock.count(), &summary["resumed"], &summary["completion_rate"]), (8, &3.into(), &1.0.into()));
+    assert!(batch(&home, &mock, &["--model", "openai/other"]).finish().exits(2).stderr.contains("another `model`"));
 }
 
 #[test]
 fn the_end_names_each_failure_and_the_rate() {
     let (home, mock) = (home_with(4), mock([Reply::text("no").when("row 3"), Reply::echo()]));
-    let settings =
-        home.write("remand.toml", r#"checks = [{ type = "contains", value = "{text}" }]"#);
+    let settings = home.write("remand.toml", r#"checks = [{ type = "contains", value = "{text}" }]"#);
     let ended = batch(&home, &mock, &["--config", settings.to_str().unwrap()]).finish().exits(1);
     assert!(
-        ended.stderr.contains("row 3 rejected: ")
-            && ended.stderr.contains("3 of 4 rows accepted (75%)"),
+        ended.stderr.contains("row 3 rejected: ") && ended.stderr.contains("3 of 4 rows accepted (75%)"),
         "{ended:?}"
     );
 }
@@ -183,10 +153,7 @@ fn a_rows_text_reaches_a_command_on_stdin_alone() {
     let arguments = ["batch", "-", "--exec", "cat; printf ' {text}'", "--out", "out.jsonl"];
     home.remand(&arguments).feed(row).exits(0);
     let output = column(&home, "output").remove(0).to_string();
-    assert!(
-        output.contains(row) && output.ends_with(" {text}\"") && !home.path("a").exists(),
-        "{output}"
-    );
+    assert!(output.contains(row) && output.ends_with(" {text}\"") && !home.path("a").exists(), "{output}");
 }
 
 #[test]

@@ -21,11 +21,8 @@ fn page(name: &str) -> String {
 
 fn blocks(name: &str, language: &str) -> Vec<String> {
     let text = page(name);
-    let blocks = text
-        .split("```")
-        .skip(1)
-        .step_by(2)
-        .filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
+    let blocks =
+        text.split("```").skip(1).step_by(2).filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n'));
     let blocks: Vec<_> = blocks.map(str::to_owned).collect();
     assert!(!blocks.is_empty(), "{name} has no {language} example");
     blocks
@@ -34,11 +31,8 @@ fn blocks(name: &str, language: &str) -> Vec<String> {
 #[test]
 fn every_setting_is_described() {
     let page = page("docs/settings.md");
-    let missing: Vec<_> = Settings::FIELDS
-        .iter()
-        .map(|field| field.name)
-        .filter(|name| !page.contains(&format!("`{name}`")))
-        .collect();
+    let missing: Vec<_> =
+        Settings::FIELDS.iter().map(|field| field.name).filter(|name| !page.contains(&format!("`{name}`"))).collect();
     assert_eq!(missing, [""; 0]);
 }
 
@@ -63,9 +57,8 @@ fn every_link_leads_to_a_file() {
 
 #[test]
 fn the_settings_files_are_valid() {
-    for example in ["docs/settings.md", "docs/providers.md", "docs/deploy.md"]
-        .iter()
-        .flat_map(|name| blocks(name, "toml"))
+    for example in
+        ["docs/settings.md", "docs/providers.md", "docs/deploy.md"].iter().flat_map(|name| blocks(name, "toml"))
     {
         example.parse::<Config>().unwrap();
     }
@@ -79,9 +72,7 @@ fn the_commands_print_what_is_shown() {
         let (line, shown) = example.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
         let mut shell = Command::new("sh");
         shell.env_clear().envs(remand.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        shell
-            .args(["-c", &format!("remand() {{ \"$0\" \"$@\"; }}; {line}")])
-            .arg(remand.get_program());
+        shell.args(["-c", &format!("remand() {{ \"$0\" \"$@\"; }}; {line}")]).arg(remand.get_program());
         let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
         assert!(printed.starts_with(shown.trim_end_matches(['…', '\n'])), "{line}\n{printed}");
     }
@@ -89,11 +80,7 @@ fn the_commands_print_what_is_shown() {
 
 #[test]
 fn the_servers_clients_work() {
-    if !Command::new("python3")
-        .args(["-c", "import openai"])
-        .output()
-        .is_ok_and(|probe| probe.status.success())
-    {
+    if !Command::new("python3").args(["-c", "import openai"]).output().is_ok_and(|probe| probe.status.success()) {
         return skip("the openai package for python3");
     }
     let provider = mock([Reply::text(ANSWER)]);

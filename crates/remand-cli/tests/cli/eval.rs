@@ -26,10 +26,7 @@ fn plain_and_compressed_files_are_scored_set_by_set() {
     home.write("b.jsonl.gz", compressed.finish().unwrap());
     let arguments = ["eval", "a.jsonl", "b.jsonl.gz", "--grounding", "lexical", "--json"];
     let figures = home.remand(&arguments).finish().exits(0).json();
-    assert_eq!(
-        (&figures["sets"]["a"]["auroc"], &figures["sets"]["b"]["auroc"]),
-        (&json!(1.0), &json!(1.0))
-    );
+    assert_eq!((&figures["sets"]["a"]["auroc"], &figures["sets"]["b"]["auroc"]), (&json!(1.0), &json!(1.0)));
     assert_eq!(figures["mean"]["rows"], 8);
     let table = home.remand(&arguments[..5]).finish().exits(0).stdout;
     assert!(table.starts_with("set ") && table.contains("\nmean "), "{table}");
@@ -46,10 +43,7 @@ fn the_calibrated_setting_gives_the_printed_figures() {
     let fitted = eval(&["--calibrate", "--false-alarms", "0"]);
     let used = eval(&["--grounding-threshold", &fitted["grounding_threshold"].to_string()]);
     for figures in [fitted, used] {
-        assert_eq!(
-            (&figures["mean"]["false_alarms"], &figures["mean"]["caught"]),
-            (&json!(0.0), &json!(1.0))
-        );
+        assert_eq!((&figures["mean"]["false_alarms"], &figures["mean"]["caught"]), (&json!(0.0), &json!(1.0)));
     }
 }
 
@@ -57,8 +51,5 @@ fn the_calibrated_setting_gives_the_printed_figures() {
 fn a_bad_row_is_named_before_anything_is_judged() {
     let home = Home::new();
     home.write("a.jsonl", rows() + r#"{"agent_output": "x", "evidence": "y"}"#);
-    home.remand(&["eval", "a.jsonl"])
-        .finish()
-        .exits(2)
-        .says("a.jsonl, line 9: missing field `supported`");
+    home.remand(&["eval", "a.jsonl"]).finish().exits(2).says("a.jsonl, line 9: missing field `supported`");
 }

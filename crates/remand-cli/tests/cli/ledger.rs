@@ -5,15 +5,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Ended, Finish, Home, KEY, mock};
 
-const GROUNDED: [&str; 7] = [
-    "run",
-    "Count the zebras.",
-    "--json",
-    "--evidence",
-    "The zebra count was 4.",
-    "--grounding",
-    "lexical",
-];
+const GROUNDED: [&str; 7] =
+    ["run", "Count the zebras.", "--json", "--evidence", "The zebra count was 4.", "--grounding", "lexical"];
 
 fn id(ended: &Ended) -> String {
     ended.json()["id"].as_str().unwrap().to_owned()
@@ -30,24 +23,21 @@ fn a_run_shows_in_the_report_and_leaves_no_text_behind() {
     let drafts = ["The zebra count was 6.", "The zebra count was 4."].map(Reply::text);
     let (home, mock) = (Home::new(), mock([Reply::status(503)].into_iter().chain(drafts)));
     let id = id(&home.remand_on(&mock, &GROUNDED).finish().exits(0));
-    let request = json!({"task": "zebra", "agent_output": "A zebra.", "checks": [{"type": "contains", "value": "zebras"}]});
+    let request =
+        json!({"task": "zebra", "agent_output": "A zebra.", "checks": [{"type": "contains", "value": "zebras"}]});
     home.remand(&["judge"]).feed(request.to_string()).exits(1);
 
     let report = home.remand(&["report"]).finish().exits(0).stdout;
-    for part in [
-        "2 runs (1 accepted, 1 rejected)",
-        "Too few runs to say",
-        "1 by new drafts, 1 by resends",
-        "grounding/",
-    ] {
+    for part in
+        ["2 runs (1 accepted, 1 rejected)", "Too few runs to say", "1 by new drafts, 1 by resends", "grounding/"]
+    {
         assert!(report.contains(part), "{part} in {report}");
     }
     let timeline = home.remand(&["report", &id]).finish().exits(0).stdout;
     for part in ["transient", "HTTP 503", "retry", "pass", "not kept"] {
         assert!(timeline.contains(part), "{part} in {timeline}");
     }
-    let latest =
-        home.remand(&["report", "--runs", "--status", "accepted", "--json"]).finish().json();
+    let latest = home.remand(&["report", "--runs", "--status", "accepted", "--json"]).finish().json();
     assert_eq!((latest.as_array().unwrap().len(), &latest[0]["id"]), (1, &json!(id)));
 
     let stored = stored_bytes(&home);
@@ -71,21 +61,14 @@ fn the_ledger_can_be_moved_or_turned_off() {
     assert!(!home.path("data").exists());
     let report = home.remand(&["report", "--ledger", "own.sqlite", "--json"]).finish().json();
     assert_eq!(report["total"]["runs"], 1);
-    assert!(
-        home.remand(&["report", "--ledger", "typo.sqlite"])
-            .finish()
-            .exits(2)
-            .stderr
-            .contains("typo.sqlite")
-    );
+    assert!(home.remand(&["report", "--ledger", "typo.sqlite"]).finish().exits(2).stderr.contains("typo.sqlite"));
     assert!(home.remand(&["report"]).finish().exits(0).stdout.starts_with("No runs"));
 }
 
 #[test]
 fn processes_share_a_new_ledger() {
     let (home, mock) = (Home::new(), mock([Reply::text("Four.")]));
-    let children =
-        Vec::from_iter((0..12).map(|_| home.remand_on(&mock, &["run", "Count."]).spawn().unwrap()));
+    let children = Vec::from_iter((0..12).map(|_| home.remand_on(&mock, &["run", "Count."]).spawn().unwrap()));
     for child in children {
         assert_eq!(Ended::of(child).exits(0).stderr, "");
     }
@@ -97,10 +80,7 @@ fn a_broken_ledger_warns_and_the_answer_still_comes() {
     let (home, mock) = (Home::new(), mock([Reply::text("Four.")]));
     home.write("data", "a file where the folder should be");
     let ended = home.remand_on(&mock, &["run", "Count."]).finish().exits(0);
-    assert_eq!(
-        (&*ended.stdout, ended.stderr.matches("missing from the ledger").count()),
-        ("Four.\n", 1)
-    );
+    assert_eq!((&*ended.stdout, ended.stderr.matches("missing from the ledger").count()), ("Four.\n", 1));
 }
 
 #[test]
@@ -120,15 +100,10 @@ fn a_person_decides_and_the_decisions_export_for_eval() {
     review(&["reject", &third, "--json"]).exits(0);
     assert!(review(&["approve", &third]).exits(2).stderr.contains("rejected already"));
     let edited = review(&[&second, "--json"]).json();
-    assert_eq!(
-        (&edited["state"], &edited["output"]),
-        (&json!("edited"), &json!("There were 4 zebras."))
-    );
+    assert_eq!((&edited["state"], &edited["output"]), (&json!("edited"), &json!("There were 4 zebras.")));
 
     let rows = review(&["export"]).exits(0).stdout;
-    let labels = rows
-        .lines()
-        .map(|line| serde_json::from_str::<remand_judge::eval::Row>(line).unwrap().supported);
+    let labels = rows.lines().map(|line| serde_json::from_str::<remand_judge::eval::Row>(line).unwrap().supported);
     assert_eq!(Vec::from_iter(labels), [false, false, true, true]);
 
     review(&["delete", "--decided"]).exits(0);
@@ -139,10 +114,7 @@ fn a_person_decides_and_the_decisions_export_for_eval() {
 #[cfg(unix)]
 #[test]
 fn the_examples_in_the_docs_run() {
-    let pages = [
-        include_str!("../../../../docs/ledger.md"),
-        include_str!("../../../../docs/observability.md"),
-    ];
+    let pages = [include_str!("../../../../docs/ledger.md"), include_str!("../../../../docs/observability.md")];
     let blocks = pages.iter().flat_map(|page| page.split("```sh\n").skip(1));
     let script: String = blocks.filter_map(|block| block.split("```").next()).collect();
     let home = Home::new();

@@ -64,13 +64,12 @@ pub(crate) fn tls_acceptor(home: &Home, protocol: &str) -> TlsAcceptor {
     let (authority, key) = (authority(), KeyPair::generate().unwrap());
     home.write("ca.pem", authority.pem());
     let leaf = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority);
-    let mut config =
-        ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![leaf.unwrap().into()], key.into())
-            .unwrap();
+    let mut config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![leaf.unwrap().into()], key.into())
+        .unwrap();
     config.alpn_protocols = vec![protocol.into()];
     TlsAcceptor::from(Arc::new(config))
 }
@@ -81,14 +80,10 @@ pub(crate) fn https_provider(home: &Home, protocol: &'static str) -> Server {
     Server::start(move |socket, log| {
         let accepting = acceptor.accept(socket);
         async move {
-            let (io, service) = (
-                TokioIo::new(accepting.await?),
-                service_fn(move |request| answer(request, log.clone())),
-            );
+            let (io, service) =
+                (TokioIo::new(accepting.await?), service_fn(move |request| answer(request, log.clone())));
             match protocol {
-                "h2" => {
-                    http2::Builder::new(TokioExecutor::new()).serve_connection(io, service).await
-                }
+                "h2" => http2::Builder::new(TokioExecutor::new()).serve_connection(io, service).await,
                 _ => http1::Builder::new().serve_connection(io, service).await,
             }
             .map_err(std::io::Error::other)
@@ -122,10 +117,7 @@ fn proxy_to(port: u16) -> Server {
 
 fn run_at(home: &Home, base_url: &str) -> Command {
     let mut command = home.remand(&["run", "--retries", "0", "Crew size?"]);
-    command
-        .env("OPENAI_BASE_URL", base_url)
-        .env("OPENAI_API_KEY", KEY)
-        .env("SSL_CERT_FILE", "ca.pem");
+    command.env("OPENAI_BASE_URL", base_url).env("OPENAI_API_KEY", KEY).env("SSL_CERT_FILE", "ca.pem");
     command
 }
 
@@ -148,10 +140,7 @@ fn a_certificate_that_does_not_hold_gets_no_request() {
     let home = Home::new();
     let provider = https_provider(&home, "h2");
     let port = provider.port;
-    run_at(&home, &format!("https://127.0.0.1:{port}/v1"))
-        .finish()
-        .exits(3)
-        .says("not valid for name");
+    run_at(&home, &format!("https://127.0.0.1:{port}/v1")).finish().exits(3).says("not valid for name");
     home.write("ca.pem", authority().pem());
     run_at(&home, &format!("https://localhost:{port}/v1")).finish().exits(3).says("SSL_CERT_FILE");
     assert!(provider.log().is_empty());
@@ -181,10 +170,7 @@ fn plain_http_is_forwarded_by_the_proxy() {
     command.env("http_proxy", format!("http://ana:secret@127.0.0.1:{}", proxy.port));
     command.finish().exits(0);
     let head = &proxy.log()[0];
-    assert!(
-        head.starts_with(&format!("POST {}", mock.openai_url())) && head.contains(LOGIN),
-        "{head}"
-    );
+    assert!(head.starts_with(&format!("POST {}", mock.openai_url())) && head.contains(LOGIN), "{head}");
 
     command.env("no_proxy", "127.0.0.1").finish().exits(0);
     assert_eq!((proxy.log().len(), mock.requests()[1].header("proxy-authorization")), (1, None));

@@ -7,8 +7,7 @@ use remand_mock::Reply;
 use crate::support::{Ended, Finish, Home, KEY, eventually, mock};
 
 /// Starts a grandchild that ignores SIGTERM, writes its id to the file `pid`, and waits for it.
-pub(crate) const STUBBORN: &str =
-    "sh -c 'trap \"\" TERM; echo $$ >pid.new; mv pid.new pid; exec sleep 600' & wait";
+pub(crate) const STUBBORN: &str = "sh -c 'trap \"\" TERM; echo $$ >pid.new; mv pid.new pid; exec sleep 600' & wait";
 
 pub(crate) fn stubborn_pid(home: &Home) -> String {
     eventually("the grandchild starts", || home.path("pid").exists());
@@ -34,8 +33,7 @@ fn a_program_gets_the_reasons_on_stdin() {
 #[test]
 fn a_failed_launch_is_a_draft_but_exit_75_is_a_resend() {
     for (code, drafts, exit) in [("1", [1, 2], 1), ("75", [1, 1], 3)] {
-        let (home, agent) =
-            (Home::new(), format!("cat >>prompts; echo disk full >&2; exit {code}"));
+        let (home, agent) = (Home::new(), format!("cat >>prompts; echo disk full >&2; exit {code}"));
         let mut command = home.remand(&["run", "--json", "--exec", &agent, "Count."]);
         command.args(["--retries", "1", "--max-attempts", "2", "--backoff", "0"]);
         let outcome = command.finish().exits(exit).says("disk full").json();
@@ -58,14 +56,8 @@ fn a_command_that_cannot_start_is_no_verdict() {
     let home = Home::new();
     let mut command = home.remand(&["run", "--json", "--exec", "cat", "Hello"]);
     let outcome = command.args(["--check-command", "no-such-check"]).finish().exits(3).json();
-    assert_eq!(
-        (outcome["stop"].as_str(), outcome["calls"].as_u64()),
-        (Some("judge_unavailable"), Some(1))
-    );
-    home.remand(&["run", "--exec", "no-such-agent", "Hello"])
-        .finish()
-        .exits(3)
-        .says("no-such-agent");
+    assert_eq!((outcome["stop"].as_str(), outcome["calls"].as_u64()), (Some("judge_unavailable"), Some(1)));
+    home.remand(&["run", "--exec", "no-such-agent", "Hello"]).finish().exits(3).says("no-such-agent");
 }
 
 #[test]
@@ -110,13 +102,7 @@ fn an_mcp_server_inherits_no_provider_key() {
     let (home, mock) = (Home::new(), mock([]));
     home.write("config/remand/remand.toml", "providers.lab.api_key_env = 'LAB_SECRET'");
     let mut command = home.remand_on(&mock, &["run", "--mcp", "env >environment", "Hello"]);
-    for name in [
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_AUTH_TOKEN",
-        "LAB_SECRET",
-        "REMAND_API_KEYS",
-        "TEMPORAL_API_KEY",
-    ] {
+    for name in ["ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "LAB_SECRET", "REMAND_API_KEYS", "TEMPORAL_API_KEY"] {
         command.env(name, KEY);
     }
     command.env("GITHUB_TOKEN", "its-own").finish().exits(3).says("MCP server 1 (env)");
@@ -130,7 +116,6 @@ fn an_mcp_url_gets_its_own_token_and_no_other() {
     let url = format!("{}/chat/completions token_env=TOOLS_TOKEN", server.openai_url());
     let mut command = home.remand_on(&server, &["run", "--mcp", &url, "Hello"]);
     command.env("TOOLS_TOKEN", "its-own").finish().exits(3);
-    let tokens: Vec<_> =
-        server.requests().iter().map(|r| r.headers["authorization"].clone()).collect();
+    let tokens: Vec<_> = server.requests().iter().map(|r| r.headers["authorization"].clone()).collect();
     assert_eq!(tokens, ["Bearer its-own"]);
 }

@@ -17,9 +17,7 @@ fn stdout_gets_the_accepted_answer_and_nothing_else() {
 
 #[test]
 fn the_exit_code_tells_a_rejection_from_an_outage() {
-    for (reply, status, code) in
-        [(Reply::text("Six."), "rejected", 1), (Reply::status(503), "failed", 3)]
-    {
+    for (reply, status, code) in [(Reply::text("Six."), "rejected", 1), (Reply::status(503), "failed", 3)] {
         let arguments = ["run", "--json", "--check", HAS_FOUR, "Crew size?"];
         let outcome = Home::new().remand_on(&mock([reply]), &arguments).finish().exits(code).json();
         assert_eq!(outcome["status"], status);
@@ -97,19 +95,13 @@ fn an_answer_is_held_to_a_file_of_evidence() {
     home.write("notes.txt", utf16.collect::<Vec<_>>());
     let mock = mock(["The crew size was 6.", "The crew size was 4."].map(Reply::text));
     let arguments = ["run", "--grounding", "lexical", "--evidence-file", "notes.txt", "Crew size?"];
-    assert_eq!(
-        home.remand_on(&mock, &arguments).finish().exits(0).stdout,
-        "The crew size was 4.\n"
-    );
+    assert_eq!(home.remand_on(&mock, &arguments).finish().exits(0).stdout, "The crew size was 4.\n");
 }
 
 #[test]
 fn named_agents_run_in_a_row() {
     let home = Home::new();
-    home.write(
-        "config/remand/remand.toml",
-        "agents.a.system = 'Count.'\nagents.b.system = 'Write.'",
-    );
+    home.write("config/remand/remand.toml", "agents.a.system = 'Count.'\nagents.b.system = 'Write.'");
     let mock = mock(["Four.", "It was 4."].map(Reply::text));
     let arguments = ["run", "--json", "--agent", "a,b", "--check", HAS_FOUR, "Crew size?"];
     let outcome = home.remand_on(&mock, &arguments).finish().exits(0).json();

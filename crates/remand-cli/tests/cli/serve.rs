@@ -34,18 +34,10 @@ impl Gateway {
         let home = Home::new();
         home.write("remand.toml", config);
         let mut process = Owned(
-            home.remand_on(
-                provider,
-                &["serve", "--listen", "127.0.0.1:0", "--config", "remand.toml"],
-            )
-            .spawn()
-            .unwrap(),
+            home.remand_on(provider, &["serve", "--listen", "127.0.0.1:0", "--config", "remand.toml"]).spawn().unwrap(),
         );
-        let mut lines =
-            BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
-        let address = lines
-            .find_map(|line| Some(line.split_once("http://")?.1.to_owned()))
-            .expect("the address");
+        let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
+        let address = lines.find_map(|line| Some(line.split_once("http://")?.1.to_owned())).expect("the address");
         let log = Arc::new(Mutex::new(String::new()));
         let written = log.clone();
         thread::spawn(move || lines.for_each(|line| written.lock().unwrap().push_str(&line)));
@@ -54,8 +46,7 @@ impl Gateway {
 
     /// The whole reply, head and body.
     fn ask(&self, task: &str) -> String {
-        let body = json!({"model": "openai/m", "messages": [{"role": "user", "content": task}]})
-            .to_string();
+        let body = json!({"model": "openai/m", "messages": [{"role": "user", "content": task}]}).to_string();
         let (mut socket, mut reply) = (TcpStream::connect(&self.address).unwrap(), String::new());
         let head = format!(
             "POST /v1/chat/completions HTTP/1.1\r\nhost: localhost\r\nconnection: close\r\ncontent-length: {}",
@@ -92,28 +83,16 @@ impl Redis {
             crate::support::skip("redis-server");
             return None;
         }
-        let mut redis = Self {
-            process: None,
-            port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port(),
-        };
+        let mut redis =
+            Self { process: None, port: TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port() };
         redis.restart();
         Some(redis)
     }
 
     fn restart(&mut self) {
-        let arguments = [
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            &self.port.to_string(),
-            "--save",
-            "",
-            "--requirepass",
-            Self::PASSWORD,
-        ];
-        self.process = Some(Owned(
-            Command::new("redis-server").args(arguments).stdout(Stdio::null()).spawn().unwrap(),
-        ));
+        let arguments =
+            ["--bind", "127.0.0.1", "--port", &self.port.to_string(), "--save", "", "--requirepass", Self::PASSWORD];
+        self.process = Some(Owned(Command::new("redis-server").args(arguments).stdout(Stdio::null()).spawn().unwrap()));
         eventually(|| TcpStream::connect(("127.0.0.1", self.port)).is_ok());
     }
 
@@ -140,11 +119,7 @@ fn sigterm_lets_a_running_request_finish() {
         let reply = scope.spawn(|| gateway.ask("Crew?"));
         eventually(|| provider.open() == 1);
         assert!(
-            Command::new("sh")
-                .args(["-c", &format!("kill {}", gateway.process.0.id())])
-                .status()
-                .unwrap()
-                .success()
+            Command::new("sh").args(["-c", &format!("kill {}", gateway.process.0.id())]).status().unwrap().success()
         );
         assert!(reply.join().unwrap().contains("Four."));
     });
@@ -157,10 +132,7 @@ fn two_gateways_share_a_cache_hit_and_its_clearing() {
     let [one, two] = redis.two_gateways(&provider, "cache = true");
     one.ask("Crew?");
     let reply = two.ask("Crew?");
-    assert!(
-        reply.contains("Four.") && reply.contains("x-remand-cached: true") && provider.count() == 1,
-        "{reply}"
-    );
+    assert!(reply.contains("Four.") && reply.contains("x-remand-cached: true") && provider.count() == 1, "{reply}");
 
     Home::new().remand(&["cache", "clear", "--redis", &redis.url()]).finish().exits(0);
     one.ask("Crew?");
@@ -179,10 +151,7 @@ fn two_gateways_together_stay_within_one_rpm() {
     });
     // Ten a second, after a first ten at once. Each gateway alone would be through in about a second.
     for (earlier, request) in provider.requests().iter().enumerate() {
-        assert!(
-            (request.at - started).as_secs_f64() >= (earlier as f64 - 10.0) / 10.0,
-            "request {earlier}"
-        );
+        assert!((request.at - started).as_secs_f64() >= (earlier as f64 - 10.0) / 10.0, "request {earlier}");
     }
 }
 
@@ -191,8 +160,7 @@ fn one_gateways_hint_and_spent_quota_hold_back_the_other() {
     let (Some(redis), spare) = (Redis::start(), mock([Reply::text("Spare.")])) else { return };
     for fault in [Reply::quota(), Reply::status(429).retry_after(60.0)] {
         let provider = mock([fault]);
-        let config =
-            format!("fallback = 'spare/m'\n[providers.spare]\nbase_url = '{}'", spare.openai_url());
+        let config = format!("fallback = 'spare/m'\n[providers.spare]\nbase_url = '{}'", spare.openai_url());
         let gateways = redis.two_gateways(&provider, &config);
         assert!(gateways.iter().all(|gateway| gateway.ask("Crew?").contains("Spare.")));
         assert_eq!(provider.count(), 1);
@@ -202,17 +170,14 @@ fn one_gateways_hint_and_spent_quota_hold_back_the_other() {
 #[test]
 fn killing_redis_under_load_fails_no_request_and_the_gateways_rejoin() {
     let (Some(mut redis), provider) = (Redis::start(), mock([])) else { return };
-    let gateways = redis
-        .two_gateways(&provider, "cache = true\n[providers.openai]\nrpm = 30000\ntpm = 100000000");
+    let gateways = redis.two_gateways(&provider, "cache = true\n[providers.openai]\nrpm = 30000\ntpm = 100000000");
     let is_over = AtomicBool::new(false);
     let all_said = |words| eventually(|| gateways.iter().all(|gateway| gateway.has_said(words)));
     thread::scope(|scope| {
         for (client, gateway) in gateways.iter().cycle().take(4).enumerate() {
             let (is_over, started) = (&is_over, Instant::now());
             scope.spawn(move || {
-                for task in (0..).take_while(|_| {
-                    !is_over.load(Ordering::Relaxed) && started.elapsed().as_secs() < 60
-                }) {
+                for task in (0..).take_while(|_| !is_over.load(Ordering::Relaxed) && started.elapsed().as_secs() < 60) {
                     let reply = gateway.ask(&format!("Task {task} of client {client}"));
                     assert!(reply.starts_with("HTTP/1.1 200"), "{reply}");
                 }

@@ -100,22 +100,10 @@ fn each_provider_is_reached_as_its_own_sdk_reaches_it() {
     // The provider, its variables, what its SDK wants after the host, the path, and the key's header.
     for (name, [key, url], base, path, (header, scheme)) in [
         ("openai", ["OPENAI_API_KEY", "OPENAI_BASE_URL"], "/v1", CHAT, BEARER),
-        (
-            "anthropic",
-            ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"],
-            "",
-            "/v1/messages",
-            ("x-api-key", ""),
-        ),
+        ("anthropic", ["ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"], "", "/v1/messages", ("x-api-key", "")),
         ("anthropic", ["ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_BASE_URL"], "/", "/v1/messages", BEARER),
         ("mistral", ["MISTRAL_API_KEY", "MISTRAL_BASE_URL"], "", CHAT, BEARER),
-        (
-            "gemini",
-            ["GOOGLE_API_KEY", "GEMINI_BASE_URL"],
-            "",
-            "/v1beta/openai/chat/completions",
-            BEARER,
-        ),
+        ("gemini", ["GOOGLE_API_KEY", "GEMINI_BASE_URL"], "", "/v1beta/openai/chat/completions", BEARER),
         (
             "azure",
             ["AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"],
@@ -123,44 +111,24 @@ fn each_provider_is_reached_as_its_own_sdk_reaches_it() {
             "/openai/v1/chat/completions",
             ("api-key", ""),
         ),
-        (
-            "azure",
-            ["AZURE_OPENAI_AD_TOKEN", "AZURE_BASE_URL"],
-            "",
-            "/openai/v1/chat/completions",
-            BEARER,
-        ),
+        ("azure", ["AZURE_OPENAI_AD_TOKEN", "AZURE_BASE_URL"], "", "/openai/v1/chat/completions", BEARER),
         ("groq", ["GROQ_API_KEY", "GROQ_BASE_URL"], "", "/openai/v1/chat/completions", BEARER),
-        (
-            "openrouter",
-            ["OPENROUTER_API_KEY", "OPENROUTER_BASE_URL"],
-            "/api/v1",
-            "/api/v1/chat/completions",
-            BEARER,
-        ),
+        ("openrouter", ["OPENROUTER_API_KEY", "OPENROUTER_BASE_URL"], "/api/v1", "/api/v1/chat/completions", BEARER),
         ("deepseek", ["DEEPSEEK_API_KEY", "DEEPSEEK_BASE_URL"], "", "/chat/completions", BEARER),
         ("ollama", ["OLLAMA_API_KEY", "OLLAMA_BASE_URL"], "", CHAT, BEARER),
         ("vllm", ["VLLM_API_KEY", "VLLM_BASE_URL"], "/v1", CHAT, BEARER),
         ("llamacpp", ["LLAMACPP_API_KEY", "LLAMACPP_BASE_URL"], "", CHAT, BEARER),
     ] {
-        let (home, mock, model) =
-            (Home::new(), mock([Reply::text("4")]), format!("{name}/own/model"));
-        let mut command =
-            home.remand(&["run", "--stream", "--max-tokens", "9", "--model", &model, "Hello"]);
+        let (home, mock, model) = (Home::new(), mock([Reply::text("4")]), format!("{name}/own/model"));
+        let mut command = home.remand(&["run", "--stream", "--max-tokens", "9", "--model", &model, "Hello"]);
         command.env(key, KEY).env(url, mock.url() + base).finish().exits(0);
 
         let request = mock.requests().remove(0);
-        assert_eq!(
-            (&*request.path, request.header(header)),
-            (path, Some(&*format!("{scheme}{KEY}")))
-        );
+        assert_eq!((&*request.path, request.header(header)), (path, Some(&*format!("{scheme}{KEY}"))));
         assert_eq!(request.header("anthropic-version").is_some(), name == "anthropic");
         let is_openai = matches!(name, "openai" | "azure");
         let limit = if is_openai { "max_completion_tokens" } else { "max_tokens" };
-        assert_eq!(
-            [&request.body["model"], &request.body[limit]],
-            [&json!("own/model"), &json!(9)]
-        );
+        assert_eq!([&request.body["model"], &request.body[limit]], [&json!("own/model"), &json!(9)]);
         let asks_usage = !matches!(name, "anthropic" | "mistral" | "groq");
         assert_eq!(request.body["stream_options"].is_object(), asks_usage, "{name}");
         assert!(request.body["temperature"].is_null());

@@ -56,10 +56,7 @@ impl Home {
     /// [`Home::remand`] with `mock` as OpenAI, and no wait before a resend.
     pub(crate) fn remand_on(&self, mock: &Mock, arguments: &[&str]) -> Command {
         let mut command = self.remand(arguments);
-        command
-            .env("OPENAI_BASE_URL", mock.openai_url())
-            .env("OPENAI_API_KEY", KEY)
-            .env("REMAND_BACKOFF", "0.001");
+        command.env("OPENAI_BASE_URL", mock.openai_url()).env("OPENAI_API_KEY", KEY).env("REMAND_BACKOFF", "0.001");
         command
     }
 }
@@ -77,11 +74,7 @@ impl Ended {
     pub(crate) fn of(child: Child) -> Self {
         let output = child.wait_with_output().expect("the command's output");
         let text = |bytes| String::from_utf8(bytes).expect("UTF-8");
-        Self {
-            code: output.status.code(),
-            stdout: text(output.stdout),
-            stderr: text(output.stderr),
-        }
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
     #[track_caller]

@@ -55,8 +55,7 @@ impl Fleet {
         let home = Home::new();
         let port = free_port();
         let start = ["server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port"];
-        let server =
-            temporal(&home).args(start).arg(port.to_string()).stdout(Stdio::null()).spawn();
+        let server = temporal(&home).args(start).arg(port.to_string()).stdout(Stdio::null()).spawn();
         let server = Running(server.inspect_err(|_| skip("temporal")).ok()?);
         let address = format!("127.0.0.1:{port}");
         let fleet = Self { _server: server, port, address, mock: mock(replies), home };
@@ -164,11 +163,7 @@ fn a_rejection_or_a_pause_is_a_result_and_history_holds_no_key() {
     assert_eq!(fleet.mock.count(), 2);
 
     let refusal = json!({"error": {"message": format!("Incorrect API key provided: {KEY}")}});
-    fleet.mock.replace([Reply::raw(
-        401,
-        [("content-type", "application/json")],
-        refusal.to_string(),
-    )]);
+    fleet.mock.replace([Reply::raw(401, [("content-type", "application/json")], refusal.to_string())]);
     batch(&["--retry-failed"]).exits(1).says("Incorrect API key");
     fleet.mock.replace([Reply::text("good")]);
     batch(&[]).exits(0);
@@ -177,10 +172,7 @@ fn a_rejection_or_a_pause_is_a_result_and_history_holds_no_key() {
     assert_eq!(fleet.mock.count(), 6);
 
     let histories = fleet.histories().concat();
-    assert!(
-        histories.contains("Say bad") && histories.contains("Incorrect API key"),
-        "{histories}"
-    );
+    assert!(histories.contains("Say bad") && histories.contains("Incorrect API key"), "{histories}");
     assert!(!histories.contains(KEY));
 }
 
@@ -255,12 +247,7 @@ fn a_batch_runs_over_tls_and_a_wrong_namespace_is_named() {
             tokio::io::copy_bidirectional(&mut accepting.await?, &mut server).await.map(drop)
         }
     });
-    fleet
-        .batch(&[])
-        .env("TEMPORAL_NAMESPACE", "nowhere")
-        .finish()
-        .exits(2)
-        .says("TEMPORAL_NAMESPACE");
+    fleet.batch(&[]).env("TEMPORAL_NAMESPACE", "nowhere").finish().exits(2).says("TEMPORAL_NAMESPACE");
 
     fleet.address = format!("https://localhost:{}", front.port);
     fleet.batch(&[]).finish().exits(2).says("certificate");
@@ -283,8 +270,7 @@ fn a_key_for_temporal_turns_tls_on() {
 #[test]
 fn a_bad_address_is_a_clear_error() {
     let home = Home::new();
-    let worker =
-        |address| home.remand(&["worker", "--exec", "cat", "--temporal", address]).finish();
+    let worker = |address| home.remand(&["worker", "--exec", "cat", "--temporal", address]).finish();
     let closed = format!("127.0.0.1:{}", free_port());
     worker(&closed).exits(2).says("cannot reach Temporal").says("refused");
     for address in ["", "localhost:seven", "ftp://localhost", "ana:secret@localhost:1"] {

@@ -7,34 +7,12 @@ use crate::{Class, Failure, Native, Turn, Usage};
 /// Finish reasons other than a plain end, in lower case. A reason may carry a suffix, as in
 /// `content_filter: RECITATION`. One that is not listed is taken as a plain end.
 const FINISH_REASONS: &[(&[&str], Option<Finish>)] = &[
-    (
-        &["model_length", "model_context_window_exceeded", "max_messages", "reasoning_deadline"],
-        Some(Finish::OutOfRoom),
-    ),
-    (
-        &["length", "max_tokens", "max_output_tokens", "continuation", "incomplete"],
-        Some(Finish::Truncated),
-    ),
-    (
-        &["content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content"],
-        Some(Finish::Refused),
-    ),
-    (
-        &["spii", "image_safety", "image_prohibited_content", "image_recitation"],
-        Some(Finish::Refused),
-    ),
+    (&["model_length", "model_context_window_exceeded", "max_messages", "reasoning_deadline"], Some(Finish::OutOfRoom)),
+    (&["length", "max_tokens", "max_output_tokens", "continuation", "incomplete"], Some(Finish::Truncated)),
+    (&["content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content"], Some(Finish::Refused)),
+    (&["spii", "image_safety", "image_prohibited_content", "image_recitation"], Some(Finish::Refused)),
     (&["pause_turn"], Some(Finish::Paused)),
-    (
-        &[
-            "error",
-            "abort",
-            "cancelled",
-            "failed",
-            "insufficient_system_resource",
-            "schema_enforcement_failed",
-        ],
-        None,
-    ),
+    (&["error", "abort", "cancelled", "failed", "insufficient_system_resource", "schema_enforcement_failed"], None),
     (&["malformed_", "unexpected_tool_call", "function_call_filter"], None),
 ];
 
@@ -80,16 +58,10 @@ impl Reply {
         let (class, message) = match self.finish {
             Finish::Complete | Finish::Paused => return None,
             Finish::Truncated => (Class::Truncated, "the reply stopped at the output limit"),
-            Finish::OutOfRoom => {
-                (Class::Truncated, "the reply stopped at the end of the model's context")
-            }
+            Finish::OutOfRoom => (Class::Truncated, "the reply stopped at the end of the model's context"),
             Finish::Refused => (Class::ContentFilter, self.refusal.as_str()),
         };
-        Some(Failure {
-            usage: self.usage,
-            is_final: self.finish == Finish::OutOfRoom,
-            ..Failure::new(class, message)
-        })
+        Some(Failure { usage: self.usage, is_final: self.finish == Finish::OutOfRoom, ..Failure::new(class, message) })
     }
 }
 
@@ -156,11 +128,7 @@ impl Assembly {
     /// Notes a finish reason. A later null or plain `stop` does not erase an earlier reason.
     pub(super) fn finish_with(&mut self, reason: Option<&str>) -> Beat {
         let Some(reason) = reason.filter(|reason| !reason.is_empty()) else { return Beat::Quiet };
-        if self
-            .finish_reason
-            .as_deref()
-            .is_none_or(|earlier| finish(earlier) == Some(Finish::Complete))
-        {
+        if self.finish_reason.as_deref().is_none_or(|earlier| finish(earlier) == Some(Finish::Complete)) {
             self.finish_reason = Some(reason.to_ascii_lowercase());
         }
         Beat::Finish
@@ -169,24 +137,19 @@ impl Assembly {
     /// Counts are running totals, and a later event may give only some of them.
     pub(super) fn count(&mut self, wire: Option<WireUsage>) {
         let Some(wire) = wire else { return };
-        let cached = wire
-            .cache_creation_input_tokens
-            .unwrap_or(0)
-            .saturating_add(wire.cache_read_input_tokens.unwrap_or(0));
-        let input =
-            wire.prompt_tokens.or(wire.input_tokens.map(|fresh| fresh.saturating_add(cached)));
+        let cached =
+            wire.cache_creation_input_tokens.unwrap_or(0).saturating_add(wire.cache_read_input_tokens.unwrap_or(0));
+        let input = wire.prompt_tokens.or(wire.input_tokens.map(|fresh| fresh.saturating_add(cached)));
         let usage = &mut self.reply.usage;
         usage.input_tokens = usage.input_tokens.max(input.unwrap_or(0));
-        usage.output_tokens =
-            usage.output_tokens.max(wire.completion_tokens.or(wire.output_tokens).unwrap_or(0));
+        usage.output_tokens = usage.output_tokens.max(wire.completion_tokens.or(wire.output_tokens).unwrap_or(0));
     }
 
     /// Success needs a finish reason and something to show for it.
     pub(super) fn into_reply(self, origin: &str, prefix: u64) -> Result<Reply, Failure> {
         let Self { mut reply, native, finish_reason } = self;
         let usage = reply.usage;
-        let transient =
-            |message: String| Err(Failure { usage, ..Failure::new(Class::Transient, message) });
+        let transient = |message: String| Err(Failure { usage, ..Failure::new(Class::Transient, message) });
         let Some(reason) = finish_reason else {
             return transient("the reply ended without a finish reason".into());
         };
@@ -201,14 +164,11 @@ impl Assembly {
         if reply.finish == Finish::Complete && reply.turn.is_empty() && !reply.has_other_output {
             return transient("the reply was empty".into());
         }
-        if reply.finish == Finish::Complete
-            && reply.turn.calls.iter().any(|call| call.name.is_empty())
-        {
+        if reply.finish == Finish::Complete && reply.turn.calls.iter().any(|call| call.name.is_empty()) {
             return transient("the reply held a tool call without a name".into());
         }
         if native != Native::default() {
-            reply.turn.native =
-                Some(Box::new(Native { origin: origin.to_owned(), prefix, ..native }));
+            reply.turn.native = Some(Box::new(Native { origin: origin.to_owned(), prefix, ..native }));
         }
         Ok(reply)
     }
@@ -216,8 +176,6 @@ impl Assembly {
 
 /// `None` if the reason says that the provider failed.
 fn finish(reason: &str) -> Option<Finish> {
-    let listed = FINISH_REASONS
-        .iter()
-        .find(|(starts, _)| starts.iter().any(|start| reason.starts_with(start)));
+    let listed = FINISH_REASONS.iter().find(|(starts, _)| starts.iter().any(|start| reason.starts_with(start)));
     listed.map_or(Some(Finish::Complete), |(_, finish)| *finish)
 }

@@ -93,27 +93,16 @@ enum Parser {
 impl Reader {
     /// Begins to read. The reply's content type, not the request, says whether it is a stream.
     pub fn new(dialect: Dialect, head: Head) -> Self {
-        let is_stream = head.is_success()
-            && head
-                .header("content-type")
-                .is_some_and(|kind| kind.starts_with("text/event-stream"));
+        let is_stream =
+            head.is_success() && head.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
         let parser = match dialect {
             Dialect::Chat => Parser::Chat(chat::Parser::default()),
             Dialect::Messages => Parser::Messages(messages::Parser::default()),
             Dialect::Responses => Parser::Responses,
             Dialect::Embeddings => Parser::Embeddings,
         };
-        let body =
-            if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
-        Self {
-            head,
-            parser,
-            assembly: Assembly::default(),
-            body,
-            received: 0,
-            unsent: None,
-            is_done: false,
-        }
+        let body = if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
+        Self { head, parser, assembly: Assembly::default(), body, received: 0, unsent: None, is_done: false }
     }
 
     /// Keeps the provider's own bytes too.
@@ -127,15 +116,10 @@ impl Reader {
     }
 
     /// Takes the next bytes, and hands each event that they complete to `on_piece`.
-    pub fn push(
-        &mut self,
-        bytes: Bytes,
-        on_piece: &mut impl FnMut(Piece<'_>),
-    ) -> Result<(), Failure> {
+    pub fn push(&mut self, bytes: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         self.received += bytes.len();
         if self.received > MAX_REPLY_BYTES {
-            let failure =
-                self.broken(&format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
+            let failure = self.broken(&format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
             return Err(Failure { is_final: true, ..failure });
         }
         match &mut self.body {
@@ -164,13 +148,10 @@ impl Reader {
                 if !rest.is_empty() {
                     self.event([&rest[..], b"\n\n"].concat().into(), on_piece)?;
                 }
-                self.unsent
-                    .take()
-                    .map(|unsent| Wire::Events { unsent, has_terminator: self.is_done })
+                self.unsent.take().map(|unsent| Wire::Events { unsent, has_terminator: self.is_done })
             }
             Body::Whole(chunks) => {
-                let body =
-                    if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };
+                let body = if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };
                 self.whole(&body)?;
                 self.unsent.is_some().then_some(Wire::Whole(body))
             }
@@ -179,9 +160,7 @@ impl Reader {
         let spent = self.spent();
         match self.assembly.into_reply(origin, prefix) {
             Ok(reply) => Ok((reply, self.head, wire.unwrap_or_default())),
-            Err(failure) => {
-                Err(Failure { status: Some(self.head.status), usage: spent, ..failure })
-            }
+            Err(failure) => Err(Failure { status: Some(self.head.status), usage: spent, ..failure }),
         }
     }
 
@@ -196,11 +175,7 @@ impl Reader {
         if !self.head.is_success() {
             return Failure::from_reply(&self.head, cause.as_bytes());
         }
-        Failure {
-            status: Some(self.head.status),
-            usage: self.spent(),
-            ..Failure::new(Class::Transient, cause)
-        }
+        Failure { status: Some(self.head.status), usage: self.spent(), ..Failure::new(Class::Transient, cause) }
     }
 
     fn whole(&mut self, body: &[u8]) -> Result<(), Failure> {

@@ -34,10 +34,7 @@ impl Instructions {
     /// An estimate of the tokens that these add to every request.
     pub fn tokens(&self) -> u64 {
         let tool = |tool: &ToolSpec| {
-            [&tool.name, &tool.description, tool.parameters.get()]
-                .map(estimate_tokens)
-                .iter()
-                .sum::<u64>()
+            [&tool.name, &tool.description, tool.parameters.get()].map(estimate_tokens).iter().sum::<u64>()
         };
         self.system.as_deref().map_or(0, estimate_tokens) + self.tools.iter().map(tool).sum::<u64>()
     }
@@ -112,12 +109,7 @@ pub struct Rendered {
 }
 
 /// Writes the request that `target` accepts for this history.
-pub fn render(
-    target: &Target,
-    instructions: &Instructions,
-    history: &[&Message],
-    shape: Shape,
-) -> Rendered {
+pub fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     match target.profile.dialect {
         Dialect::Messages => messages::render(target, instructions, history, shape),
         _ => chat::render(target, instructions, history, shape),
@@ -125,40 +117,30 @@ pub fn render(
 }
 
 /// Writes only the list of messages.
-pub(crate) fn render_messages(
-    target: &Target,
-    instructions: &Instructions,
-    history: &[&Message],
-) -> Vec<u8> {
+pub(crate) fn render_messages(target: &Target, instructions: &Instructions, history: &[&Message]) -> Vec<u8> {
     let capacity = capacity(instructions, history);
     match target.profile.dialect {
-        Dialect::Messages => {
-            to_json(&messages::messages(target, instructions, history).0, capacity)
-        }
+        Dialect::Messages => to_json(&messages::messages(target, instructions, history).0, capacity),
         _ => to_json(&chat::messages(target, instructions, history), capacity),
     }
 }
 
 pub(crate) fn to_json(body: &impl Serialize, capacity: usize) -> Vec<u8> {
     let mut json = Vec::with_capacity(capacity);
-    serde_json::to_writer(&mut json, body)
-        .expect("wire types have string keys, and a Vec takes any write");
+    serde_json::to_writer(&mut json, body).expect("wire types have string keys, and a Vec takes any write");
     json
 }
 
 /// Room for a whole request, so that writing it seldom moves it.
 pub(super) fn capacity(instructions: &Instructions, history: &[&Message]) -> usize {
-    let tokens =
-        instructions.tokens() + history.iter().map(|message| message.tokens()).sum::<u64>();
+    let tokens = instructions.tokens() + history.iter().map(|message| message.tokens()).sum::<u64>();
     256 + 5 * tokens as usize + 64 * history.len()
 }
 
 /// A call's arguments as a JSON object. Providers refuse a history that holds anything else, even
 /// when their own model wrote it; the call's result says what was wrong.
 pub(super) fn arguments_object(call: &ToolCall) -> Option<&RawValue> {
-    serde_json::from_str::<&RawValue>(&call.arguments)
-        .ok()
-        .filter(|json| json.get().starts_with('{'))
+    serde_json::from_str::<&RawValue>(&call.arguments).ok().filter(|json| json.get().starts_with('{'))
 }
 
 /// Providers refuse blank text.

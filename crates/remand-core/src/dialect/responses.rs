@@ -17,9 +17,7 @@ pub(super) fn event(data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken
     let kind = event.r#type.strip_prefix("response.").unwrap_or(&event.r#type);
     match kind {
         "error" | "failed" => Err(Broken::Error),
-        "completed" | "incomplete" => {
-            read(event.response.ok_or(Broken::Malformed)?, assembly).map(|()| Beat::Done)
-        }
+        "completed" | "incomplete" => read(event.response.ok_or(Broken::Malformed)?, assembly).map(|()| Beat::Done),
         "output_text.delta" => {
             assembly.reply.turn.text.push_str(event.delta.as_str().unwrap_or_default());
             Ok(Beat::Text)
@@ -67,8 +65,7 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
         (false, false) if text != reply.turn.text => return Err(Broken::Malformed),
         _ => {}
     }
-    let status =
-        response.status.as_deref().filter(|status| !matches!(*status, "queued" | "in_progress"));
+    let status = response.status.as_deref().filter(|status| !matches!(*status, "queued" | "in_progress"));
     assembly.finish_with(response.incomplete_details["reason"].as_str());
     assembly.finish_with(status);
     Ok(())

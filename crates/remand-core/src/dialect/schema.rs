@@ -4,8 +4,7 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 /// Keywords that both OpenAI's and Anthropic's strict modes take; any other earns a 400.
-const PLAIN_KEYWORDS: &[&str] =
-    &["type", "title", "description", "enum", "const", "required", "additionalProperties"];
+const PLAIN_KEYWORDS: &[&str] = &["type", "title", "description", "enum", "const", "required", "additionalProperties"];
 
 /// The schema of an answer. The judge checks the answer whether or not the provider enforces it.
 #[derive(Clone, Debug)]
@@ -33,18 +32,13 @@ impl OutputSchema {
 fn is_strict(schema: &Value) -> bool {
     let Some(keywords) = schema.as_object() else { return false };
     let has_type = |name: &str| {
-        schema["type"] == name
-            || schema["type"].as_array().is_some_and(|types| types.contains(&name.into()))
+        schema["type"] == name || schema["type"].as_array().is_some_and(|types| types.contains(&name.into()))
     };
     let is_required = |name: &String| {
-        schema["required"]
-            .as_array()
-            .is_some_and(|names| names.iter().any(|required| required == name))
+        schema["required"].as_array().is_some_and(|names| names.iter().any(|required| required == name))
     };
     let is_closed = schema["additionalProperties"] == false
-        && schema["properties"]
-            .as_object()
-            .is_some_and(|properties| properties.keys().all(is_required));
+        && schema["properties"].as_object().is_some_and(|properties| properties.keys().all(is_required));
 
     (keywords.contains_key("type") || keywords.contains_key("anyOf"))
         && (is_closed || !has_type("object"))

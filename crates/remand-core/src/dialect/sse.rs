@@ -65,8 +65,7 @@ impl<'a> Event<'a> {
         let mut event = Self::default();
         let mut rest = raw.strip_prefix(BYTE_ORDER_MARK).unwrap_or(raw);
         while !rest.is_empty() {
-            let (line, tail) =
-                rest.split_at(memchr::memchr2(b'\n', b'\r', rest).map_or(rest.len(), |at| at + 1));
+            let (line, tail) = rest.split_at(memchr::memchr2(b'\n', b'\r', rest).map_or(rest.len(), |at| at + 1));
             rest = tail;
             let (name, value) = line.split_at(memchr::memchr(b':', line).unwrap_or(line.len()));
             let value = value.get(1..).unwrap_or_default().trim_ascii();

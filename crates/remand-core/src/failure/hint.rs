@@ -21,14 +21,9 @@ const LONGEST: Duration = Duration::from_secs(365 * 86400);
 /// The first usable hint, from the most exact source to the least.
 pub(super) fn find(head: &Head, signs: &Signs) -> Option<Duration> {
     // The provider's clock, since ours may be off by more than the wait.
-    let now = head
-        .header("date")
-        .and_then(|date| httpdate::parse_http_date(date).ok())
-        .unwrap_or(head.received);
+    let now = head.header("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(head.received);
     let header = |name: &str| {
-        head.header(name).or_else(|| {
-            signs.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str())
-        })
+        head.header(name).or_else(|| signs.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str()))
     };
     let hint = header("retry-after-ms")
         .and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1000.0))
@@ -46,11 +41,7 @@ pub(super) fn find(head: &Head, signs: &Signs) -> Option<Duration> {
 }
 
 /// If `name` is the reset of a bucket that is empty, the time until it is full again.
-fn refill<'a>(
-    name: &str,
-    header: &impl Fn(&str) -> Option<&'a str>,
-    now: SystemTime,
-) -> Option<Duration> {
+fn refill<'a>(name: &str, header: &impl Fn(&str) -> Option<&'a str>, now: SystemTime) -> Option<Duration> {
     if !(name.contains("limit") && name.contains("reset")) {
         return None;
     }
@@ -68,13 +59,13 @@ fn moment(text: &str, now: SystemTime) -> Option<Duration> {
         Ok(millis) if millis >= 1e12 => until(UNIX_EPOCH.checked_add(seconds(millis / 1000.0)?)?),
         Ok(unix) if unix >= 1e9 => until(UNIX_EPOCH.checked_add(seconds(unix)?)?),
         Ok(wait) => seconds(wait),
-        Err(_) => match httpdate::parse_http_date(text)
-            .ok()
-            .or_else(|| text.parse::<jiff::Timestamp>().ok()?.try_into().ok())
-        {
-            Some(date) => until(date),
-            None => spelled(text),
-        },
+        Err(_) => {
+            match httpdate::parse_http_date(text).ok().or_else(|| text.parse::<jiff::Timestamp>().ok()?.try_into().ok())
+            {
+                Some(date) => until(date),
+                None => spelled(text),
+            }
+        }
     }
 }
 

@@ -82,10 +82,7 @@ impl Failure {
             status: Some(head.status),
             hint: if may_wait && rule.trusts_hint { hint::find(head, &signs) } else { None },
             is_final: head.header("x-should-retry") == Some("false"),
-            request_id: head
-                .header("x-request-id")
-                .or(head.header("request-id"))
-                .map(str::to_owned),
+            request_id: head.header("x-request-id").or(head.header("request-id")).map(str::to_owned),
             code: signs.code.clone(),
             ..Self::new(rule.class, signs.summary(head))
         }

@@ -5,8 +5,7 @@
 //! purpose, since local servers put them on overflows and template errors too.
 
 use super::Class::{
-    self, Auth, BadRequest, ContentFilter, ContextOverflow, ModelUnavailable, Quota, RateLimited,
-    Transient,
+    self, Auth, BadRequest, ContentFilter, ContextOverflow, ModelUnavailable, Quota, RateLimited, Transient,
 };
 use super::signs::Signs;
 use crate::dialect::Head;
@@ -47,101 +46,42 @@ const RULES: &[Rule] = &[
     rule(RateLimited, Both(&Code(&["openrouter_in_flight_budget"]), &Header("retry-after", ""))),
     rule(Transient, Says(&["service tier capacity exceeded"])),
     rule(BadRequest, Says(&["jinja exception", "requires --jinja"])),
-    rule(
-        BadRequest,
-        Both(
-            &Status(&[404]),
-            &Says(&["file_", "file-", "previous response", "conversation with id"]),
-        ),
-    ),
+    rule(BadRequest, Both(&Status(&[404]), &Says(&["file_", "file-", "previous response", "conversation with id"]))),
     hopeless(QuotaId(&["perday", "daily"])),
     hopeless(Both(&Status(&[429]), &Says(&["limit: 0"]))),
     rule(Quota, Says(&["(tpd)", "(rpd)"])),
     // Codes.
+    rule(Quota, Code(&["insufficient_quota", "credit_balance_exhausted", "billing_error", "billing_not_active"])),
     rule(
         Quota,
-        Code(&[
-            "insufficient_quota",
-            "credit_balance_exhausted",
-            "billing_error",
-            "billing_not_active",
-        ]),
+        CodeEnding(&["usage_limit_exceeded", "spend_limit_exceeded", "spend_limit_reached", "hard_limit_reached"]),
     ),
-    rule(
-        Quota,
-        CodeEnding(&[
-            "usage_limit_exceeded",
-            "spend_limit_exceeded",
-            "spend_limit_reached",
-            "hard_limit_reached",
-        ]),
-    ),
-    rule(
-        ContextOverflow,
-        Code(&["context_length_exceeded", "exceed_context_size_error", "request_too_large"]),
-    ),
-    rule(
-        ContentFilter,
-        Code(&["content_filter", "responsibleaipolicyviolation", "invalid_prompt"]),
-    ),
+    rule(ContextOverflow, Code(&["context_length_exceeded", "exceed_context_size_error", "request_too_large"])),
+    rule(ContentFilter, Code(&["content_filter", "responsibleaipolicyviolation", "invalid_prompt"])),
     rule(ContentFilter, CodeEnding(&["_policy", "_policy_violation"])),
     rule(ContentFilter, Both(&Status(&[403]), &Flagged)),
-    rule(
-        Auth,
-        Code(&["invalid_api_key", "api_key_invalid", "authentication_error", "unauthenticated"]),
-    ),
+    rule(Auth, Code(&["invalid_api_key", "api_key_invalid", "authentication_error", "unauthenticated"])),
     rule(Auth, Code(&["permission_error", "permission_denied"])),
     rule(BadRequest, Code(&["previous_response_not_found"])),
-    rule(
-        ModelUnavailable,
-        Code(&["model_not_found", "model_decommissioned", "invalid_model", "1500"]),
-    ),
-    rule(
-        ModelUnavailable,
-        Code(&["deploymentnotfound", "not_found_error", "notfounderror", "not_found"]),
-    ),
-    rule(
-        Transient,
-        Code(&["tool_use_failed", "capacity_exceeded", "overloaded_error", "server_is_overloaded"]),
-    ),
-    rule(
-        RateLimited,
-        Code(&["rate_limit_exceeded", "rate_limit_error", "rate_limited", "slow_down", "1300"]),
-    ),
+    rule(ModelUnavailable, Code(&["model_not_found", "model_decommissioned", "invalid_model", "1500"])),
+    rule(ModelUnavailable, Code(&["deploymentnotfound", "not_found_error", "notfounderror", "not_found"])),
+    rule(Transient, Code(&["tool_use_failed", "capacity_exceeded", "overloaded_error", "server_is_overloaded"])),
+    rule(RateLimited, Code(&["rate_limit_exceeded", "rate_limit_error", "rate_limited", "slow_down", "1300"])),
     rule(RateLimited, Code(&["ramp_limit_exceeded", "too_many_requests"])),
     rule(RateLimited, Both(&Code(&["resource_exhausted"]), &StatusIn(200, 299))),
     // Fragments.
-    rule(
-        Quota,
-        Says(&["credit balance is too low", "reached your specified", "insufficient balance"]),
-    ),
+    rule(Quota, Says(&["credit balance is too low", "reached your specified", "insufficient balance"])),
     rule(
         ContextOverflow,
-        Says(&[
-            "maximum context length",
-            "exceeds the context window",
-            "longer than the context length",
-        ]),
+        Says(&["maximum context length", "exceeds the context window", "longer than the context length"]),
     ),
-    rule(
-        ContextOverflow,
-        Says(&["prompt is too long", "exceed context limit", "too large for model with"]),
-    ),
-    rule(
-        ContextOverflow,
-        Says(&["available context size", "context size has been exceeded", "maximum model length"]),
-    ),
-    rule(
-        ContextOverflow,
-        Says(&["reduce the length of the messages", "exceeds the context length"]),
-    ),
+    rule(ContextOverflow, Says(&["prompt is too long", "exceed context limit", "too large for model with"])),
+    rule(ContextOverflow, Says(&["available context size", "context size has been exceeded", "maximum model length"])),
+    rule(ContextOverflow, Says(&["reduce the length of the messages", "exceeds the context length"])),
     rule(ContextOverflow, Both(&Says(&["input token count"]), &Says(&["exceeds the maximum"]))),
     rule(ContentFilter, Both(&Status(&[403]), &Says(&["moderation", "was flagged"]))),
     rule(Auth, Says(&["invalid subscription key", "api key not valid", "pass a valid api key"])),
-    rule(
-        ModelUnavailable,
-        Says(&["is not a valid model id", "supported api model names", "try pulling it first"]),
-    ),
+    rule(ModelUnavailable, Says(&["is not a valid model id", "supported api model names", "try pulling it first"])),
     // Statuses.
     rule(RateLimited, Status(&[429])),
     rule(Auth, Status(&[401, 403, 407])),
@@ -153,10 +93,7 @@ const RULES: &[Rule] = &[
     rule(BadRequest, StatusIn(300, 499)),
     rule(
         BadRequest,
-        Both(
-            &StatusIn(200, 299),
-            &Code(&["invalid_request_error", "badrequesterror", "invalid_argument"]),
-        ),
+        Both(&StatusIn(200, 299), &Code(&["invalid_request_error", "badrequesterror", "invalid_argument"])),
     ),
 ];
 
@@ -171,12 +108,8 @@ impl Sign {
     fn shows(&self, signs: &Signs, head: &Head) -> bool {
         match *self {
             Code(codes) => signs.codes.iter().any(|code| codes.contains(&code.as_str())),
-            CodeEnding(ends) => {
-                signs.codes.iter().any(|code| ends.iter().any(|end| code.ends_with(end)))
-            }
-            QuotaId(parts) => {
-                signs.quotas.iter().any(|id| parts.iter().any(|part| id.contains(part)))
-            }
+            CodeEnding(ends) => signs.codes.iter().any(|code| ends.iter().any(|end| code.ends_with(end))),
+            QuotaId(parts) => signs.quotas.iter().any(|id| parts.iter().any(|part| id.contains(part))),
             Says(fragments) => fragments.iter().any(|fragment| signs.text.contains(fragment)),
             Status(statuses) => statuses.contains(&signs.status),
             StatusIn(low, high) => (low..=high).contains(&signs.status),

@@ -8,11 +8,9 @@ use serde_json::Value;
 use crate::dialect::Head;
 use crate::secret::scrub_echo;
 
-const CODE_KEYS: &[&str] =
-    &["code", "error_code", "type", "status", "status_code", "reason", "limit_source"];
+const CODE_KEYS: &[&str] = &["code", "error_code", "type", "status", "status_code", "reason", "limit_source"];
 const TEXT_KEYS: &[&str] = &["message", "msg", "detail", "error", "raw"];
-const NESTING_KEYS: &[&str] =
-    &["details", "innererror", "metadata", "violations", "response", "choices", "x_groq"];
+const NESTING_KEYS: &[&str] = &["details", "innererror", "metadata", "violations", "response", "choices", "x_groq"];
 
 /// Errors are short; more than this is a page or an echo of the request.
 const MAX_TEXT_BYTES: usize = 4096;
@@ -54,16 +52,13 @@ impl Signs {
         let nests = TEXT_KEYS.contains(&key) || NESTING_KEYS.contains(&key);
         match value {
             Value::Object(fields) if key == "headers" => {
-                self.headers
-                    .extend(fields.iter().map(|(name, value)| (name.to_lowercase(), plain(value))));
+                self.headers.extend(fields.iter().map(|(name, value)| (name.to_lowercase(), plain(value))));
             }
             // A choice's `message` is the model's text, not the provider's.
             Value::Object(choice) if key == "choices" => {
                 choice.get("error").into_iter().for_each(|e| self.walk("error", e))
             }
-            Value::Object(fields) if nests => {
-                fields.iter().for_each(|(key, value)| self.walk(key, value))
-            }
+            Value::Object(fields) if nests => fields.iter().for_each(|(key, value)| self.walk(key, value)),
             Value::Array(items) if nests => items.iter().for_each(|item| self.walk(key, item)),
             Value::Null => {}
             _ if matches!(key, "flagged_input" | "reasons") => self.flagged = true,
@@ -100,15 +95,10 @@ impl Signs {
     pub(super) fn summary(&self, head: &Head) -> String {
         if let (300..400, Some(location)) = (head.status, head.header("location")) {
             let location = location.split('?').next().unwrap_or_default();
-            return format!(
-                "HTTP {}, redirected to {location}; set the base URL to the final address",
-                head.status
-            );
+            return format!("HTTP {}, redirected to {location}; set the base URL to the final address", head.status);
         }
-        let words = self
-            .messages
-            .iter()
-            .flat_map(|message| message.split(|c: char| c.is_whitespace() || c.is_control()));
+        let words =
+            self.messages.iter().flat_map(|message| message.split(|c: char| c.is_whitespace() || c.is_control()));
         let mut line = String::new();
         for word in words.filter(|word| !word.is_empty()).map(scrub_echo) {
             // Whole words only: half of a key could not be recognised and masked later.
@@ -128,7 +118,5 @@ fn plain(value: &Value) -> String {
 
 /// A proxy's HTML error page says all that matters in its title.
 fn page_title(body: &str) -> &str {
-    body.split_once("<title>")
-        .and_then(|(_, rest)| rest.split_once("</title>"))
-        .map_or(body, |(title, _)| title)
+    body.split_once("<title>").and_then(|(_, rest)| rest.split_once("</title>")).map_or(body, |(title, _)| title)
 }

@@ -16,15 +16,10 @@ impl Account {
     /// Whether the run can afford a request of about `tokens` to `route`.
     pub(super) fn affords(&self, policy: &Policy, route: &Route, tokens: u64) -> Result<(), Stop> {
         let outcome = &self.outcome;
-        let cost = route
-            .price
-            .map_or(0.0, |price| price.of(Usage { input_tokens: tokens, output_tokens: 0 }));
+        let cost = route.price.map_or(0.0, |price| price.of(Usage { input_tokens: tokens, output_tokens: 0 }));
         if outcome.calls >= policy.max_calls {
             Err(Stop::MaxCalls)
-        } else if policy
-            .max_total_tokens
-            .is_some_and(|cap| outcome.usage.total().saturating_add(tokens) > cap)
-        {
+        } else if policy.max_total_tokens.is_some_and(|cap| outcome.usage.total().saturating_add(tokens) > cap) {
             Err(Stop::MaxTotalTokens)
         } else if policy.max_cost.is_some_and(|cap| outcome.cost.unwrap_or(0.0) + cost > cap) {
             Err(Stop::MaxCost)
@@ -53,14 +48,7 @@ impl Account {
         self.outcome.attempts.len() - 1
     }
 
-    pub(super) fn close(
-        &mut self,
-        attempt: usize,
-        route: &Route,
-        result: AttemptResult,
-        usage: Usage,
-        now: Instant,
-    ) {
+    pub(super) fn close(&mut self, attempt: usize, route: &Route, result: AttemptResult, usage: Usage, now: Instant) {
         self.outcome.usage += usage;
         if let Some(price) = route.price {
             *self.outcome.cost.get_or_insert(0.0) += price.of(usage);
@@ -89,18 +77,15 @@ impl Account {
     pub(super) fn standing_errors(&self) -> Vec<String> {
         let mut seen = Vec::new();
         let mut errors = Vec::new();
-        for attempt in self
-            .outcome
-            .attempts
-            .iter()
-            .rev()
-            .filter(|attempt| attempt.result != AttemptResult::Cancelled)
-        {
+        for attempt in self.outcome.attempts.iter().rev().filter(|attempt| attempt.result != AttemptResult::Cancelled) {
             if !seen.contains(&&attempt.model) {
                 seen.push(&attempt.model);
-                errors.extend(attempt.error.iter().map(|error| {
-                    format!("{}: {}: {error}", attempt.model, attempt.result.as_str())
-                }));
+                errors.extend(
+                    attempt
+                        .error
+                        .iter()
+                        .map(|error| format!("{}: {}: {error}", attempt.model, attempt.result.as_str())),
+                );
             }
         }
         errors.reverse();

@@ -152,11 +152,8 @@ impl<'a> Recovery<'a> {
             owes_booking: false,
         };
         let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
-        let leader = self
-            .answered
-            .iter()
-            .rev()
-            .find_map(|route| lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)));
+        let leader =
+            self.answered.iter().rev().find_map(|route| lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)));
         if let Some(leader) = leader {
             lanes[..=leader].rotate_right(1);
         }
@@ -169,8 +166,7 @@ impl<'a> Recovery<'a> {
             is_over: false,
         };
         for (route, class) in &self.benched {
-            if let Some(lane) = call.lanes.iter().position(|lane| std::ptr::eq(lane.route, *route))
-            {
+            if let Some(lane) = call.lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)) {
                 call.close(lane, Stop::from(*class));
             }
         }
@@ -184,9 +180,7 @@ impl<'a> Recovery<'a> {
                 return Step::Stop(Stop::Deadline);
             }
             let Some((lane, rank)) = self.choose(call, now) else { return self.shrink(call) };
-            if let Err(stop) =
-                self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens)
-            {
+            if let Err(stop) = self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens) {
                 return Step::Stop(stop);
             }
             match self.schedule(call, lane, rank, now) {
@@ -195,10 +189,7 @@ impl<'a> Recovery<'a> {
                     return Step::Wait(start - now);
                 }
                 Some(_) if call.lanes[lane].owes_booking => {
-                    return Step::Book {
-                        route: call.lanes[lane].index,
-                        longest: self.end_of_queue(now) - now,
-                    };
+                    return Step::Book { route: call.lanes[lane].index, longest: self.end_of_queue(now) - now };
                 }
                 Some(_) => return Step::Send(self.order(call, lane, now)),
                 None => {}
@@ -211,9 +202,7 @@ impl<'a> Recovery<'a> {
     pub fn booked(&self, call: &mut Call<'a>, route: usize, wait: Option<Duration>, now: Instant) {
         let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
         match wait {
-            Some(wait) => {
-                (call.lanes[at].not_before, call.lanes[at].owes_booking) = (Some(now + wait), false)
-            }
+            Some(wait) => (call.lanes[at].not_before, call.lanes[at].owes_booking) = (Some(now + wait), false),
             None => call.close(at, Stop::QueueFull),
         }
     }
@@ -221,13 +210,9 @@ impl<'a> Recovery<'a> {
     /// Another model to start beside one that has been silent for `hedge_after`, if one is ready now.
     pub fn hedge(&mut self, call: &mut Call<'a>, now: Instant) -> Option<Order> {
         let (lane, rank) = self.choose(call, now).filter(|(_, rank)| *rank == Rank::Healthy)?;
-        let in_flight =
-            call.lanes.iter().filter(|lane| lane.state == LaneState::InFlight).count() as u64;
-        self.account
-            .affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1))
-            .ok()?;
-        self.schedule(call, lane, rank, now)
-            .filter(|start| *start <= now && !call.lanes[lane].owes_booking)?;
+        let in_flight = call.lanes.iter().filter(|lane| lane.state == LaneState::InFlight).count() as u64;
+        self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1)).ok()?;
+        self.schedule(call, lane, rank, now).filter(|start| *start <= now && !call.lanes[lane].owes_booking)?;
         Some(self.order(call, lane, now))
     }
 
@@ -252,9 +237,9 @@ impl<'a> Recovery<'a> {
             let rank = match (held_until, resting) {
                 (Some(until), _) if !self.can_wait_until(until, now) => {
                     let (name, seconds) = (&lane.route.name, (until - now).as_secs_f64().ceil());
-                    self.account.outcome.note(format!(
-                        "{name} asked for a wait of {seconds} s, more than this run may wait."
-                    ));
+                    self.account
+                        .outcome
+                        .note(format!("{name} asked for a wait of {seconds} s, more than this run may wait."));
                     call.close(
                         at,
                         if resting.is_some_and(|(_, cause)| cause == Class::Quota) {
@@ -279,32 +264,20 @@ impl<'a> Recovery<'a> {
                 break;
             }
         }
-        for (at, cause) in
-            passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen != *at))
-        {
-            self.account.outcome.note(format!(
-                "{} was passed over: it is resting after `{cause}`.",
-                call.lanes[at].route.name
-            ));
+        for (at, cause) in passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen != *at)) {
+            self.account
+                .outcome
+                .note(format!("{} was passed over: it is resting after `{cause}`.", call.lanes[at].route.name));
         }
         best
     }
 
     /// When the lane's next request may start. `None` closes the lane, because that is too late.
-    fn schedule(
-        &mut self,
-        call: &mut Call<'a>,
-        at: usize,
-        rank: Rank,
-        now: Instant,
-    ) -> Option<Instant> {
+    fn schedule(&mut self, call: &mut Call<'a>, at: usize, rank: Rank, now: Instant) -> Option<Instant> {
         let lane = &mut call.lanes[at];
         let mut start = lane.not_before.map_or(now, |not_before| not_before.max(now));
-        if let Some(until) = lane
-            .route
-            .health()
-            .and_then(|health| health.held_until(now))
-            .filter(|until| *until > start)
+        if let Some(until) =
+            lane.route.health().and_then(|health| health.held_until(now)).filter(|until| *until > start)
         {
             start = self.after_hint(until, now);
         }
@@ -320,9 +293,7 @@ impl<'a> Recovery<'a> {
             return None;
         }
         // A place in the queue is booked only once all other waits are over, so it is never wasted.
-        if let Some(throttle) =
-            lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now)
-        {
+        if let Some(throttle) = lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now) {
             let Some(booked) = throttle.book(call.size.tokens, now, self.end_of_queue(now)) else {
                 call.close(at, Stop::QueueFull);
                 return None;
@@ -346,8 +317,7 @@ impl<'a> Recovery<'a> {
 
     /// With every model out, those that overflowed get a request that is a third smaller.
     fn shrink(&mut self, call: &mut Call<'a>) -> Step {
-        let mut overflowed =
-            call.lanes.iter_mut().filter(|lane| lane.state == LaneState::Overflowed).peekable();
+        let mut overflowed = call.lanes.iter_mut().filter(|lane| lane.state == LaneState::Overflowed).peekable();
         if !call.size.can_shrink || overflowed.peek().is_none() {
             return Step::Stop(call.cause);
         }
@@ -366,18 +336,13 @@ impl<'a> Recovery<'a> {
     }
 
     pub(super) fn can_wait_until(&self, until: Instant, now: Instant) -> bool {
-        until.saturating_duration_since(now) <= self.policy.max_wait
-            && until < self.account.deadline
+        until.saturating_duration_since(now) <= self.policy.max_wait && until < self.account.deadline
     }
 
     /// Up to a tenth later than a hint, so that the runs which share it do not all wake together.
     pub(super) fn after_hint(&mut self, until: Instant, now: Instant) -> Instant {
         let wait = until.saturating_duration_since(now);
-        let room = self
-            .policy
-            .max_wait
-            .min(self.account.deadline.saturating_duration_since(now))
-            .saturating_sub(wait);
+        let room = self.policy.max_wait.min(self.account.deadline.saturating_duration_since(now)).saturating_sub(wait);
         until + (wait / 10).min(room / 2).mul_f64(self.rng.f64())
     }
 }

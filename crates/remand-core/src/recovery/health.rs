@@ -144,24 +144,17 @@ impl Health {
 
 impl State {
     fn breaker(&mut self, patience: Duration) -> &mut Breaker {
-        let at =
-            self.breakers.iter().position(|breaker| breaker.patience == patience).unwrap_or_else(
-                || {
-                    if self.breakers.len() < MAX_BREAKERS {
-                        self.breakers.push(Breaker { patience, ..Breaker::default() });
-                    }
-                    self.breakers.len() - 1
-                },
-            );
+        let at = self.breakers.iter().position(|breaker| breaker.patience == patience).unwrap_or_else(|| {
+            if self.breakers.len() < MAX_BREAKERS {
+                self.breakers.push(Breaker { patience, ..Breaker::default() });
+            }
+            self.breakers.len() - 1
+        });
         &mut self.breakers[at]
     }
 
     fn budget(&mut self, now: Instant) -> &mut RetryBudget {
-        let budget = self.budget.get_or_insert(RetryBudget {
-            earned: 0.0,
-            floor: FLOOR_SAVINGS,
-            updated: now,
-        });
+        let budget = self.budget.get_or_insert(RetryBudget { earned: 0.0, floor: FLOOR_SAVINGS, updated: now });
         let elapsed = now.saturating_duration_since(budget.updated).as_secs_f64();
         budget.earned *= (-elapsed / EARNINGS_LIFETIME).exp();
         budget.floor = (budget.floor + elapsed * FLOOR_PER_SECOND).min(FLOOR_SAVINGS);
@@ -197,9 +190,8 @@ struct Rest {
 
 impl Breaker {
     fn record(&mut self, is_failure: bool, now: Instant) {
-        let is_stale = self
-            .updated
-            .is_none_or(|updated| now.saturating_duration_since(updated) > MEMORY + self.patience);
+        let is_stale =
+            self.updated.is_none_or(|updated| now.saturating_duration_since(updated) > MEMORY + self.patience);
         if is_stale || self.results == 0 {
             (self.failures, self.results) = (0, 0);
         }

@@ -95,11 +95,7 @@ impl<'a> Recovery<'a> {
             policy,
             terms,
             rng: fastrand::Rng::with_seed(seed),
-            account: Account {
-                outcome: Outcome::new(id),
-                started: now,
-                deadline: now + policy.deadline,
-            },
+            account: Account { outcome: Outcome::new(id), started: now, deadline: now + policy.deadline },
             draft: 1,
             steps: 1,
             escalated_after: None,
@@ -161,10 +157,7 @@ impl<'a> Recovery<'a> {
     }
 
     /// The waits before each further try of a tool that failed. Only an idempotent tool gets any.
-    pub fn tool_retries(
-        &mut self,
-        is_idempotent: bool,
-    ) -> impl Iterator<Item = Duration> + use<'a> {
+    pub fn tool_retries(&mut self, is_idempotent: bool) -> impl Iterator<Item = Duration> + use<'a> {
         let (policy, mut rng) = (self.policy, self.rng.fork());
         let retries = if is_idempotent { policy.retries } else { 0 };
         (1..=retries).map(move |resend| policy.backoff_before(resend, &mut rng))
@@ -191,12 +184,7 @@ impl<'a> Recovery<'a> {
         let decision = verdict.decision;
         outcome.verdict = Some(verdict.clone());
         let rejected_text = (!holds_secret).then(|| text.to_owned());
-        outcome.returned.push(Draft {
-            draft: self.draft,
-            model: model.to_owned(),
-            verdict,
-            rejected_text,
-        });
+        outcome.returned.push(Draft { draft: self.draft, model: model.to_owned(), verdict, rejected_text });
 
         match self.escalated_after {
             _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
@@ -220,9 +208,7 @@ impl<'a> Recovery<'a> {
                 | Stop::Cancelled
         );
         match self.escalated_after {
-            _ if is_hard_limit || self.is_committed || self.account.outcome.returned.is_empty() => {
-                Next::Stop(stop)
-            }
+            _ if is_hard_limit || self.is_committed || self.account.outcome.returned.is_empty() => Next::Stop(stop),
             Some(earlier) => Next::Stop(earlier),
             None => self.escalate(stop),
         }
@@ -231,11 +217,7 @@ impl<'a> Recovery<'a> {
     /// What it means for the run that a judge's call ended with `stop`. It is never a verdict.
     pub fn unjudged(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::Deadline
-            | Stop::MaxCalls
-            | Stop::MaxTotalTokens
-            | Stop::MaxCost
-            | Stop::Cancelled => stop,
+            Stop::Deadline | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost | Stop::Cancelled => stop,
             _ => Stop::JudgeUnavailable,
         }
     }
@@ -271,30 +253,21 @@ impl<'a> Recovery<'a> {
             }
         }
         let is_passed = self.account.outcome.verdict.as_ref().is_some_and(Verdict::passed);
-        let end =
-            end.and_then(|answer| if is_passed { Ok(answer) } else { Err(Stop::JudgeUnavailable) });
+        let end = end.and_then(|answer| if is_passed { Ok(answer) } else { Err(Stop::JudgeUnavailable) });
         let errors = if end.is_ok() { Vec::new() } else { self.account.standing_errors() };
 
         let mut outcome = std::mem::replace(&mut self.account.outcome, Outcome::new(String::new()));
         outcome.duration_ms = elapsed;
         match end {
             Ok(answer) => {
-                (outcome.status, outcome.stop, outcome.output) =
-                    (Status::Accepted, Stop::Passed, Some(answer))
+                (outcome.status, outcome.stop, outcome.output) = (Status::Accepted, Stop::Passed, Some(answer))
             }
             Err(stop) => {
                 outcome.stop = stop;
                 let is_rejected = outcome.was_rejected();
                 outcome.status = if is_rejected { Status::Rejected } else { Status::Failed };
-                let details = outcome
-                    .reasons()
-                    .iter()
-                    .filter(|_| is_rejected)
-                    .chain(&errors)
-                    .chain(&outcome.notes);
-                outcome.error = Some(
-                    details.fold(stop.explain().to_owned(), |text, detail| text + "\n- " + detail),
-                );
+                let details = outcome.reasons().iter().filter(|_| is_rejected).chain(&errors).chain(&outcome.notes);
+                outcome.error = Some(details.fold(stop.explain().to_owned(), |text, detail| text + "\n- " + detail));
             }
         }
         outcome

@@ -13,10 +13,7 @@ pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
 
 /// The settings that recovery obeys. `docs/settings.md` describes each under the same name.
 #[derive(Clone, Debug, PartialEq)]
-#[expect(
-    missing_docs,
-    reason = "the settings of the same names are documented once, where users set them"
-)]
+#[expect(missing_docs, reason = "the settings of the same names are documented once, where users set them")]
 pub struct Policy {
     pub retries: u32,
     pub backoff: Duration,
@@ -116,14 +113,7 @@ pub struct Route {
 impl Route {
     /// A route with no throttle, price or output limits.
     pub fn new(name: impl Into<String>, kind: RouteKind) -> Self {
-        Self {
-            name: name.into(),
-            kind,
-            throttle: None,
-            price: None,
-            default_limit: None,
-            highest_limit: 0,
-        }
+        Self { name: name.into(), kind, throttle: None, price: None, default_limit: None, highest_limit: 0 }
     }
 
     pub(super) fn health(&self) -> Option<&Health> {

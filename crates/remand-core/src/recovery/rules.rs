@@ -52,13 +52,9 @@ impl<'a> Recovery<'a> {
         let cause = Stop::from(failure.class);
         let lane = &mut call.lanes[order.lane];
         match failure.class {
-            _ if self.is_committed && call.role != Role::Judge => {
-                (call.cause, call.is_over) = (cause, true)
-            }
+            _ if self.is_committed && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
             // The model has no higher limit after all, and the cut reply is the real cause.
-            Class::BadRequest | Class::ContextOverflow
-                if lane.limit_change == Some(LimitChange::Raised) =>
-            {
+            Class::BadRequest | Class::ContextOverflow if lane.limit_change == Some(LimitChange::Raised) => {
                 (call.cause, call.is_over) = (Stop::Truncated, true);
             }
             Class::Transient | Class::RateLimited => self.resend(call, order.lane, failure, now),
@@ -69,22 +65,16 @@ impl<'a> Recovery<'a> {
             }
             Class::BadRequest => call.close(order.lane, cause),
             Class::ContentFilter => (call.cause, call.is_over) = (cause, true),
-            Class::ContextOverflow
-                if !call.has_fixed_limit && lane.limit.is_some_and(|limit| limit > LOW_LIMIT) =>
-            {
+            Class::ContextOverflow if !call.has_fixed_limit && lane.limit.is_some_and(|limit| limit > LOW_LIMIT) => {
                 (lane.limit, lane.limit_change) = (Some(LOW_LIMIT), Some(LimitChange::Lowered));
             }
             Class::ContextOverflow => (lane.state, call.cause) = (LaneState::Overflowed, cause),
             Class::Truncated => {
                 let reached = u64::from(lane.limit.unwrap_or(0)).max(failure.usage.output_tokens);
-                let mut limits =
-                    HIGHER_LIMITS.into_iter().map(|limit| limit.min(lane.route.highest_limit));
-                let may_raise =
-                    !call.has_fixed_limit && !failure.is_final && lane.limit_change.is_none();
+                let mut limits = HIGHER_LIMITS.into_iter().map(|limit| limit.min(lane.route.highest_limit));
+                let may_raise = !call.has_fixed_limit && !failure.is_final && lane.limit_change.is_none();
                 match limits.find(|limit| may_raise && u64::from(*limit) > reached) {
-                    Some(higher) => {
-                        (lane.limit, lane.limit_change) = (Some(higher), Some(LimitChange::Raised))
-                    }
+                    Some(higher) => (lane.limit, lane.limit_change) = (Some(higher), Some(LimitChange::Raised)),
                     None => (call.cause, call.is_over) = (cause, true),
                 }
             }
@@ -94,13 +84,10 @@ impl<'a> Recovery<'a> {
     fn timed_out(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
         let took_ms = self.account.outcome.attempts[order.attempt].duration_ms;
         let lane = &mut call.lanes[order.lane];
-        lane.long_silences += u32::from(
-            self.policy.timeout.is_none()
-                && u128::from(took_ms) >= DEFAULT_IDLE_TIMEOUT.as_millis(),
-        );
+        lane.long_silences +=
+            u32::from(self.policy.timeout.is_none() && u128::from(took_ms) >= DEFAULT_IDLE_TIMEOUT.as_millis());
         let is_launch = matches!(lane.route.kind, RouteKind::Command);
-        let has_had_enough =
-            lane.long_silences > 1 || (is_launch && self.draft >= self.policy.max_attempts);
+        let has_had_enough = lane.long_silences > 1 || (is_launch && self.draft >= self.policy.max_attempts);
 
         call.close(order.lane, Stop::Timeout);
         if !has_had_enough && !call.has_open_lane() {
@@ -113,9 +100,7 @@ impl<'a> Recovery<'a> {
     /// Sets the time of the next request to the same model, if there is to be one.
     fn resend(&mut self, call: &mut Call<'a>, at: usize, failure: &Failure, now: Instant) {
         let cause = Stop::from(failure.class);
-        let hinted = failure
-            .hint
-            .map(|hint| now.checked_add(hint).filter(|until| self.can_wait_until(*until, now)));
+        let hinted = failure.hint.map(|hint| now.checked_add(hint).filter(|until| self.can_wait_until(*until, now)));
         if failure.is_final || hinted == Some(None) {
             return call.close(at, cause);
         }
@@ -124,9 +109,7 @@ impl<'a> Recovery<'a> {
         }
         let lane = &mut call.lanes[at];
         let borrowed = match lane.route.health() {
-            Some(health) if is_providers_fault(failure) => {
-                health.spend(self.policy.is_patient, now)
-            }
+            Some(health) if is_providers_fault(failure) => health.spend(self.policy.is_patient, now),
             _ => Some(std::time::Duration::ZERO),
         };
         let Some(borrowed) = borrowed else { return call.close(at, Stop::RetryBudget) };
@@ -154,21 +137,12 @@ impl<'a> Recovery<'a> {
         }
         match failure.class {
             Class::Quota | Class::Auth | Class::ModelUnavailable => health.rest(failure.class, now),
-            _ if is_providers_fault(failure) => {
-                health.failed(failure.class, self.policy.patience(), now)
-            }
+            _ if is_providers_fault(failure) => health.failed(failure.class, self.policy.patience(), now),
             _ => {}
         }
     }
 
-    fn close(
-        &mut self,
-        call: &mut Call<'a>,
-        order: Order,
-        result: AttemptResult,
-        mut usage: Usage,
-        now: Instant,
-    ) {
+    fn close(&mut self, call: &mut Call<'a>, order: Order, result: AttemptResult, mut usage: Usage, now: Instant) {
         let lane = &mut call.lanes[order.lane];
         lane.state = LaneState::Open;
         // Output without input means that the provider gave no count, and budgets still need one.

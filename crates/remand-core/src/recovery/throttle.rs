@@ -34,18 +34,15 @@ impl Throttle {
 
     /// What a request of `tokens` takes from `rpm` and from `tpm`.
     pub fn charges(&self, tokens: u64) -> [Charge; 2] {
-        [cost(1, self.rpm), cost(tokens, self.tpm)]
-            .map(|cost| Charge { cost, slack: BURST.saturating_sub(cost) })
+        [cost(1, self.rpm), cost(tokens, self.tpm)].map(|cost| Charge { cost, slack: BURST.saturating_sub(cost) })
     }
 
     /// Books the earliest start for a request of about `tokens`, or nothing if that is after `latest`.
     pub(super) fn book(&self, tokens: u64, earliest: Instant, latest: Instant) -> Option<Instant> {
         let charges = self.charges(tokens);
         let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
-        let allowed = paid_off
-            .iter()
-            .zip(charges)
-            .filter_map(|(&paid_off, charge)| paid_off?.checked_sub(charge.slack));
+        let allowed =
+            paid_off.iter().zip(charges).filter_map(|(&paid_off, charge)| paid_off?.checked_sub(charge.slack));
         let start = allowed.fold(earliest, Instant::max);
         if start > latest {
             return None;
@@ -61,9 +58,7 @@ impl Throttle {
     /// Corrects a booking once the real count of tokens is known.
     pub(super) fn settle(&self, booked: u64, used: u64) {
         let [_, tokens] = &mut *self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
-        *tokens = tokens.and_then(|paid_off| {
-            (paid_off + cost(used, self.tpm)).checked_sub(cost(booked, self.tpm))
-        });
+        *tokens = tokens.and_then(|paid_off| (paid_off + cost(used, self.tpm)).checked_sub(cost(booked, self.tpm)));
     }
 }
 

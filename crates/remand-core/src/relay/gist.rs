@@ -31,10 +31,7 @@ impl Original {
     /// Its system prompt and task and, if `wants_tool_results`, those too.
     pub fn gist(&self, wants_tool_results: bool) -> Gist {
         let field = |name| self.get_or_default::<Value>(name).unwrap_or_default();
-        let mut gist = Gist {
-            system: text(&field("system")) + &text(&field("instructions")),
-            ..Gist::default()
-        };
+        let mut gist = Gist { system: text(&field("system")) + &text(&field("instructions")), ..Gist::default() };
         let entries = |name| self.get::<Vec<Entry<'_>>>(name).ok().flatten();
         let Some(entries) = entries("messages").or_else(|| entries("input")) else {
             return Gist { task: text(&field("input")), ..gist };
@@ -48,26 +45,18 @@ impl Original {
                     .unwrap_or_default()
             };
             match entry.role {
-                Some("system" | "developer") => {
-                    gist.system.insert_str(0, &(text(&content()) + "\n"))
-                }
+                Some("system" | "developer") => gist.system.insert_str(0, &(text(&content()) + "\n")),
                 Some("user") if gist.task.is_empty() || wants_tool_results => {
                     let content = content();
-                    let results = content
-                        .as_array()
-                        .into_iter()
-                        .flatten()
-                        .filter(|block| block["type"] == "tool_result");
-                    gist.tool_results.extend(
-                        results.filter(|_| wants_tool_results).map(|block| text(&block["content"])),
-                    );
+                    let results =
+                        content.as_array().into_iter().flatten().filter(|block| block["type"] == "tool_result");
+                    gist.tool_results
+                        .extend(results.filter(|_| wants_tool_results).map(|block| text(&block["content"])));
                     if gist.task.is_empty() {
                         gist.task = text(&content);
                     }
                 }
-                Some("tool") | None if wants_tool_results => {
-                    gist.tool_results.push(text(&content()))
-                }
+                Some("tool") | None if wants_tool_results => gist.tool_results.push(text(&content())),
                 _ => {}
             }
         }
@@ -81,9 +70,7 @@ impl Original {
 pub(super) fn text(content: &Value) -> String {
     match content {
         Value::String(text) => text.clone(),
-        Value::Array(parts) => {
-            parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n")
-        }
+        Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
         _ => String::new(),
     }
 }

@@ -18,8 +18,7 @@ use crate::dialect::Dialect;
 const MAX_FIELDS: usize = 256;
 
 /// The names of the output limit.
-pub(super) const LIMIT_FIELDS: [&str; 3] =
-    ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+pub(super) const LIMIT_FIELDS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
 
 /// A request as it came.
 #[derive(Debug)]
@@ -44,21 +43,15 @@ impl Original {
     /// Splits `body`. The error says what is wrong with it.
     pub fn parse(dialect: Dialect, body: Bytes) -> Result<Self, String> {
         let mut json = serde_json::Deserializer::from_str(text(&body)?);
-        let fields =
-            json.deserialize_map(Spans(&body)).and_then(|fields| json.end().map(|()| fields));
-        let fields =
-            fields.map_err(|error| format!("the body must be one JSON object: {error}"))?;
+        let fields = json.deserialize_map(Spans(&body)).and_then(|fields| json.end().map(|()| fields));
+        let fields = fields.map_err(|error| format!("the body must be one JSON object: {error}"))?;
         let original = Self { dialect, body, fields, view: OnceLock::new() };
         let list = original.raw("messages").filter(|list| list.starts_with(b"["));
         match dialect {
-            Dialect::Chat | Dialect::Messages
-                if list.is_none_or(|list| inside(list).is_empty()) =>
-            {
+            Dialect::Chat | Dialect::Messages if list.is_none_or(|list| inside(list).is_empty()) => {
                 Err("`messages` must be a list of at least one message".into())
             }
-            Dialect::Embeddings if original.raw("input").is_none() => {
-                Err("`input` is missing".into())
-            }
+            Dialect::Embeddings if original.raw("input").is_none() => Err("`input` is missing".into()),
             _ => Ok(original),
         }
     }
@@ -70,9 +63,7 @@ impl Original {
 
     /// Every field's name and JSON text.
     pub(super) fn fields(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
-        self.fields
-            .iter()
-            .map(|(name, value)| (&self.body[name.clone()], &self.body[value.clone()]))
+        self.fields.iter().map(|(name, value)| (&self.body[name.clone()], &self.body[value.clone()]))
     }
 
     /// A field's JSON text, unless it is absent or null.
@@ -91,15 +82,10 @@ impl Original {
     /// Reads one field. The error names it.
     pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<Option<T>, String> {
         let Some(json) = self.raw(name) else { return Ok(None) };
-        serde_json::from_str(text(json)?)
-            .map(Some)
-            .map_err(|error| format!("`{name}` is invalid: {error}"))
+        serde_json::from_str(text(json)?).map(Some).map_err(|error| format!("`{name}` is invalid: {error}"))
     }
 
-    pub(super) fn get_or_default<T: DeserializeOwned + Default>(
-        &self,
-        name: &str,
-    ) -> Result<T, String> {
+    pub(super) fn get_or_default<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, String> {
         self.get(name).map(Option::unwrap_or_default)
     }
 
@@ -121,9 +107,7 @@ impl Original {
         // An inline image is a thousand times larger in base64 than in tokens.
         let inline = memchr::memmem::find_iter(&self.body, b"base64").map(|at| {
             let data = &self.body[at..];
-            memchr::memchr(b'}', data)
-                .filter(|length| *length > 4096)
-                .map_or(0, |length| length - 4096)
+            memchr::memchr(b'}', data).filter(|length| *length > 4096).map_or(0, |length| length - 4096)
         });
         let inline = if bytes > 16 << 10 { inline.take(MAX_FIELDS).sum() } else { 0 };
         bytes.saturating_sub(inline).div_ceil(4) as u64
@@ -133,20 +117,15 @@ impl Original {
     pub fn format(&self) -> Result<Option<Format>, String> {
         let mut format: Value = match self.dialect {
             Dialect::Chat => self.get_or_default("response_format")?,
-            Dialect::Messages if self.has("output_format") => {
-                self.get_or_default("output_format")?
-            }
+            Dialect::Messages if self.has("output_format") => self.get_or_default("output_format")?,
             Dialect::Messages => self.get_or_default::<Value>("output_config")?["format"].clone(),
             Dialect::Responses => self.get_or_default::<Value>("text")?["format"].clone(),
             Dialect::Embeddings => Value::Null,
         };
-        let schema = ["/json_schema/schema", "/schema"]
-            .into_iter()
-            .find_map(|path| format.pointer_mut(path).map(Value::take));
+        let schema =
+            ["/json_schema/schema", "/schema"].into_iter().find_map(|path| format.pointer_mut(path).map(Value::take));
         Ok(match (format["type"].as_str(), schema) {
-            (Some("json_schema" | "json_object"), Some(schema)) if !schema.is_null() => {
-                Some(Format::Schema(schema))
-            }
+            (Some("json_schema" | "json_object"), Some(schema)) if !schema.is_null() => Some(Format::Schema(schema)),
             (Some("json_schema" | "json_object"), _) => Some(Format::Json),
             _ => None,
         })
@@ -157,24 +136,17 @@ impl Original {
         let tools: Vec<Value> = self.get_or_default("tools").unwrap_or_default();
         let tool = |tool: &Value| {
             let function = tool.get("function").unwrap_or(tool);
-            (
-                function["name"].clone(),
-                function.get("input_schema").unwrap_or(&function["parameters"]).clone(),
-            )
+            (function["name"].clone(), function.get("input_schema").unwrap_or(&function["parameters"]).clone())
         };
         tools.iter().map(tool).collect()
     }
 
     /// All of it that can change the answer, for a cache's key.
     pub fn substance(&self) -> Vec<(String, Value)> {
-        let substance =
-            self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
-        let parse = |value| {
-            serde_json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into())
-        };
-        let mut fields: Vec<_> = substance
-            .map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value)))
-            .collect();
+        let substance = self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
+        let parse = |value| serde_json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into());
+        let mut fields: Vec<_> =
+            substance.map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value))).collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));
         fields
     }
@@ -182,8 +154,7 @@ impl Original {
 
 /// Checked at once, this takes a tenth of the time that the parser would spend on it string by string.
 fn text(bytes: &[u8]) -> Result<&str, &'static str> {
-    simdutf8::basic::from_utf8(bytes)
-        .map_err(|_| "the body must be JSON in UTF-8, and not compressed")
+    simdutf8::basic::from_utf8(bytes).map_err(|_| "the body must be JSON in UTF-8, and not compressed")
 }
 
 /// The items of a JSON list, without its brackets.

@@ -26,37 +26,24 @@ pub struct Changes<'a> {
 
 impl Original {
     /// The request for `target`, and whether it is still as the client wrote it.
-    pub fn render(
-        &self,
-        target: &Target,
-        changes: Changes<'_>,
-    ) -> Result<(Rendered, bool), Failure> {
+    pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<(Rendered, bool), Failure> {
         let profile = target.profile;
-        let is_own_dialect = self.dialect == profile.dialect
-            || !matches!(self.dialect, Dialect::Chat | Dialect::Messages);
+        let is_own_dialect =
+            self.dialect == profile.dialect || !matches!(self.dialect, Dialect::Chat | Dialect::Messages);
         let is_kin = changes.addressee.is_some_and(|addressee| {
             addressee.name == profile.name || !(addressee.is_particular || profile.is_particular)
         });
         if is_own_dialect && (is_kin || self.dialect != Dialect::Chat || self.view().is_err()) {
-            return Ok((
-                Rendered { body: self.copy(target, changes), dialect: self.dialect, prefix: 0 },
-                true,
-            ));
+            return Ok((Rendered { body: self.copy(target, changes), dialect: self.dialect, prefix: 0 }, true));
         }
         let (instructions, messages) = self.neutral(changes)?;
         Ok((dialect::render(target, &instructions, &messages, changes.shape), false))
     }
 
     /// The whole request in neutral form, changes included.
-    pub fn neutral<'a>(
-        &'a self,
-        changes: Changes<'a>,
-    ) -> Result<(Instructions, Vec<&'a Message>), Failure> {
+    pub fn neutral<'a>(&'a self, changes: Changes<'a>) -> Result<(Instructions, Vec<&'a Message>), Failure> {
         let untranslatable = |what| {
-            Failure::new(
-                Class::BadRequest,
-                format!("the request was not sent: {what} cannot be put to this model"),
-            )
+            Failure::new(Class::BadRequest, format!("the request was not sent: {what} cannot be put to this model"))
         };
         let view = self.view().map_err(untranslatable)?;
         let mut instructions = view.instructions.clone();
@@ -97,9 +84,7 @@ impl Original {
             // The client knows best what its own provider takes.
             Dialect::Chat
                 if self.has("max_tokens")
-                    && changes
-                        .addressee
-                        .is_some_and(|addressee| addressee.name == profile.name) =>
+                    && changes.addressee.is_some_and(|addressee| addressee.name == profile.name) =>
             {
                 "max_tokens"
             }
@@ -119,10 +104,7 @@ impl Original {
         for (name, value) in self.fields() {
             let is_ours = matches!(name, b"model" | b"remand")
                 || (name == b"stream_options" && !profile.asks_stream_usage)
-                || LIMIT_FIELDS
-                    .iter()
-                    .chain(ours.iter().map(|(name, _)| name))
-                    .any(|ours| ours.as_bytes() == name);
+                || LIMIT_FIELDS.iter().chain(ours.iter().map(|(name, _)| name)).any(|ours| ours.as_bytes() == name);
             if !is_ours {
                 write(name, value);
             }
@@ -133,12 +115,7 @@ impl Original {
         out
     }
 
-    fn change_messages(
-        &self,
-        target: &Target,
-        changes: Changes<'_>,
-        ours: &mut Vec<(&str, Vec<u8>)>,
-    ) {
+    fn change_messages(&self, target: &Target, changes: Changes<'_>, ours: &mut Vec<(&str, Vec<u8>)>) {
         let list_name = if self.dialect == Dialect::Responses { "input" } else { "messages" };
         let list = self.raw(list_name).unwrap_or(b"[]");
         let system = changes.instructions.system.as_deref();
@@ -151,10 +128,7 @@ impl Original {
                     }
                     _ => Vec::new(),
                 };
-                ours.push((
-                    "system",
-                    json(&[vec![json!({"type": "text", "text": system})], theirs].concat()),
-                ));
+                ours.push(("system", json(&[vec![json!({"type": "text", "text": system})], theirs].concat())));
             }
             (Dialect::Responses, Some(system)) => {
                 let theirs: String = self.get_or_default("instructions").unwrap_or_default();
@@ -164,23 +138,17 @@ impl Original {
         }
 
         // An earlier turn may have come from a fallback, with ids that this provider refuses.
-        let needs_new_ids = target.profile.needs_turn_after_tools
-            && memchr::memmem::find(list, b"tool_call_id").is_some();
+        let needs_new_ids =
+            target.profile.needs_turn_after_tools && memchr::memmem::find(list, b"tool_call_id").is_some();
         if (changes.is_trimmed || needs_new_ids)
             && let Ok((instructions, messages)) = self.neutral(changes)
         {
-            return ours
-                .push((list_name, dialect::render_messages(target, &instructions, &messages)));
+            return ours.push((list_name, dialect::render_messages(target, &instructions, &messages)));
         }
 
-        let said = |role: &str, text: &str| {
-            json(&json!({"role": role, "content": dialect::not_blank(text)}))
-        };
-        let mut items: Vec<_> = system
-            .filter(|_| self.dialect == Dialect::Chat)
-            .map(|system| said("system", system))
-            .into_iter()
-            .collect();
+        let said = |role: &str, text: &str| json(&json!({"role": role, "content": dialect::not_blank(text)}));
+        let mut items: Vec<_> =
+            system.filter(|_| self.dialect == Dialect::Chat).map(|system| said("system", system)).into_iter().collect();
         if items.is_empty() && changes.messages.is_empty() {
             return;
         }

@@ -33,9 +33,7 @@ impl View {
         if original.get::<u32>("n")?.is_some_and(|n| n > 1) {
             return Err("`n`".into());
         }
-        if let Some(name) =
-            ["audio", "functions", "mcp_servers"].into_iter().find(|name| original.has(name))
-        {
+        if let Some(name) = ["audio", "functions", "mcp_servers"].into_iter().find(|name| original.has(name)) {
             return Err(format!("`{name}`"));
         }
         let mut view = Self { instructions: instructions(original)?, messages: Vec::new() };
@@ -47,7 +45,9 @@ impl View {
         match original.format()? {
             Some(Format::Json) => view.add_system("Answer with one JSON object, and nothing else."),
             Some(Format::Schema(schema)) => {
-                view.add_system(&format!("Answer with one JSON value, and nothing else, that matches this JSON Schema:\n{schema}"));
+                view.add_system(&format!(
+                    "Answer with one JSON value, and nothing else, that matches this JSON Schema:\n{schema}"
+                ));
                 view.instructions.schema = OutputSchema::new(&schema);
             }
             None => {}
@@ -79,24 +79,19 @@ impl View {
                         parts.push(part(block)?);
                     }
                 }
-                self.messages
-                    .extend((!parts.is_empty()).then_some(Message::User { content: parts }));
+                self.messages.extend((!parts.is_empty()).then_some(Message::User { content: parts }));
             }
             "assistant" => {
                 let mut turn = Turn::default();
                 let listed = entry["tool_calls"].as_array().into_iter().flatten();
-                turn.calls.extend(listed.map(|listed| {
-                    call(
-                        &listed["id"],
-                        &listed["function"]["name"],
-                        &listed["function"]["arguments"],
-                    )
-                }));
+                turn.calls.extend(
+                    listed.map(|listed| {
+                        call(&listed["id"], &listed["function"]["name"], &listed["function"]["arguments"])
+                    }),
+                );
                 for block in blocks(content) {
                     match block["type"].as_str() {
-                        Some("tool_use") => {
-                            turn.calls.push(call(&block["id"], &block["name"], &block["input"]))
-                        }
+                        Some("tool_use") => turn.calls.push(call(&block["id"], &block["name"], &block["input"])),
                         // Reasoning and a provider's own tools mean nothing to another model.
                         _ => {
                             turn.text += block["text"]
@@ -115,8 +110,7 @@ impl View {
     }
 
     fn add_result(&mut self, id: &Value, content: Value, is_error: bool) -> Result<(), String> {
-        let mut result =
-            ToolResult::new(if is_error { ToolOutcome::Failed } else { ToolOutcome::Ran }, "");
+        let mut result = ToolResult::new(if is_error { ToolOutcome::Failed } else { ToolOutcome::Ran }, "");
         for block in blocks(content) {
             match part(block)? {
                 Part::Text(text) if result.text.is_empty() => result.text = text,
@@ -124,12 +118,12 @@ impl View {
                 Part::Image(image) => result.images.push(image),
             }
         }
-        let turn = self.messages.iter_mut().rev().find_map(|message| {
-            if let Message::Assistant(turn) = message { Some(turn) } else { None }
-        });
-        let call = turn.and_then(|turn| {
-            turn.calls.iter_mut().find(|call| call.result.is_none() && *id == call.id)
-        });
+        let turn = self
+            .messages
+            .iter_mut()
+            .rev()
+            .find_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
+        let call = turn.and_then(|turn| turn.calls.iter_mut().find(|call| call.result.is_none() && *id == call.id));
         call.ok_or("a tool result that follows no call")?.result = Some(result);
         Ok(())
     }
@@ -138,15 +132,10 @@ impl View {
 fn instructions(original: &Original) -> Result<Instructions, String> {
     let choice: Value = original.get_or_default("tool_choice")?;
     let named = choice["function"]["name"].as_str().or(choice["name"].as_str());
-    let stop = blocks(original.get_or_default("stop")?)
-        .into_iter()
-        .chain(blocks(original.get_or_default("stop_sequences")?));
+    let stop =
+        blocks(original.get_or_default("stop")?).into_iter().chain(blocks(original.get_or_default("stop_sequences")?));
     Ok(Instructions {
-        tools: original
-            .get_or_default::<Vec<Value>>("tools")?
-            .iter()
-            .map(tool)
-            .collect::<Result<_, _>>()?,
+        tools: original.get_or_default::<Vec<Value>>("tools")?.iter().map(tool).collect::<Result<_, _>>()?,
         tool_choice: match (named, choice.as_str().or(choice["type"].as_str())) {
             (Some(name), _) => Some(ToolChoice::Named(name.to_owned())),
             (_, Some("required" | "any")) => Some(ToolChoice::Any),
@@ -167,15 +156,12 @@ fn tool(tool: &Value) -> Result<ToolSpec, String> {
         return Err(format!("a tool of the type {}", tool["type"]));
     };
     let none = json!({"type": "object", "properties": {}});
-    let schema = function
-        .get("input_schema")
-        .or(function.get("parameters"))
-        .filter(|schema| schema.get("type").is_some());
+    let schema =
+        function.get("input_schema").or(function.get("parameters")).filter(|schema| schema.get("type").is_some());
     Ok(ToolSpec {
         name: text(&function["name"]),
         description: text(&function["description"]),
-        parameters: serde_json::value::to_raw_value(schema.unwrap_or(&none))
-            .map_err(|error| error.to_string())?,
+        parameters: serde_json::value::to_raw_value(schema.unwrap_or(&none)).map_err(|error| error.to_string())?,
     })
 }
 
@@ -192,17 +178,11 @@ fn part(block: Value) -> Result<Part, String> {
         return Ok(Part::Text(text));
     }
     let source = &block["source"];
-    let url = block["image_url"]["url"]
-        .as_str()
-        .or(block["image_url"].as_str())
-        .or(source["url"].as_str());
-    match (block["type"].as_str(), url, source["media_type"].as_str().zip(source["data"].as_str()))
-    {
+    let url = block["image_url"]["url"].as_str().or(block["image_url"].as_str()).or(source["url"].as_str());
+    match (block["type"].as_str(), url, source["media_type"].as_str().zip(source["data"].as_str())) {
         (Some("text"), ..) => Ok(Part::Text(text(&block["text"]))),
         (Some("image" | "image_url"), Some(url), _) => Ok(Part::Image(Image::url(url))),
-        (Some("image"), _, Some((media_type, data))) => {
-            Ok(Part::Image(Image::base64(media_type, data)))
-        }
+        (Some("image"), _, Some((media_type, data))) => Ok(Part::Image(Image::base64(media_type, data))),
         _ => Err(format!("content of the type {}", block["type"])),
     }
 }

@@ -48,16 +48,11 @@ impl Problem {
             400..500 => "invalid_request_error",
             _ => "api_error",
         };
-        let mut error =
-            json!({"message": self.message, "type": kind, "param": null, "code": self.code});
+        let mut error = json!({"message": self.message, "type": kind, "param": null, "code": self.code});
         if !self.reasons.is_empty() {
             error["reasons"] = self.reasons.clone().into();
         }
-        if dialect == Dialect::Messages {
-            json!({"type": "error", "error": error})
-        } else {
-            json!({"error": error})
-        }
+        if dialect == Dialect::Messages { json!({"type": "error", "error": error}) } else { json!({"error": error}) }
     }
 
     /// The event that ends a stream in error.
@@ -76,14 +71,7 @@ impl Problem {
 impl Writer {
     /// A writer for the reply `id` by `model`, made at the Unix time `created`.
     pub fn new(dialect: Dialect, id: &str, model: &str, created: u64) -> Self {
-        Self {
-            dialect,
-            id: id.to_owned(),
-            model: model.to_owned(),
-            created,
-            streamed: None,
-            events: 0,
-        }
+        Self { dialect, id: id.to_owned(), model: model.to_owned(), created, streamed: None, events: 0 }
     }
 
     /// The terminator that a provider's stream may lack.
@@ -107,7 +95,10 @@ impl Writer {
             return;
         }
         match (self.dialect, streamed) {
-            (Dialect::Messages, 0) => self.event(json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}), out),
+            (Dialect::Messages, 0) => self.event(
+                json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
+                out,
+            ),
             (Dialect::Responses, 0) => {
                 self.event(json!({"type": "response.output_item.added", "output_index": 0, "item": self.message_item("in_progress", json!([]))}), out);
                 self.part_event("response.content_part.added", "part", output_text(""), out);
@@ -115,7 +106,10 @@ impl Writer {
             _ => {}
         }
         match self.dialect {
-            Dialect::Messages => self.event(json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}), out),
+            Dialect::Messages => self.event(
+                json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
+                out,
+            ),
             Dialect::Responses => self.part_event("response.output_text.delta", "delta", text.into(), out),
             _ => self.chunk(json!({"content": text}), None, out),
         }
@@ -142,51 +136,33 @@ impl Writer {
                     let start = json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": {}});
                     let delta = json!({"type": "input_json_delta", "partial_json": block["input"].to_string()});
                     self.event(json!({"type": "content_block_start", "index": index, "content_block": start}), out);
-                    self.event(
-                        json!({"type": "content_block_delta", "index": index, "delta": delta}),
-                        out,
-                    );
+                    self.event(json!({"type": "content_block_delta", "index": index, "delta": delta}), out);
                     self.event(json!({"type": "content_block_stop", "index": index}), out);
                 }
                 let delta = json!({"stop_reason": object["stop_reason"], "stop_sequence": null});
-                self.event(
-                    json!({"type": "message_delta", "delta": delta, "usage": object["usage"]}),
-                    out,
-                );
+                self.event(json!({"type": "message_delta", "delta": delta, "usage": object["usage"]}), out);
             }
             Dialect::Responses => {
                 for (index, item) in object["output"].as_array().into_iter().flatten().enumerate() {
                     if item["type"] == "message" {
-                        self.part_event(
-                            "response.output_text.done",
-                            "text",
-                            text.as_str().into(),
-                            out,
-                        );
-                        self.part_event(
-                            "response.content_part.done",
-                            "part",
-                            output_text(text),
-                            out,
-                        );
+                        self.part_event("response.output_text.done", "text", text.as_str().into(), out);
+                        self.part_event("response.content_part.done", "part", output_text(text), out);
                     } else {
-                        self.event(json!({"type": "response.output_item.added", "output_index": index, "item": item}), out);
+                        self.event(
+                            json!({"type": "response.output_item.added", "output_index": index, "item": item}),
+                            out,
+                        );
                     }
                     self.event(json!({"type": "response.output_item.done", "output_index": index, "item": item}), out);
                 }
-                let kind = if reply.finish == Finish::Complete {
-                    "response.completed"
-                } else {
-                    "response.incomplete"
-                };
+                let kind = if reply.finish == Finish::Complete { "response.completed" } else { "response.incomplete" };
                 self.event(json!({"type": kind, "response": object}), out);
             }
             _ => {
                 let choice = &object["choices"][0];
-                for (index, call) in
-                    choice["message"]["tool_calls"].as_array().into_iter().flatten().enumerate()
-                {
-                    let call = json!({"index": index, "id": call["id"], "type": "function", "function": call["function"]});
+                for (index, call) in choice["message"]["tool_calls"].as_array().into_iter().flatten().enumerate() {
+                    let call =
+                        json!({"index": index, "id": call["id"], "type": "function", "function": call["function"]});
                     self.chunk(json!({"tool_calls": [call]}), None, out);
                 }
                 self.chunk(json!({}), choice["finish_reason"].as_str(), out);
@@ -230,22 +206,17 @@ impl Writer {
             Finish::Complete if turn.calls.is_empty() => ("stop", "end_turn", None),
             Finish::Complete => ("tool_calls", "tool_use", None),
             Finish::Paused => ("length", "pause_turn", Some("max_output_tokens")),
-            Finish::Truncated | Finish::OutOfRoom => {
-                ("length", "max_tokens", Some("max_output_tokens"))
-            }
+            Finish::Truncated | Finish::OutOfRoom => ("length", "max_tokens", Some("max_output_tokens")),
             Finish::Refused => ("content_filter", "refusal", Some("content_filter")),
         };
         match self.dialect {
             Dialect::Messages => {
-                let input = |call: &ToolCall| {
-                    call.parsed_arguments().ok().filter(Value::is_object).unwrap_or(json!({}))
-                };
-                let uses = calls.map(|(call, id)| json!({"type": "tool_use", "id": id, "name": call.name, "input": input(call)}));
-                let content: Vec<_> = text
-                    .map(|text| json!({"type": "text", "text": text}))
-                    .into_iter()
-                    .chain(uses)
-                    .collect();
+                let input =
+                    |call: &ToolCall| call.parsed_arguments().ok().filter(Value::is_object).unwrap_or(json!({}));
+                let uses = calls
+                    .map(|(call, id)| json!({"type": "tool_use", "id": id, "name": call.name, "input": input(call)}));
+                let content: Vec<_> =
+                    text.map(|text| json!({"type": "text", "text": text})).into_iter().chain(uses).collect();
                 json!({
                     "id": format!("msg_{}", self.id), "type": "message", "role": "assistant", "model": self.model,
                     "content": content, "stop_reason": messages_reason, "stop_sequence": null, "usage": usage,
@@ -270,11 +241,7 @@ impl Writer {
                 let mut message = json!({"role": "assistant", "content": text, "refusal": Some(&reply.refusal).filter(|why| !why.is_empty())});
                 if !turn.calls.is_empty() {
                     let arguments = |call: &'_ ToolCall| {
-                        if call.arguments.is_empty() {
-                            "{}".to_owned()
-                        } else {
-                            call.arguments.clone()
-                        }
+                        if call.arguments.is_empty() { "{}".to_owned() } else { call.arguments.clone() }
                     };
                     let call = |(call, id): (&ToolCall, String)| json!({"id": id, "type": "function", "function": {"name": call.name, "arguments": arguments(call)}});
                     message["tool_calls"] = calls.map(call).collect();

@@ -13,10 +13,7 @@ use crate::simulation::World;
 pub(crate) const STREAM: &[(&str, &str)] = &[("content-type", "text/event-stream")];
 
 static FIXTURES: LazyLock<Vec<Value>> = LazyLock::new(|| {
-    include_str!("../fixtures/failures.jsonl")
-        .lines()
-        .map(|line| serde_json::from_str(line).unwrap())
-        .collect()
+    include_str!("../fixtures/failures.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 });
 
 pub(crate) fn read(
@@ -26,10 +23,7 @@ pub(crate) fn read(
     body: &[u8],
     piece: usize,
 ) -> Result<Reply, Failure> {
-    let headers = headers
-        .iter()
-        .map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()))
-        .collect();
+    let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
     let mut reader = Reader::new(dialect, Head { status, headers, received: SystemTime::now() });
     for piece in body.chunks(piece) {
         reader.push(piece.to_vec().into(), &mut |_| {})?;
@@ -61,12 +55,8 @@ fn play(case: &Value, body: &[u8], piece: usize) -> Result<Reply, Failure> {
         (_, Some("anthropic")) => Dialect::Messages,
         _ => Dialect::Chat,
     };
-    let headers: Vec<_> = case["headers"]
-        .as_object()
-        .unwrap()
-        .iter()
-        .map(|(name, value)| (&**name, value.as_str().unwrap()))
-        .collect();
+    let headers: Vec<_> =
+        case["headers"].as_object().unwrap().iter().map(|(name, value)| (&**name, value.as_str().unwrap())).collect();
     read(dialect, case["status"].as_u64().unwrap() as u16, &headers, body, piece)
 }
 
@@ -74,18 +64,16 @@ fn play(case: &Value, body: &[u8], piece: usize) -> Result<Reply, Failure> {
 fn every_fixture_gets_its_class_its_hint_and_its_resend() {
     for case in FIXTURES.iter() {
         let body = case["body"].as_str().unwrap();
-        let line_ends: &[&str] =
-            if case["stream"] == true { &["\n", "\r\n", "\r"] } else { &["\n"] };
-        for (line_end, piece) in
-            line_ends.iter().flat_map(|end| [1, 2, 3, 17, usize::MAX].map(|piece| (end, piece)))
-        {
+        let line_ends: &[&str] = if case["stream"] == true { &["\n", "\r\n", "\r"] } else { &["\n"] };
+        for (line_end, piece) in line_ends.iter().flat_map(|end| [1, 2, 3, 17, usize::MAX].map(|piece| (end, piece))) {
             let failure = play(case, body.replace('\n', line_end).as_bytes(), piece).err();
             let got = json!({
                 "class": failure.as_ref().map_or("ok", |failure| failure.class.as_str()),
                 "wait_ms": failure.as_ref().and_then(|failure| failure.hint).map(|hint| hint.as_millis() as u64),
                 "retry_same": failure.is_some_and(|failure| World::resends_unchanged(&failure)),
             });
-            let expected = json!({"class": case["class"], "wait_ms": case["wait_ms"], "retry_same": case["retry_same"]});
+            let expected =
+                json!({"class": case["class"], "wait_ms": case["wait_ms"], "retry_same": case["retry_same"]});
             assert_eq!(got, expected, "{} in pieces of {piece} with {line_end:?}", case["id"]);
         }
     }
@@ -109,7 +97,8 @@ fn other_replies_of_the_same_kinds_get_their_class() {
     let violation = |id: &str| json!([{"error": {"code": 429, "status": "RESOURCE_EXHAUSTED", "details": [{"violations": [{"quotaId": "PerMinute"}, {"quotaId": id}]}]}}]);
     let relayed = |raw: Value| json!({"error": {"code": 400, "message": "Provider returned error", "metadata": {"raw": raw.to_string()}}});
     let anthropic = |kind: &str, detail: &str| json!({"type": "error", "error": {"type": kind, "message": "No.", "details": {"error_code": detail}}});
-    let finished = |content: &str, reason: &str| json!({"choices": [{"message": {"content": content}, "finish_reason": reason}]});
+    let finished =
+        |content: &str, reason: &str| json!({"choices": [{"message": {"content": content}, "finish_reason": reason}]});
     for (status, body, class) in [
         (429, error("organization_spend_limit_exceeded", ""), Class::Quota),
         (429, anthropic("rate_limit_error", "enforced_spend_limit_reached"), Class::Quota),
@@ -117,11 +106,7 @@ fn other_replies_of_the_same_kinds_get_their_class() {
         (400, error("", "You have reached your specified API usage limits."), Class::Quota),
         (429, violation("GenerateRequestsPerDayPerProject"), Class::Quota),
         (429, error("", "Quota exceeded for metric: requests, limit: 0, model: x"), Class::Quota),
-        (
-            429,
-            error("rate_limit_exceeded", "Rate limit reached on tokens per day (TPD)."),
-            Class::Quota,
-        ),
+        (429, error("rate_limit_exceeded", "Rate limit reached on tokens per day (TPD)."), Class::Quota),
         (
             402,
             json!({"error": {"code": 402, "metadata": {"limit_source": "openrouter_in_flight_budget"}}}),
@@ -132,27 +117,11 @@ fn other_replies_of_the_same_kinds_get_their_class() {
             json!({"object": "error", "message": "Service tier capacity exceeded.", "code": "3505"}),
             Class::Transient,
         ),
-        (
-            413,
-            error("rate_limit_exceeded", "Request too large for model on tokens per minute"),
-            Class::ContextOverflow,
-        ),
-        (
-            400,
-            relayed(error("", "This endpoint's maximum context length is 8192 tokens.")),
-            Class::ContextOverflow,
-        ),
-        (
-            400,
-            error("", "The input token count (9) exceeds the maximum number of tokens (8)."),
-            Class::ContextOverflow,
-        ),
+        (413, error("rate_limit_exceeded", "Request too large for model on tokens per minute"), Class::ContextOverflow),
+        (400, relayed(error("", "This endpoint's maximum context length is 8192 tokens.")), Class::ContextOverflow),
+        (400, error("", "The input token count (9) exceeds the maximum number of tokens (8)."), Class::ContextOverflow),
         (500, error("server_error", "Context size has been exceeded."), Class::ContextOverflow),
-        (
-            400,
-            error("string_above_max_length", "Invalid 'tool_calls[0].id': string too long."),
-            Class::BadRequest,
-        ),
+        (400, error("string_above_max_length", "Invalid 'tool_calls[0].id': string too long."), Class::BadRequest),
         (
             422,
             json!({"detail": [{"msg": "Extra inputs are not permitted", "input": "prompt is too long"}]}),
@@ -164,23 +133,11 @@ fn other_replies_of_the_same_kinds_get_their_class() {
             Class::ContentFilter,
         ),
         (403, error("", "Country, region, or territory not supported"), Class::Auth),
-        (
-            401,
-            json!({"error": {"type": "authentication_error", "code": "invalid_request_error"}}),
-            Class::Auth,
-        ),
+        (401, json!({"error": {"type": "authentication_error", "code": "invalid_request_error"}}), Class::Auth),
         (400, error("model_decommissioned", ""), Class::ModelUnavailable),
-        (
-            400,
-            json!({"object": "error", "message": "Invalid model: x", "code": 1500}),
-            Class::ModelUnavailable,
-        ),
+        (400, json!({"object": "error", "message": "Invalid model: x", "code": 1500}), Class::ModelUnavailable),
         (400, error("", "x/y is not a valid model ID"), Class::ModelUnavailable),
-        (
-            429,
-            json!({"error": {"type": "api_error", "message": "too many", "code": null}}),
-            Class::RateLimited,
-        ),
+        (429, json!({"error": {"type": "api_error", "message": "too many", "code": null}}), Class::RateLimited),
         (200, json!({"error": "llama runner process has terminated"}), Class::Transient),
         (
             200,
@@ -190,11 +147,7 @@ fn other_replies_of_the_same_kinds_get_their_class() {
         (200, finished("Half", "error"), Class::Transient),
         (200, finished(" \n", "stop"), Class::Transient),
         (200, finished("", "function_call_filter: MALFORMED_FUNCTION_CALL"), Class::Transient),
-        (
-            200,
-            json!({"choices": [{"finish_reason": "content_filter: RECITATION"}]}),
-            Class::ContentFilter,
-        ),
+        (200, json!({"choices": [{"finish_reason": "content_filter: RECITATION"}]}), Class::ContentFilter),
         (
             200,
             json!({"choices": [{"message": {"refusal": "I can't."}, "finish_reason": "stop"}]}),
@@ -217,29 +170,17 @@ fn hints_are_read_in_every_spelling_and_useless_ones_are_dropped() {
     assert_eq!(hint(&[("retry-after", "1.5")], ""), millis(1500));
     assert_eq!(hint(&[date, ("retry-after", "Fri, 15 Jan 2027 08:00:09 GMT")], ""), millis(9000));
     assert_eq!(
-        hint(
-            &[date, empty_bucket, ("anthropic-ratelimit-tokens-reset", "2027-01-15T08:00:12Z")],
-            ""
-        ),
+        hint(&[date, empty_bucket, ("anthropic-ratelimit-tokens-reset", "2027-01-15T08:00:12Z")], ""),
         millis(12_000)
     );
     assert_eq!(
-        hint(
-            &[("x-ratelimit-remaining-requests", "0"), ("x-ratelimit-reset-requests", "1h30m0s")],
-            ""
-        ),
+        hint(&[("x-ratelimit-remaining-requests", "0"), ("x-ratelimit-reset-requests", "1h30m0s")], ""),
         millis(5_400_000)
     );
-    assert_eq!(
-        hint(&[("x-ratelimit-remaining-tokens", "0"), ("x-rate-limit-reset-tokens", "45")], ""),
-        millis(45_000)
-    );
+    assert_eq!(hint(&[("x-ratelimit-remaining-tokens", "0"), ("x-rate-limit-reset-tokens", "45")], ""), millis(45_000));
     assert_eq!(hint(&[], "Please try again in 9m38.016s. Need more?"), millis(578_016));
     assert_eq!(hint(&[], "Please retry after 45 seconds."), millis(45_000));
-    assert_eq!(
-        hint(&[("retry-after-ms", "NaN"), ("retry-after", "-3")], "Please try again in 120ms."),
-        millis(120)
-    );
+    assert_eq!(hint(&[("retry-after-ms", "NaN"), ("retry-after", "-3")], "Please try again in 120ms."), millis(120));
     assert_eq!(hint(&[("retry-after", "0")], "Try again in a while."), None);
     assert_eq!(hint(&[("retry-after", "1e400")], ""), None);
     assert_eq!(hint(&[date, ("retry-after", "Fri, 15 Jan 2027 07:00:00 GMT")], ""), None);
@@ -247,41 +188,30 @@ fn hints_are_read_in_every_spelling_and_useless_ones_are_dropped() {
 
 #[test]
 fn an_echoed_key_is_masked() {
-    let message = failure(
-        401,
-        &[],
-        &error("invalid_api_key", "Incorrect API key provided: sk-ab****wxyz. See the docs."),
-    )
-    .message;
+    let message =
+        failure(401, &[], &error("invalid_api_key", "Incorrect API key provided: sk-ab****wxyz. See the docs."))
+            .message;
     assert_eq!(message, "Incorrect API key provided: [redacted] See the docs.");
 }
 
 #[test]
 fn an_error_after_the_finish_reason_still_breaks_a_stream() {
-    let events =
-        [chunk(json!({"content": "4"}), Some("stop")), error("server_error", "Upstream died")];
+    let events = [chunk(json!({"content": "4"}), Some("stop")), error("server_error", "Upstream died")];
     assert_eq!(stream(&events).unwrap_err().class, Class::Transient);
 }
 
 #[test]
 fn a_later_reason_does_not_erase_a_cut() {
-    let events = [
-        chunk(json!({"content": "4"}), Some("length")),
-        chunk(json!({}), None),
-        chunk(json!({}), Some("stop")),
-    ];
+    let events =
+        [chunk(json!({"content": "4"}), Some("length")), chunk(json!({}), None), chunk(json!({}), Some("stop"))];
     assert_eq!(stream(&events).unwrap_err().class, Class::Truncated);
 }
 
 #[test]
 fn an_event_that_cannot_be_parsed_breaks_a_stream() {
     for garbage in ["data: {\"choices\": [", "ent\": \"lost text\"}}]}"] {
-        let body =
-            format!("{garbage}\n\ndata: {}\n\n", chunk(json!({"content": "4"}), Some("stop")));
-        assert_eq!(
-            read(Dialect::Chat, 200, STREAM, body.as_bytes(), 5).unwrap_err().class,
-            Class::Transient
-        );
+        let body = format!("{garbage}\n\ndata: {}\n\n", chunk(json!({"content": "4"}), Some("stop")));
+        assert_eq!(read(Dialect::Chat, 200, STREAM, body.as_bytes(), 5).unwrap_err().class, Class::Transient);
     }
 }
 
@@ -302,13 +232,8 @@ fn parallel_calls_are_told_apart_with_or_without_indices() {
     let whole = |index| vec![part(index, "", "f", "{\"x\":1}"), part(index, "", "g", "{}")];
     for mut events in [interleaved, whole(None), whole(Some(0))] {
         events.push(chunk(json!({}), Some("stop")));
-        let calls: Vec<_> = stream(&events)
-            .unwrap()
-            .turn
-            .calls
-            .into_iter()
-            .map(|call| call.name + &call.arguments)
-            .collect();
+        let calls: Vec<_> =
+            stream(&events).unwrap().turn.calls.into_iter().map(|call| call.name + &call.arguments).collect();
         assert_eq!(calls, ["f{\"x\":1}", "g{}"]);
     }
 }

@@ -75,9 +75,7 @@ fn a_provider_that_fails_three_times_in_ten_trips_nothing() {
     let (mut world, mut rng) = (World::new(&["a", "b"]), fastrand::Rng::with_seed(1));
     world.policy.backoff = Duration::ZERO;
     for _ in 0..50_000 {
-        let outcome = world.run_against(|model| {
-            if model == "a" && rng.f64() < 0.3 { fault(Transient) } else { PASS }
-        });
+        let outcome = world.run_against(|model| if model == "a" && rng.f64() < 0.3 { fault(Transient) } else { PASS });
         assert!(
             outcome.notes.is_empty() && matches!(&*world.asked(), "a" | "aa" | "aaa" | "aaab"),
             "{}",
@@ -95,24 +93,16 @@ fn an_outage_gets_about_one_resend_for_each_request() {
     assert_eq!(outcomes[999].stop, Stop::RetryBudget);
 
     world.policy.is_patient = true;
-    assert_eq!(
-        world.run([fault(Transient), fault(Transient), fault(Transient), PASS]).status,
-        Status::Accepted
-    );
+    assert_eq!(world.run([fault(Transient), fault(Transient), fault(Transient), PASS]).status, Status::Accepted);
 }
 
 #[test]
 fn no_minute_holds_more_than_the_rate_limits() {
-    for (rpm, tpm, most) in [(Some(600), None, 600), (Some(7), None, 7), (None, Some(12_000), 100)]
-    {
+    for (rpm, tpm, most) in [(Some(600), None, 600), (Some(7), None, 7), (None, Some(12_000), 100)] {
         let mut world = World::new(&["a"]);
         world.routes[0].throttle = Some(Arc::new(Throttle::new(rpm, tpm)));
-        let times: Vec<_> =
-            (0..3 * most).map(|_| (world.run([PASS]), world.sent[0].at).1).collect();
-        assert!(
-            times.windows(most + 1).all(|window| window[most] - window[0] >= 60 * SECOND),
-            "{rpm:?} {tpm:?}"
-        );
+        let times: Vec<_> = (0..3 * most).map(|_| (world.run([PASS]), world.sent[0].at).1).collect();
+        assert!(times.windows(most + 1).all(|window| window[most] - window[0] >= 60 * SECOND), "{rpm:?} {tpm:?}");
         assert!(times[3 * most - 1] - times[0] < 190 * SECOND);
     }
 }
@@ -120,8 +110,7 @@ fn no_minute_holds_more_than_the_rate_limits() {
 #[test]
 fn a_queue_longer_than_max_wait_is_refused() {
     let mut world = World::new(&["a"]);
-    (world.routes[0].throttle, world.policy.max_wait) =
-        (Some(Arc::new(Throttle::new(Some(1), None))), 10 * SECOND);
+    (world.routes[0].throttle, world.policy.max_wait) = (Some(Arc::new(Throttle::new(Some(1), None))), 10 * SECOND);
     world.run([PASS]);
     assert_eq!((world.run([PASS]).stop, world.sent.len()), (Stop::QueueFull, 0));
 }

@@ -32,10 +32,7 @@ prop_compose! {
 }
 
 fn is_resent(play: &Play) -> bool {
-    matches!(
-        play,
-        Play::Fault(Failure { class: Class::Transient | Class::RateLimited | Class::Timeout, .. })
-    )
+    matches!(play, Play::Fault(Failure { class: Class::Transient | Class::RateLimited | Class::Timeout, .. }))
 }
 
 fn result(play: &Play) -> &'static str {
@@ -51,9 +48,7 @@ fn keeps_the_promises(policy: &Policy, script: Vec<Play>, models: usize, escalat
     let sent = &world.sent;
 
     // Nothing rejected passes as accepted.
-    let passed = sent
-        .last()
-        .and_then(|sent| if let Play::Draft(text, Pass) = sent.play { Some(text) } else { None });
+    let passed = sent.last().and_then(|sent| if let Play::Draft(text, Pass) = sent.play { Some(text) } else { None });
     assert_eq!(outcome.output.as_deref(), passed);
     assert_eq!(outcome.status == Status::Accepted, passed.is_some());
 
@@ -63,9 +58,7 @@ fn keeps_the_promises(policy: &Policy, script: Vec<Play>, models: usize, escalat
     assert!(world.waits.iter().all(|wait| *wait <= policy.max_wait));
     assert!(policy.max_total_tokens.is_none_or(|cap| outcome.usage.total() < cap + USAGE.total()));
     let drafts = sent.iter().filter(|sent| matches!(sent.play, Play::Draft(..)));
-    assert!(
-        drafts.clone().filter(|sent| sent.model != "E").count() <= policy.max_attempts as usize
-    );
+    assert!(drafts.clone().filter(|sent| sent.model != "E").count() <= policy.max_attempts as usize);
     assert!(drafts.filter(|sent| sent.model == "E").count() <= 1);
     for call in sent.split_inclusive(|sent| !matches!(sent.play, Play::Fault(_))) {
         for model in ["a", "b", "c", "E"] {
@@ -79,11 +72,7 @@ fn keeps_the_promises(policy: &Policy, script: Vec<Play>, models: usize, escalat
     // A resend waits as long as the provider asked.
     for (at, refused) in sent.iter().enumerate() {
         if let Play::Fault(Failure { hint: Some(hint), .. }) = refused.play {
-            assert!(
-                sent[at + 1..]
-                    .iter()
-                    .all(|later| later.model != refused.model || later.at >= refused.at + hint)
-            );
+            assert!(sent[at + 1..].iter().all(|later| later.model != refused.model || later.at >= refused.at + hint));
         }
     }
 
@@ -91,10 +80,7 @@ fn keeps_the_promises(policy: &Policy, script: Vec<Play>, models: usize, escalat
     assert_eq!(outcome.calls as usize, sent.len());
     let listed = outcome.attempts.iter().map(|attempt| (&attempt.model, attempt.result.as_str()));
     assert!(listed.eq(sent.iter().map(|sent| (&sent.model, result(&sent.play)))));
-    assert_eq!(
-        outcome.usage.total(),
-        outcome.attempts.iter().map(|attempt| attempt.usage.total()).sum::<u64>()
-    );
+    assert_eq!(outcome.usage.total(), outcome.attempts.iter().map(|attempt| attempt.usage.total()).sum::<u64>());
     assert_eq!(outcome.error.is_some(), passed.is_none());
 }
 

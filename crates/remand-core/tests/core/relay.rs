@@ -12,8 +12,7 @@ use crate::render::{PROVIDERS, assert_valid, history, instructions, target, text
 const SHAPE: Shape = Shape { max_tokens: Some(100), stream: true };
 
 fn request_of(client: &str, history: &[Message]) -> (Dialect, Vec<u8>) {
-    let rendered =
-        render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
+    let rendered = render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
     (rendered.dialect, rendered.body)
 }
 

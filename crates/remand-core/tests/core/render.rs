@@ -9,8 +9,7 @@ use remand_core::trim::{self, Limits};
 use remand_core::{Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
 use serde_json::{Value, json};
 
-pub(crate) const PROVIDERS: &[&str] =
-    &["openai", "anthropic", "mistral", "groq", "gemini", "deepseek"];
+pub(crate) const PROVIDERS: &[&str] = &["openai", "anthropic", "mistral", "groq", "gemini", "deepseek"];
 
 pub(crate) fn target(provider: &str) -> Target {
     Target {
@@ -22,8 +21,7 @@ pub(crate) fn target(provider: &str) -> Target {
 }
 
 pub(crate) fn instructions() -> Instructions {
-    let parameters =
-        serde_json::value::to_raw_value(&json!({"type": "object", "properties": {}})).unwrap();
+    let parameters = serde_json::value::to_raw_value(&json!({"type": "object", "properties": {}})).unwrap();
     let tools = vec![ToolSpec { name: "look".into(), description: "Looks.".into(), parameters }];
     Instructions { system: Some("Be brief.".into()), tools, ..Instructions::default() }
 }
@@ -56,31 +54,28 @@ fn call() -> impl Strategy<Value = ToolCall> {
         "call_with_a_name_that_is_longer_than_forty_characters",
     ]);
     let result = prop::option::of((select(ToolOutcome::ALL), text(), 0..2usize));
-    (id, select(&["", "{}", r#"{"a": 1}"#, r#"{"a": "#, "[1]"]), result).prop_map(
-        |(id, arguments, result)| ToolCall {
-            id: id.into(),
-            name: "look".into(),
-            arguments: arguments.into(),
-            result: result.map(|(outcome, text, images)| ToolResult {
-                outcome,
-                text,
-                images: vec![Image::base64("image/png", "AAAA"); images],
-            }),
-        },
-    )
+    (id, select(&["", "{}", r#"{"a": 1}"#, r#"{"a": "#, "[1]"]), result).prop_map(|(id, arguments, result)| ToolCall {
+        id: id.into(),
+        name: "look".into(),
+        arguments: arguments.into(),
+        result: result.map(|(outcome, text, images)| ToolResult {
+            outcome,
+            text,
+            images: vec![Image::base64("image/png", "AAAA"); images],
+        }),
+    })
 }
 
 fn user() -> impl Strategy<Value = Message> {
-    let part = prop_oneof![4 => text().prop_map(Part::Text), 1 => Just(Part::Image(Image::url("https://example.com/a.png")))];
+    let part =
+        prop_oneof![4 => text().prop_map(Part::Text), 1 => Just(Part::Image(Image::url("https://example.com/a.png")))];
     vec(part, 0..3).prop_map(|content| Message::User { content })
 }
 
 fn not_user() -> impl Strategy<Value = Message> {
     let thinking = json!({"type": "thinking", "thinking": "Hm.", "signature": "foreign"});
-    let native = serde_json::from_value(
-        json!({"origin": "another/model", "reasoning": "Hm.", "blocks": [thinking]}),
-    )
-    .unwrap();
+    let native =
+        serde_json::from_value(json!({"origin": "another/model", "reasoning": "Hm.", "blocks": [thinking]})).unwrap();
     let turn = (text(), vec(call(), 0..4), prop::option::of(Just(native)));
     prop_oneof![
         2 => turn.prop_map(|(text, calls, native)| Message::Assistant(Turn { text, calls, native })),

@@ -26,21 +26,14 @@ fn each_class_takes_its_own_way_through_the_models() {
         let mut world = World::new(&["a", "b"]);
         world.policy.deadline = Duration::from_secs(9999);
         let outcome = world.run([fault(class)]);
-        assert_eq!(
-            (&*world.asked(), outcome.stop, outcome.status),
-            (asked, stop, Status::Failed),
-            "{class}"
-        );
+        assert_eq!((&*world.asked(), outcome.stop, outcome.status), (asked, stop, Status::Failed), "{class}");
     }
 }
 
 #[test]
 fn the_error_reports_every_model() {
     let error = World::new(&["a", "b"]).run([fault(Quota), fault(BadRequest)]).error.unwrap();
-    assert!(
-        error.contains("a: quota: scripted") && error.contains("b: bad_request: scripted"),
-        "{error}"
-    );
+    assert!(error.contains("a: quota: scripted") && error.contains("b: bad_request: scripted"), "{error}");
 }
 
 #[test]
@@ -50,10 +43,7 @@ fn waits_double_within_a_quarter_and_stop_at_max_wait() {
     world.run([fault(Transient)]);
     let waits: Vec<_> = world.waits.iter().map(Duration::as_secs_f64).collect();
     assert!(
-        [1.0, 2.0, 4.0]
-            .iter()
-            .zip(&waits)
-            .all(|(base, wait)| (0.75 * base..=1.25 * base).contains(wait)),
+        [1.0, 2.0, 4.0].iter().zip(&waits).all(|(base, wait)| (0.75 * base..=1.25 * base).contains(wait)),
         "{waits:?}"
     );
     assert_eq!(waits[3..], [5.0, 5.0]);
@@ -87,10 +77,7 @@ fn a_hint_is_waited_for_unless_moving_on_is_better() {
         world.run([hinted(hint), PASS]);
         let wait = world.waits.iter().sum::<Duration>().as_secs_f64();
         assert_eq!(world.asked(), asked, "{hint}");
-        assert!(
-            if waited { (hint..=(hint * 1.1).min(120.0)).contains(&wait) } else { wait == 0.0 },
-            "{hint}: {wait}"
-        );
+        assert!(if waited { (hint..=(hint * 1.1).min(120.0)).contains(&wait) } else { wait == 0.0 }, "{hint}: {wait}");
     }
 }
 
@@ -116,12 +103,8 @@ fn overflow_lowers_our_limit_then_falls_back_then_trims() {
     (world.routes[0].default_limit, world.size) = (Some(8192), (900, 100));
     let overflow = || fault(ContextOverflow);
     assert_eq!(world.run([overflow(), overflow(), overflow(), PASS]).status, Status::Accepted);
-    let sent: Vec<_> =
-        world.sent.iter().map(|sent| (&*sent.model, sent.max_tokens, sent.tokens)).collect();
-    assert_eq!(
-        sent,
-        [("a", Some(8192), 900), ("a", Some(1024), 900), ("b", None, 900), ("a", Some(1024), 600)]
-    );
+    let sent: Vec<_> = world.sent.iter().map(|sent| (&*sent.model, sent.max_tokens, sent.tokens)).collect();
+    assert_eq!(sent, [("a", Some(8192), 900), ("a", Some(1024), 900), ("b", None, 900), ("a", Some(1024), 600)]);
 }
 
 #[test]
@@ -171,9 +154,6 @@ fn each_budget_stops_a_run_by_name() {
     };
     assert_eq!(limited(|_| {}), (Stop::MaxSteps, 25));
     assert_eq!(limited(|world| world.policy.max_calls = 4), (Stop::MaxCalls, 4));
-    assert_eq!(
-        limited(|world| world.policy.max_total_tokens = Some(400)),
-        (Stop::MaxTotalTokens, 3)
-    );
+    assert_eq!(limited(|world| world.policy.max_total_tokens = Some(400)), (Stop::MaxTotalTokens, 3));
     assert_eq!(limited(|world| world.policy.max_cost = Some(0.25)), (Stop::MaxCost, 2));
 }

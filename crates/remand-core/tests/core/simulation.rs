@@ -87,23 +87,11 @@ impl World {
     /// One run. The last play repeats.
     pub(crate) fn run(&mut self, script: impl IntoIterator<Item = Play>) -> Outcome {
         let mut script: VecDeque<_> = script.into_iter().collect();
-        self.run_against(|_| {
-            if script.len() > 1 { script.pop_front().unwrap() } else { script[0].clone() }
-        })
+        self.run_against(|_| if script.len() > 1 { script.pop_front().unwrap() } else { script[0].clone() })
     }
 
     pub(crate) fn run_against(&mut self, mut provider: impl FnMut(&str) -> Play) -> Outcome {
-        let Self {
-            policy,
-            routes,
-            escalation,
-            max_tokens,
-            size: (full, floor),
-            now,
-            sent,
-            waits,
-            seed,
-        } = self;
+        let Self { policy, routes, escalation, max_tokens, size: (full, floor), now, sent, waits, seed } = self;
         (*sent, *waits, *seed) = (Vec::new(), Vec::new(), *seed + 1);
         let terms = Terms { can_escalate: !escalation.is_empty(), ..Terms::default() };
         let mut recovery = Recovery::new("run".into(), policy, terms, *seed, *now);
@@ -114,8 +102,7 @@ impl World {
 
         let end = loop {
             let routes = if recovery.role() == Role::Escalation { &*escalation } else { &*routes };
-            let mut call =
-                recovery.call(recovery.role(), routes, size(recovery.context_limit()), *max_tokens);
+            let mut call = recovery.call(recovery.role(), routes, size(recovery.context_limit()), *max_tokens);
             let reply = loop {
                 match recovery.next(&mut call, *now) {
                     Step::Stop(stop) => break Err(stop),
@@ -129,13 +116,7 @@ impl World {
                         let route = &routes[order.route];
                         let (model, play) = (route.name.clone(), provider(&route.name));
                         let tokens = size(recovery.context_limit()).tokens;
-                        sent.push(Sent {
-                            model,
-                            at: *now,
-                            max_tokens: order.max_tokens,
-                            tokens,
-                            play: play.clone(),
-                        });
+                        sent.push(Sent { model, at: *now, max_tokens: order.max_tokens, tokens, play: play.clone() });
                         let Play::Fault(failure) = &play else {
                             recovery.succeeded(&mut call, order, USAGE, *now);
                             break Ok((route, play));
@@ -151,10 +132,7 @@ impl World {
                 Ok((route, Play::Draft(text, decision))) => {
                     (recovery.judged(&route.name, text, verdict(decision)), text)
                 }
-                Ok(_) => (
-                    recovery.step().map_or_else(|stop| recovery.stalled(stop), |()| Next::Redraft),
-                    "",
-                ),
+                Ok(_) => (recovery.step().map_or_else(|stop| recovery.stalled(stop), |()| Next::Redraft), ""),
                 Err(stop) => (recovery.stalled(stop), ""),
             };
             match next {
@@ -169,8 +147,5 @@ impl World {
 
 fn verdict(decision: Decision) -> Verdict {
     let reasons = if decision == Decision::Pass { Vec::new() } else { vec!["Wrong.".to_owned()] };
-    serde_json::from_value(
-        serde_json::json!({"verdict": decision, "score": 0.5, "reasons": reasons}),
-    )
-    .unwrap()
+    serde_json::from_value(serde_json::json!({"verdict": decision, "score": 0.5, "reasons": reasons})).unwrap()
 }

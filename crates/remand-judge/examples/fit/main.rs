@@ -42,8 +42,7 @@ fn main() -> Result<()> {
     if second == "--stems" {
         return Ok(fs::write(fitted("common_stems.txt"), common_stems(&rows))?);
     }
-    let mut scores =
-        (second != "--lexical").then(|| Scores::open(Path::new(second))).transpose()?;
+    let mut scores = (second != "--lexical").then(|| Scores::open(Path::new(second))).transpose()?;
     let mut measured = Vec::new();
     for row in &rows {
         let mut failure = Ok(());
@@ -54,8 +53,7 @@ fn main() -> Result<()> {
         measured.push(claims);
     }
     let widths = || measured.iter().flatten().map(|claim| claim.features.len());
-    let (lexical_width, model_width) =
-        (widths().min().ok_or("no claims")?, widths().max().ok_or("no claims")?);
+    let (lexical_width, model_width) = (widths().min().ok_or("no claims")?, widths().max().ok_or("no claims")?);
 
     println!("Lexical tests alone");
     let (lexical, lexical_odds) = fit(&rows, &measured, lexical_width, None)?;
@@ -78,8 +76,7 @@ fn fitted(name: &str) -> PathBuf {
 }
 
 fn read_rows(folder: &Path) -> Result<Vec<Row>> {
-    let paths =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<BTreeSet<_>>>()?;
+    let paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<Result<BTreeSet<_>>>()?;
     let mut rows = Vec::new();
     for path in paths.iter().filter(|path| path.to_string_lossy().ends_with(".jsonl.gz")) {
         for line in BufReader::new(flate2::read::MultiGzDecoder::new(File::open(path)?)).lines() {
@@ -94,20 +91,14 @@ fn common_stems(rows: &[Row]) -> String {
     let mut seen = BTreeSet::new();
     for row in rows {
         let texts = row.evidence.iter().chain([&row.agent_output]);
-        seen.extend(
-            texts
-                .flat_map(|text| fitting::stems(text))
-                .map(|(stem, capital)| (stem, capital, &row.group)),
-        );
+        seen.extend(texts.flat_map(|text| fitting::stems(text)).map(|(stem, capital)| (stem, capital, &row.group)));
     }
     let mut sources = BTreeMap::<String, [usize; 2]>::new();
     for (stem, capital, _) in seen {
         sources.entry(stem).or_default()[usize::from(capital)] += 1;
     }
-    let mut common: Vec<_> = sources
-        .into_iter()
-        .filter(|(_, [lower, capital])| *lower >= 3 && lower * 2 >= *capital)
-        .collect();
+    let mut common: Vec<_> =
+        sources.into_iter().filter(|(_, [lower, capital])| *lower >= 3 && lower * 2 >= *capital).collect();
     common.sort_by_key(|(_, [lower, _])| std::cmp::Reverse(*lower));
     let stems: Vec<_> = common.into_iter().map(|(stem, _)| stem).collect();
     stems.chunks(16).map(|line| line.join(" ") + "\n").collect()
@@ -121,60 +112,38 @@ fn fit(
     width: usize,
     fallback: Option<&[f64]>,
 ) -> Result<(Network, Vec<f64>)> {
-    let features = measured
-        .iter()
-        .flatten()
-        .find_map(|claim| claim.features.get(..width))
-        .ok_or("no claims")?;
+    let features = measured.iter().flatten().find_map(|claim| claim.features.get(..width)).ok_or("no claims")?;
     let mut class_sizes = BTreeMap::<_, f32>::new();
     rows.iter().for_each(|row| *class_sizes.entry((&row.set, row.supported)).or_default() += 1.0);
     // Every set counts alike, and so does each label within it, so that no set's base rate is learnt.
-    let weight = |row: &Row| {
-        rows.len() as f32 / class_sizes.len() as f32 / class_sizes[&(&row.set, row.supported)]
-    };
-    let answers: Vec<_> = rows
-        .iter()
-        .zip(measured)
-        .map(|(row, claims)| answer(row, claims, width, weight(row)))
-        .collect();
+    let weight = |row: &Row| rows.len() as f32 / class_sizes.len() as f32 / class_sizes[&(&row.set, row.supported)];
+    let answers: Vec<_> =
+        rows.iter().zip(measured).map(|(row, claims)| answer(row, claims, width, weight(row))).collect();
     let train_on = |keep: &dyn Fn(&Row) -> bool| {
-        let kept: Vec<_> = rows
-            .iter()
-            .zip(&answers)
-            .filter(|(row, _)| keep(row))
-            .filter_map(|(_, answer)| answer.as_ref())
-            .collect();
+        let kept: Vec<_> =
+            rows.iter().zip(&answers).filter(|(row, _)| keep(row)).filter_map(|(_, answer)| answer.as_ref()).collect();
         train::train(features, &kept)
     };
     let odds = |network: &Network, at: usize| {
         let claims = answers[at].iter().flat_map(|answer| &answer.claims);
-        claims
-            .map(|claim| f64::from(network.log_odds(&claim.features, &claim.new_stems)).exp())
-            .sum::<f64>()
+        claims.map(|claim| f64::from(network.log_odds(&claim.features, &claim.new_stems)).exp()).sum::<f64>()
     };
     let scored = |odds: &[f64], scale: f64| {
         let mut sets = BTreeMap::<&str, Vec<Scored>>::new();
         for (at, row) in rows.iter().enumerate() {
-            let conflicts =
-                measured[at].iter().filter(|claim| claim.conflict.is_some()).count() as f64;
+            let conflicts = measured[at].iter().filter(|claim| claim.conflict.is_some()).count() as f64;
             let own = odds[at] * scale + conflicts * fitting::CONFLICT_ODDS;
-            let odds =
-                fallback.filter(|_| answers[at].is_none()).map_or(own, |fallback| fallback[at]);
+            let odds = fallback.filter(|_| answers[at].is_none()).map_or(own, |fallback| fallback[at]);
             let sent_back = conflicts > 0.0 || answers[at].is_none() && odds > 1.0;
-            let row_scored = Scored {
-                supported: row.supported,
-                score: 1.0 / (1.0 + odds),
-                sent_back,
-                time: Duration::ZERO,
-            };
+            let row_scored =
+                Scored { supported: row.supported, score: 1.0 / (1.0 + odds), sent_back, time: Duration::ZERO };
             sets.entry(&row.set).or_default().push(row_scored);
         }
         sets
     };
 
     let folds: Vec<_> = (0..FOLDS).map(|held_out| train_on(&|row| fold(row) != held_out)).collect();
-    let held_out: Vec<_> =
-        rows.iter().enumerate().map(|(at, row)| odds(&folds[fold(row) as usize], at)).collect();
+    let held_out: Vec<_> = rows.iter().enumerate().map(|(at, row)| odds(&folds[fold(row) as usize], at)).collect();
     let sets: Vec<_> = scored(&held_out, 1.0).into_values().collect();
 
     let threshold = calibrate(&sets, FALSE_ALARMS).ok_or("no supported rows")?;
@@ -183,24 +152,17 @@ fn fit(
     report(&scored(&held_out, scale));
 
     let sets: BTreeSet<_> = rows.iter().map(|row| &row.set).collect();
-    let strangers: BTreeMap<_, _> =
-        sets.into_iter().map(|set| (set, train_on(&|row| row.set != *set))).collect();
-    let unseen: Vec<_> =
-        rows.iter().enumerate().map(|(at, row)| odds(&strangers[&row.set], at)).collect();
+    let strangers: BTreeMap<_, _> = sets.into_iter().map(|set| (set, train_on(&|row| row.set != *set))).collect();
+    let unseen: Vec<_> = rows.iter().enumerate().map(|(at, row)| odds(&strangers[&row.set], at)).collect();
     println!("Each set by a network fitted to the other sets:");
     report(&scored(&unseen, scale));
 
     let mut network = train_on(&|_| true);
     network.linear.bias += scale.ln() as f32;
-    let conflicts =
-        |at: usize| measured[at].iter().filter(|claim| claim.conflict.is_some()).count() as f64;
+    let conflicts = |at: usize| measured[at].iter().filter(|claim| claim.conflict.is_some()).count() as f64;
     Ok((
         network,
-        held_out
-            .iter()
-            .enumerate()
-            .map(|(at, odds)| odds * scale + conflicts(at) * fitting::CONFLICT_ODDS)
-            .collect(),
+        held_out.iter().enumerate().map(|(at, odds)| odds * scale + conflicts(at) * fitting::CONFLICT_ODDS).collect(),
     ))
 }
 
@@ -218,8 +180,7 @@ fn source(row: &Row) -> u64 {
 fn answer(row: &Row, claims: &[Measured], width: usize, weight: f32) -> Option<Answer> {
     let spans = row.spans.as_ref().filter(|spans| row.supported || !spans.is_empty());
     let claim = |claim: &Measured| {
-        let [start, end] =
-            [claim.span.start, claim.span.end].map(|at| row.agent_output[..at].chars().count());
+        let [start, end] = [claim.span.start, claim.span.end].map(|at| row.agent_output[..at].chars().count());
         Some(Claim {
             features: claim.features.get(..width)?.iter().map(|feature| feature.2).collect(),
             new_stems: claim.new_stems.clone(),
@@ -235,9 +196,7 @@ fn answer(row: &Row, claims: &[Measured], width: usize, weight: f32) -> Option<A
 }
 
 fn report(sets: &BTreeMap<&str, Vec<Scored>>) {
-    let at_threshold = |rows: &Vec<Scored>| {
-        rows.iter().map(|row| row.at(remand_judge::THRESHOLD)).collect::<Vec<_>>()
-    };
+    let at_threshold = |rows: &Vec<Scored>| rows.iter().map(|row| row.at(remand_judge::THRESHOLD)).collect::<Vec<_>>();
     let metrics: Vec<_> = sets.values().map(|rows| Metrics::of(&at_threshold(rows))).collect();
     for (name, set) in sets.keys().zip(&metrics).chain([(&"mean", &Metrics::mean(&metrics))]) {
         let [auroc, caught, alarms] =

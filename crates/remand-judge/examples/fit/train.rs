@@ -36,28 +36,19 @@ type Stems = HashMap<String, f32>;
 pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Network {
     let width = features.len();
     let all = || answers.iter().flat_map(|answer| &answer.claims);
-    let mean_of =
-        |term: &dyn Fn(&Claim) -> f32| all().map(term).sum::<f32>() / all().count() as f32;
+    let mean_of = |term: &dyn Fn(&Claim) -> f32| all().map(term).sum::<f32>() / all().count() as f32;
     let means: Vec<_> = (0..width).map(|at| mean_of(&|claim| claim.features[at])).collect();
     // The floor keeps a rare feature from being blown up.
-    let spreads: Vec<_> = (0..width)
-        .map(|at| mean_of(&|claim| (claim.features[at] - means[at]).powi(2)).sqrt().max(0.15))
-        .collect();
+    let spreads: Vec<_> =
+        (0..width).map(|at| mean_of(&|claim| (claim.features[at] - means[at]).powi(2)).sqrt().max(0.15)).collect();
     let standardise = |claim: &Claim| Claim {
-        features: (0..width)
-            .map(|at| (claim.features[at] - means[at]) / spreads[at])
-            .chain([1.0])
-            .collect(),
+        features: (0..width).map(|at| (claim.features[at] - means[at]) / spreads[at]).chain([1.0]).collect(),
         new_stems: claim.new_stems.clone(),
         unsupported: claim.unsupported,
     };
     let answers = answers.iter().filter(|answer| !answer.claims.is_empty());
-    let mut answers: Vec<_> = answers
-        .map(|answer| Answer {
-            claims: answer.claims.iter().map(standardise).collect(),
-            ..**answer
-        })
-        .collect();
+    let mut answers: Vec<_> =
+        answers.map(|answer| Answer { claims: answer.claims.iter().map(standardise).collect(), ..**answer }).collect();
 
     let mut sources = BTreeMap::<&str, BTreeSet<u64>>::new();
     for answer in &answers {
@@ -69,9 +60,8 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
     let mut stems: Stems = common.map(|(stem, _)| (stem.to_owned(), 0.0)).collect();
 
     let mut random = fastrand::Rng::with_seed(1);
-    let mut parameters: Parameters = (0..=HIDDEN)
-        .map(|_| (0..width + 2).map(|_| (random.f32() - 0.5) * 0.4).collect())
-        .collect();
+    let mut parameters: Parameters =
+        (0..=HIDDEN).map(|_| (0..width + 2).map(|_| (random.f32() - 0.5) * 0.4).collect()).collect();
     let zeros = || vec![vec![0.0_f32; width + 2]; HIDDEN + 1];
     let (mut momentum, mut variance) = (zeros(), zeros());
     for epoch in 0..EPOCHS {
@@ -80,15 +70,10 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
         stems.values_mut().for_each(|weight| *weight *= (-rate * STEM_RATE * STEM_DECAY).exp());
         for batch in answers.chunks(BATCH) {
             let mut gradient = zeros();
-            batch.iter().for_each(|answer| {
-                learn(&parameters, answer, &mut gradient, &mut stems, rate * STEM_RATE)
-            });
-            for (neuron, at) in
-                (0..=HIDDEN).flat_map(|neuron| (0..width + 2).map(move |at| (neuron, at)))
-            {
+            batch.iter().for_each(|answer| learn(&parameters, answer, &mut gradient, &mut stems, rate * STEM_RATE));
+            for (neuron, at) in (0..=HIDDEN).flat_map(|neuron| (0..width + 2).map(move |at| (neuron, at))) {
                 let value = &mut parameters[neuron][at];
-                let slope = gradient[neuron][at] / BATCH as f32
-                    + if at == width { 0.0 } else { DECAY * *value };
+                let slope = gradient[neuron][at] / BATCH as f32 + if at == width { 0.0 } else { DECAY * *value };
                 momentum[neuron][at] += 0.1 * (slope - momentum[neuron][at]);
                 variance[neuron][at] += 0.01 * (slope * slope - variance[neuron][at]);
                 *value -= rate * momentum[neuron][at] / (variance[neuron][at].sqrt() + 1e-6);
@@ -104,9 +89,7 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
 
     let round = |value: f32| (value * 1e4).round() / 1e4;
     let neuron = |values: &[f32]| Neuron {
-        bias: round(
-            values[width] - (0..width).map(|at| values[at] * means[at] / spreads[at]).sum::<f32>(),
-        ),
+        bias: round(values[width] - (0..width).map(|at| values[at] * means[at] / spreads[at]).sum::<f32>()),
         weights: (0..width).map(|at| round(values[at] / spreads[at])).collect(),
     };
     Network {
@@ -127,47 +110,28 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
 
 /// The loss is the cross-entropy of the summed odds, as the judge sums them, and of each labelled claim's own.
 /// Adds to `gradient`, and moves the few stems that the answer has at once.
-fn learn(
-    parameters: &Parameters,
-    answer: &Answer,
-    gradient: &mut Parameters,
-    stems: &mut Stems,
-    stem_rate: f32,
-) {
+fn learn(parameters: &Parameters, answer: &Answer, gradient: &mut Parameters, stems: &mut Stems, stem_rate: f32) {
     let share = |claim: &Claim| (claim.new_stems.len().max(1) as f32).sqrt().recip();
     let gain_at = parameters[0].len() - 1;
     let forward = |claim: &Claim| {
         let sum = |values: &Vec<f32>| {
-            values
-                .iter()
-                .zip(&claim.features)
-                .map(|(weight, feature)| weight * feature)
-                .sum::<f32>()
+            values.iter().zip(&claim.features).map(|(weight, feature)| weight * feature).sum::<f32>()
         };
         let hidden: Vec<_> = parameters[1..].iter().map(|values| sum(values).tanh()).collect();
-        let words =
-            claim.new_stems.iter().filter_map(|stem| stems.get(stem)).sum::<f32>() * share(claim);
+        let words = claim.new_stems.iter().filter_map(|stem| stems.get(stem)).sum::<f32>() * share(claim);
         let log_odds = words
             + sum(&parameters[0])
-            + parameters[1..]
-                .iter()
-                .zip(&hidden)
-                .map(|(values, out)| values[gain_at] * out)
-                .sum::<f32>();
+            + parameters[1..].iter().zip(&hidden).map(|(values, out)| values[gain_at] * out).sum::<f32>();
         (log_odds.clamp(-30.0, 30.0).exp(), hidden)
     };
     let passes: Vec<_> = answer.claims.iter().map(forward).collect();
     let total: f32 = passes.iter().map(|(odds, _)| odds).sum();
     let miss = |odds: f32, unsupported: bool| odds / (1.0 + odds) - f32::from(unsupported);
     for (claim, (odds, hidden)) in answer.claims.iter().zip(passes) {
-        let own =
-            claim.unsupported.map_or(0.0, |unsupported| CLAIM_WEIGHT * miss(odds, unsupported));
+        let own = claim.unsupported.map_or(0.0, |unsupported| CLAIM_WEIGHT * miss(odds, unsupported));
         let error = answer.weight * (miss(total, answer.unsupported) * odds / total + own);
         let spread = |slopes: &mut Vec<f32>, error: f32| {
-            slopes
-                .iter_mut()
-                .zip(&claim.features)
-                .for_each(|(slope, feature)| *slope += error * feature);
+            slopes.iter_mut().zip(&claim.features).for_each(|(slope, feature)| *slope += error * feature);
         };
         spread(&mut gradient[0], error);
         for stem in &claim.new_stems {

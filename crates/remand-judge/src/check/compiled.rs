@@ -62,11 +62,7 @@ fn fold_char(c: char) -> impl Iterator<Item = char> {
 }
 
 fn fold(text: &str) -> String {
-    if text.is_ascii() {
-        text.to_ascii_lowercase()
-    } else {
-        text.chars().flat_map(fold_char).collect()
-    }
+    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(fold_char).collect() }
 }
 
 #[derive(Debug)]
@@ -100,9 +96,7 @@ impl Compiled {
     pub(crate) fn new(check: &Check) -> Result<Self, Error> {
         let test = match &check.rule {
             Rule::JsonSchema { schema } => Test::Json(Some(Schema::new(schema)?)),
-            rule => {
-                compile(rule).map_err(|problem| Error::Check { check: rule.name(), problem })?
-            }
+            rule => compile(rule).map_err(|problem| Error::Check { check: rule.name(), problem })?,
         };
         Ok(Self { check: check.clone(), test })
     }
@@ -116,9 +110,8 @@ impl Compiled {
     }
 
     pub(crate) fn faults(&self, draft: &Draft<'_>) -> Vec<Fault> {
-        let faults = self
-            .test(draft)
-            .unwrap_or_else(|no| vec![Fault::new(self.check.rule.name(), no.rule(), no.reason())]);
+        let faults =
+            self.test(draft).unwrap_or_else(|no| vec![Fault::new(self.check.rule.name(), no.rule(), no.reason())]);
         self.as_configured(faults)
     }
 
@@ -139,17 +132,11 @@ impl Compiled {
         let fault = |rule, reason: String| Fault::new(name, rule, reason);
         let text = draft.text.trim();
         let each_at = |path: &Path, accepts: &dyn Fn(&Value) -> bool, fix: &dyn Fn() -> String| {
-            let faults =
-                path.places(&draft.json()?.value).into_iter().filter_map(|(place, value)| {
-                    match value {
-                        None => Some(missing(name, &place)),
-                        Some(value) if accepts(value) => None,
-                        Some(value) => Some(fault(
-                            "mismatch",
-                            format!("`{place}` is {}. {}", shown(value), fix()),
-                        )),
-                    }
-                });
+            let faults = path.places(&draft.json()?.value).into_iter().filter_map(|(place, value)| match value {
+                None => Some(missing(name, &place)),
+                Some(value) if accepts(value) => None,
+                Some(value) => Some(fault("mismatch", format!("`{place}` is {}. {}", shown(value), fix()))),
+            });
             Ok(faults.collect())
         };
         let found = match &self.test {
@@ -171,7 +158,10 @@ impl Compiled {
                 };
                 (!values.iter().any(is)).then(|| {
                     let (text, choices) = (excerpt(text, 80), choices(values));
-                    fault("mismatch", format!("The answer is \"{text}\". Reply with exactly {choices}, and nothing else."))
+                    fault(
+                        "mismatch",
+                        format!("The answer is \"{text}\". Reply with exactly {choices}, and nothing else."),
+                    )
                 })
             }
             Test::Regex(regex, Some(path)) => {
@@ -182,7 +172,10 @@ impl Compiled {
                 return each_at(path, &accepts, &|| format!("Make it match the pattern `{regex}`."));
             }
             Test::Regex(regex, None) => (!regex.is_match(text)).then(|| {
-                fault("mismatch", format!("The answer does not match the pattern `{regex}`. Rewrite it so that it does."))
+                fault(
+                    "mismatch",
+                    format!("The answer does not match the pattern `{regex}`. Rewrite it so that it does."),
+                )
             }),
             Test::Length(min, max, unit) => length(text, *min, *max, *unit),
             Test::Json(schema) => {
@@ -211,10 +204,7 @@ impl Compiled {
 }
 
 fn compile(rule: &Rule) -> Result<Test, String> {
-    let needle = |text: &String, exact: bool| Needle {
-        text: text.clone(),
-        folded: (!exact).then(|| fold(text)),
-    };
+    let needle = |text: &String, exact: bool| Needle { text: text.clone(), folded: (!exact).then(|| fold(text)) };
     let path = |path: &Option<String>| path.as_deref().map(Path::new).transpose();
     let paths = |field: &str, paths: &[String]| match paths {
         [] => Err(format!("`{field}` is empty; give at least one path")),
@@ -222,9 +212,7 @@ fn compile(rule: &Rule) -> Result<Test, String> {
     };
     Ok(match rule {
         Rule::Contains { value, case_sensitive } => Test::Contains(needle(value, *case_sensitive)),
-        Rule::NotContains { value, case_sensitive } => {
-            Test::NotContains(needle(value, *case_sensitive))
-        }
+        Rule::NotContains { value, case_sensitive } => Test::NotContains(needle(value, *case_sensitive)),
         Rule::Equals { value, path: at } => Test::OneOf(vec![value.clone()], path(at)?),
         Rule::OneOf { values, .. } if values.is_empty() => {
             return Err("`values` is empty; give at least one".into());
@@ -235,43 +223,28 @@ fn compile(rule: &Rule) -> Result<Test, String> {
         Rule::Length { min: Some(min), max: Some(max), .. } if min > max => {
             return Err(format!("`min` ({min}) is more than `max` ({max}); swap them"));
         }
-        Rule::Length { min, max, unit } => {
-            Test::Length(min.unwrap_or(0), max.unwrap_or(usize::MAX), *unit)
-        }
+        Rule::Length { min, max, unit } => Test::Length(min.unwrap_or(0), max.unwrap_or(usize::MAX), *unit),
         Rule::Json | Rule::JsonSchema { .. } => Test::Json(None),
         Rule::RequiredFields { paths: required } => Test::Required(paths("paths", required)?),
-        Rule::Sum { parts, total, tolerance } => {
-            Test::Sum(Sum::new(paths("parts", parts)?, total, *tolerance)?)
-        }
+        Rule::Sum { parts, total, tolerance } => Test::Sum(Sum::new(paths("parts", parts)?, total, *tolerance)?),
         Rule::NoSecrets => Test::NoSecrets,
         Rule::Command { run, .. } if run.trim().is_empty() => {
             return Err("`run` is empty; give a command".into());
         }
         Rule::Command { run, timeout } => {
-            let timeout =
-                Duration::try_from_secs_f64(*timeout).ok().filter(|timeout| !timeout.is_zero());
-            Test::Command(
-                run.clone(),
-                timeout.ok_or("`timeout` must be a number of seconds above 0")?,
-            )
+            let timeout = Duration::try_from_secs_f64(*timeout).ok().filter(|timeout| !timeout.is_zero());
+            Test::Command(run.clone(), timeout.ok_or("`timeout` must be a number of seconds above 0")?)
         }
     })
 }
 
 fn regex(pattern: &str) -> Result<Regex, String> {
     if pattern.len() > limits::PATTERN_BYTES {
-        return Err(format!(
-            "`pattern` is longer than {} bytes; shorten it",
-            limits::PATTERN_BYTES
-        ));
+        return Err(format!("`pattern` is longer than {} bytes; shorten it", limits::PATTERN_BYTES));
     }
-    RegexBuilder::new(pattern).size_limit(limits::COMPILED_PATTERN_BYTES).build().map_err(|error| {
-        match error {
-            regex::Error::CompiledTooBig(_) => {
-                "`pattern` is too large once compiled; lower its repeat counts".into()
-            }
-            error => format!("correct `pattern`: {}", excerpt(&error.to_string(), 600)),
-        }
+    RegexBuilder::new(pattern).size_limit(limits::COMPILED_PATTERN_BYTES).build().map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => "`pattern` is too large once compiled; lower its repeat counts".into(),
+        error => format!("correct `pattern`: {}", excerpt(&error.to_string(), 600)),
     })
 }
 
@@ -287,32 +260,21 @@ fn length(text: &str, min: usize, max: usize, unit: Unit) -> Option<Fault> {
         _ => return None,
     };
     let plural = if count == 1 { "" } else { "s" };
-    Some(Fault::new(
-        "length",
-        rule,
-        format!("The answer has {count} {unit}{plural}. {fix} {bound}."),
-    ))
+    Some(Fault::new("length", rule, format!("The answer has {count} {unit}{plural}. {fix} {bound}.")))
 }
 
 /// Numbers are compared by value. A wanted string, such as a spreadsheet's cell, also matches what it spells.
 fn same(value: &Value, wanted: &Value) -> bool {
     match (value, wanted) {
         _ if value == wanted => true,
-        (Value::Number(_), _) => {
-            decimal(value).is_some_and(|number| Some(number) == decimal(wanted))
-        }
-        (Value::Bool(value), Value::String(wanted)) => {
-            wanted.eq_ignore_ascii_case(&value.to_string())
-        }
+        (Value::Number(_), _) => decimal(value).is_some_and(|number| Some(number) == decimal(wanted)),
+        (Value::Bool(value), Value::String(wanted)) => wanted.eq_ignore_ascii_case(&value.to_string()),
         (Value::Array(items), Value::Array(wanted)) => {
-            items.len() == wanted.len()
-                && items.iter().zip(wanted).all(|(item, wanted)| same(item, wanted))
+            items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, wanted)| same(item, wanted))
         }
         (Value::Object(fields), Value::Object(wanted)) => {
             fields.len() == wanted.len()
-                && fields
-                    .iter()
-                    .all(|(name, field)| wanted.get(name).is_some_and(|wanted| same(field, wanted)))
+                && fields.iter().all(|(name, field)| wanted.get(name).is_some_and(|wanted| same(field, wanted)))
         }
         _ => false,
     }

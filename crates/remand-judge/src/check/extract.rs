@@ -30,15 +30,11 @@ impl NoJson {
 
     pub(crate) fn reason(&self) -> String {
         match self {
-            Self::Absent => {
-                "The answer holds no JSON. Reply with one JSON value and nothing else.".into()
-            }
+            Self::Absent => "The answer holds no JSON. Reply with one JSON value and nothing else.".into(),
             Self::Several(count) => {
                 format!("The answer holds {count} JSON values. Reply with exactly one.")
             }
-            Self::Broken(error) if error.is_eof() => {
-                "The JSON stops before its end. Send the whole value.".into()
-            }
+            Self::Broken(error) if error.is_eof() => "The JSON stops before its end. Send the whole value.".into(),
             Self::Broken(error) => {
                 format!("The JSON is invalid: {error}. Correct it and send the whole value.")
             }
@@ -48,9 +44,7 @@ impl NoJson {
 
 pub(crate) fn extract(draft: &str) -> Result<Json, NoJson> {
     let text = after_thinking(draft);
-    let parse = |part: &str| {
-        serde_json::from_str(part).map(|value| Json { value, span: span_of(part, draft) })
-    };
+    let parse = |part: &str| serde_json::from_str(part).map(|value| Json { value, span: span_of(part, draft) });
     if let Ok(json) = parse(text) {
         return Ok(json);
     }
@@ -125,8 +119,6 @@ fn is_citation(value: &Value) -> bool {
 /// Tells `{name: 1}` and `['a']` from `{name}` and `[a link]`.
 fn is_meant_as_json(bracketed: &str) -> bool {
     let inside = &bracketed[1..];
-    let marks: &[char] =
-        if bracketed.starts_with('{') { &['{', '[', '}', ':', '"'] } else { &['{', '[', ']', '"'] };
-    inside.trim_start().starts_with('\'')
-        || inside.find(marks).is_none_or(|at| !inside[at..].starts_with(['}', ']']))
+    let marks: &[char] = if bracketed.starts_with('{') { &['{', '[', '}', ':', '"'] } else { &['{', '[', ']', '"'] };
+    inside.trim_start().starts_with('\'') || inside.find(marks).is_none_or(|at| !inside[at..].starts_with(['}', ']']))
 }

@@ -227,11 +227,7 @@ impl Check {
     }
 
     /// The draft's length is within the bounds, which are inclusive.
-    pub fn length(
-        min: impl Into<Option<usize>>,
-        max: impl Into<Option<usize>>,
-        unit: Unit,
-    ) -> Self {
+    pub fn length(min: impl Into<Option<usize>>, max: impl Into<Option<usize>>, unit: Unit) -> Self {
         Rule::Length { min: min.into(), max: max.into(), unit }.into()
     }
 
@@ -305,17 +301,12 @@ impl Check {
     }
 
     pub(crate) fn from_value(value: Value) -> Result<Self, String> {
-        const EXAMPLE: &str =
-            r#"a check is an object with a `type`, such as {"type": "contains", "value": "4"}"#;
+        const EXAMPLE: &str = r#"a check is an object with a `type`, such as {"type": "contains", "value": "4"}"#;
         let Value::Object(mut fields) = value else { return Err(EXAMPLE.into()) };
         fields.retain(|name, value| name == "value" || !value.is_null());
         let name = fields.get("type").and_then(Value::as_str).ok_or(EXAMPLE)?;
         let Some(&(name, own)) = TYPES.iter().find(|(known, _)| *known == name) else {
-            return Err(unknown_name(
-                "check type",
-                name,
-                &TYPES.iter().map(|(name, _)| *name).collect::<Vec<_>>(),
-            ));
+            return Err(unknown_name("check type", name, &TYPES.iter().map(|(name, _)| *name).collect::<Vec<_>>()));
         };
         let invalid = |problem: String| format!("the `{name}` check is invalid: {problem}");
         let known = [own, &["type", "message", "on_fail"]].concat();
@@ -325,9 +316,7 @@ impl Check {
         if name == "json" && fields.contains_key("schema") {
             fields.insert("type".into(), "json_schema".into());
         }
-        if let Some(value) =
-            fields.get_mut("value").filter(|value| name.ends_with("contains") && value.is_number())
-        {
+        if let Some(value) = fields.get_mut("value").filter(|value| name.ends_with("contains") && value.is_number()) {
             *value = request::text(value.take()).into();
         }
         let (message, on_fail) = (fields.remove("message"), fields.remove("on_fail"));

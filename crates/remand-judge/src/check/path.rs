@@ -12,13 +12,8 @@ pub(crate) type Place<'v> = (String, Option<&'v Value>);
 
 impl Path {
     pub(crate) fn new(text: &str) -> Result<Self, String> {
-        if text.starts_with("$.")
-            || text.contains("[") && text.contains("]")
-            || text.split('.').any(str::is_empty)
-        {
-            return Err(format!(
-                "`{text}` is not a path; write it like `items.0.amount` or `items.*.amount`"
-            ));
+        if text.starts_with("$.") || text.contains("[") && text.contains("]") || text.split('.').any(str::is_empty) {
+            return Err(format!("`{text}` is not a path; write it like `items.0.amount` or `items.*.amount`"));
         }
         Ok(Self(text.split('.').map(str::to_owned).collect()))
     }
@@ -38,21 +33,13 @@ impl Path {
                 };
                 match (step.as_str(), value) {
                     ("*", Some(Value::Array(items))) => {
-                        next.extend(
-                            items
-                                .iter()
-                                .enumerate()
-                                .map(|(i, item)| (below(&i.to_string()), Some(item))),
-                        );
+                        next.extend(items.iter().enumerate().map(|(i, item)| (below(&i.to_string()), Some(item))));
                     }
                     ("*", Some(Value::Object(fields))) => {
                         next.extend(fields.iter().map(|(name, field)| (below(name), Some(field))));
                     }
                     (_, Some(Value::Array(items))) => {
-                        next.push((
-                            below(step),
-                            step.parse().ok().and_then(|i: usize| items.get(i)),
-                        ));
+                        next.push((below(step), step.parse().ok().and_then(|i: usize| items.get(i))));
                     }
                     _ => next.push((below(step), value.and_then(|value| value.get(step)))),
                 }

@@ -24,9 +24,7 @@ enum Target {
 impl Sum {
     pub(super) fn new(parts: Vec<Path>, total: &Total, tolerance: f64) -> Result<Self, String> {
         let total = match total {
-            Total::Fixed(total) => {
-                Target::Fixed(decimal(&(*total).into()).ok_or("`total` is out of range")?)
-            }
+            Total::Fixed(total) => Target::Fixed(decimal(&(*total).into()).ok_or("`total` is out of range")?),
             Total::Path(path) => match Path::new(path)? {
                 path if path.has_wildcard() => {
                     return Err("`total` must name one number, with no `*`".into());
@@ -35,30 +33,20 @@ impl Sum {
             },
         };
         let tolerance = decimal(&tolerance.into()).filter(|tolerance| *tolerance >= Decimal::ZERO);
-        Ok(Self {
-            parts,
-            total,
-            tolerance: tolerance.ok_or("`tolerance` must be a number, 0 or more")?,
-        })
+        Ok(Self { parts, total, tolerance: tolerance.ok_or("`tolerance` must be a number, 0 or more")? })
     }
 
     pub(super) fn faults(&self, root: &Value) -> Vec<Fault> {
         let mut faults = Vec::new();
         let sum = add(&self.parts, root, &mut faults);
         let (total, target) = match &self.total {
-            Target::At(path) => {
-                (add(std::slice::from_ref(path), root, &mut faults), format!("`{path}` is"))
-            }
+            Target::At(path) => (add(std::slice::from_ref(path), root, &mut faults), format!("`{path}` is")),
             Target::Fixed(total) => (*total, "they must come to".into()),
         };
-        if faults.is_empty() && sum.checked_sub(total).is_none_or(|gap| gap.abs() > self.tolerance)
-        {
-            let parts =
-                self.parts.iter().map(|path| format!("`{path}`")).collect::<Vec<_>>().join(" and ");
+        if faults.is_empty() && sum.checked_sub(total).is_none_or(|gap| gap.abs() > self.tolerance) {
+            let parts = self.parts.iter().map(|path| format!("`{path}`")).collect::<Vec<_>>().join(" and ");
             let (sum, total) = (sum.normalize(), total.normalize());
-            let reason = format!(
-                "The values at {parts} add up to {sum}, but {target} {total}. Correct the wrong one."
-            );
+            let reason = format!("The values at {parts} add up to {sum}, but {target} {total}. Correct the wrong one.");
             faults.push(Fault::new("sum", "wrong_total", reason));
         }
         faults
@@ -72,10 +60,7 @@ fn add(paths: &[Path], root: &Value, faults: &mut Vec<Fault>) -> Decimal {
             (_, Some(more)) => sum = more,
             (None, _) => faults.push(missing("sum", &place)),
             (Some(value), _) => {
-                let reason = format!(
-                    "`{place}` is {}. Make it a plain number of at most 28 digits.",
-                    shown(value)
-                );
+                let reason = format!("`{place}` is {}. Make it a plain number of at most 28 digits.", shown(value));
                 faults.push(Fault::new("sum", "not_a_number", reason));
             }
         }

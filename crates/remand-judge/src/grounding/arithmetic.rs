@@ -25,15 +25,9 @@ pub(super) fn computes(tokens: &[Token]) -> bool {
 }
 
 /// `contested` means that the evidence states another value for the same thing, so a chance match must not count.
-pub(super) fn derives(
-    search: &Search<'_>,
-    number: &Number,
-    computes: bool,
-    contested: bool,
-) -> bool {
+pub(super) fn derives(search: &Search<'_>, number: &Number, computes: bool, contested: bool) -> bool {
     let is_bound = matches!(number.bound, Bound::Over | Bound::Under);
-    let is_change =
-        number.is_share() && search.claim.tokens.iter().any(|token| CHANGES.has(token.key));
+    let is_change = number.is_share() && search.claim.tokens.iter().any(|token| CHANGES.has(token.key));
     let computes = (computes || is_change) && !is_bound;
     !contested && is_count(search, number)
         || computes && (is_result(search, number) || is_column_result(search, number))
@@ -41,25 +35,17 @@ pub(super) fn derives(
 
 fn is_count(search: &Search<'_>, number: &Number) -> bool {
     let index = search.index;
-    let in_records =
-        |found: &[u32]| found.iter().filter(|id| index.passages[**id as usize].is_record).count();
+    let in_records = |found: &[u32]| found.iter().filter(|id| index.passages[**id as usize].is_record).count();
     let matching = search
         .terms
         .iter()
         .map(|term| in_records(&term.found))
         .chain(search.topic.iter().map(|token| in_records(&index.find(token))));
     // "Ann, Bob and Cy" lists three.
-    let texts = search
-        .candidates
-        .iter()
-        .take(2)
-        .map(|id| &index.passages[*id].text)
-        .chain([&search.claim.text]);
+    let texts = search.candidates.iter().take(2).map(|id| &index.passages[*id].text).chain([&search.claim.text]);
     let listed = texts.flat_map(|text| {
-        let items = |list: &str| {
-            list.split(", ").count()
-                + usize::from(list.contains(" and ") && !list.contains(", and "))
-        };
+        let items =
+            |list: &str| list.split(", ").count() + usize::from(list.contains(" and ") && !list.contains(", and "));
         text.split([';', ':']).map(items).collect::<Vec<_>>()
     });
     let mut counts = index.counts.iter().copied().chain(matching).chain(listed);
@@ -75,11 +61,8 @@ fn numbers(tokens: &[Token]) -> impl Iterator<Item = (usize, Number)> {
 
 /// A sum, difference, product, ratio or change of the numbers nearest to the claim.
 fn is_result(search: &Search<'_>, result: &Number) -> bool {
-    let stated = search
-        .terms
-        .iter()
-        .filter(|term| !term.is_unseen())
-        .flat_map(|term| numbers(std::slice::from_ref(term.token)));
+    let stated =
+        search.terms.iter().filter(|term| !term.is_unseen()).flat_map(|term| numbers(std::slice::from_ref(term.token)));
     let nearby = search.candidates.iter().take(4).flat_map(|id| numbers(search.index.tokens(*id)));
     let mut operands: Vec<_> = nearby.map(|(_, number)| number).take(MAX_OPERANDS).collect();
     let stated: Vec<_> = stated
@@ -98,8 +81,7 @@ fn is_result(search: &Search<'_>, result: &Number) -> bool {
     let of_pair = |a: &Number, b: &Number| {
         let (x, y) = (a.value, b.value);
         let alike = a.unit == b.unit && a.year == b.year;
-        let adds = alike && (a.is_comparable(result) && (a.unit.is_some() || !is_share))
-            || result.year && a.year;
+        let adds = alike && (a.is_comparable(result) && (a.unit.is_some() || !is_share)) || result.year && a.year;
         let shares = [x / y * 100.0, (x - y).abs() / y * 100.0, x / (x + y) * 100.0];
         let scaled = if b.is_share() {
             [x * y / 100.0, x * (1.0 - y / 100.0), x * (1.0 + y / 100.0)]
@@ -111,15 +93,15 @@ fn is_result(search: &Search<'_>, result: &Number) -> bool {
             || !a.year
                 && !b.year
                 && !is_share
-                && scaled.iter().any(|value| {
-                    result.admits(*value)
-                        && (result.step < 1.0 || value.fract() == 0.0 || *value > 50.0)
-                })
+                && scaled
+                    .iter()
+                    .any(|value| result.admits(*value) && (result.step < 1.0 || value.fract() == 0.0 || *value > 50.0))
     };
     let pairs = || {
-        operands.iter().enumerate().flat_map(|(i, a)| {
-            operands.iter().enumerate().filter(move |(j, _)| i != *j).map(move |(_, b)| (a, b))
-        })
+        operands
+            .iter()
+            .enumerate()
+            .flat_map(|(i, a)| operands.iter().enumerate().filter(move |(j, _)| i != *j).map(move |(_, b)| (a, b)))
     };
     like.len() > 1 && (result.admits(total) || result.admits(total / like.len() as f64))
         || pairs().any(|(a, b)| of_pair(a, b))
@@ -129,30 +111,23 @@ fn is_result(search: &Search<'_>, result: &Number) -> bool {
 fn is_column_result(search: &Search<'_>, result: &Number) -> bool {
     let index = search.index;
     let best = search.candidates.first().copied().unwrap_or(0);
-    let around =
-        (best.saturating_sub(MAX_COLUMN)..index.passages.len().min(best + MAX_COLUMN)).collect();
-    let sharing =
-        search.terms.iter().take(8).map(|term| term.found.iter().map(|id| *id as usize).collect());
+    let around = (best.saturating_sub(MAX_COLUMN)..index.passages.len().min(best + MAX_COLUMN)).collect();
+    let sharing = search.terms.iter().take(8).map(|term| term.found.iter().map(|id| *id as usize).collect());
     std::iter::once(around).chain(sharing).any(|rows: Vec<usize>| {
         let mut columns = HashMap::<u64, (f64, f64)>::default();
-        for tokens in
-            rows.into_iter().filter(|id| index.passages[*id].is_record).map(|id| index.tokens(id))
-        {
+        for tokens in rows.into_iter().filter(|id| index.passages[*id].is_record).map(|id| index.tokens(id)) {
             let cells: Vec<_> = numbers(tokens)
                 .filter(|(at, _)| *at > 0)
                 .map(|(at, number)| (tokens[at - 1].key, number.value))
                 .take(20)
                 .collect();
             // Quantity times price
-            let products =
-                cells.windows(2).map(|pair| (pair[0].0 ^ pair[1].0, pair[0].1 * pair[1].1));
+            let products = cells.windows(2).map(|pair| (pair[0].0 ^ pair[1].0, pair[0].1 * pair[1].1));
             for (name, value) in cells.iter().copied().chain(products) {
                 let (sum, count) = columns.entry(name).or_default();
                 (*sum, *count) = (*sum + value, *count + 1.0);
             }
         }
-        columns
-            .values()
-            .any(|(sum, count)| *count > 1.0 && (result.admits(*sum) || result.admits(sum / count)))
+        columns.values().any(|(sum, count)| *count > 1.0 && (result.admits(*sum) || result.admits(sum / count)))
     })
 }

@@ -144,9 +144,8 @@ static FRAMING: Words = Words::new(|| {
         mention based provided unfortunately thanks bye absolutely note conclusion",
     )
 });
-static SOURCES: Words = Words::new(|| {
-    Words::keys("passage evidence context document article text source data information")
-});
+static SOURCES: Words =
+    Words::new(|| Words::keys("passage evidence context document article text source data information"));
 static CITED: Words = Words::new(|| Words::keys("passage source document step option"));
 /// Fields that hold the model's own judgement, which no evidence states.
 static JUDGEMENTS: Words = Words::new(|| {
@@ -234,9 +233,7 @@ fn add_values(tree: &Tree<'_>, path: &str, name: &str, owner: &[Token], claims: 
     };
     let naming = children.iter().enumerate().find_map(|(at, (field, child))| match child {
         Tree::Leaf(leaf)
-            if !field.is_empty()
-                && leaf.text.len() < 60
-                && leaf.text.contains(char::is_alphabetic)
+            if !field.is_empty() && leaf.text.len() < 60 && leaf.text.contains(char::is_alphabetic)
                 || field == "id" =>
         {
             Some((at, tokens_of(&leaf.text, true)))
@@ -244,17 +241,10 @@ fn add_values(tree: &Tree<'_>, path: &str, name: &str, owner: &[Token], claims: 
         _ => None,
     });
     for (at, (field, child)) in children.iter().enumerate() {
-        let step = if field.is_empty() {
-            at.to_string()
-        } else {
-            crate::fault::excerpt(field, 60).into_owned()
-        };
+        let step = if field.is_empty() { at.to_string() } else { crate::fault::excerpt(field, 60).into_owned() };
         let path = if path.is_empty() { step } else { format!("{path}.{step}") };
         let name = if field.is_empty() { name.to_owned() } else { spell_out(field) };
-        let owner = naming
-            .as_ref()
-            .filter(|(named_by, _)| *named_by != at)
-            .map_or(owner, |(_, tokens)| tokens);
+        let owner = naming.as_ref().filter(|(named_by, _)| *named_by != at).map_or(owner, |(_, tokens)| tokens);
         // One past the limit is enough for the caller to refuse.
         if claims.len() <= crate::limits::CLAIMS {
             add_values(child, &path, &name, owner, claims);
@@ -277,18 +267,9 @@ fn add_value(leaf: &Leaf<'_>, path: &str, name: &str, owner: &[Token], claims: &
     silence(&text, &mut tokens);
     let flag = ["no", "yes"].iter().position(|word| *word == leaf.text).map(|at| at == 1);
     if leaf.text != "unknown" && (flag.is_some() || tokens.iter().any(Token::is_content)) {
-        let field =
-            Field { path: path.into(), name: tokens_of(name, true), owner: owner.to_vec(), flag };
-        let statement =
-            format!("The {} is {}.", if name.is_empty() { "answer" } else { name }, leaf.text);
-        claims.push(Claim {
-            text,
-            statement,
-            span: leaf.span.clone(),
-            tokens,
-            is_record: true,
-            field: Some(field),
-        });
+        let field = Field { path: path.into(), name: tokens_of(name, true), owner: owner.to_vec(), flag };
+        let statement = format!("The {} is {}.", if name.is_empty() { "answer" } else { name }, leaf.text);
+        claims.push(Claim { text, statement, span: leaf.span.clone(), tokens, is_record: true, field: Some(field) });
     }
 }
 
@@ -302,32 +283,17 @@ fn add_prose(text: &str, offset: usize, claims: &mut Vec<Claim>) {
         let text = without_citations(&passage.text);
         let mut tokens = tokens_of(&text, passage.is_record);
         silence(&text, &mut tokens);
-        let introduces = text.ends_with(':')
-            && (!tokens.iter().any(Token::is_value) || tokens.iter().any(|token| token.is("here")));
-        if in_code
-            || introduces
-            || text.ends_with(['?', '？'])
-            || !tokens.iter().any(Token::is_content)
-        {
+        let introduces =
+            text.ends_with(':') && (!tokens.iter().any(Token::is_value) || tokens.iter().any(|token| token.is("here")));
+        if in_code || introduces || text.ends_with(['?', '？']) || !tokens.iter().any(Token::is_content) {
             continue;
         }
         // "Based on the passages," would only mislead the entailment model.
-        let opening =
-            tokens.iter().find(|token| token.is_content()).map_or(0, |token| token.clause);
-        let start = tokens
-            .iter()
-            .find(|token| token.clause == opening && opening > 0)
-            .map_or(0, |token| token.start);
+        let opening = tokens.iter().find(|token| token.is_content()).map_or(0, |token| token.clause);
+        let start = tokens.iter().find(|token| token.clause == opening && opening > 0).map_or(0, |token| token.start);
         let statement = text[start as usize..].to_owned();
         let span = offset + passage.span.start..offset + passage.span.end;
-        claims.push(Claim {
-            text,
-            statement,
-            span,
-            tokens,
-            is_record: passage.is_record,
-            field: None,
-        });
+        claims.push(Claim { text, statement, span, tokens, is_record: passage.is_record, field: None });
     }
 }
 
@@ -336,10 +302,8 @@ fn code_blocks(text: &str) -> Vec<Range<usize>> {
     let (mut blocks, mut open) = (Vec::new(), None);
     for line in text.lines().filter(|line| line.trim_start().starts_with("```")) {
         let span = crate::fault::span_of(line, text);
-        let is_code = !matches!(
-            line.trim_matches(['`', ' ', '\r']),
-            "" | "text" | "json" | "csv" | "markdown" | "yaml"
-        );
+        let is_code =
+            !matches!(line.trim_matches(['`', ' ', '\r']), "" | "text" | "json" | "csv" | "markdown" | "yaml");
         match open.take() {
             Some((true, start)) => blocks.push(start..span.end),
             Some((false, _)) => blocks.push(span),
@@ -358,8 +322,7 @@ fn without_citations(text: &str) -> String {
     for part in parts {
         match part.split_once(']') {
             Some((inside, rest))
-                if inside.len() < 8
-                    && inside.chars().all(|c| c.is_ascii_digit() || "^, ".contains(c)) =>
+                if inside.len() < 8 && inside.chars().all(|c| c.is_ascii_digit() || "^, ".contains(c)) =>
             {
                 clean.truncate(clean.trim_end().len());
                 clean += rest;
@@ -375,46 +338,35 @@ fn silence(text: &str, tokens: &mut [Token]) {
     let lower = lowercase(text).replace('’', "'\0\0");
     let (mut abstaining, mut greeted) = (false, false);
     for clause in tokens.chunk_by_mut(|a, b| a.clause == b.clause) {
-        let words = lower[clause[0].start as usize..clause[clause.len() - 1].end as usize]
-            .replace('\0', "");
+        let words = lower[clause[0].start as usize..clause[clause.len() - 1].end as usize].replace('\0', "");
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| has_phrase(&words, phrase));
         let about_sources = clause.iter().any(|token| SOURCES.has(token.key))
             && clause.iter().any(|token| token.kind == Kind::Function(Role::Negator));
-        let resumes =
-            ["but", "however", "although", "though"].iter().any(|word| clause[0].is(word))
-                || lower[..clause[0].start as usize].trim_end().ends_with(';');
+        let resumes = ["but", "however", "although", "though"].iter().any(|word| clause[0].is(word))
+            || lower[..clause[0].start as usize].trim_end().ends_with(';');
         abstaining = abstaining && !resumes || says(ABSTENTIONS);
         let (empty, courteous) = (
             abstaining
                 || about_sources
                 || says(GAPS)
-                || matches!(&*words, "n/a" | "unknown" | "unclear")
-                    && clause[0].opens
-                    && clause[0].clause == 0,
+                || matches!(&*words, "n/a" | "unknown" | "unclear") && clause[0].opens && clause[0].clause == 0,
             says(COURTESIES),
         );
         // "Hello, Dana!"
-        let addressed = greeted
-            && clause.iter().all(|token| matches!(token.kind, Kind::Name | Kind::Function(_)));
+        let addressed = greeted && clause.iter().all(|token| matches!(token.kind, Kind::Name | Kind::Function(_)));
         greeted = courteous;
         // What follows "Sorry:" or "happy to report that" is a claim again.
         let courtesy_ends = clause.iter().position(|token| {
-            token.is("that") && !words.contains("hope that")
-                || token.opens && token.start > clause[0].start
+            token.is("that") && !words.contains("hope that") || token.opens && token.start > clause[0].start
         });
         let mut cited = false;
         for (at, token) in clause.iter_mut().enumerate() {
             let is_word = matches!(token.kind, Kind::Word | Kind::Name);
-            let is_citation = cited
-                && matches!(token.kind, Kind::Number(number) if number.value < 20.0 && number.unit.is_none());
+            let is_citation =
+                cited && matches!(token.kind, Kind::Number(number) if number.value < 20.0 && number.unit.is_none());
             cited = CITED.has(token.key) || is_citation;
             let polite = courteous && is_word && courtesy_ends.is_none_or(|end| at < end);
-            if token.is_content()
-                && (empty
-                    || addressed
-                    || is_citation
-                    || polite
-                    || is_word && FRAMING.has(token.key))
+            if token.is_content() && (empty || addressed || is_citation || polite || is_word && FRAMING.has(token.key))
             {
                 token.kind = Kind::Function(Role::Plain);
             }

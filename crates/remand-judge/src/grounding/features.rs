@@ -46,16 +46,10 @@ pub(super) const ENTAILMENT_MEANS: &[(&str, &str)] = &[
 
 pub(super) fn add_means(hearings: &mut [Hearing], means: &[(&str, &'static str)]) {
     for (of, name) in means {
-        let found: Vec<_> = hearings
-            .iter()
-            .filter_map(|hearing| hearing.features.iter().find(|feature| feature.0 == *of))
-            .collect();
+        let found: Vec<_> =
+            hearings.iter().filter_map(|hearing| hearing.features.iter().find(|feature| feature.0 == *of)).collect();
         let Some(first) = found.first() else { return };
-        let mean = (
-            *name,
-            first.1,
-            found.iter().map(|feature| feature.2).sum::<f32>() / found.len() as f32,
-        );
+        let mean = (*name, first.1, found.iter().map(|feature| feature.2).sum::<f32>() / found.len() as f32);
         hearings.iter_mut().for_each(|hearing| hearing.features.push(mean));
     }
 }
@@ -76,17 +70,11 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         terms.iter().filter(|term| test(term)).map(|term| rarity(term.token)).sum::<f32>()
     };
     let total = weight(&|_| true).max(0.1);
-    let longest_gap = terms
-        .chunk_by(|a, b| a.is_unseen() == b.is_unseen())
-        .filter(|run| run[0].is_unseen())
-        .map(<[_]>::len)
-        .max();
-    let clauses = || {
-        terms.chunk_by(|a, b| a.token.clause == b.token.clause).filter(|clause| clause.len() > 1)
-    };
-    let worst_clause = clauses().map(|clause| {
-        share(clause.iter().filter(|term| term.is_unseen()).count(), clause.len() + 1)
-    });
+    let longest_gap =
+        terms.chunk_by(|a, b| a.is_unseen() == b.is_unseen()).filter(|run| run[0].is_unseen()).map(<[_]>::len).max();
+    let clauses = || terms.chunk_by(|a, b| a.token.clause == b.token.clause).filter(|clause| clause.len() > 1);
+    let worst_clause =
+        clauses().map(|clause| share(clause.iter().filter(|term| term.is_unseen()).count(), clause.len() + 1));
     let scattered_clause = clauses().map(|clause| {
         let held = |id: &usize| clause.iter().filter(|term| search.holds(*id, term.token)).count();
         share(clause.len() - candidates.iter().map(held).max().unwrap_or(0), clause.len() + 1)
@@ -94,77 +82,52 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
 
     let keys: Vec<_> = claim.tokens.iter().map(|token| token.key).collect();
     let new_runs = |length| {
-        share(
-            keys.windows(length).filter(|run| !index.has_run(run)).count(),
-            keys.len().saturating_sub(length - 1),
-        )
+        share(keys.windows(length).filter(|run| !index.has_run(run)).count(), keys.len().saturating_sub(length - 1))
     };
     // A new word in a phrase that is otherwise copied is how a small edit looks.
     let substituted = |term: &Term<'_>| {
         let around = term.at.checked_sub(1).and_then(|before| keys.get(before..term.at + 2));
         around.is_some_and(|run| {
-            index.has_run(&[run[0], 0, run[2]])
-                && !index.has_run(&run[..2])
-                && !index.has_run(&run[1..])
+            index.has_run(&[run[0], 0, run[2]]) && !index.has_run(&run[..2]) && !index.has_run(&run[1..])
         })
     };
     let strangers = terms.windows(2).filter(|pair| {
-        let meet = |id: &u32| {
-            (id.saturating_sub(1)..=id + 1).any(|near| pair[1].found.binary_search(&near).is_ok())
-        };
+        let meet = |id: &u32| (id.saturating_sub(1)..=id + 1).any(|near| pair[1].found.binary_search(&near).is_ok());
         !pair[0].found.is_empty() && !pair[1].found.is_empty() && !pair[0].found.iter().any(meet)
     });
     let strangers = strangers.count();
 
     let cover = search.cover(3);
     let best = &cover[..cover.len().min(1)];
-    let window: Vec<_> =
-        best.iter().flat_map(|id| id.saturating_sub(1)..index.passages.len().min(id + 2)).collect();
+    let window: Vec<_> = best.iter().flat_map(|id| id.saturating_sub(1)..index.passages.len().min(id + 2)).collect();
     let stray = |term: &Term<'_>| {
-        term.token.is_value()
-            && !term.found.is_empty()
-            && !window.iter().any(|id| search.holds(*id, term.token))
+        term.token.is_value() && !term.found.is_empty() && !window.iter().any(|id| search.holds(*id, term.token))
     };
     let lacking = |test: fn(&Token) -> bool| {
-        let lacks = |standing| {
-            !matches!(standing, Standing::Found | Standing::Derived | Standing::Misplaced(_))
-        };
-        damped(
-            signs
-                .standings
-                .iter()
-                .filter(|(term, standing)| test(term.token) && lacks(*standing))
-                .count(),
-        )
+        let lacks = |standing| !matches!(standing, Standing::Found | Standing::Derived | Standing::Misplaced(_));
+        damped(signs.standings.iter().filter(|(term, standing)| test(term.token) && lacks(*standing)).count())
     };
-    let standing = |test: fn(&Standing) -> bool| {
-        damped(signs.standings.iter().filter(|(_, standing)| test(standing)).count())
-    };
-    let strength =
-        |clash: Option<Clash>| clash.map_or(0.0, |clash| if clash.exact { 1.0 } else { 0.6 });
+    let standing =
+        |test: fn(&Standing) -> bool| damped(signs.standings.iter().filter(|(_, standing)| test(standing)).count());
+    let strength = |clash: Option<Clash>| clash.map_or(0.0, |clash| if clash.exact { 1.0 } else { 0.6 });
     let denies = |tokens: &[Token]| tokens.iter().any(Token::is_denied);
     let evidence_denies = cover.iter().any(|id| denies(index.tokens(*id)));
     let opposed = |term: &Term<'_>| {
         let mut opposites = super::text::vocabulary::opposites(term.token.key);
         !cover.iter().any(|id| search.holds(*id, term.token))
-            && opposites.any(|key| {
-                cover.iter().any(|id| index.tokens(*id).iter().any(|fact| fact.key == key))
-            })
+            && opposites.any(|key| cover.iter().any(|id| index.tokens(*id).iter().any(|fact| fact.key == key)))
     };
     let [nulls, falses, trues] = wording::flag_mismatches(search);
-    let values: Vec<_> =
-        terms.iter().filter(|term| term.token.is_value() && !term.found.is_empty()).collect();
+    let values: Vec<_> = terms.iter().filter(|term| term.token.is_value() && !term.found.is_empty()).collect();
     let apart = values.windows(2).filter(|pair| {
         pair[0].token.clause == pair[1].token.clause
             && !pair[0].found.iter().any(|id| pair[1].found.binary_search(id).is_ok())
     });
-    let held = |passages: &[usize]| {
-        share(count(&|term| passages.iter().any(|id| search.holds(*id, term.token))), terms.len())
-    };
+    let held =
+        |passages: &[usize]| share(count(&|term| passages.iter().any(|id| search.holds(*id, term.token))), terms.len());
     let is_asked = best.iter().any(|id| index.passages[*id].text.ends_with('?'));
     let records = cover.iter().filter(|id| index.passages[**id].is_record).count();
-    let refers_back =
-        claim.tokens.first().is_some_and(|token| token.kind == Kind::Function(Role::Pronoun));
+    let refers_back = claim.tokens.first().is_some_and(|token| token.kind == Kind::Function(Role::Pronoun));
 
     vec![
         ("new_share", Raises, weight(&|term| term.is_unseen()) / total),
@@ -172,15 +135,9 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         (
             "new_rare_words",
             Raises,
-            damped(count(&|term| {
-                is_new_word(term) && term.token.rank.is_none_or(|rank| rank > 1_500)
-            })),
+            damped(count(&|term| is_new_word(term) && term.token.rank.is_none_or(|rank| rank > 1_500))),
         ),
-        (
-            "new_roots",
-            Raises,
-            weight(&|term| term.is_unseen() && !index.has_root(term.token)) / total,
-        ),
+        ("new_roots", Raises, weight(&|term| term.is_unseen() && !index.has_root(term.token)) / total),
         ("only_given", Raises, weight(&|term| term.given && term.found.is_empty()) / total),
         ("longest_new_run", Raises, damped(longest_gap.unwrap_or(0))),
         ("newest_clause", Raises, worst_clause.fold(0.0, f32::max)),
@@ -194,16 +151,8 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         ("joint_coverage", Lowers, search.coverage(&cover)),
         ("stray_values", Raises, damped(count(&stray))),
         ("new_numbers", Raises, lacking(|token| matches!(token.kind, Kind::Number(_)))),
-        (
-            "new_dates",
-            Raises,
-            lacking(|token| matches!(token.kind, Kind::Date(_) | Kind::Time(_) | Kind::Weekday(_))),
-        ),
-        (
-            "new_names",
-            Raises,
-            lacking(|token| matches!(token.kind, Kind::Name | Kind::Id) && token.rank.is_none()),
-        ),
+        ("new_dates", Raises, lacking(|token| matches!(token.kind, Kind::Date(_) | Kind::Time(_) | Kind::Weekday(_)))),
+        ("new_names", Raises, lacking(|token| matches!(token.kind, Kind::Name | Kind::Id) && token.rank.is_none())),
         ("new_capitals", Raises, lacking(|token| token.kind == Kind::Name && token.rank.is_some())),
         ("replaced", Raises, standing(|standing| matches!(standing, Standing::Replaced(_)))),
         ("misplaced", Raises, standing(|standing| matches!(standing, Standing::Misplaced(_)))),
@@ -222,11 +171,7 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         ("absent_share", Raises, share(count(&|term| term.found.is_empty()), terms.len())),
         ("best_share", Lowers, held(best)),
         ("only_asked", Raises, f32::from(is_asked)),
-        (
-            "values",
-            Either,
-            damped(count(&|term| term.token.is_value() && term.token.kind != Kind::Name)),
-        ),
+        ("values", Either, damped(count(&|term| term.token.is_value() && term.token.kind != Kind::Name))),
         ("names", Either, damped(count(&|term| term.token.kind == Kind::Name))),
         ("denies", Either, f32::from(denies(&claim.tokens))),
         ("refers_back", Either, f32::from(refers_back)),
@@ -240,15 +185,12 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
 /// From the probabilities of entailment, neutrality and contradiction for the whole claim, and then for its parts.
 /// The model is more to be trusted on prose than on records, and on evidence close to the claim than on any other.
 pub(super) fn entailment(scores: &[[f32; 3]], lexical: &[Feature]) -> Vec<Feature> {
-    let known = |name: &str| {
-        lexical.iter().find(|feature| feature.0 == name).map_or(0.0, |feature| feature.2)
-    };
+    let known = |name: &str| lexical.iter().find(|feature| feature.0 == name).map_or(0.0, |feature| feature.2);
     let (prose, close) = (1.0 - known("records"), known("joint_coverage"));
     let log = |probability: f32| probability.clamp(1e-4, 1.0).ln();
     let whole = scores.first().unwrap_or(&[1.0, 0.0, 0.0]);
     let parts = if scores.len() > 1 { &scores[1..] } else { std::slice::from_ref(whole) };
-    let mean =
-        |term: &dyn Fn(&[f32; 3]) -> f32| parts.iter().map(term).sum::<f32>() / parts.len() as f32;
+    let mean = |term: &dyn Fn(&[f32; 3]) -> f32| parts.iter().map(term).sum::<f32>() / parts.len() as f32;
     let contradicted = parts.iter().map(|score| score[2]).fold(0.0, f32::max);
     vec![
         ("entailed", Lowers, whole[0]),

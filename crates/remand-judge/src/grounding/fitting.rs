@@ -34,14 +34,12 @@ pub fn measure(
     score: impl FnOnce(&[(String, String)]) -> Option<Vec<[f32; 3]>>,
 ) -> Result<Vec<Measured>, Error> {
     let mut inquiry = Inquiry::open(case, None)?;
-    if let Some(scores) = Some(inquiry.pairs(&case.evidence))
-        .filter(|pairs| !pairs.is_empty())
-        .and_then(|pairs| score(&pairs))
+    if let Some(scores) =
+        Some(inquiry.pairs(&case.evidence)).filter(|pairs| !pairs.is_empty()).and_then(|pairs| score(&pairs))
     {
         inquiry.hear(&scores);
     }
-    let unsettled =
-        inquiry.hearings.into_iter().filter(|hearing| hearing.state != State::Supported);
+    let unsettled = inquiry.hearings.into_iter().filter(|hearing| hearing.state != State::Supported);
     let measured = unsettled.map(|hearing| Measured {
         span: hearing.claim.span,
         conflict: if let State::Conflict(rule) = hearing.state { Some(rule) } else { None },
@@ -53,17 +51,14 @@ pub fn measure(
 
 /// The stem of each word of `text` that does not open a sentence, and whether it has a capital.
 pub fn stems(text: &str) -> Vec<(String, bool)> {
-    let tokens = text.lines().flat_map(|line| {
-        super::claims::tokens_of(line, false).into_iter().map(move |token| (token, line))
-    });
+    let tokens =
+        text.lines().flat_map(|line| super::claims::tokens_of(line, false).into_iter().map(move |token| (token, line)));
     let words = tokens.filter(|(token, line)| {
         matches!(token.kind, Kind::Word | Kind::Name)
             && !token.opens
             && token.text(line).bytes().all(|b| b.is_ascii_alphabetic())
     });
     words
-        .map(|(token, line)| {
-            (vocabulary::stem(&lowercase(token.text(line))).into_owned(), token.kind == Kind::Name)
-        })
+        .map(|(token, line)| (vocabulary::stem(&lowercase(token.text(line))).into_owned(), token.kind == Kind::Name))
         .collect()
 }

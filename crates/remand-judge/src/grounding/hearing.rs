@@ -64,44 +64,33 @@ struct Conflict {
 pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
     let mut search = Search::new(&claim, topic(&claim, setting), setting.evidence, &setting.given);
     let name = claim.field.as_ref().map_or(&[][..], |field| &field.name);
-    let computes =
-        setting.computes || arithmetic::computes(&claim.tokens) || arithmetic::computes(name);
+    let computes = setting.computes || arithmetic::computes(&claim.tokens) || arithmetic::computes(name);
     let values = (0..search.terms.len())
         .filter(|at| search.terms[*at].token.is_value() || may_count(&search.terms[*at], &claim));
-    let standings: Vec<_> =
-        values.map(|at| (at, standing(&search, &search.terms[at], computes))).collect();
+    let standings: Vec<_> = values.map(|at| (at, standing(&search, &search.terms[at], computes))).collect();
     for (at, standing) in &standings {
         search.terms[*at].aliased |= *standing == Standing::Derived;
     }
     let signs = Signs {
-        standings: standings
-            .into_iter()
-            .map(|(at, standing)| (&search.terms[at], standing))
-            .collect(),
+        standings: standings.into_iter().map(|(at, standing)| (&search.terms[at], standing)).collect(),
         denial: wording::denial(&search),
         reversal: wording::reversal(&search),
         swap: wording::swap(&search),
         misquotation: wording::misquotation(&search),
     };
-    let is_opinion = claim.field.as_ref().is_some_and(|field| {
-        field.is_judgement() && !name.iter().any(|token| setting.evidence.has_word(token.key))
-    });
+    let is_opinion = claim
+        .field
+        .as_ref()
+        .is_some_and(|field| field.is_judgement() && !name.iter().any(|token| setting.evidence.has_word(token.key)));
     let is_stated = is_opinion || !is_bare(&claim) && wording::is_verbatim(&search);
     let conflict = (!is_stated).then(|| conflict(&search, &signs, setting)).flatten();
     let is_accounted = |term: &Term<'_>| !term.is_unseen();
-    let only_values = (claim.field.is_some()
-        || search.terms.iter().all(|term| term.token.is_value()))
-        && !claim
-            .tokens
-            .iter()
-            .any(|token| token.kind == Kind::Function(Role::Negator) && claim.field.is_none());
+    let only_values = (claim.field.is_some() || search.terms.iter().all(|term| term.token.is_value()))
+        && !claim.tokens.iter().any(|token| token.kind == Kind::Function(Role::Negator) && claim.field.is_none());
     let state = match &conflict {
         Some(conflict) => State::Conflict(conflict.rule),
         None if is_stated || setting.is_translated => State::Supported,
-        None if only_values
-            && (is_bare(&claim) || claim.field.is_some())
-            && search.terms.iter().all(is_accounted) =>
-        {
+        None if only_values && (is_bare(&claim) || claim.field.is_some()) && search.terms.iter().all(is_accounted) => {
             State::Supported
         }
         None => State::Open,
@@ -115,29 +104,22 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
         .map(str::to_owned)
         .collect();
     missing.dedup();
-    let new_words =
-        search.terms.iter().filter(|term| term.is_unseen() && term.token.kind == Kind::Word);
-    let given_numbers = search.terms.iter().filter(|term| {
-        term.found.is_empty() && term.token.is_value() && matches!(term.token.kind, Kind::Number(_))
-    });
+    let new_words = search.terms.iter().filter(|term| term.is_unseen() && term.token.kind == Kind::Word);
+    let given_numbers = search
+        .terms
+        .iter()
+        .filter(|term| term.found.is_empty() && term.token.is_value() && matches!(term.token.kind, Kind::Number(_)));
     let mut sources = given_numbers
         .flat_map(|term| setting.given.find(term.token))
         .map(|id| &setting.given.passages[id as usize].text);
     Hearing {
         features: features::lexical(&search, &signs, setting.claims),
-        nearest: contrary
-            .or(search.candidates.first().copied())
-            .map(|passage| search.quote(passage)),
+        nearest: contrary.or(search.candidates.first().copied()).map(|passage| search.quote(passage)),
         contradicted: contrary.is_some(),
         is_computed: signs.standings.iter().any(|(_, standing)| *standing == Standing::Derived),
-        new_stems: new_words
-            .map(|term| stem(&lowercase(term.token.text(&claim.text))).into_owned())
-            .collect(),
+        new_stems: new_words.map(|term| stem(&lowercase(term.token.text(&claim.text))).into_owned()).collect(),
         topic: search.topic.clone(),
-        given: sources
-            .find(|text| text.ends_with('.'))
-            .map(|text| format!("{text} "))
-            .unwrap_or_default(),
+        given: sources.find(|text| text.ends_with('.')).map(|text| format!("{text} ")).unwrap_or_default(),
         pairs: 0,
         missing,
         state,
@@ -149,9 +131,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
 fn may_count(term: &Term<'_>, claim: &Claim) -> bool {
     let next = claim.tokens.get(term.at + 1);
     let is_article = term.token.text(&claim.text).starts_with('a');
-    matches!(term.token.kind, Kind::Number(_))
-        && !is_article
-        && next.is_none_or(|next| !next.is("of"))
+    matches!(term.token.kind, Kind::Number(_)) && !is_article && next.is_none_or(|next| !next.is("of"))
 }
 
 /// A bare answer, such as "4" or "It is Paris.", has no words of its own to say what it is about.
@@ -166,18 +146,15 @@ fn is_bare(claim: &Claim) -> bool {
 fn topic(claim: &Claim, setting: &Setting<'_>) -> Vec<Token> {
     let known = |tokens: &[Token]| -> Vec<Token> {
         let is_own = |token: &Token| claim.tokens.iter().any(|own| own.key == token.key);
-        let is_known = |token: &&Token| {
-            token.is_content() && !is_own(token) && !setting.evidence.find(token).is_empty()
-        };
+        let is_known =
+            |token: &&Token| token.is_content() && !is_own(token) && !setting.evidence.find(token).is_empty();
         tokens.iter().filter(is_known).copied().collect()
     };
     match &claim.field {
-        Some(Field { name, owner, .. }) if !known(name).is_empty() => {
-            [known(name), known(owner)].concat()
+        Some(Field { name, owner, .. }) if !known(name).is_empty() => [known(name), known(owner)].concat(),
+        None if is_bare(claim) && setting.claims == 1 => {
+            Some(known(&setting.question)).filter(|topic| topic.len() * 2 >= setting.question.len()).unwrap_or_default()
         }
-        None if is_bare(claim) && setting.claims == 1 => Some(known(&setting.question))
-            .filter(|topic| topic.len() * 2 >= setting.question.len())
-            .unwrap_or_default(),
         _ => Vec::new(),
     }
 }
@@ -189,19 +166,14 @@ fn conflict(search: &Search<'_>, signs: &Signs<'_>, setting: &Setting<'_>) -> Op
         let is_link = kind == Kind::Id && term.token.text(&search.claim.text).contains(['/', '@']);
         let passage = match *standing {
             Standing::Replaced(passage)
-                if strict
-                    || !is_name && term.token.is_value() && search.coverage(&[passage]) > 0.6 =>
+                if strict || !is_name && term.token.is_value() && search.coverage(&[passage]) > 0.6 =>
             {
                 Some(passage)
             }
             _ if !term.token.is_value() => return None,
             Standing::Misplaced(passage) if strict => Some(passage),
-            Standing::Rivalled(passage) if strict && !(is_name && setting.is_translated) => {
-                Some(passage)
-            }
-            Standing::Rivalled(_) | Standing::Absent
-                if is_link || !is_name && (strict || setting.is_translated) =>
-            {
+            Standing::Rivalled(passage) if strict && !(is_name && setting.is_translated) => Some(passage),
+            Standing::Rivalled(_) | Standing::Absent if is_link || !is_name && (strict || setting.is_translated) => {
                 None
             }
             _ => return None,
@@ -214,14 +186,11 @@ fn conflict(search: &Search<'_>, signs: &Signs<'_>, setting: &Setting<'_>) -> Op
         };
         Some(Conflict { rule, passage })
     });
-    let clashes =
-        [("negation", signs.denial), ("opposite", signs.reversal), ("swapped", signs.swap)];
+    let clashes = [("negation", signs.denial), ("opposite", signs.reversal), ("swapped", signs.swap)];
     let of_wording = clashes.into_iter().filter_map(|(rule, clash)| {
         let passage = clash.filter(|clash| clash.exact)?.passage;
-        let matches =
-            setting.is_short && search.terms.len() <= 8 || search.coverage(&[passage]) > 0.95;
-        (matches && search.claim.field.is_none())
-            .then_some(Conflict { rule, passage: Some(passage) })
+        let matches = setting.is_short && search.terms.len() <= 8 || search.coverage(&[passage]) > 0.95;
+        (matches && search.claim.field.is_none()).then_some(Conflict { rule, passage: Some(passage) })
     });
     let quotation = signs
         .misquotation
@@ -239,27 +208,18 @@ fn field_conflict(search: &Search<'_>) -> Option<Conflict> {
     let field = search.claim.field.as_ref()?;
     let name: Vec<_> = field.name.iter().filter(|token| token.is_content()).collect();
     let about = |id: &&usize| {
-        !name.is_empty()
-            && name.iter().copied().chain(&search.topic).all(|token| search.holds(**id, token))
+        !name.is_empty() && name.iter().copied().chain(&search.topic).all(|token| search.holds(**id, token))
     };
     let passages: Vec<_> = search.candidates.iter().filter(about).copied().collect();
     let disagrees = |id: &usize| match field.flag {
         Some(flag) => {
-            let mut facts = search
-                .index
-                .tokens(*id)
-                .iter()
-                .filter(|fact| name.last().is_some_and(|token| token.reports(fact)));
-            facts.all(|fact| {
-                fact.is_denied() == (flag != name.iter().any(|token| token.is_denied()))
-            })
+            let mut facts =
+                search.index.tokens(*id).iter().filter(|fact| name.last().is_some_and(|token| token.reports(fact)));
+            facts.all(|fact| fact.is_denied() == (flag != name.iter().any(|token| token.is_denied())))
         }
         None => {
             search.index.passages[*id].is_record
-                && search
-                    .terms
-                    .iter()
-                    .all(|term| !term.token.is_value() && !search.holds(*id, term.token))
+                && search.terms.iter().all(|term| !term.token.is_value() && !search.holds(*id, term.token))
         }
     };
     let passage = *passages.first().filter(|_| passages.iter().all(disagrees))?;

@@ -70,8 +70,7 @@ impl Index {
 
     fn register(&mut self, passage: u32, text: &str, first: usize) {
         let tokens = &self.tokens[first..];
-        for (token, at) in tokens.iter().zip(first as u32..).filter(|(token, _)| token.is_content())
-        {
+        for (token, at) in tokens.iter().zip(first as u32..).filter(|(token, _)| token.is_content()) {
             let coordinates = coordinates(&token.kind);
             if coordinates.is_empty() {
                 let passages = self.words.entry(token.key).or_default();
@@ -92,10 +91,7 @@ impl Index {
         self.aliases.extend(initials(text, tokens).into_iter().map(|(key, _)| key));
         self.runs.extend(tokens.windows(2).map(|run| chain(&[run[0].key, run[1].key])));
         for run in tokens.windows(3) {
-            self.runs.extend([
-                chain(&[run[0].key, run[1].key, run[2].key]),
-                chain(&[run[0].key, 0, run[2].key]),
-            ]);
+            self.runs.extend([chain(&[run[0].key, run[1].key, run[2].key]), chain(&[run[0].key, 0, run[2].key])]);
         }
     }
 
@@ -133,17 +129,14 @@ impl Index {
 
     /// Whether a name or code is here in another spelling, such as "UN" for "United Nations".
     pub(super) fn has_alias(&self, token: &Token, text: &str) -> bool {
-        let known =
-            |token: &Token| self.aliases.contains(&token.key) || !self.find(token).is_empty();
+        let known = |token: &Token| self.aliases.contains(&token.key) || !self.find(token).is_empty();
         let name = token.text(text).to_lowercase();
         let shortens = |code: &String| {
-            name.strip_prefix(&code[..1])
-                .is_some_and(|rest| rest.len() > 2 && rest.contains(&code[1..]))
+            name.strip_prefix(&code[..1]).is_some_and(|rest| rest.len() > 2 && rest.contains(&code[1..]))
         };
         // "Kenya" and "Kenyan"
         let is_kin = |suffix: &&str| {
-            let other =
-                name.strip_suffix(*suffix).map_or_else(|| format!("{name}{suffix}"), str::to_owned);
+            let other = name.strip_suffix(*suffix).map_or_else(|| format!("{name}{suffix}"), str::to_owned);
             other.len().min(name.len()) >= 5 && self.has_word(look_up(&other).0)
         };
         self.aliases.contains(&token.key)
@@ -167,8 +160,7 @@ impl Index {
 }
 
 fn chain(keys: &[u64]) -> u64 {
-    keys.iter()
-        .fold(1, |hash: u64, key| (hash.rotate_left(23) ^ key).wrapping_mul(0x9e37_79b9_7f4a_7c15))
+    keys.iter().fold(1, |hash: u64, key| (hash.rotate_left(23) ^ key).wrapping_mul(0x9e37_79b9_7f4a_7c15))
 }
 
 /// The words and numbers inside a code: "ORD" and 1234 in "ORD-1234".
@@ -189,13 +181,13 @@ fn parts(id: &str) -> Vec<Token> {
 /// The key of the initials of each run of names, and the tokens that it stands for.
 pub(super) fn initials(text: &str, tokens: &[Token]) -> Vec<(u64, Range<usize>)> {
     let mut found = Vec::new();
-    let is_capital = |token: &Token| {
-        token.is_content() && token.text(text).starts_with(|c: char| c.is_ascii_uppercase())
-    };
+    let is_capital =
+        |token: &Token| token.is_content() && token.text(text).starts_with(|c: char| c.is_ascii_uppercase());
     for first in (0..tokens.len()).filter(|first| is_capital(&tokens[*first])) {
-        let run = tokens[first..].iter().take(6).take_while(|token| {
-            is_capital(token) || ["of", "and", "for"].iter().any(|word| token.is(word))
-        });
+        let run = tokens[first..]
+            .iter()
+            .take(6)
+            .take_while(|token| is_capital(token) || ["of", "and", "for"].iter().any(|word| token.is(word)));
         let mut letters = String::new();
         for (at, token) in run.enumerate().filter(|(_, token)| token.is_content()) {
             letters.extend(token.text(text).chars().next().map(|c| c.to_ascii_lowercase()));
@@ -213,10 +205,7 @@ fn coordinates(kind: &Kind) -> Vec<f64> {
         Kind::Number(number) => vec![number.value, number.other, number.in_base_unit()],
         Kind::Date(date) => {
             let weekday = date.weekday().map(|day| f64::from(day) + 0.25);
-            [date_coordinate(date.month, date.day), date.day.into()]
-                .into_iter()
-                .chain(weekday)
-                .collect()
+            [date_coordinate(date.month, date.day), date.day.into()].into_iter().chain(weekday).collect()
         }
         Kind::Time(time) => vec![hour_coordinate(time.minutes)],
         Kind::Weekday(day) => vec![f64::from(*day) + 0.25],
@@ -235,10 +224,8 @@ fn windows(kind: &Kind) -> Vec<(f64, f64)> {
             let mut windows = vec![(low, high), point(number.other)];
             if number.unit.is_some() {
                 let base = number.in_base_unit() / number.value;
-                let heat = [(number.value - 32.0) / 1.8, number.value * 1.8 + 32.0]
-                    .map(|at| (at - 1.0, at + 1.0));
-                windows
-                    .extend([(low * base * 0.97, high * base * 1.03), (low / 100.0, high / 100.0)]);
+                let heat = [(number.value - 32.0) / 1.8, number.value * 1.8 + 32.0].map(|at| (at - 1.0, at + 1.0));
+                windows.extend([(low * base * 0.97, high * base * 1.03), (low / 100.0, high / 100.0)]);
                 windows.extend(heat.into_iter().filter(|_| number.is_heat()));
             }
             windows
@@ -246,10 +233,9 @@ fn windows(kind: &Kind) -> Vec<(f64, f64)> {
         Kind::Date(date) if date.day == 0 => {
             vec![(date_coordinate(date.month, 0), date_coordinate(date.month, 31))]
         }
-        Kind::Date(date) => vec![
-            point(date_coordinate(date.month, date.day)),
-            point(date_coordinate(date.day, date.month)),
-        ],
+        Kind::Date(date) => {
+            vec![point(date_coordinate(date.month, date.day)), point(date_coordinate(date.day, date.month))]
+        }
         _ => coordinates(kind).into_iter().map(point).collect(),
     }
 }

@@ -63,25 +63,18 @@ impl Inquiry {
             .iter()
             .filter(|claim| claim.field.is_none())
             .for_each(|claim| language.count(&claim.text, &claim.tokens));
-        let has_prose = claims
-            .iter()
-            .any(|claim| claim.tokens.iter().filter(|token| !token.is_value()).count() > 1);
+        let has_prose = claims.iter().any(|claim| claim.tokens.iter().filter(|token| !token.is_value()).count() > 1);
 
         let given = Index::new(&[&case.system, &case.task]);
         let last = (0..given.passages.len())
             .rfind(|id| given.passages[*id].text.ends_with('?'))
             .or(given.passages.len().checked_sub(1));
         let question = last.map_or(&[][..], |id| given.tokens(id));
-        let stated =
-            claims.iter().filter(|claim| claim.field.is_none()).map(|claim| claim.tokens.len());
+        let stated = claims.iter().filter(|claim| claim.field.is_none()).map(|claim| claim.tokens.len());
         let setting = Setting {
             evidence,
             computes: question.len() < 30 && arithmetic::computes(question),
-            question: question
-                .iter()
-                .filter(|token| token.is_content() && !token.opens)
-                .copied()
-                .collect(),
+            question: question.iter().filter(|token| token.is_content() && !token.opens).copied().collect(),
             claims: claims.len(),
             is_short: stated.sum::<usize>() <= SHORT_ANSWER,
             is_translated: has_prose
@@ -89,14 +82,9 @@ impl Inquiry {
                 && is_translated(&claims, evidence),
             given,
         };
-        let mut hearings: Vec<_> =
-            claims.into_iter().map(|claim| hearing::hear(claim, &setting)).collect();
+        let mut hearings: Vec<_> = claims.into_iter().map(|claim| hearing::hear(claim, &setting)).collect();
         features::add_means(&mut hearings, features::LEXICAL_MEANS);
-        Ok(Self {
-            hearings,
-            is_foreign: !language.is_english() || !evidence.is_english,
-            has_heard_model: false,
-        })
+        Ok(Self { hearings, is_foreign: !language.is_english() || !evidence.is_english, has_heard_model: false })
     }
 
     /// Whether the entailment model can read both the draft and the evidence.
@@ -110,15 +98,12 @@ impl Inquiry {
 
     /// The premises and hypotheses to score. There are none if a conflict has already decided the verdict.
     pub(crate) fn pairs(&mut self, evidence: &Evidence) -> Vec<Pair> {
-        let Some(index) = evidence.index().filter(|_| !self.is_foreign && !self.has_conflict())
-        else {
+        let Some(index) = evidence.index().filter(|_| !self.is_foreign && !self.has_conflict()) else {
             return Vec::new();
         };
-        let open: Vec<_> =
-            self.hearings.iter_mut().filter(|hearing| hearing.state == State::Open).collect();
+        let open: Vec<_> = self.hearings.iter_mut().filter(|hearing| hearing.state == State::Open).collect();
         // The model cannot add, and would call a right total unsupported.
-        if matches!(open.as_slice(), [only] if only.is_computed && only.claim.tokens.len() <= SHORT_ANSWER / 2)
-        {
+        if matches!(open.as_slice(), [only] if only.is_computed && only.claim.tokens.len() <= SHORT_ANSWER / 2) {
             return Vec::new();
         }
         let closely = open.len() <= FEW_CLAIMS;
@@ -133,12 +118,9 @@ impl Inquiry {
     /// Takes the scores of [`Self::pairs`].
     pub(crate) fn hear(&mut self, scores: &[[f32; 3]]) {
         const NEUTRAL: [f32; 3] = [0.0, 1.0, 0.0];
-        let mut scores = scores
-            .iter()
-            .map(|score| if score.iter().all(|p| p.is_finite()) { *score } else { NEUTRAL });
+        let mut scores = scores.iter().map(|score| if score.iter().all(|p| p.is_finite()) { *score } else { NEUTRAL });
         for hearing in &mut self.hearings {
-            let own: Vec<_> =
-                (0..hearing.pairs).map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
+            let own: Vec<_> = (0..hearing.pairs).map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
             hearing.contradicted |= own.first().is_some_and(|score| score[2] > 0.8);
             let heard = features::entailment(&own, &hearing.features);
             hearing.features.extend(heard);
@@ -162,8 +144,7 @@ impl Inquiry {
 
     /// The open claims with their odds, the most doubtful first.
     fn doubts(&self) -> Vec<(usize, f64)> {
-        let open =
-            self.hearings.iter().enumerate().filter(|(_, hearing)| hearing.state == State::Open);
+        let open = self.hearings.iter().enumerate().filter(|(_, hearing)| hearing.state == State::Open);
         let mut doubts: Vec<_> = open.map(|(at, hearing)| (at, self.odds(hearing))).collect();
         doubts.sort_by(|a, b| b.1.total_cmp(&a.1));
         doubts
@@ -201,13 +182,12 @@ impl Inquiry {
     pub(crate) fn conclude(&self, threshold: f64) -> (f64, Vec<Fault>) {
         let odds: f64 = self.hearings.iter().map(|hearing| self.odds(hearing)).sum();
         let doubted = self.to_remove(allowed_odds(threshold));
-        let faults =
-            self.hearings.iter().enumerate().filter_map(|(at, hearing)| match &hearing.state {
-                State::Conflict(rule) => Some(fault(hearing, rule, None)),
-                State::Overruled(reason) => Some(fault(hearing, "judge_model", Some(reason))),
-                State::Open if doubted.contains(&at) => Some(fault(hearing, "unsupported", None)),
-                _ => None,
-            });
+        let faults = self.hearings.iter().enumerate().filter_map(|(at, hearing)| match &hearing.state {
+            State::Conflict(rule) => Some(fault(hearing, rule, None)),
+            State::Overruled(reason) => Some(fault(hearing, "judge_model", Some(reason))),
+            State::Open if doubted.contains(&at) => Some(fault(hearing, "unsupported", None)),
+            _ => None,
+        });
         (1.0 / (1.0 + odds), faults.collect())
     }
 }
@@ -218,29 +198,20 @@ fn allowed_odds(threshold: f64) -> f64 {
 
 /// Whether the claims share so few words with the evidence that they must be in another language.
 fn is_translated(claims: &[claims::Claim], evidence: &Index) -> bool {
-    let words: Vec<_> = claims
-        .iter()
-        .flat_map(|claim| &claim.tokens)
-        .filter(|token| token.kind == text::Kind::Word)
-        .collect();
+    let words: Vec<_> =
+        claims.iter().flat_map(|claim| &claim.tokens).filter(|token| token.kind == text::Kind::Word).collect();
     words.iter().filter(|word| evidence.has_word(word.key)).count() * 2 < words.len()
 }
 
 fn fault(hearing: &Hearing, rule: &'static str, objection: Option<&str>) -> Fault {
     let quote = |text: &str| {
         let text = excerpt(text, 400);
-        if text.ends_with(['.', '!', '?', '。']) {
-            format!("\"{text}\"")
-        } else {
-            format!("\"{text}\".")
-        }
+        if text.ends_with(['.', '!', '?', '。']) { format!("\"{text}\"") } else { format!("\"{text}\".") }
     };
     let claim = &hearing.claim;
     let subject = match &claim.field {
         Some(field) => {
-            let value = field
-                .flag
-                .map_or_else(|| format!("\"{}\"", claim.value()), |flag| flag.to_string());
+            let value = field.flag.map_or_else(|| format!("\"{}\"", claim.value()), |flag| flag.to_string());
             format!("The value {value} at `{}`", field.path)
         }
         None => format!("\"{}\"", excerpt(&claim.text, 400)),
@@ -252,11 +223,8 @@ fn fault(hearing: &Hearing, rule: &'static str, objection: Option<&str>) -> Faul
         .map(|text| format!("\"{}\"", excerpt(text, 100)))
         .collect::<Vec<_>>()
         .join(" or ");
-    let nearest = hearing
-        .nearest
-        .as_deref()
-        .map(|text| format!(" The nearest evidence is {}", quote(text)))
-        .unwrap_or_default();
+    let nearest =
+        hearing.nearest.as_deref().map(|text| format!(" The nearest evidence is {}", quote(text))).unwrap_or_default();
     let why = match (objection, &hearing.nearest) {
         (Some(objection), _) => format!("{}.{nearest}", objection.trim_end_matches('.')),
         (_, Some(evidence)) if hearing.contradicted => {
@@ -266,10 +234,7 @@ fn fault(hearing: &Hearing, rule: &'static str, objection: Option<&str>) -> Faul
         _ => format!("the evidence does not have {missing}.{nearest}"),
     };
     let reason = format!("{subject} is not supported: {why} Correct it or remove it.");
-    Fault {
-        evidence: hearing.nearest.clone(),
-        ..Fault::new("grounding", rule, reason).at(claim.span.clone())
-    }
+    Fault { evidence: hearing.nearest.clone(), ..Fault::new("grounding", rule, reason).at(claim.span.clone()) }
 }
 
 /// The evidence as a judge model sees it: whole if it is short, and else the passages that bear on `text`.
@@ -278,17 +243,11 @@ pub(crate) fn digest(evidence: &Evidence, text: &str) -> String {
         return evidence.texts().join("\n\n");
     };
     let (claims, nothing) = (claims::claims(text, None), Index::default());
-    let found = claims
-        .iter()
-        .take(100)
-        .map(|claim| Search::new(claim, Vec::new(), index, &nothing).candidates);
-    let mut ranked: Vec<_> =
-        found.flat_map(|candidates| candidates.into_iter().enumerate()).collect();
+    let found = claims.iter().take(100).map(|claim| Search::new(claim, Vec::new(), index, &nothing).candidates);
+    let mut ranked: Vec<_> = found.flat_map(|candidates| candidates.into_iter().enumerate()).collect();
     ranked.sort_unstable();
     let (mut chosen, mut size) = (std::collections::BTreeSet::new(), 0);
-    for id in
-        ranked.into_iter().flat_map(|(_, id)| [Some(id), index.passages[id].context]).flatten()
-    {
+    for id in ranked.into_iter().flat_map(|(_, id)| [Some(id), index.passages[id].context]).flatten() {
         if size < DIGEST_BYTES && chosen.insert(id) {
             size += index.passages[id].text.len();
         }

@@ -31,13 +31,7 @@ pub struct Neuron {
 impl Neuron {
     /// The sum for these features.
     pub fn sum(&self, features: &[f32]) -> f32 {
-        self.bias
-            + self
-                .weights
-                .iter()
-                .zip(features)
-                .map(|(weight, feature)| weight * feature)
-                .sum::<f32>()
+        self.bias + self.weights.iter().zip(features).map(|(weight, feature)| weight * feature).sum::<f32>()
     }
 }
 
@@ -48,11 +42,7 @@ impl Network {
             / (new_stems.len().max(1) as f32).sqrt();
         words
             + self.linear.sum(features)
-            + self
-                .hidden
-                .iter()
-                .map(|(gain, neuron)| gain * neuron.sum(features).tanh())
-                .sum::<f32>()
+            + self.hidden.iter().map(|(gain, neuron)| gain * neuron.sum(features).tanh()).sum::<f32>()
     }
 }
 
@@ -60,7 +50,5 @@ fn load(json: &str) -> Network {
     serde_json::from_str(json).expect("the built-in weights are valid")
 }
 
-pub(super) static LEXICAL: LazyLock<Network> =
-    LazyLock::new(|| load(include_str!("fitted/lexical.json")));
-pub(super) static WITH_MODEL: LazyLock<Network> =
-    LazyLock::new(|| load(include_str!("fitted/model.json")));
+pub(super) static LEXICAL: LazyLock<Network> = LazyLock::new(|| load(include_str!("fitted/lexical.json")));
+pub(super) static WITH_MODEL: LazyLock<Network> = LazyLock::new(|| load(include_str!("fitted/model.json")));

@@ -16,11 +16,7 @@ pub(super) type Pair = (String, String);
 
 /// The whole claim with the evidence that covers it best. If `closely`, also each of its parts with the one passage
 /// nearest to it, since the model overlooks a small conflict in a long text.
-pub(super) fn pairs(
-    Hearing { claim, topic, given, .. }: &Hearing,
-    index: &Index,
-    closely: bool,
-) -> Vec<Pair> {
+pub(super) fn pairs(Hearing { claim, topic, given, .. }: &Hearing, index: &Index, closely: bool) -> Vec<Pair> {
     let nothing = Index::default();
     let whole = Search::new(claim, topic.to_vec(), index, &nothing);
     let room = if closely { PREMISE_BYTES * 3 / 2 } else { PREMISE_BYTES };
@@ -39,18 +35,10 @@ fn hypothesis(search: &Search<'_>) -> String {
     let digits = |text: &str| text.replace(|c: char| !c.is_ascii_digit(), "");
     let mut statement = claim.statement.clone();
     for term in &search.terms {
-        let facts = || {
-            passages
-                .iter()
-                .flat_map(|id| search.index.tokens(*id).iter().map(move |fact| (fact, *id)))
-        };
+        let facts = || passages.iter().flat_map(|id| search.index.tokens(*id).iter().map(move |fact| (fact, *id)));
         let is_respelt = |fact: &Token| match (term.token.kind, fact.kind) {
             (Kind::Number(ours), Kind::Number(theirs)) => {
-                ours.bound == Bound::Exact
-                    && !ours.idiom
-                    && !ours.year
-                    && ours.unit.is_some()
-                    && theirs.unit.is_some()
+                ours.bound == Bound::Exact && !ours.idiom && !ours.year && ours.unit.is_some() && theirs.unit.is_some()
             }
             (Kind::Time(_), Kind::Time(_)) | (Kind::Weekday(_), Kind::Date(_)) => true,
             _ => false,
@@ -59,8 +47,7 @@ fn hypothesis(search: &Search<'_>) -> String {
         if let Some((fact, id)) = facts().find(|(fact, _)| term.token.reports(fact))
             && is_respelt(fact)
             && facts().all(|(fact, id)| {
-                digits(fact.text(&search.index.passages[id].text)) != digits(ours)
-                    || !term.token.reports(fact)
+                digits(fact.text(&search.index.passages[id].text)) != digits(ours) || !term.token.reports(fact)
             })
             && statement.matches(ours).count() == 1
         {
@@ -79,16 +66,13 @@ fn premise(search: &Search<'_>, most: usize, room: usize) -> String {
     let (mut quotes, mut size) = (Vec::<(usize, String)>::new(), 0);
     for id in passages {
         let quote = search.quote(id);
-        if quotes.iter().all(|(other, _)| *other != id)
-            && (quotes.is_empty() || size + quote.len() <= room)
-        {
+        if quotes.iter().all(|(other, _)| *other != id) && (quotes.is_empty() || size + quote.len() <= room) {
             size += quote.len();
             quotes.push((id, quote));
         }
     }
     quotes.sort();
-    let end =
-        |quote: String| if quote.ends_with(char::is_alphanumeric) { quote + "." } else { quote };
+    let end = |quote: String| if quote.ends_with(char::is_alphanumeric) { quote + "." } else { quote };
     quotes.into_iter().map(|(_, quote)| end(quote)).collect::<Vec<_>>().join(" ")
 }
 
@@ -110,12 +94,8 @@ fn parts(claim: &Claim) -> Vec<Claim> {
         return vec![claim.clone()];
     }
     let part = |tokens: &[Token]| {
-        let first =
-            tokens[usize::from(["and", "but", "while"].iter().any(|word| tokens[0].is(word)))];
-        let statement = format!(
-            "{}.",
-            &claim.text[first.start as usize..tokens[tokens.len() - 1].end as usize]
-        );
+        let first = tokens[usize::from(["and", "but", "while"].iter().any(|word| tokens[0].is(word)))];
+        let statement = format!("{}.", &claim.text[first.start as usize..tokens[tokens.len() - 1].end as usize]);
         Claim { statement, tokens: tokens.to_vec(), ..claim.clone() }
     };
     parts.into_iter().chain([rest]).map(part).collect()

@@ -43,19 +43,13 @@ const NEARBY: u32 = 3;
 pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> Standing {
     let value = term.token;
     // "4, not 6" claims no 6.
-    let is_ruled_out =
-        term.at > 0 && search.claim.tokens[term.at - 1].kind == Kind::Function(Role::Negator);
+    let is_ruled_out = term.at > 0 && search.claim.tokens[term.at - 1].kind == Kind::Function(Role::Negator);
     if term.aliased && !matches!(value.kind, Kind::Number(number) if number.year) || is_ruled_out {
         return Standing::Found;
     }
     let context = Context::of(search, term);
     let (mut own, mut rivals) = (Vec::new(), Vec::new());
-    let holding = term
-        .found
-        .iter()
-        .take(4)
-        .map(|id| *id as usize)
-        .filter(|id| !search.candidates.contains(id));
+    let holding = term.found.iter().take(4).map(|id| *id as usize).filter(|id| !search.candidates.contains(id));
     for passage in search.candidates.iter().copied().chain(holding) {
         for (at, fact) in search.index.tokens(passage).iter().enumerate() {
             if value.reports(fact) {
@@ -66,11 +60,7 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         }
     }
     let best = |slots: &[Slot]| {
-        slots
-            .iter()
-            .rev()
-            .copied()
-            .max_by_key(|slot| (slot.fit, slot.remote, context.stands_alike(slot)))
+        slots.iter().rev().copied().max_by_key(|slot| (slot.fit, slot.remote, context.stands_alike(slot)))
     };
     let exact: Vec<_> = rivals.iter().copied().filter(|slot| context.is_filled_by(slot)).collect();
     let derived = |sure: bool| match value.kind {
@@ -102,20 +92,14 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
 fn rest_of_name<'a>(search: &Search<'a>, term: &Term<'a>) -> Vec<&'a Token> {
     // The first word of a sentence may be a name, like "Buzz", though it is a common word too.
     let may_name = |token: &Token| {
-        token.kind == Kind::Name
-            || token.kind == Kind::Word && token.opens && term.token.kind == Kind::Name
+        token.kind == Kind::Name || token.kind == Kind::Word && token.opens && term.token.kind == Kind::Name
     };
     let joined = |a: &Term<'_>, b: &Term<'_>| {
         may_name(a.token) && b.token.kind == Kind::Name && b.token.start == a.token.end + 1
     };
-    let run = search
-        .terms
-        .chunk_by(joined)
-        .find(|run| run.iter().any(|part| part.at == term.at))
-        .unwrap_or_default();
-    let is_whole =
-        run.windows(2).all(|pair| search.index.has_run(&[pair[0].token.key, pair[1].token.key]))
-            || run.iter().all(|part| part.found.is_empty());
+    let run = search.terms.chunk_by(joined).find(|run| run.iter().any(|part| part.at == term.at)).unwrap_or_default();
+    let is_whole = run.windows(2).all(|pair| search.index.has_run(&[pair[0].token.key, pair[1].token.key]))
+        || run.iter().all(|part| part.found.is_empty());
     run.iter().filter(|part| is_whole && part.at != term.at).map(|part| part.token).collect()
 }
 
@@ -134,9 +118,7 @@ impl<'a> Context<'a> {
     fn of(search: &'a Search<'a>, term: &'a Term<'a>) -> Self {
         let name = rest_of_name(search, term);
         let is_other = |other: &&Term<'_>| {
-            other.at != term.at
-                && !other.aliased
-                && name.iter().all(|part| part.start != other.token.start)
+            other.at != term.at && !other.aliased && name.iter().all(|part| part.start != other.token.start)
         };
         let others = search.terms.iter().filter(is_other).map(|other| other.token);
         let (mut near, mut far): (Vec<&Token>, Vec<&Token>) =
@@ -144,14 +126,10 @@ impl<'a> Context<'a> {
         near.extend(&search.topic);
         // A row's first field says whose the others are, and a date's year says nothing of what happened on it.
         if search.claim.is_record
-            || near
-                .iter()
-                .all(|other| other.start == term.token.start || other.kind == term.token.kind)
+            || near.iter().all(|other| other.start == term.token.start || other.kind == term.token.kind)
         {
             let first = far.first().map(|token| token.clause);
-            near.extend(
-                far.extract_if(.., |token| !search.claim.is_record || Some(token.clause) == first),
-            );
+            near.extend(far.extract_if(.., |token| !search.claim.is_record || Some(token.clause) == first));
         }
         Self { search, term, near, far, name }
     }
@@ -160,48 +138,32 @@ impl<'a> Context<'a> {
     fn is_rival(&self, fact: &Token) -> bool {
         let same_kind = match (&self.term.token.kind, &fact.kind) {
             (Kind::Number(ours), Kind::Number(theirs)) => {
-                let within = ours.bound == Bound::Over
-                    && theirs.in_base_unit() > ours.in_base_unit()
+                let within = ours.bound == Bound::Over && theirs.in_base_unit() > ours.in_base_unit()
                     || ours.bound == Bound::Under && theirs.in_base_unit() < ours.in_base_unit();
                 let within = within && theirs.bound == Bound::Exact;
-                ours.is_comparable(theirs)
-                    && ours.year == theirs.year
-                    && ours.ordinal == theirs.ordinal
-                    && !within
+                ours.is_comparable(theirs) && ours.year == theirs.year && ours.ordinal == theirs.ordinal && !within
             }
             (ours, theirs) => std::mem::discriminant(ours) == std::mem::discriminant(theirs),
         };
-        same_kind
-            && !fact.is_denied()
-            && !self.near.iter().chain(&self.name).any(|other| other.reports(fact))
+        same_kind && !fact.is_denied() && !self.near.iter().chain(&self.name).any(|other| other.reports(fact))
     }
 
     /// Part of a name is at odds only with another part in its place: "Pierre Curie" with "Marie Curie", not with "Curie".
     fn could_replace(&self, passage: usize, at: usize) -> bool {
         let (claim, value) = (self.search.claim, self.term.token);
         let is_known_part = |offset: &isize| {
-            let part = self
-                .search
-                .terms
-                .iter()
-                .find(|other| Some(other.at) == self.term.at.checked_add_signed(*offset));
+            let part =
+                self.search.terms.iter().find(|other| Some(other.at) == self.term.at.checked_add_signed(*offset));
             part.is_some_and(|part| {
-                let gap = claim.text.get(
-                    part.token.end.min(value.end) as usize
-                        ..part.token.start.max(value.start) as usize,
-                );
-                part.token.kind == Kind::Name
-                    && !part.found.is_empty()
-                    && matches!(gap, Some(" " | "-" | ". "))
+                let gap =
+                    claim.text.get(part.token.end.min(value.end) as usize..part.token.start.max(value.start) as usize);
+                part.token.kind == Kind::Name && !part.found.is_empty() && matches!(gap, Some(" " | "-" | ". "))
             })
         };
-        let parts: Vec<_> = [-1, 1]
-            .into_iter()
-            .filter(|offset| value.kind == Kind::Name && is_known_part(offset))
-            .collect();
+        let parts: Vec<_> =
+            [-1, 1].into_iter().filter(|offset| value.kind == Kind::Name && is_known_part(offset)).collect();
         let beside = |offset: &isize| {
-            self.neighbours(self.search.index.tokens(passage), at, *offset)
-                .is_some_and(|(a, b)| a.key == b.key)
+            self.neighbours(self.search.index.tokens(passage), at, *offset).is_some_and(|(a, b)| a.key == b.key)
         };
         parts.is_empty() || !self.name.is_empty() || parts.iter().any(beside)
     }
@@ -213,18 +175,14 @@ impl<'a> Context<'a> {
         let before = || tokens[..at].iter().filter(|token| token.clause == clause);
         let refers_back = before().any(|token| token.kind == Kind::Function(Role::Pronoun));
         let nearness = |token: &Token| {
-            let here =
-                tokens.iter().filter(|fact| token.reports(fact)).map(|fact| match fact.clause {
-                    other if other == clause || other < clause && refers_back => SAME_CLAUSE,
-                    other if other < clause || is_record => SAME_SUBJECT,
-                    _ => NEARBY,
-                });
-            let around =
-                || index.passages[passage].context.filter(|id| self.search.holds(*id, token));
+            let here = tokens.iter().filter(|fact| token.reports(fact)).map(|fact| match fact.clause {
+                other if other == clause || other < clause && refers_back => SAME_CLAUSE,
+                other if other < clause || is_record => SAME_SUBJECT,
+                _ => NEARBY,
+            });
+            let around = || index.passages[passage].context.filter(|id| self.search.holds(*id, token));
             here.max()
-                .or_else(|| {
-                    around().map(|_| if refers_back || is_record { SAME_SUBJECT } else { NEARBY })
-                })
+                .or_else(|| around().map(|_| if refers_back || is_record { SAME_SUBJECT } else { NEARBY }))
                 .unwrap_or(0)
         };
         let levels: Vec<_> = self.near.iter().map(|token| nearness(token)).collect();
@@ -242,12 +200,7 @@ impl<'a> Context<'a> {
     }
 
     /// The tokens at the same distance from the claim's value and from a slot.
-    fn neighbours<'t>(
-        &self,
-        tokens: &'t [Token],
-        at: usize,
-        offset: isize,
-    ) -> Option<(&'a Token, &'t Token)> {
+    fn neighbours<'t>(&self, tokens: &'t [Token], at: usize, offset: isize) -> Option<(&'a Token, &'t Token)> {
         let ours = self.search.claim.tokens.get(self.term.at.checked_add_signed(offset)?)?;
         Some((ours, tokens.get(at.checked_add_signed(offset)?)?))
     }
@@ -262,10 +215,7 @@ impl<'a> Context<'a> {
 
     fn stands_alike(&self, slot: &Slot) -> bool {
         let tokens = self.search.index.tokens(slot.passage);
-        [-1, 1]
-            .into_iter()
-            .filter_map(|offset| self.neighbours(tokens, slot.at, offset))
-            .any(|(a, b)| a.key == b.key)
+        [-1, 1].into_iter().filter_map(|offset| self.neighbours(tokens, slot.at, offset)).any(|(a, b)| a.key == b.key)
     }
 
     /// Whether the evidence says of this slot all that the claim says of its value.
@@ -273,11 +223,10 @@ impl<'a> Context<'a> {
         let (value, index) = (self.term.token, self.search.index);
         let is_record = index.passages[slot.passage].is_record;
         // A table has no verbs, so words that it nowhere has cannot count against a row.
-        let is_lacking =
-            |token: &&&Token| is_record && token.kind == Kind::Word && !index.has_word(token.key);
+        let is_lacking = |token: &&&Token| is_record && token.kind == Kind::Word && !index.has_word(token.key);
         let wanted = self.near.len() - self.near.iter().filter(is_lacking).count();
-        let is_close = slot.fit > NEARBY * wanted as u32
-            && self.near.iter().any(|token| self.search.holds(slot.passage, token));
+        let is_close =
+            slot.fit > NEARBY * wanted as u32 && self.near.iter().any(|token| self.search.holds(slot.passage, token));
         // A capital alone is weak proof of a name, and a sentence may name many things, so the wording must match too.
         let is_plain = value.rank.is_none() && index.is_english && self.is_simple(slot);
         let is_in_place = match value.kind {
@@ -293,8 +242,7 @@ impl<'a> Context<'a> {
         let is_bare = self.search.terms.iter().all(|term| term.token.kind == Kind::Name);
         let is_proper = value.rank.is_none() && index.is_english;
         let is_small = self.is_simple(rival);
-        let most_shared =
-            rival.shared > 0 && rival.fit * 2 >= SAME_SUBJECT * self.near.len() as u32;
+        let most_shared = rival.shared > 0 && rival.fit * 2 >= SAME_SUBJECT * self.near.len() as u32;
         match self.stands_alike(rival) {
             _ if is_bare => value.rank.is_none(),
             true if is_proper => most_shared || is_small && rival.shared > 0,
@@ -311,24 +259,17 @@ impl<'a> Context<'a> {
             return false;
         }
         let is_record = |slot: &Slot| index.passages[slot.passage].is_record;
-        if is_record(own)
-            && is_record(rival)
-            && own.passage != rival.passage
-            && own.shared < rival.shared
-        {
+        if is_record(own) && is_record(rival) && own.passage != rival.passage && own.shared < rival.shared {
             return true;
         }
         // A name that the evidence has may be meant by a pronoun, or stand elsewhere in the sentence.
         if self.term.token.kind == Kind::Name {
             let is_meant = index.passages[rival.passage].context == Some(own.passage)
                 && rival.fit < SAME_CLAUSE * self.near.len() as u32
-                || theirs.iter().any(|fact| {
-                    fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact)
-                });
-            if !index.is_english
-                || is_meant && !self.stands_alike(rival)
-                || self.search.terms.len() > 2 * SMALL_CLAIM
-            {
+                || theirs
+                    .iter()
+                    .any(|fact| fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact));
+            if !index.is_english || is_meant && !self.stands_alike(rival) || self.search.terms.len() > 2 * SMALL_CLAIM {
                 return false;
             }
         }
@@ -339,34 +280,25 @@ impl<'a> Context<'a> {
                 && rival.remote > 0;
         }
         let in_claim = |fact: &Token| self.search.terms.iter().any(|term| term.token.reports(fact));
-        let clause = ours
-            .iter()
-            .enumerate()
-            .filter(|(at, fact)| fact.clause == ours[own.at].clause && *at != own.at);
+        let clause = ours.iter().enumerate().filter(|(at, fact)| fact.clause == ours[own.at].clause && *at != own.at);
         // The rest of a name, or of a list of names, is nothing else.
         let apart = |(at, fact): &(usize, &Token)| {
             fact.kind != Kind::Name
                 || ours[*at.min(&own.at)..*at.max(&own.at)].iter().any(|t| t.kind != Kind::Name)
                 || ours[own.at].kind != Kind::Name
         };
-        let foreign: Vec<_> = clause
-            .filter(apart)
-            .map(|(_, fact)| fact)
-            .filter(|fact| fact.is_content() && !in_claim(fact))
-            .collect();
+        let foreign: Vec<_> =
+            clause.filter(apart).map(|(_, fact)| fact).filter(|fact| fact.is_content() && !in_claim(fact)).collect();
         let before = |tokens: &[Token], at: usize| at.checked_sub(1).map(|at| tokens[at].key);
         let after = |tokens: &[Token], at: usize| tokens.get(at + 1).map(|token| token.key);
         let parallel = after(ours, own.at).is_some_and(|key| Some(key) == after(theirs, rival.at))
             || before(ours, own.at) == before(theirs, rival.at)
             || index.passages[own.passage].is_record;
         // "It cost $20 but dropped to $15" keeps its subject, unless another is named.
-        let decisive =
-            rival.fit > own.fit + 1 || parallel || foreign.iter().any(|fact| fact.is_value());
+        let decisive = rival.fit > own.fit + 1 || parallel || foreign.iter().any(|fact| fact.is_value());
         let counted_otherwise = own.shared == self.near.len()
             && rival.fit >= own.fit + 2
             && matches!(self.term.token.kind, Kind::Number(_));
-        rival.fit > own.fit
-            && decisive
-            && (!foreign.is_empty() || counted_otherwise || own.shared == 0)
+        rival.fit > own.fit && decisive && (!foreign.is_empty() || counted_otherwise || own.shared == 0)
     }
 }

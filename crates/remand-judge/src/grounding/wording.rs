@@ -30,9 +30,7 @@ pub(super) fn is_verbatim(search: &Search<'_>) -> bool {
         let same = |(ours, theirs): (&Token, &Token)| {
             ours.key == theirs.key && ours.polarity == theirs.polarity && ours.reports(theirs)
         };
-        let Some(start) =
-            tokens.windows(claim.len().max(1)).position(|run| claim.iter().zip(run).all(same))
-        else {
+        let Some(start) = tokens.windows(claim.len().max(1)).position(|run| claim.iter().zip(run).all(same)) else {
             return false;
         };
         let mut rest = tokens[..start].iter().chain(&tokens[start + claim.len()..]);
@@ -43,8 +41,7 @@ pub(super) fn is_verbatim(search: &Search<'_>) -> bool {
             || tokens[start - 1].kind == Kind::Function(Role::Conjunction);
         opens_clause
             && !search.index.passages[*id].text.ends_with('?')
-            && !rest
-                .any(|token| HEDGES.has(token.key) || token.kind == Kind::Function(Role::Negator))
+            && !rest.any(|token| HEDGES.has(token.key) || token.kind == Kind::Function(Role::Negator))
     })
 }
 
@@ -55,9 +52,10 @@ fn clauses<'a>(search: &Search<'a>) -> Vec<Vec<&'a Token>> {
     let content = clauses.map(|terms| terms.iter().map(|term| term.token).collect::<Vec<_>>());
     content
         .map(|mut tokens| {
-            tokens.extend(subject.filter(|subject| {
-                tokens.len() == 1 && tokens[0].start != subject.start && tokens[0].is_denied()
-            }));
+            tokens.extend(
+                subject
+                    .filter(|subject| tokens.len() == 1 && tokens[0].start != subject.start && tokens[0].is_denied()),
+            );
             tokens
         })
         .filter(|tokens| tokens.len() > 1 || search.terms.len() == 1)
@@ -67,12 +65,9 @@ fn clauses<'a>(search: &Search<'a>) -> Vec<Vec<&'a Token>> {
 /// A clause that the evidence denies, or a denial of what the evidence states.
 pub(super) fn denial(search: &Search<'_>) -> Option<Clash> {
     let clashes = clauses(search).into_iter().filter_map(|clause| {
-        let held =
-            |passage: usize| clause.iter().filter(|token| search.implies(passage, token)).count();
+        let held = |passage: usize| clause.iter().filter(|token| search.implies(passage, token)).count();
         let itself = |passage: usize| clause.iter().any(|token| search.holds(passage, token));
-        let compare = |passage: &usize| {
-            (held(*passage), disputed(&clause, search.index.tokens(*passage)), *passage)
-        };
+        let compare = |passage: &usize| (held(*passage), disputed(&clause, search.index.tokens(*passage)), *passage);
         let best = search
             .candidates
             .iter()
@@ -81,13 +76,9 @@ pub(super) fn denial(search: &Search<'_>) -> Option<Clash> {
             .max_by_key(|found| (found.0, itself(found.2), found.1.is_none()));
         let (held, Some(fact), passage) = best? else { return None };
         // In a long clause the negator may belong to something that the claim leaves out.
-        let facts = search
-            .index
-            .tokens(passage)
-            .iter()
-            .filter(|other| other.clause == fact.clause && other.is_content());
-        let shared =
-            facts.clone().filter(|fact| clause.iter().any(|token| token.reports(fact))).count();
+        let facts =
+            search.index.tokens(passage).iter().filter(|other| other.clause == fact.clause && other.is_content());
+        let shared = facts.clone().filter(|fact| clause.iter().any(|token| token.reports(fact))).count();
         let is_close = search.index.passages[passage].is_record || shared * 2 >= held;
         let exact = held == clause.len() && held > 1 && is_close && facts.count() <= held + 4;
         (held * 2 > clause.len()).then_some(Clash { passage, exact })
@@ -104,17 +95,12 @@ fn disputed<'a>(clause: &[&Token], facts: &'a [Token]) -> Option<&'a Token> {
             same(denied).first().copied().filter(|_| !agrees)
         }
         None => {
-            let first_denied = |fact: &Token| {
-                facts.iter().find(|other| other.clause == fact.clause && other.is_denied())
-            };
-            let is_head = |fact: &&Token| {
-                first_denied(fact)
-                    .is_some_and(|head| clause.iter().any(|token| token.reports(head)))
-            };
-            let always_denied = clause
-                .iter()
-                .map(|token| same(token))
-                .filter(|same| same.iter().all(|fact| fact.is_denied()));
+            let first_denied =
+                |fact: &Token| facts.iter().find(|other| other.clause == fact.clause && other.is_denied());
+            let is_head =
+                |fact: &&Token| first_denied(fact).is_some_and(|head| clause.iter().any(|token| token.reports(head)));
+            let always_denied =
+                clause.iter().map(|token| same(token)).filter(|same| same.iter().all(|fact| fact.is_denied()));
             always_denied.flatten().find(is_head)
         }
     }
@@ -126,25 +112,17 @@ pub(super) fn reversal(search: &Search<'_>) -> Option<Clash> {
         let reversed = |token: &Token, passage: usize| {
             let facts = search.index.tokens(passage);
             let in_claim = |key| clause.iter().any(|other| other.key == key);
-            let opposed = |key| {
-                !in_claim(key)
-                    && facts.iter().any(|fact| fact.key == key && fact.polarity == token.polarity)
-            };
+            let opposed =
+                |key| !in_claim(key) && facts.iter().any(|fact| fact.key == key && fact.polarity == token.polarity);
             !search.holds(passage, token) && opposites(token.key).any(opposed)
         };
         let compare = |passage: &usize| {
             let opposed = clause.iter().filter(|token| reversed(token, *passage)).count();
-            let held = clause
-                .iter()
-                .filter(|token| search.implies(*passage, token) && !reversed(token, *passage));
+            let held = clause.iter().filter(|token| search.implies(*passage, token) && !reversed(token, *passage));
             (held.count(), opposed, *passage)
         };
-        let (held, opposed, passage) = search
-            .candidates
-            .iter()
-            .rev()
-            .map(compare)
-            .max_by_key(|found| (found.0 + found.1, found.0))?;
+        let (held, opposed, passage) =
+            search.candidates.iter().rev().map(compare).max_by_key(|found| (found.0 + found.1, found.0))?;
         let is_mirrored = crosses(search, passage);
         (opposed == 1 && held * 2 >= clause.len() && !is_mirrored)
             .then_some(Clash { passage, exact: held + 1 == clause.len() })
@@ -154,12 +132,9 @@ pub(super) fn reversal(search: &Search<'_>) -> Option<Clash> {
 
 /// Whether the claim's first two names come in the other order: "A lost to B" for "B beat A".
 fn crosses(search: &Search<'_>, passage: usize) -> bool {
-    let names =
-        search.terms.iter().filter(|term| term.token.kind == Kind::Name || term.token.opens);
+    let names = search.terms.iter().filter(|term| term.token.kind == Kind::Name || term.token.opens);
     let places: Vec<_> = names
-        .filter_map(|term| {
-            search.index.tokens(passage).iter().position(|fact| term.token.reports(fact))
-        })
+        .filter_map(|term| search.index.tokens(passage).iter().position(|fact| term.token.reports(fact)))
         .collect();
     !places.is_sorted()
 }
@@ -167,14 +142,10 @@ fn crosses(search: &Search<'_>, passage: usize) -> bool {
 /// The claim's parties stand the other way round in the evidence.
 pub(super) fn swap(search: &Search<'_>) -> Option<Clash> {
     let best = search.coverage(search.candidates.get(..1)?);
-    let mut matching =
-        search.candidates.iter().take(3).filter(|id| search.coverage(&[**id]) >= best);
-    let swapped = |id: &usize| {
-        !search.index.passages[*id].is_record
-            && (swaps_sides(search, *id) || swaps_ends(search, *id))
-    };
-    (best > 0.6 && matching.all(swapped))
-        .then(|| Clash { passage: search.candidates[0], exact: best > 0.99 })
+    let mut matching = search.candidates.iter().take(3).filter(|id| search.coverage(&[**id]) >= best);
+    let swapped =
+        |id: &usize| !search.index.passages[*id].is_record && (swaps_sides(search, *id) || swaps_ends(search, *id));
+    (best > 0.6 && matching.all(swapped)).then(|| Clash { passage: search.candidates[0], exact: best > 0.99 })
 }
 
 /// "Bob paid Ann" for "Ann paid Bob", or for "Bob was paid by Ann".
@@ -186,43 +157,36 @@ fn swaps_sides(search: &Search<'_>, passage: usize) -> bool {
     };
     // The function word that follows, such as "by" or "than", and 0 for a direct object.
     let link = |tokens: &[Token], at: usize| {
-        let next = tokens.get(at + 1).filter(|next| {
-            !next.is_content() && !["the", "a", "an"].iter().any(|word| next.is(word))
-        });
+        let next = tokens
+            .get(at + 1)
+            .filter(|next| !next.is_content() && !["the", "a", "an"].iter().any(|word| next.is(word)));
         next.map_or(0, |next| next.key)
     };
     let by = super::text::vocabulary::key_of("by");
     search.terms.iter().enumerate().any(|(at, pivot)| {
-        let Some(middle) = only_place(pivot.token)
-            .filter(|_| pivot.token.kind == Kind::Word && !is_symmetric(pivot.token.key))
+        let Some(middle) =
+            only_place(pivot.token).filter(|_| pivot.token.kind == Kind::Word && !is_symmetric(pivot.token.key))
         else {
             return false;
         };
         // The nearest name on a side, or failing that the nearest word.
         let party = |side: &mut dyn Iterator<Item = &super::search::Term<'_>>| {
-            let side: Vec<_> = side
-                .take(3)
-                .map(|term| term.token)
-                .filter(|token| token.clause == pivot.token.clause)
-                .collect();
+            let side: Vec<_> =
+                side.take(3).map(|term| term.token).filter(|token| token.clause == pivot.token.clause).collect();
             let party = side.iter().find(|token| token.kind == Kind::Name).or(side.first())?;
-            let place =
-                only_place(party).filter(|place| facts[*place].clause == facts[middle].clause)?;
-            matches!(party.kind, Kind::Name | Kind::Word | Kind::Id)
-                .then_some((place, party.kind == Kind::Name))
+            let place = only_place(party).filter(|place| facts[*place].clause == facts[middle].clause)?;
+            matches!(party.kind, Kind::Name | Kind::Word | Kind::Id).then_some((place, party.kind == Kind::Name))
         };
-        let (Some((left, named_left)), Some((right, named_right))) = (
-            party(&mut search.terms[..at].iter().rev()),
-            party(&mut search.terms[at + 1..].iter()),
-        ) else {
+        let (Some((left, named_left)), Some((right, named_right))) =
+            (party(&mut search.terms[..at].iter().rev()), party(&mut search.terms[at + 1..].iter()))
+        else {
             return false;
         };
         let (ours, theirs) = (link(claim, pivot.at), link(facts, middle));
         let same_form = lowercase(pivot.token.text(&search.claim.text))
             == lowercase(facts[middle].text(&search.index.passages[passage].text));
         let is_passive = |tokens: &[Token], at: usize| {
-            at > 0
-                && ["was", "were", "is", "are", "been"].iter().any(|word| tokens[at - 1].is(word))
+            at > 0 && ["was", "were", "is", "are", "been"].iter().any(|word| tokens[at - 1].is(word))
         };
         let crossed = right < middle && middle < left;
         let turned = ours == by && theirs == 0 && is_passive(claim, pivot.at)
@@ -241,11 +205,7 @@ fn swaps_sides(search: &Search<'_>, passage: usize) -> bool {
 fn swaps_ends(search: &Search<'_>, passage: usize) -> bool {
     let after = |tokens: &'_ [Token], word: &str| -> Vec<Token> {
         let marked = tokens.iter().enumerate().filter(|(_, token)| token.is(word));
-        marked
-            .filter_map(|(at, _)| {
-                tokens[at + 1..].iter().take(2).find(|token| token.is_content()).copied()
-            })
-            .collect()
+        marked.filter_map(|(at, _)| tokens[at + 1..].iter().take(2).find(|token| token.is_content()).copied()).collect()
     };
     let (claim, facts) = (&search.claim.tokens, search.index.tokens(passage));
     let moved = |from: &str, to: &str| {
@@ -260,30 +220,17 @@ fn swaps_ends(search: &Search<'_>, passage: usize) -> bool {
 pub(super) fn flag_mismatches(search: &Search<'_>) -> [usize; 3] {
     let mut counts = [0; 3];
     // In "garage and valet parking are not available" the negator comes last, so it counts for all up to a "but".
-    let turns = |token: &Token| {
-        ["but", "while", "although", "though", "however"].iter().any(|word| token.is(word))
-    };
+    let turns = |token: &Token| ["but", "while", "although", "though", "however"].iter().any(|word| token.is(word));
     for term in search.terms.iter().filter(|term| (1..=6).contains(&term.found.len())) {
         let (before, after) = search.claim.tokens.split_at(term.at);
-        let around = before
-            .iter()
-            .rev()
-            .take_while(|token| !turns(token))
-            .chain(after.iter().take_while(|token| !turns(token)));
-        let is_doubted = around
-            .into_iter()
-            .any(|token| token.is_denied() || token.kind == Kind::Function(Role::Negator));
-        let records = term
-            .found
-            .iter()
-            .map(|id| *id as usize)
-            .filter(|id| search.index.passages[*id].is_record);
-        let facts: Vec<_> = records
-            .flat_map(|id| search.index.tokens(id))
-            .filter(|fact| term.token.reports(fact))
-            .collect();
-        let all_are =
-            |polarity| !facts.is_empty() && facts.iter().all(|fact| fact.polarity == polarity);
+        let around =
+            before.iter().rev().take_while(|token| !turns(token)).chain(after.iter().take_while(|token| !turns(token)));
+        let is_doubted =
+            around.into_iter().any(|token| token.is_denied() || token.kind == Kind::Function(Role::Negator));
+        let records = term.found.iter().map(|id| *id as usize).filter(|id| search.index.passages[*id].is_record);
+        let facts: Vec<_> =
+            records.flat_map(|id| search.index.tokens(id)).filter(|fact| term.token.reports(fact)).collect();
+        let all_are = |polarity| !facts.is_empty() && facts.iter().all(|fact| fact.polarity == polarity);
         counts[0] += usize::from(all_are(Polarity::Unknown));
         counts[1] += usize::from(all_are(Polarity::Denied) && !is_doubted);
         counts[2] += usize::from(all_are(Polarity::Stated) && term.token.is_denied());
@@ -297,27 +244,16 @@ pub(super) fn misquotation<'a>(search: &Search<'a>) -> Option<&'a str> {
     let parts: Vec<_> = claim.text.split(['"', '“', '”']).collect();
     parts[..parts.len() - 1].iter().skip(1).step_by(2).copied().find(|quoted| {
         let span = crate::fault::span_of(quoted, &claim.text);
-        let words: Vec<_> = claim
-            .tokens
-            .iter()
-            .filter(|token| span.contains(&(token.start as usize)))
-            .map(|token| token.key)
-            .collect();
-        let is_given = search
-            .terms
-            .iter()
-            .filter(|term| span.contains(&(term.token.start as usize)))
-            .all(|term| term.given);
+        let words: Vec<_> =
+            claim.tokens.iter().filter(|token| span.contains(&(token.start as usize))).map(|token| token.key).collect();
+        let is_given =
+            search.terms.iter().filter(|term| span.contains(&(term.token.start as usize))).all(|term| term.given);
         let is_whole = !quoted.contains("...") && !quoted.contains(['…', '[']);
         let is_title = claim
             .tokens
             .iter()
             .filter(|token| span.contains(&(token.start as usize)) && !token.opens)
             .all(|token| token.kind != Kind::Word);
-        is_whole
-            && !is_given
-            && !is_title
-            && words.len() >= 3
-            && words.windows(2).any(|run| !search.index.has_run(run))
+        is_whole && !is_given && !is_title && words.len() >= 3 && words.windows(2).any(|run| !search.index.has_run(run))
     })
 }

@@ -7,8 +7,7 @@ mod needs;
 use std::ops::Range;
 
 pub use needs::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection,
-    Progress,
+    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,
 };
 use remand_core::{Decision, Verdict};
 
@@ -56,11 +55,7 @@ impl Trial {
             score: None,
             asked_model: false,
         };
-        let secrets = if trial.judge.guards_secrets() {
-            secrets::find(&trial.case.output)
-        } else {
-            Vec::new()
-        };
+        let secrets = if trial.judge.guards_secrets() { secrets::find(&trial.case.output) } else { Vec::new() };
         if !secrets.is_empty() {
             // Other checks quote the draft, so they see it masked, and nothing outside sees it at all.
             let masked = secrets::mask(&trial.case.output, &secrets);
@@ -73,8 +68,7 @@ impl Trial {
         let empty = basics::empty(output, weighed).filter(|_| !trial.judge.has_command());
         trial.faults.extend(empty.or_else(|| basics::looping(output, task)));
         // An `on_fail = "fail"` check must see even a looping draft, since that one would be retried.
-        let settled =
-            !trial.faults.is_empty() && (output.trim().is_empty() || !trial.judge.can_fail());
+        let settled = !trial.faults.is_empty() && (output.trim().is_empty() || !trial.judge.can_fail());
         if settled || !weighed && !trial.judge.has_checks() {
             return Ok(trial.finish());
         }
@@ -95,10 +89,7 @@ impl Trial {
     fn run_checks(&self, draft: &Draft<'_>) -> (Option<Range<usize>>, Vec<Fault>) {
         let checks = &self.judge.checks;
         let json = checks.iter().find(|check| check.returns_json()).and_then(|_| draft.json().ok());
-        (
-            json.map(|json| json.span.clone()),
-            checks.iter().flat_map(|check| check.faults(draft)).collect(),
-        )
+        (json.map(|json| json.span.clone()), checks.iter().flat_map(|check| check.faults(draft)).collect())
     }
 
     fn note_checks(&mut self) {
@@ -119,18 +110,12 @@ impl Trial {
 
     fn commands_from(mut self: Box<Self>, first: usize) -> Progress {
         // Commands and functions are promised JSON, and a draft that has failed is not worth their time.
-        let lacks_json =
-            self.json.is_none() && self.judge.checks.iter().any(|check| check.returns_json());
+        let lacks_json = self.json.is_none() && self.judge.checks.iter().any(|check| check.returns_json());
         if lacks_json || self.decision() == Decision::Fail {
             return self.finish();
         }
-        let next = self
-            .judge
-            .checks
-            .iter()
-            .enumerate()
-            .skip(first)
-            .find_map(|(at, check)| Some((at, check.command()?)));
+        let next =
+            self.judge.checks.iter().enumerate().skip(first).find_map(|(at, check)| Some((at, check.command()?)));
         if let Some((check, (run, timeout))) = next {
             let run = run.to_owned();
             self.note("command");
@@ -174,16 +159,8 @@ impl Trial {
     fn ask_about_claims(mut self: Box<Self>) -> Progress {
         if let Some(claim) = self.open_claims.pop() {
             let text = self.inquiry.statement(claim);
-            let prompt = opinion::about_claim(
-                &self.case.task,
-                &grounding::digest(&self.case.evidence, text),
-                text,
-            );
-            return Progress::Opinion(NeedsOpinion {
-                trial: self,
-                question: Question::Claim(claim),
-                prompt,
-            });
+            let prompt = opinion::about_claim(&self.case.task, &grounding::digest(&self.case.evidence, text), text);
+            return Progress::Opinion(NeedsOpinion { trial: self, question: Question::Claim(claim), prompt });
         }
         let (score, faults) = self.inquiry.conclude(self.threshold());
         (self.score, self.faults) = (Some(score), faults);
@@ -198,18 +175,10 @@ impl Trial {
         let evidence = grounding::digest(&self.case.evidence, self.output());
         let prompt = opinion::about_criterion(&self.case.task, &evidence, self.output(), criterion);
         self.note("criteria");
-        Progress::Opinion(NeedsOpinion {
-            trial: self,
-            question: Question::Criterion(first),
-            prompt,
-        })
+        Progress::Opinion(NeedsOpinion { trial: self, question: Question::Criterion(first), prompt })
     }
 
-    fn record(
-        mut self: Box<Self>,
-        question: Question,
-        Ruling { decision, reason }: Ruling,
-    ) -> Progress {
+    fn record(mut self: Box<Self>, question: Question, Ruling { decision, reason }: Ruling) -> Progress {
         self.asked_model = true;
         match question {
             Question::Claim(claim) => {

@@ -81,22 +81,17 @@ impl NeedsCommand {
             CommandResult::Passed => None,
             CommandResult::TimedOut => {
                 let seconds = self.timeout.as_secs_f64();
-                Some((
-                    "timeout",
-                    format!("`{run}` did not finish within {seconds} s. Fix what makes it hang."),
-                ))
+                Some(("timeout", format!("`{run}` did not finish within {seconds} s. Fix what makes it hang.")))
             }
             CommandResult::Failed { code, output } => {
-                let end = code
-                    .map_or("was ended by a signal".into(), |code| format!("exited with {code}"));
+                let end = code.map_or("was ended by a signal".into(), |code| format!("exited with {code}"));
                 Some(match output.trim() {
                     "" => ("failed", format!("`{run}` {end} and printed nothing. Make it pass.")),
                     output => ("failed", format!("`{run}` {end}. Fix what it reports:\n{output}")),
                 })
             }
         };
-        let faults =
-            fault.map(|(rule, reason)| Fault::new("command", rule, reason)).into_iter().collect();
+        let faults = fault.map(|(rule, reason)| Fault::new("command", rule, reason)).into_iter().collect();
         let faults = self.trial.judge.checks[self.check].as_configured(faults);
         self.trial.faults.extend(faults);
         self.trial.commands_from(self.check + 1)
@@ -126,12 +121,13 @@ impl NeedsFunctions {
 
     /// Goes on with what the functions found.
     pub fn resume(mut self, objections: Vec<Objection>) -> Progress {
-        let objections =
-            objections.into_iter().filter(|objection| objection.decision != Decision::Pass);
-        self.0.faults.extend(objections.map(|Objection { check, decision, reason }| Fault {
-            decision,
-            ..Fault::new(check, "function", reason)
-        }));
+        let objections = objections.into_iter().filter(|objection| objection.decision != Decision::Pass);
+        self.0.faults.extend(
+            objections.map(|Objection { check, decision, reason }| Fault {
+                decision,
+                ..Fault::new(check, "function", reason)
+            }),
+        );
         self.0.ground()
     }
 }

@@ -6,16 +6,13 @@ use crate::{begin, case, done};
 
 fn judged(checks: Value, output: &str) -> Judged {
     let request: Request =
-        serde_json::from_value(json!({"agent_output": output, "checks": checks}))
-            .expect("a request");
+        serde_json::from_value(json!({"agent_output": output, "checks": checks})).expect("a request");
     done(begin(&request.checks, Options::default(), case(output, &[])))
 }
 
 fn refusal(check: Value) -> String {
     match serde_json::from_value::<Check>(check) {
-        Ok(check) => {
-            Judge::new(&[check], Options::default()).expect_err("an invalid check").to_string()
-        }
+        Ok(check) => Judge::new(&[check], Options::default()).expect_err("an invalid check").to_string(),
         Err(error) => error.to_string(),
     }
 }
@@ -92,27 +89,15 @@ fn offsets_count_code_points() {
 fn no_reason_repeats_a_secret() {
     let tail = "Zq8Lm3Xv9Tb2Kd7Wn4Rc6Yh1Pf5Gs0Ja8Ue3Mi";
     let checks = json!([{"type": "no_secrets"}, {"type": "equals", "value": "x"}, {"type": "json_schema", "schema": {"type": "array"}}]);
-    for prefix in [
-        "sk-proj-",
-        "ghp_",
-        "Bearer ",
-        "api_key=",
-        "-----BEGIN RSA PRIVATE KEY-----\\n",
-        "line\\nsk-",
-    ] {
-        let verdict = judged(
-            checks.clone(),
-            &format!("{{\"padding that cuts the excerpt short\": \"{prefix}{tail}\"}}"),
-        )
-        .verdict;
+    for prefix in ["sk-proj-", "ghp_", "Bearer ", "api_key=", "-----BEGIN RSA PRIVATE KEY-----\\n", "line\\nsk-"] {
+        let verdict =
+            judged(checks.clone(), &format!("{{\"padding that cuts the excerpt short\": \"{prefix}{tail}\"}}")).verdict;
         assert_eq!(verdict.decision, Decision::Fail, "{prefix}");
         assert!(!json!(verdict).to_string().contains(&tail[..4]), "{verdict:?}");
     }
-    for harmless in [
-        "Set api_key=your-api-key-goes-here.",
-        "sk-xxxxxxxxxxxxxxxxxxxxxxxx",
-        "a task-oriented-dialogue-system-design",
-    ] {
+    for harmless in
+        ["Set api_key=your-api-key-goes-here.", "sk-xxxxxxxxxxxxxxxxxxxxxxxx", "a task-oriented-dialogue-system-design"]
+    {
         assert!(judged(json!({"type": "no_secrets"}), harmless).verdict.passed(), "{harmless}");
     }
 }
@@ -143,11 +128,9 @@ fn a_bad_check_is_refused_with_its_cause() {
 fn a_schema_never_reads_a_file() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, "{}").unwrap();
-    let error =
-        Schema::new(&json!({"$ref": format!("file://{}", file.path().display())})).unwrap_err();
+    let error = Schema::new(&json!({"$ref": format!("file://{}", file.path().display())})).unwrap_err();
     assert!(error.to_string().contains("inside the schema"), "{error}");
-    let local =
-        Schema::new(&json!({"$ref": "#/$defs/n", "$defs": {"n": {"type": "number"}}})).unwrap();
+    let local = Schema::new(&json!({"$ref": "#/$defs/n", "$defs": {"n": {"type": "number"}}})).unwrap();
     assert_eq!((local.faults(&json!(1)).len(), local.faults(&json!("1")).len()), (0, 1));
 }
 
@@ -155,9 +138,7 @@ fn a_schema_never_reads_a_file() {
 fn a_schema_that_refers_to_itself_does_not_hang() {
     for schema in [json!({"$ref": "#"}), json!({"allOf": [{"$ref": "#"}], "type": "string"})] {
         let expected = usize::from(schema.get("type").is_some());
-        assert!(
-            Schema::new(&schema).map_or(true, |schema| schema.faults(&json!(1)).len() >= expected)
-        );
+        assert!(Schema::new(&schema).map_or(true, |schema| schema.faults(&json!(1)).len() >= expected));
     }
 }
 
@@ -170,14 +151,10 @@ fn a_batch_fills_values_but_never_commands() {
 
 #[test]
 fn a_request_takes_strings_lists_and_nulls() {
-    let read =
-        |request| serde_json::from_value::<Request>(request).map_err(|error| error.to_string());
-    let request = read(json!({"task": null, "agent_output": "a", "evidence": "e", "criteria": ["c"], "checks": null})).unwrap();
+    let read = |request| serde_json::from_value::<Request>(request).map_err(|error| error.to_string());
+    let request =
+        read(json!({"task": null, "agent_output": "a", "evidence": "e", "criteria": ["c"], "checks": null})).unwrap();
     assert_eq!((request.evidence, request.criteria), (vec!["e".to_owned()], vec!["c".to_owned()]));
-    assert!(
-        read(json!({"agent_output": "a", "evidnce": "e"}))
-            .unwrap_err()
-            .contains("did you mean `evidence`")
-    );
+    assert!(read(json!({"agent_output": "a", "evidnce": "e"})).unwrap_err().contains("did you mean `evidence`"));
     assert!(read(json!({"task": "t"})).unwrap_err().contains("`agent_output` is missing"));
 }

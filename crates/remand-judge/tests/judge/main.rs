@@ -14,8 +14,7 @@ fn lexical() -> Options {
 }
 
 fn case(output: &str, evidence: &[&str]) -> Case {
-    let evidence = Evidence::new(evidence.iter().map(|text| text.to_string()).collect())
-        .expect("small evidence");
+    let evidence = Evidence::new(evidence.iter().map(|text| text.to_string()).collect()).expect("small evidence");
     Case { output: output.into(), evidence, ..Case::default() }
 }
 

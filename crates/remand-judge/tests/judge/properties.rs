@@ -121,22 +121,16 @@ fn any_text_gets_a_sound_verdict() {
         let mut random = Rng::with_seed(seed);
         let (output, task) = (scraps(&mut random, 30), scraps(&mut random, 8));
         let evidence = scraps(&mut random, 40) + if random.bool() { &output } else { "" };
-        let progress =
-            match begin(&[], Options::default(), Case { task, ..case(&output, &[&evidence]) }) {
-                Progress::Entailment(needs) => {
-                    needs.resume(vec![[random.f32(), 0.0, f32::NAN]; random.usize(..3)])
-                }
-                settled => settled,
-            };
+        let progress = match begin(&[], Options::default(), Case { task, ..case(&output, &[&evidence]) }) {
+            Progress::Entailment(needs) => needs.resume(vec![[random.f32(), 0.0, f32::NAN]; random.usize(..3)]),
+            settled => settled,
+        };
         let verdict = done(progress).verdict;
         assert!((0.0..=1.0).contains(&verdict.score), "seed {seed}");
         assert_eq!(verdict.passed(), verdict.reasons.is_empty(), "seed {seed}");
         assert_eq!(verdict.passed(), verdict.score >= 0.5, "seed {seed}");
         for finding in verdict.findings {
-            assert!(
-                finding.start <= finding.end && finding.end <= Some(output.chars().count()),
-                "seed {seed}"
-            );
+            assert!(finding.start <= finding.end && finding.end <= Some(output.chars().count()), "seed {seed}");
         }
     }
 }
@@ -151,8 +145,7 @@ fn what_is_extracted_is_json_from_the_draft() {
         let judged = done(judge.begin(case(&draft, &[])).unwrap());
         if judged.verdict.passed() {
             assert!(
-                draft.contains(&judged.output)
-                    && serde_json::from_str::<serde_json::Value>(&judged.output).is_ok()
+                draft.contains(&judged.output) && serde_json::from_str::<serde_json::Value>(&judged.output).is_ok()
             );
             extracted += 1;
         }
@@ -162,18 +155,12 @@ fn what_is_extracted_is_json_from_the_draft() {
 
 #[test]
 fn any_path_is_refused_or_gives_a_verdict() {
-    let draft =
-        json!({"a": [1, {"a": [1e308, "1e999", 79228162514264337593543950335.0]}], "1": null})
-            .to_string();
+    let draft = json!({"a": [1, {"a": [1e308, "1e999", 79228162514264337593543950335.0]}], "1": null}).to_string();
     for seed in 0..2_000 {
         let mut random = Rng::with_seed(seed);
-        let mut step =
-            || ["a", "*", "0", "1", "", "-1", "é", "99999999999999999999"][random.usize(..8)];
+        let mut step = || ["a", "*", "0", "1", "", "-1", "é", "99999999999999999999"][random.usize(..8)];
         let path = [step(), step(), step(), step()][..=seed as usize % 4].join(".");
-        match Judge::new(
-            &[Check::sum([&path, &path], "a.0"), Check::required_fields([&path])],
-            lexical(),
-        ) {
+        match Judge::new(&[Check::sum([&path, &path], "a.0"), Check::required_fields([&path])], lexical()) {
             Ok(judge) => {
                 assert!(!done(judge.begin(case(&draft, &[])).unwrap()).verdict.passed(), "{path}")
             }
@@ -216,10 +203,9 @@ fn a_number_or_date_is_known_in_each_spelling_and_told_from_its_neighbour() {
     for seed in 0..300 {
         let mut random = Rng::with_seed(seed);
         let (n, ours, theirs) = (random.usize(22..9_990), random.usize(..4), random.usize(..4));
-        for (words, spell) in [
-            ("The depot holds", &amount as &dyn Fn(usize, usize) -> String),
-            ("The depot opened on", &date),
-        ] {
+        for (words, spell) in
+            [("The depot holds", &amount as &dyn Fn(usize, usize) -> String), ("The depot opened on", &date)]
+        {
             let evidence = format!("{words} {}.", spell(theirs, n));
             let [same, next] = [n, n + 1].map(|n| format!("{words} {}.", spell(ours, n)));
             assert!(grounded(&same, &[&evidence]).passed(), "{same} / {evidence}");
@@ -230,10 +216,7 @@ fn a_number_or_date_is_known_in_each_spelling_and_told_from_its_neighbour() {
 
 #[test]
 fn oversized_input_is_refused() {
-    assert!(matches!(
-        Evidence::new(vec!["x".repeat(limits::EVIDENCE_BYTES + 1)]),
-        Err(Error::TooLarge { .. })
-    ));
+    assert!(matches!(Evidence::new(vec!["x".repeat(limits::EVIDENCE_BYTES + 1)]), Err(Error::TooLarge { .. })));
     let judge = Judge::new(&[], lexical()).unwrap();
     let many = json!((0..=limits::CLAIMS).collect::<Vec<_>>()).to_string();
     for output in ["x".repeat(limits::OUTPUT_BYTES + 1), many] {

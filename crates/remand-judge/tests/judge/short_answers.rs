@@ -8,23 +8,15 @@ use crate::{begin, case, done, lexical};
 /// Judges each answer whose mark is among `marks`, and fails with all that were misjudged.
 fn judge_all(marks: &str, judge: impl Fn(Case) -> Progress) {
     let (mut evidence, mut task, mut wrong) = (String::new(), "", Vec::new());
-    for (mark, text) in
-        include_str!("short_answers.txt").lines().filter_map(|line| line.split_once(' '))
-    {
+    for (mark, text) in include_str!("short_answers.txt").lines().filter_map(|line| line.split_once(' ')) {
         match mark {
             "=" => (evidence, task) = (text.replace("\\n", "\n"), ""),
             "?" => task = text,
             _ if marks.contains(mark) && !mark.is_empty() => {
-                let verdict = done(judge(Case {
-                    task: task.into(),
-                    ..case(&text.replace("\\n", "\n"), &[&evidence])
-                }))
-                .verdict;
+                let verdict =
+                    done(judge(Case { task: task.into(), ..case(&text.replace("\\n", "\n"), &[&evidence]) })).verdict;
                 if verdict.passed() != "+±".contains(mark) {
-                    wrong.push(format!(
-                        "{mark} {text} ({:.2}) {:?}",
-                        verdict.score, verdict.reasons
-                    ));
+                    wrong.push(format!("{mark} {text} ({:.2}) {:?}", verdict.score, verdict.reasons));
                 }
             }
             _ => {}

@@ -4,16 +4,12 @@ use remand_judge::{Case, Check, CommandResult, NeedsOpinion, Objection, Options,
 use crate::{begin, case, done, grounded, lexical};
 
 fn opinion(progress: Progress) -> NeedsOpinion {
-    let Progress::Opinion(question) = progress else {
-        panic!("expected a question, got {progress:?}")
-    };
+    let Progress::Opinion(question) = progress else { panic!("expected a question, got {progress:?}") };
     question
 }
 
 fn reply(question: NeedsOpinion, verdict: &str) -> Progress {
-    let ruling = question
-        .parse(&format!(r#"{{"reason": "Because.", "verdict": "{verdict}"}}"#))
-        .expect("a ruling");
+    let ruling = question.parse(&format!(r#"{{"reason": "Because.", "verdict": "{verdict}"}}"#)).expect("a ruling");
     question.resume(ruling)
 }
 
@@ -23,19 +19,11 @@ fn with_criteria(output: &str, criteria: &[&str]) -> Case {
 
 #[test]
 fn empty_and_looping_drafts_are_sent_back() {
-    let rule =
-        |draft: &str| grounded(draft, &[]).findings.first().map(|finding| finding.rule.clone());
+    let rule = |draft: &str| grounded(draft, &[]).findings.first().map(|finding| finding.rule.clone());
     assert_eq!(rule(" \n\u{200b}").as_deref(), Some("empty"));
-    assert_eq!(
-        rule(&format!("Well. {}I thi", "I think so. ".repeat(30))).as_deref(),
-        Some("looping")
-    );
+    assert_eq!(rule(&format!("Well. {}I thi", "I think so. ".repeat(30))).as_deref(), Some("looping"));
     assert_eq!(rule(&"很好的".repeat(40)).as_deref(), Some("looping"));
-    for fine in [
-        "-".repeat(200),
-        format!("[{}true]", "true, ".repeat(50)),
-        "Ha ha ha ha ha ha ha ha ha!".into(),
-    ] {
+    for fine in ["-".repeat(200), format!("[{}true]", "true, ".repeat(50)), "Ha ha ha ha ha ha ha ha ha!".into()] {
         assert_eq!(rule(&fine), None);
     }
     let asked = Case { task: "Repeat hello 40 times".into(), ..case(&"hello ".repeat(40), &[]) };
@@ -46,15 +34,12 @@ fn empty_and_looping_drafts_are_sent_back() {
 #[test]
 fn all_faults_of_the_check_tier_come_together_and_stop_later_tiers() {
     let checks = [Check::contains("4"), Check::command("make test")];
-    let progress =
-        begin(&checks, Options { functions: true, ..lexical() }, with_criteria("", &["Is polite"]));
+    let progress = begin(&checks, Options { functions: true, ..lexical() }, with_criteria("", &["Is polite"]));
     let Progress::Command(command) = progress else { panic!("an empty draft reaches a command") };
     assert_eq!((command.run(), command.timeout().as_secs()), ("make test", 600));
-    let progress =
-        command.resume(CommandResult::Failed { code: Some(2), output: "1 failed".into() });
+    let progress = command.resume(CommandResult::Failed { code: Some(2), output: "1 failed".into() });
     let Progress::Functions(functions) = progress else { panic!("functions follow commands") };
-    let objection =
-        Objection { check: "mine".into(), decision: Decision::Fail, reason: "No.".into() };
+    let objection = Objection { check: "mine".into(), decision: Decision::Fail, reason: "No.".into() };
     let verdict = done(functions.resume(vec![objection])).verdict;
     assert_eq!(verdict.decision, Decision::Fail);
     assert_eq!(
@@ -112,16 +97,8 @@ fn a_conflict_is_quoted_and_located() {
 #[test]
 fn a_claim_stated_word_for_word_needs_no_model() {
     let evidence = ["It launched in May. The crew size was 4, as planned."];
-    assert!(
-        done(begin(&[], Options::default(), case("The crew size was four.", &evidence)))
-            .verdict
-            .passed()
-    );
-    for hedged in [
-        "It is a myth that the crew was ill.",
-        "If the crew was ill, we wait.",
-        "The crew was ill?",
-    ] {
+    assert!(done(begin(&[], Options::default(), case("The crew size was four.", &evidence))).verdict.passed());
+    for hedged in ["It is a myth that the crew was ill.", "If the crew was ill, we wait.", "The crew was ill?"] {
         let progress = begin(&[], Options::default(), case("The crew was ill.", &[hedged]));
         assert!(matches!(progress, Progress::Entailment(_)), "{hedged}");
     }
@@ -131,13 +108,9 @@ fn a_claim_stated_word_for_word_needs_no_model() {
 fn open_claims_go_to_the_entailment_model_and_then_the_judge_model() {
     let options = Options { ask_open_claims: true, ..Options::default() };
     for (ruling, passes) in [("pass", true), ("retry", false), ("fail", false)] {
-        let progress =
-            begin(&[], options, case("The voyage went smoothly.", &["The crew had no trouble."]));
+        let progress = begin(&[], options, case("The voyage went smoothly.", &["The crew had no trouble."]));
         let Progress::Entailment(needs) = progress else { panic!("the claim is open") };
-        assert_eq!(
-            needs.pairs(),
-            [("The crew had no trouble.".into(), "The voyage went smoothly.".into())]
-        );
+        assert_eq!(needs.pairs(), [("The crew had no trouble.".into(), "The voyage went smoothly.".into())]);
         let verdict = done(reply(opinion(needs.resume(vec![[0.0, 0.4, 0.6]])), ruling)).verdict;
         assert_eq!(verdict.decision, if passes { Decision::Pass } else { Decision::Retry });
     }
@@ -145,10 +118,7 @@ fn open_claims_go_to_the_entailment_model_and_then_the_judge_model() {
 
 #[test]
 fn another_language_gets_the_lexical_tests_alone() {
-    let case = case(
-        "Aus vier Personen bestand die Besatzung.",
-        &["Die Besatzung bestand aus 4 Personen."],
-    );
+    let case = case("Aus vier Personen bestand die Besatzung.", &["Die Besatzung bestand aus 4 Personen."]);
     let verdict = done(begin(&[], Options::default(), case)).verdict;
     assert!(verdict.passed());
     assert_eq!(verdict.checked, ["basics", "grounding", "grounding_lexical_only"]);
@@ -156,9 +126,7 @@ fn another_language_gets_the_lexical_tests_alone() {
 
 #[test]
 fn the_last_sentence_of_a_megabyte_is_found() {
-    let filler: String = (0..22_000)
-        .map(|n| format!("The crew of ship {n} logged a calm and quiet day. "))
-        .collect();
+    let filler: String = (0..22_000).map(|n| format!("The crew of ship {n} logged a calm and quiet day. ")).collect();
     let evidence = [&*format!("{filler}The reactor output was 731 megawatts.")];
     assert!(grounded("The output of the reactor was 731 megawatts.", &evidence).passed());
     let verdict = grounded("The reactor output was 640 megawatts.", &evidence);

@@ -42,8 +42,7 @@ impl Config {
     }
 
     pub(super) fn rope(&self) -> RopeConfig {
-        let mut rope =
-            self.rope_scaling.clone().or(self.rope_parameters.clone()).unwrap_or_default();
+        let mut rope = self.rope_scaling.clone().or(self.rope_parameters.clone()).unwrap_or_default();
         rope.rope_theta = rope.rope_theta.or(self.rope_theta);
         rope
     }

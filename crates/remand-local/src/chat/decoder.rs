@@ -31,8 +31,7 @@ impl Decoder {
         let weights = Weights::open(folder)?;
         let (width, vocabulary) = (config.hidden_size, config.vocab_size);
         let output = if config.tie_word_embeddings { "model.embed_tokens" } else { "lm_head" };
-        let layers =
-            (0..config.num_hidden_layers).map(|index| Layer::load(&weights, config, index));
+        let layers = (0..config.num_hidden_layers).map(|index| Layer::load(&weights, config, index));
         Ok(Self {
             embeddings: weights.table("model.embed_tokens.weight", vocabulary, width)?,
             layers: layers.collect::<Result<_, _>>()?,
@@ -87,8 +86,7 @@ impl Layer {
         let name = |part: &str| format!("model.layers.{index}.{part}");
         let linear = |part, inputs, outputs| Linear::load(weights, &name(part), inputs, outputs);
         let norm = |part, width| RmsNorm::load(weights, &name(part), width, config.rms_norm_eps);
-        let (width, inner, head_size) =
-            (config.hidden_size, config.intermediate_size, config.head_size());
+        let (width, inner, head_size) = (config.hidden_size, config.intermediate_size, config.head_size());
         let query_width = config.num_attention_heads.saturating_mul(head_size);
         let key_width = config.key_value_heads().saturating_mul(head_size);
         Ok(Self {
@@ -111,13 +109,7 @@ impl Layer {
     }
 
     /// Adds the new tokens to `heads`, which hold `earlier` ones, and attends to all that precede.
-    fn attend(
-        &self,
-        hidden: &Matrix,
-        rotations: &Rotations,
-        heads: &mut [Head],
-        earlier: usize,
-    ) -> Matrix {
+    fn attend(&self, hidden: &Matrix, rotations: &Rotations, heads: &mut [Head], earlier: usize) -> Matrix {
         let input = Quantized::new(&self.attention_norm.apply(hidden.clone()));
         let mut queries = self.query.apply_quantized(&input);
         let mut keys = self.key.apply_quantized(&input);
@@ -134,8 +126,7 @@ impl Layer {
             for (key, value) in keys.rows().zip(values.rows()) {
                 head.push(&key[index * size..][..size], &value[index * size..][..size]);
             }
-            let own =
-                queries.rows().flat_map(|row| row.chunks(size).skip(index * sharers).take(sharers));
+            let own = queries.rows().flat_map(|row| row.chunks(size).skip(index * sharers).take(sharers));
             let scores = head.scores(&own.collect::<Vec<_>>());
             head.mix(scores, (size as f32).sqrt().recip(), |row| earlier + row / sharers + 1)
         };
@@ -144,9 +135,7 @@ impl Layer {
         let mut context = Matrix::zeros(queries.height(), queries.width);
         for (token, row) in context.rows_mut().enumerate() {
             for (head, out) in row.chunks_mut(size).enumerate() {
-                out.copy_from_slice(
-                    &mixed[head / sharers].row(token * sharers + head % sharers)[..size],
-                );
+                out.copy_from_slice(&mixed[head / sharers].row(token * sharers + head % sharers)[..size]);
             }
         }
         self.attention_output.apply(&context)

@@ -93,8 +93,7 @@ impl ChatModel {
         let config: Config = folder.config()?;
         let defaults: GenerationConfig = folder.json_or_default(GENERATION_CONFIG)?;
         let (tokenizer, decoder) = on_workers(|| {
-            let (tokenizer, decoder) =
-                rayon::join(|| folder.tokenizer(), || Decoder::load(&folder, &config));
+            let (tokenizer, decoder) = rayon::join(|| folder.tokenizer(), || Decoder::load(&folder, &config));
             Ok((tokenizer?, decoder?))
         })?;
         let template = Template::load(&folder, &tokenizer)?;

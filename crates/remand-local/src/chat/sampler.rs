@@ -20,11 +20,7 @@ pub(super) struct Sampler {
 
 impl Sampler {
     pub(super) fn new(defaults: &GenerationConfig, sampling: &Sampling, prompt: &[u32]) -> Self {
-        let usual = if defaults.do_sample == Some(true) {
-            defaults.temperature.unwrap_or(1.0)
-        } else {
-            0.0
-        };
+        let usual = if defaults.do_sample == Some(true) { defaults.temperature.unwrap_or(1.0) } else { 0.0 };
         let temperature = sampling.temperature.unwrap_or(usual);
         let top_k = match defaults.top_k.unwrap_or(DEFAULT_TOP_K) {
             0 => usize::MAX,

@@ -39,9 +39,7 @@ impl Source {
     fn for_chat(self) -> Option<String> {
         match self {
             Self::One(source) => Some(source),
-            Self::Named(all) => {
-                all.into_iter().find(|one| one.name == "default").map(|one| one.template)
-            }
+            Self::Named(all) => all.into_iter().find(|one| one.name == "default").map(|one| one.template),
         }
     }
 }
@@ -83,10 +81,7 @@ impl Template {
             environment: environment(source).map_err(failed)?,
             bos_token: config.bos_token.map(Token::text).unwrap_or_default(),
             eos_token: config.eos_token.map(Token::text).unwrap_or_default(),
-            control_tokens: added
-                .filter(|(_, token)| token.special)
-                .map(|(_, token)| token.content)
-                .collect(),
+            control_tokens: added.filter(|(_, token)| token.special).map(|(_, token)| token.content).collect(),
         })
     }
 
@@ -127,11 +122,9 @@ fn environment(source: String) -> Result<Environment<'static>, minijinja::Error>
     environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
     environment.set_fuel(Some(FUEL));
     environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment
-        .add_function("raise_exception", move |detail: String| Err::<(), _>(invalid(detail)));
+    environment.add_function("raise_exception", move |detail: String| Err::<(), _>(invalid(detail)));
     environment.add_function("strftime_now", move |format: String| {
-        jiff::fmt::strtime::format(format, jiff::Timestamp::now())
-            .map_err(|cause| invalid(cause.to_string()))
+        jiff::fmt::strtime::format(format, jiff::Timestamp::now()).map_err(|cause| invalid(cause.to_string()))
     });
     // Unlike minijinja, Python does not iterate over none.
     environment.add_test("iterable", |value: &Value| !value.is_none() && value.try_iter().is_ok());

@@ -20,8 +20,7 @@ enum State {
 impl ThinkingFilter {
     /// Some templates open the block themselves, at the end of the prompt.
     pub(super) fn after(prompt: &str) -> Self {
-        let state =
-            if prompt.trim_end().ends_with(OPEN) { State::Thinking } else { State::Starting };
+        let state = if prompt.trim_end().ends_with(OPEN) { State::Thinking } else { State::Starting };
         Self { state, held: String::new() }
     }
 

@@ -34,17 +34,10 @@ impl Encoder {
             Family::Roberta => ("roberta", "classifier.dense", "classifier.out_proj"),
             Family::Deberta => ("deberta", "pooler.dense", "classifier"),
         };
-        let distances =
-            (config.family == Family::Deberta).then(|| Distances::load(weights, config));
+        let distances = (config.family == Family::Deberta).then(|| Distances::load(weights, config));
         let distances = distances.transpose()?;
-        let layers = (0..config.num_hidden_layers).map(|index| {
-            Layer::load(
-                weights,
-                config,
-                &format!("{root}.encoder.layer.{index}"),
-                distances.as_ref(),
-            )
-        });
+        let layers = (0..config.num_hidden_layers)
+            .map(|index| Layer::load(weights, config, &format!("{root}.encoder.layer.{index}"), distances.as_ref()));
         Ok(Self {
             embeddings: Embeddings::load(weights, config, &format!("{root}.embeddings"))?,
             layers: layers.collect::<Result<_, _>>()?,
@@ -84,24 +77,17 @@ struct Embeddings {
 impl Embeddings {
     fn load(weights: &Weights, config: &Config, name: &str) -> Result<Self, Error> {
         let width = config.hidden_size;
-        let table =
-            |kind, rows| weights.table(&format!("{name}.{kind}_embeddings.weight"), rows, width);
-        let positions = config.first_position().map(|first| {
-            table("position", config.max_position_embeddings)?
-                .read(first..first + config.max_tokens())
-        });
+        let table = |kind, rows| weights.table(&format!("{name}.{kind}_embeddings.weight"), rows, width);
+        let positions = config
+            .first_position()
+            .map(|first| table("position", config.max_position_embeddings)?.read(first..first + config.max_tokens()));
         let segments = config.type_vocab_size;
         let segments = (segments > 0).then(|| table("token_type", segments)?.read(0..segments));
         Ok(Self {
             words: table("word", config.vocab_size)?,
             positions: positions.transpose()?,
             segments: segments.transpose()?,
-            norm: LayerNorm::load(
-                weights,
-                &format!("{name}.LayerNorm"),
-                width,
-                config.layer_norm_eps,
-            )?,
+            norm: LayerNorm::load(weights, &format!("{name}.LayerNorm"), width, config.layer_norm_eps)?,
         })
     }
 
@@ -133,26 +119,15 @@ struct Layer {
 }
 
 impl Layer {
-    fn load(
-        weights: &Weights,
-        config: &Config,
-        name: &str,
-        distances: Option<&Distances>,
-    ) -> Result<Self, Error> {
+    fn load(weights: &Weights, config: &Config, name: &str, distances: Option<&Distances>) -> Result<Self, Error> {
         let (width, inner) = (config.hidden_size, config.intermediate_size);
-        let linear = |part: &str, inputs, outputs| {
-            Linear::load(weights, &format!("{name}.{part}"), inputs, outputs)
-        };
-        let norm = |part| {
-            LayerNorm::load(weights, &format!("{name}.{part}"), width, config.layer_norm_eps)
-        };
+        let linear = |part: &str, inputs, outputs| Linear::load(weights, &format!("{name}.{part}"), inputs, outputs);
+        let norm = |part| LayerNorm::load(weights, &format!("{name}.{part}"), width, config.layer_norm_eps);
         let suffix = if config.family == Family::Deberta { "_proj" } else { "" };
         let projection = |part| linear(&format!("attention.self.{part}{suffix}"), width, width);
         let (query, key) = (projection("query")?, projection("key")?);
         Ok(Self {
-            relative: distances
-                .map(|distances| distances.project(&query, &key))
-                .unwrap_or_default(),
+            relative: distances.map(|distances| distances.project(&query, &key)).unwrap_or_default(),
             query,
             key,
             value: projection("value")?,
@@ -185,8 +160,7 @@ impl Layer {
                 let queries = part(&queries, &query_span);
                 self.attend(head, &queries, &part(&keys, span), &part(&values, span))
             };
-            let heads: Vec<_> =
-                (0..hidden.width / self.head_size).into_par_iter().map(attend).collect();
+            let heads: Vec<_> = (0..hidden.width / self.head_size).into_par_iter().map(attend).collect();
             for (index, row) in query_span.enumerate() {
                 for (out, head) in context.row_mut(row).chunks_mut(self.head_size).zip(&heads) {
                     out.copy_from_slice(&head.row(index)[..self.head_size]);
@@ -199,24 +173,11 @@ impl Layer {
         self.output_norm.apply(self.contract.apply(&inner).plus(&hidden))
     }
 
-    fn head_rows<'a>(
-        &self,
-        matrix: &'a Matrix,
-        rows: &Range<usize>,
-        head: usize,
-    ) -> Vec<&'a [f32]> {
-        rows.clone()
-            .map(|row| &matrix.row(row)[head * self.head_size..][..self.head_size])
-            .collect()
+    fn head_rows<'a>(&self, matrix: &'a Matrix, rows: &Range<usize>, head: usize) -> Vec<&'a [f32]> {
+        rows.clone().map(|row| &matrix.row(row)[head * self.head_size..][..self.head_size]).collect()
     }
 
-    fn attend(
-        &self,
-        index: usize,
-        queries: &[&[f32]],
-        keys: &[&[f32]],
-        values: &[&[f32]],
-    ) -> Matrix {
+    fn attend(&self, index: usize, queries: &[&[f32]], keys: &[&[f32]], values: &[&[f32]]) -> Matrix {
         let mut head = Head::default();
         keys.iter().zip(values).for_each(|(key, value)| head.push(key, value));
         let mut scores = head.scores(queries);

@@ -78,8 +78,7 @@ impl Entailment {
         let mut scores = self.classify(&sequences)?.into_iter();
         let by_support = |a: &[f32; 3], b: &[f32; 3]| a[0].total_cmp(&b[0]);
         let mut best_of = |windows| scores.by_ref().take(windows).max_by(by_support);
-        let weakest_piece =
-            |pieces: Vec<_>| pieces.into_iter().filter_map(&mut best_of).min_by(by_support);
+        let weakest_piece = |pieces: Vec<_>| pieces.into_iter().filter_map(&mut best_of).min_by(by_support);
         Ok(window_counts.into_iter().filter_map(weakest_piece).collect())
     }
 
@@ -94,8 +93,7 @@ impl Entailment {
             full
         });
         let batches: Vec<_> = batches.collect();
-        let logits: Vec<_> =
-            on_workers(|| batches.par_iter().map(|batch| self.encoder.classify(batch)).collect())?;
+        let logits: Vec<_> = on_workers(|| batches.par_iter().map(|batch| self.encoder.classify(batch)).collect())?;
         logits.iter().flat_map(|batch| batch.rows()).map(|row| self.probabilities(row)).collect()
     }
 

@@ -21,8 +21,7 @@ impl Distances {
     pub(super) fn load(weights: &Weights, config: &Config) -> Result<Self, Error> {
         let (width, count) = (config.hidden_size, config.buckets().saturating_mul(2));
         let table = weights.table("deberta.encoder.rel_embeddings.weight", count, width)?;
-        let norm =
-            LayerNorm::load(weights, "deberta.encoder.LayerNorm", width, config.layer_norm_eps)?;
+        let norm = LayerNorm::load(weights, "deberta.encoder.LayerNorm", width, config.layer_norm_eps)?;
         let reach = config.max_tokens() as isize - 1;
         let row = |distance| {
             let bucket = bucket(distance, config.buckets(), config.max_distance());
@@ -83,17 +82,10 @@ impl Relative {
     }
 
     /// Calls `each` with every token's position and its terms for the first `partners` positions.
-    fn terms(
-        &self,
-        table: &Columns,
-        tokens: &[&[f32]],
-        partners: usize,
-        mut each: impl FnMut(usize, &[f32]),
-    ) {
+    fn terms(&self, table: &Columns, tokens: &[&[f32]], partners: usize, mut each: impl FnMut(usize, &[f32])) {
         for (first, band) in (0..).step_by(BAND_ROWS).zip(tokens.chunks(BAND_ROWS)) {
             let last = first + band.len() - 1;
-            let (products, start) =
-                table.dot(band, self.reach - last..self.reach - first + partners);
+            let (products, start) = table.dot(band, self.reach - last..self.reach - first + partners);
             for (position, row) in (first..).zip(products.rows()) {
                 each(position, &row[start + last - position..][..partners]);
             }

@@ -19,34 +19,24 @@ pub(super) struct Layout {
 
 impl Layout {
     /// Learns the layout from how the tokenizer frames a sample pair.
-    pub(super) fn of(
-        folder: &Folder,
-        tokenizer: &Tokenizer,
-        max_tokens: usize,
-    ) -> Result<Self, Error> {
+    pub(super) fn of(folder: &Folder, tokenizer: &Tokenizer, max_tokens: usize) -> Result<Self, Error> {
         let word = folder.encode(tokenizer, "a", EncodeOptions::no_specials())?;
         let ids = folder.encode(tokenizer, ("a", "a"), EncodeOptions::default())?;
         let frame: Vec<_> = ids.split(|id| [*id] == *word).collect();
         match frame[..] {
-            [before, between, after] if !before.is_empty() && ids.len() <= max_tokens / 2 => {
-                Ok(Self {
-                    before: before.to_vec(),
-                    between: between.to_vec(),
-                    after: after.to_vec(),
-                    room: max_tokens - (ids.len() - 2),
-                })
-            }
+            [before, between, after] if !before.is_empty() && ids.len() <= max_tokens / 2 => Ok(Self {
+                before: before.to_vec(),
+                between: between.to_vec(),
+                after: after.to_vec(),
+                room: max_tokens - (ids.len() - 2),
+            }),
             _ => Err(folder.bad_tokenizer("it has no template for a pair of texts")),
         }
     }
 
     /// For each piece of the hypothesis, a sequence with each window of the premise.
     /// A pair that fits is one piece with one window.
-    pub(super) fn split(
-        &self,
-        premise: &[u32],
-        hypothesis: &[u32],
-    ) -> Result<Vec<Vec<Sequence>>, Error> {
+    pub(super) fn split(&self, premise: &[u32], hypothesis: &[u32]) -> Result<Vec<Vec<Sequence>>, Error> {
         let tokens = premise.len() + hypothesis.len();
         if tokens > MAX_PAIR_TOKENS {
             return Err(Error::ContextOverflow { tokens, limit: MAX_PAIR_TOKENS });

@@ -60,19 +60,14 @@ impl Hub {
             endpoint: endpoint.trim_end_matches('/').to_owned(),
             cache: path("HF_HUB_CACHE").unwrap_or_else(|| home.join("hub")),
             token: token.map(|token| token.trim().to_owned()).filter(|token| !token.is_empty()),
-            offline: setting("HF_HUB_OFFLINE").is_some_and(|value| {
-                ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str())
-            }),
+            offline: setting("HF_HUB_OFFLINE")
+                .is_some_and(|value| ["1", "on", "yes", "true"].contains(&value.to_lowercase().as_str())),
             silence: Duration::from_secs(silence.unwrap_or(SILENCE_SECONDS).into()),
         }
     }
 
     /// The folder of a model. The network is used only if the model is not in the cache.
-    pub(crate) fn find<A: Architecture>(
-        &self,
-        name: &str,
-        progress: &dyn Fn(Download),
-    ) -> Result<Folder, Error> {
+    pub(crate) fn find<A: Architecture>(&self, name: &str, progress: &dyn Fn(Download)) -> Result<Folder, Error> {
         let path = expand_home(name);
         if path.is_dir() {
             return Ok(Folder { name: name.to_owned(), path });
@@ -200,8 +195,7 @@ impl Repo<'_> {
     }
 
     fn revision(&self, agent: &Agent) -> Result<Revision, Error> {
-        let mut response =
-            self.get(agent, &format!("api/models/{}/revision/main", self.name), 0)?;
+        let mut response = self.get(agent, &format!("api/models/{}/revision/main", self.name), 0)?;
         match response.status() {
             StatusCode::OK => {}
             // The hub does not tell a stranger whether a model is missing or private.
@@ -213,20 +207,12 @@ impl Repo<'_> {
         let body = response.body_mut().read_to_vec().map_err(|cause| self.failed(cause))?;
         serde_json::from_slice::<Revision>(&body)
             .ok()
-            .filter(|Revision { sha, .. }| {
-                !sha.is_empty() && sha.bytes().all(|byte| byte.is_ascii_hexdigit())
-            })
+            .filter(|Revision { sha, .. }| !sha.is_empty() && sha.bytes().all(|byte| byte.is_ascii_hexdigit()))
             .ok_or_else(|| self.failed("the reply does not describe a model"))
     }
 
     /// Puts one file in its snapshot, whole or not at all. An interrupted download is resumed.
-    fn fetch(
-        &self,
-        agent: &Agent,
-        commit: &str,
-        file: &str,
-        progress: &dyn Fn(Download),
-    ) -> Result<(), Error> {
+    fn fetch(&self, agent: &Agent, commit: &str, file: &str, progress: &dyn Fn(Download)) -> Result<(), Error> {
         let target = self.snapshot(commit).path.join(file);
         if target.is_file() {
             return Ok(());

@@ -72,10 +72,7 @@ impl Server {
     fn hub(&self, more: &[(&str, &str)]) -> Hub {
         let usual = [("HF_ENDPOINT", &*self.url), ("HF_HOME", self.home.path().to_str().unwrap())];
         Hub::from_settings(|name| {
-            more.iter()
-                .chain(&usual)
-                .find(|(key, _)| *key == name)
-                .map(|(_, value)| (*value).into())
+            more.iter().chain(&usual).find(|(key, _)| *key == name).map(|(_, value)| (*value).into())
         })
     }
 
@@ -90,8 +87,7 @@ impl Server {
 
 fn answer(mut socket: TcpStream, script: &Mutex<Script>) {
     let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-    let head =
-        lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
+    let head = lines.take_while(|line| !line.is_empty()).collect::<Vec<_>>().join("\n").to_lowercase();
     let path = head.split(' ').nth(1).unwrap_or_default();
     let fault = {
         let mut script = script.lock().unwrap();
@@ -100,28 +96,20 @@ fn answer(mut socket: TcpStream, script: &Mutex<Script>) {
     };
     let siblings = FILES.map(|(file, _)| json!({"rfilename": file}));
     let listing = json!({"sha": "c0ffee", "siblings": siblings}).to_string();
-    let content =
-        FILES.iter().find(|(file, _)| path.ends_with(file)).map_or(&*listing, |file| file.1);
+    let content = FILES.iter().find(|(file, _)| path.ends_with(file)).map_or(&*listing, |file| file.1);
     let range = head.lines().find_map(|line| line.strip_prefix("range: bytes="));
     let offset = range.map(|range| range.trim_end_matches('-').parse::<usize>().unwrap());
 
     let (status, body, sent) = match (fault, offset) {
         (Some(Fault::Silence), _) => return drop(socket.read(&mut [0])),
         (Some(Fault::Reply(status, body)), _) => (status.into(), body, usize::MAX),
-        (Some(Fault::Redirect(to)), _) => {
-            (format!("302 Found\r\nlocation: {to}"), String::new(), 0)
-        }
+        (Some(Fault::Redirect(to)), _) => (format!("302 Found\r\nlocation: {to}"), String::new(), 0),
         (Some(Fault::CutAfter(bytes)), _) => ("200 OK".into(), content.into(), bytes),
-        (None, Some(offset)) => {
-            ("206 Partial Content".into(), content[offset..].into(), usize::MAX)
-        }
+        (None, Some(offset)) => ("206 Partial Content".into(), content[offset..].into(), usize::MAX),
         (None, None) => ("200 OK".into(), content.into(), usize::MAX),
     };
     let (length, body) = (body.len(), &body[..sent.min(body.len())]);
-    let _ = write!(
-        socket,
-        "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}"
-    );
+    let _ = write!(socket, "HTTP/1.1 {status}\r\nconnection: close\r\ncontent-length: {length}\r\n\r\n{body}");
 }
 
 fn shard(folder: &Folder) -> String {
@@ -132,8 +120,7 @@ fn shard(folder: &Folder) -> String {
 fn a_model_is_downloaded_once_into_the_shared_cache_layout() {
     let server = Server::start();
     let seen = Mutex::new(Vec::new());
-    let folder =
-        server.hub(&[]).find::<Toy>(NAME, &|step| seen.lock().unwrap().push(step)).unwrap();
+    let folder = server.hub(&[]).find::<Toy>(NAME, &|step| seen.lock().unwrap().push(step)).unwrap();
 
     let repo = server.home.path().join("hub/models--owner--model");
     assert_eq!(folder.path, repo.join("snapshots/c0ffee"));

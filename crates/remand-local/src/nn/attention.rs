@@ -70,12 +70,7 @@ impl Head {
 
     /// Averages the values by the softmax of the scaled scores, where the query in `row` sees the
     /// first `visible(row)` tokens. Rows may have padding at the end.
-    pub(crate) fn mix(
-        &self,
-        mut scores: Matrix,
-        scale: f32,
-        visible: impl Fn(usize) -> usize,
-    ) -> Matrix {
+    pub(crate) fn mix(&self, mut scores: Matrix, scale: f32, visible: impl Fn(usize) -> usize) -> Matrix {
         for (index, row) in scores.rows_mut().enumerate() {
             let (seen, hidden) = row.split_at_mut(visible(index));
             seen.iter_mut().for_each(|score| *score *= scale);
@@ -112,13 +107,7 @@ impl SimdOp for Product<'_> {
 
 #[inline(always)]
 #[allow(clippy::needless_range_loop, reason = "constant loops by index unroll into registers")]
-fn tile<I: Isa, const R: usize>(
-    isa: I,
-    rows: &[&[f32]],
-    strip: &[Line],
-    out: &mut [f32],
-    stride: usize,
-) {
+fn tile<I: Isa, const R: usize>(isa: I, rows: &[&[f32]], strip: &[Line], out: &mut [f32], stride: usize) {
     let ops = isa.f32();
     let lanes = ops.len();
     let rows: [&[f32]; R] = from_fn(|row| &rows[row][..strip.len()]);
@@ -129,8 +118,7 @@ fn tile<I: Isa, const R: usize>(
             let (left, right) = (ops.load(line), ops.load(&line[lanes..]));
             for r in 0..R {
                 let value = ops.splat(rows[r][depth]);
-                sums[r] =
-                    [ops.mul_add(value, left, sums[r][0]), ops.mul_add(value, right, sums[r][1])];
+                sums[r] = [ops.mul_add(value, left, sums[r][0]), ops.mul_add(value, right, sums[r][1])];
             }
         }
         for r in 0..R {

@@ -81,12 +81,7 @@ struct Panel {
 
 impl Linear {
     /// Loads `{name}.weight`, and `{name}.bias` if there is one.
-    pub(crate) fn load(
-        weights: &Weights,
-        name: &str,
-        inputs: usize,
-        outputs: usize,
-    ) -> Result<Self, Error> {
+    pub(crate) fn load(weights: &Weights, name: &str, inputs: usize, outputs: usize) -> Result<Self, Error> {
         let table = weights.table(&format!("{name}.weight"), outputs, inputs)?;
         let bias = format!("{name}.bias");
         let bias = if weights.has(&bias) { weights.vector(&bias, outputs)? } else { Vec::new() };
@@ -107,21 +102,18 @@ impl Linear {
         let mut output = Matrix::zeros(rows.len(), self.outputs);
 
         // Each panel owns a vertical stripe of the output.
-        let mut stripes: Vec<_> =
-            self.panels.iter().map(|_| Vec::with_capacity(rows.len())).collect();
+        let mut stripes: Vec<_> = self.panels.iter().map(|_| Vec::with_capacity(rows.len())).collect();
         for row in output.rows_mut() {
             stripes.iter_mut().zip(row.chunks_mut(PANEL)).for_each(|(all, part)| all.push(part));
         }
         let work_per_panel = input.groups.len() * GROUP * PANEL;
-        self.panels
-            .par_iter()
-            .zip(stripes)
-            .with_min_len(WORK_PER_TASK.div_ceil(work_per_panel.max(1)))
-            .for_each(|(panel, mut stripe)| {
+        self.panels.par_iter().zip(stripes).with_min_len(WORK_PER_TASK.div_ceil(work_per_panel.max(1))).for_each(
+            |(panel, mut stripe)| {
                 for (rows, out) in rows.chunks(TILE_ROWS).zip(stripe.chunks_mut(TILE_ROWS)) {
                     with_tile_rows!(rows.len(), R => panel.apply::<R>(self.kernel, rows, out));
                 }
-            });
+            },
+        );
         output
     }
 }

@@ -82,8 +82,7 @@ pub(crate) fn softmax(values: &mut [f32]) {
 
 /// GELU by formula 7.1.28 of Abramowitz and Stegun, which has erf to 3e-7 without an exponential.
 pub(crate) fn gelu(values: &mut [f32]) {
-    const SERIES: [f32; 7] =
-        [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
+    const SERIES: [f32; 7] = [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
     vectorized(
         #[inline(always)]
         || {

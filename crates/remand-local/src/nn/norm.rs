@@ -14,12 +14,7 @@ pub(crate) struct LayerNorm {
 }
 
 impl LayerNorm {
-    pub(crate) fn load(
-        weights: &Weights,
-        name: &str,
-        width: usize,
-        epsilon: f32,
-    ) -> Result<Self, Error> {
+    pub(crate) fn load(weights: &Weights, name: &str, width: usize, epsilon: f32) -> Result<Self, Error> {
         let gain = weights.vector(&format!("{name}.weight"), width)?;
         Ok(Self { gain, bias: weights.vector(&format!("{name}.bias"), width)?, epsilon })
     }
@@ -46,12 +41,7 @@ pub(crate) struct RmsNorm {
 }
 
 impl RmsNorm {
-    pub(crate) fn load(
-        weights: &Weights,
-        name: &str,
-        width: usize,
-        epsilon: f32,
-    ) -> Result<Self, Error> {
+    pub(crate) fn load(weights: &Weights, name: &str, width: usize, epsilon: f32) -> Result<Self, Error> {
         Ok(Self { gain: weights.vector(&format!("{name}.weight"), width)?, epsilon })
     }
 

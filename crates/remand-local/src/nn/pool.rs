@@ -12,9 +12,7 @@ use crate::Error;
 const MAX_THREADS: usize = 8;
 
 /// Runs `work` on the pool, where its parallel iterators find their threads.
-pub(crate) fn on_workers<T: Send>(
-    work: impl FnOnce() -> Result<T, Error> + Send,
-) -> Result<T, Error> {
+pub(crate) fn on_workers<T: Send>(work: impl FnOnce() -> Result<T, Error> + Send) -> Result<T, Error> {
     pool()?.install(work)
 }
 

@@ -64,8 +64,7 @@ fn bert_with_segments_and_labels_in_its_own_order() {
 fn any_stop_token_of_the_generation_config_ends_the_reply() {
     let tiny = Tiny::chat("qwen3", "F32");
     tiny.set("generation_config.json", json!({"eos_token_id": (2..30).collect::<Vec<_>>()}));
-    let reply =
-        ask(&ChatModel::load(tiny.name(), &|_| {}).unwrap(), QUESTION, &at_most(9)).unwrap();
+    let reply = ask(&ChatModel::load(tiny.name(), &|_| {}).unwrap(), QUESTION, &at_most(9)).unwrap();
     assert_eq!((reply.text.as_str(), reply.output_tokens, reply.truncated), ("", 1, false));
 }
 
@@ -73,8 +72,7 @@ fn any_stop_token_of_the_generation_config_ends_the_reply() {
 fn a_reply_stops_at_the_end_of_the_context() {
     let tiny = Tiny::chat("qwen3", "F32");
     tiny.set("config.json", json!({"max_position_embeddings": 68}));
-    let reply =
-        ask(&ChatModel::load(tiny.name(), &|_| {}).unwrap(), QUESTION, &at_most(9)).unwrap();
+    let reply = ask(&ChatModel::load(tiny.name(), &|_| {}).unwrap(), QUESTION, &at_most(9)).unwrap();
     assert_eq!((reply.input_tokens, reply.output_tokens, reply.truncated), (65, 3, true));
 }
 

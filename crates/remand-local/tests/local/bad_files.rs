@@ -84,8 +84,7 @@ fn weights_that_are_not_numbers_give_no_result() {
 fn no_size_in_a_config_causes_a_panic() {
     type Run = fn(&Tiny) -> Result<(), Error>;
     for (tiny, run) in [(Tiny::bert(), entail as Run), (Tiny::chat("qwen3", "F32"), chat)] {
-        let config: Value =
-            serde_json::from_slice(&fs::read(tiny.path("config.json")).unwrap()).unwrap();
+        let config: Value = serde_json::from_slice(&fs::read(tiny.path("config.json")).unwrap()).unwrap();
         for (key, _) in config.as_object().unwrap().iter().filter(|(_, value)| value.is_u64()) {
             for size in [json!(0), json!(-1), json!("many"), json!(1_u64 << 40), json!(u64::MAX)] {
                 tiny.set("config.json", json!({key: size}));

@@ -7,15 +7,12 @@ use remand_local::{ChatMessage, ChatModel, DEFAULT_CHAT_MODEL, Error, Sampling};
 
 use crate::{ask, at_most, or_skip, user};
 
-static MODEL: LazyLock<Option<ChatModel>> =
-    LazyLock::new(|| or_skip(ChatModel::load(DEFAULT_CHAT_MODEL, &|_| {})));
+static MODEL: LazyLock<Option<ChatModel>> = LazyLock::new(|| or_skip(ChatModel::load(DEFAULT_CHAT_MODEL, &|_| {})));
 
 #[test]
 fn the_reply_and_its_token_counts_agree_with_transformers() {
     let Some(model) = &*MODEL else { return };
-    let reply =
-        ask(model, "What is the capital of Italy? Answer in one sentence.", &Sampling::default())
-            .unwrap();
+    let reply = ask(model, "What is the capital of Italy? Answer in one sentence.", &Sampling::default()).unwrap();
     assert_eq!(reply.text, "The capital of Italy is Rome.");
     assert_eq!((reply.input_tokens, reply.output_tokens, reply.truncated), (42, 8, false));
 }

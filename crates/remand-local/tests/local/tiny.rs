@@ -39,8 +39,8 @@ impl Tiny {
 
     /// Sets top-level keys of a JSON file, which need not exist yet.
     pub(crate) fn set(&self, file: &str, changes: Value) {
-        let mut all: Map<_, _> = fs::read(self.path(file))
-            .map_or_else(|_| Map::new(), |bytes| serde_json::from_slice(&bytes).unwrap());
+        let mut all: Map<_, _> =
+            fs::read(self.path(file)).map_or_else(|_| Map::new(), |bytes| serde_json::from_slice(&bytes).unwrap());
         all.extend(changes.as_object().unwrap().clone());
         fs::write(self.path(file), Value::Object(all).to_string()).unwrap();
     }
@@ -111,13 +111,15 @@ impl Tiny {
     /// Llama is tied and in two shards, Qwen2 has biases, and Qwen3 has wider, normalized heads.
     pub(crate) fn chat(model_type: &str, dtype: &str) -> Self {
         let model = Self::new(model_type);
-        let (tied, biased, normed) =
-            (model_type == "llama", model_type == "qwen2", model_type == "qwen3");
+        let (tied, biased, normed) = (model_type == "llama", model_type == "qwen2", model_type == "qwen3");
         let head = if normed { 40 } else { WIDTH / 4 };
-        model.set("config.json", json!({
-            "hidden_act": "silu", "rms_norm_eps": 1e-6, "num_key_value_heads": 2, "head_dim": head,
-            "tie_word_embeddings": tied,
-        }));
+        model.set(
+            "config.json",
+            json!({
+                "hidden_act": "silu", "rms_norm_eps": 1e-6, "num_key_value_heads": 2, "head_dim": head,
+                "tie_word_embeddings": tied,
+            }),
+        );
         model.set(
             "tokenizer_config.json",
             json!({
@@ -172,8 +174,7 @@ impl Tiny {
                     _ => data.extend(value.to_le_bytes()),
                 }
             }
-            header[name] =
-                json!({"dtype": dtype, "shape": shape, "data_offsets": [start, data.len()]});
+            header[name] = json!({"dtype": dtype, "shape": shape, "data_offsets": [start, data.len()]});
         }
         let header = header.to_string().into_bytes();
         let length = (header.len() as u64).to_le_bytes().to_vec();

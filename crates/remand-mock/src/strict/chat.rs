@@ -49,9 +49,7 @@ fn check_message(provider: Strict, index: usize, message: &Value) -> Checked {
         "Invalid value for 'messages.{index}.role': '{role}'."
     );
     require!(
-        message["content"].is_string()
-            || message["content"].is_array()
-            || !calls(message).is_empty(),
+        message["content"].is_string() || message["content"].is_array() || !calls(message).is_empty(),
         "Invalid value for 'messages.{index}.content': expected a string or a list of parts."
     );
     require!(
@@ -59,16 +57,8 @@ fn check_message(provider: Strict, index: usize, message: &Value) -> Checked {
         "Invalid 'messages.{index}.tool_calls': empty array."
     );
     for call in calls(message) {
-        fields::check(
-            provider,
-            call,
-            fields::of_tool_call(provider),
-            &format!("messages.{index}.tool_calls."),
-        )?;
-        require!(
-            call["id"].is_string(),
-            "Missing required parameter: 'messages.{index}.tool_calls.id'."
-        );
+        fields::check(provider, call, fields::of_tool_call(provider), &format!("messages.{index}.tool_calls."))?;
+        require!(call["id"].is_string(), "Missing required parameter: 'messages.{index}.tool_calls.id'.");
         if call["type"] != "custom" {
             check_tool_name(&call["function"]["name"])?;
             require!(
@@ -91,9 +81,7 @@ fn check_pairing(provider: Strict, messages: &[Value]) -> Checked {
         )),
     };
     let uncalled = |id: &str| match provider {
-        Mistral => {
-            out_of_order(format!("Unexpected role 'tool': no call is waiting for the id {id}"))
-        }
+        Mistral => out_of_order(format!("Unexpected role 'tool': no call is waiting for the id {id}")),
         _ => Refusal::invalid(format!(
             "Messages with role 'tool' must be a response to a preceding message with 'tool_calls': '{id}' is not."
         )),
@@ -102,16 +90,12 @@ fn check_pairing(provider: Strict, messages: &[Value]) -> Checked {
     for message in messages {
         if role(message) == "tool" {
             let id = string(&message["tool_call_id"]);
-            waiting
-                .remove(waiting.iter().position(|&call| call == id).ok_or_else(|| uncalled(id))?);
+            waiting.remove(waiting.iter().position(|&call| call == id).ok_or_else(|| uncalled(id))?);
             continue;
         }
         require!(waiting.is_empty(), unanswered(&waiting));
         for id in calls(message).iter().map(|call| string(&call["id"])) {
-            require!(
-                !waiting.contains(&id),
-                "Duplicate tool call id '{id}' in an assistant message."
-            );
+            require!(!waiting.contains(&id), "Duplicate tool call id '{id}' in an assistant message.");
             waiting.push(id);
         }
     }
@@ -120,8 +104,7 @@ fn check_pairing(provider: Strict, messages: &[Value]) -> Checked {
 }
 
 fn openai(asked: &Asked, messages: &[Value]) -> Checked {
-    let is_one_of =
-        |families: &[&str]| families.iter().any(|family| asked.model().starts_with(family));
+    let is_one_of = |families: &[&str]| families.iter().any(|family| asked.model().starts_with(family));
     require!(
         !is_one_of(&["o1", "o3", "o4", "gpt-5", "gpt-6"]) || asked.body["max_tokens"].is_null(),
         Refusal::coded(
@@ -154,12 +137,8 @@ fn out_of_order(message: String) -> Refusal {
 fn mistral(messages: &[Value]) -> Checked {
     for id in messages.iter().flat_map(calls).map(|call| string(&call["id"])) {
         if id.len() != 9 || !id.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-            let message =
-                format!("Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.");
-            return Err(Refusal {
-                kind: "invalid_function_call",
-                ..Refusal::coded("3280", message)
-            });
+            let message = format!("Tool call id was {id} but must be a-z, A-Z, 0-9, with a length of 9.");
+            return Err(Refusal { kind: "invalid_function_call", ..Refusal::coded("3280", message) });
         }
     }
     for message in messages.iter().filter(|message| role(message) == "assistant") {
@@ -167,10 +146,7 @@ fn mistral(messages: &[Value]) -> Checked {
             !(string(&message["content"]).is_empty()
                 && items(&message["content"]).is_empty()
                 && calls(message).is_empty()),
-            Refusal::coded(
-                "3240",
-                "Assistant message must have either content or tool_calls, but not none."
-            )
+            Refusal::coded("3240", "Assistant message must have either content or tool_calls, but not none.")
         );
     }
     for (before, after) in messages.iter().map(role).zip(messages.iter().map(role).skip(1)) {
@@ -196,9 +172,7 @@ fn mistral(messages: &[Value]) -> Checked {
 
 fn gemini(messages: &[Value]) -> Checked {
     let mut before = "";
-    for message in
-        messages.iter().filter(|message| !matches!(role(message), "system" | "developer"))
-    {
+    for message in messages.iter().filter(|message| !matches!(role(message), "system" | "developer")) {
         if let Some(first) = calls(message).first() {
             require!(
                 matches!(before, "user" | "tool"),
@@ -224,8 +198,7 @@ fn deepseek(body: &Value, messages: &[Value]) -> Checked {
         "Thinking mode does not support this tool_choice."
     );
     require!(
-        messages.iter().all(|message| calls(message).is_empty()
-            || !string(&message["reasoning_content"]).is_empty()),
+        messages.iter().all(|message| calls(message).is_empty() || !string(&message["reasoning_content"]).is_empty()),
         "The `reasoning_content` in the thinking mode must be passed back to the API."
     );
     Ok(())

@@ -28,19 +28,13 @@ pub(super) fn of_request(provider: Strict) -> Option<Known> {
              top_logprobs service_tier modalities audio prediction verbosity web_search_options functions function_call \
              prompt_cache_key prompt_cache_retention safety_identifier",
         ],
-        Mistral => [
-            CHAT,
-            "frequency_penalty random_seed safe_prompt prediction prompt_mode metadata prompt_cache_key",
-        ],
+        Mistral => [CHAT, "frequency_penalty random_seed safe_prompt prediction prompt_mode metadata prompt_cache_key"],
         Groq => [
             CHAT,
             "max_completion_tokens stream_options frequency_penalty seed user service_tier reasoning_format \
              include_reasoning functions function_call search_settings documents",
         ],
-        Gemini => [
-            CHAT,
-            "max_completion_tokens stream_options user modalities audio service_tier extra_body",
-        ],
+        Gemini => [CHAT, "max_completion_tokens stream_options user modalities audio service_tier extra_body"],
         Anthropic => [
             "model messages system stream max_tokens temperature top_p top_k stop_sequences tools tool_choice thinking",
             "metadata service_tier output_config output_format cache_control container context_management mcp_servers \
@@ -65,26 +59,14 @@ pub(super) fn of_tool_call(provider: Strict) -> Option<Known> {
 }
 
 /// Refuses the first field of `object` that is not `known`. `place` is the path of the object, ending in a dot.
-pub(super) fn check(
-    provider: Strict,
-    object: &Value,
-    known: Option<Known>,
-    place: &str,
-) -> Checked {
+pub(super) fn check(provider: Strict, object: &Value, known: Option<Known>, place: &str) -> Checked {
     let (Some(fields), Some(known)) = (object.as_object(), known) else { return Ok(()) };
-    let is_known =
-        |field: &str| known.iter().flat_map(|names| names.split(' ')).any(|name| name == field);
+    let is_known = |field: &str| known.iter().flat_map(|names| names.split(' ')).any(|name| name == field);
     let Some(field) = fields.keys().find(|field| !is_known(field)) else { return Ok(()) };
     Err(match provider {
-        Mistral | Anthropic => {
-            Refusal::coded(UNKNOWN_FIELD, format!("{place}{field}: Extra inputs are not permitted"))
-        }
+        Mistral | Anthropic => Refusal::coded(UNKNOWN_FIELD, format!("{place}{field}: Extra inputs are not permitted")),
         Groq => Refusal::invalid(format!("property '{place}{field}' is unsupported")),
-        Gemini => Refusal::invalid(format!(
-            "Invalid JSON payload received. Unknown name \"{place}{field}\"."
-        )),
-        OpenAI | DeepSeek => {
-            Refusal::coded(UNKNOWN_FIELD, format!("Unknown parameter: '{place}{field}'."))
-        }
+        Gemini => Refusal::invalid(format!("Invalid JSON payload received. Unknown name \"{place}{field}\".")),
+        OpenAI | DeepSeek => Refusal::coded(UNKNOWN_FIELD, format!("Unknown parameter: '{place}{field}'.")),
     })
 }

@@ -26,15 +26,11 @@ pub(super) fn check(asked: &Asked, has_paused: bool) -> Checked {
     }
     let mut ids = HashSet::new();
     for id in ids_in(messages, "tool_use", "id") {
-        require!(
-            is_identifier(id, 1..=64),
-            "tool_use.id: '{id}' should match the pattern '^[a-zA-Z0-9_-]{{1,64}}$'"
-        );
+        require!(is_identifier(id, 1..=64), "tool_use.id: '{id}' should match the pattern '^[a-zA-Z0-9_-]{{1,64}}$'");
         require!(ids.insert(id), "`tool_use` ids must be unique: {id}");
     }
-    let is_prefill = |last: &Value| {
-        last["role"] == "assistant" && !blocks(last).any(|block| block["type"] == "server_tool_use")
-    };
+    let is_prefill =
+        |last: &Value| last["role"] == "assistant" && !blocks(last).any(|block| block["type"] == "server_tool_use");
     require!(
         has_paused || !messages.last().is_some_and(is_prefill),
         "This model does not support assistant message prefill. The conversation must end with a user message."
@@ -45,10 +41,7 @@ pub(super) fn check(asked: &Asked, has_paused: bool) -> Checked {
 pub(super) fn check_version(body: &Value, version: Option<&str>) -> Checked {
     require!(version.is_some(), "anthropic-version: header is required");
     for field in ["temperature", "top_p", "top_k"] {
-        require!(
-            version != Some("2026-10-21") || body[field].is_null(),
-            "{field}: not supported in this API version"
-        );
+        require!(version != Some("2026-10-21") || body[field].is_null(), "{field}: not supported in this API version");
     }
     Ok(())
 }
@@ -58,11 +51,7 @@ fn blocks(message: &Value) -> impl Iterator<Item = &Value> {
 }
 
 fn ids_in<'a>(messages: &'a [Value], kind: &str, field: &str) -> impl Iterator<Item = &'a str> {
-    messages
-        .iter()
-        .flat_map(blocks)
-        .filter(move |block| block["type"] == kind)
-        .map(move |block| string(&block[field]))
+    messages.iter().flat_map(blocks).filter(move |block| block["type"] == kind).map(move |block| string(&block[field]))
 }
 
 /// Neighbours of one role count as one turn.
@@ -84,10 +73,7 @@ fn check_pairing(messages: &[Value]) -> Checked {
     let mut waiting: Vec<&str> = Vec::new();
     for (index, turn) in turns(messages) {
         for message in turn {
-            require!(
-                waiting.is_empty() || message["content"].is_array(),
-                unanswered(index, &waiting)
-            );
+            require!(waiting.is_empty() || message["content"].is_array(), unanswered(index, &waiting));
             for block in blocks(message) {
                 if block["type"] != "tool_result" {
                     require!(waiting.is_empty(), unanswered(index, &waiting));
@@ -95,7 +81,9 @@ fn check_pairing(messages: &[Value]) -> Checked {
                 }
                 let id = string(&block["tool_use_id"]);
                 waiting.remove(waiting.iter().position(|&call| call == id).ok_or_else(|| {
-                    Refusal::invalid(format!("messages.{index}: unexpected `tool_use_id` found in `tool_result` blocks: {id}"))
+                    Refusal::invalid(format!(
+                        "messages.{index}: unexpected `tool_use_id` found in `tool_result` blocks: {id}"
+                    ))
                 })?);
             }
         }
@@ -136,21 +124,13 @@ fn check_message(index: usize, message: &Value) -> Checked {
 fn check_block(place: &str, block: &Value) -> Checked {
     match string(&block["type"]) {
         "text" => {
-            require!(
-                !string(&block["text"]).trim().is_empty(),
-                "{place}: text content blocks must be non-empty"
-            );
+            require!(!string(&block["text"]).trim().is_empty(), "{place}: text content blocks must be non-empty");
         }
         "tool_use" => {
             check_tool_name(&block["name"])?;
-            require!(
-                block["input"].is_object(),
-                "{place}.tool_use.input: Input should be a valid dictionary"
-            );
+            require!(block["input"].is_object(), "{place}.tool_use.input: Input should be a valid dictionary");
         }
-        "tool_result" => {
-            items(&block["content"]).iter().try_for_each(|inner| check_block(place, inner))?
-        }
+        "tool_result" => items(&block["content"]).iter().try_for_each(|inner| check_block(place, inner))?,
         kind @ ("" | "image_url" | "input_text" | "output_text" | "input_audio" | "file") => {
             return Err(Refusal::invalid(format!(
                 "{place}: Input tag '{kind}' does not match any of the expected tags"
@@ -162,8 +142,7 @@ fn check_block(place: &str, block: &Value) -> Checked {
 }
 
 fn check_signatures(body: &Value, messages: &[Value]) -> Checked {
-    let drops_stale_blocks =
-        body["thinking"]["block_binding"]["prefix_mismatch_behavior"] == "drop_block";
+    let drops_stale_blocks = body["thinking"]["block_binding"]["prefix_mismatch_behavior"] == "drop_block";
     let mut conversation = Conversation::opening(body);
     for (index, message) in messages.iter().enumerate() {
         for block in blocks(message).filter(|block| block["type"] == "thinking") {

@@ -36,8 +36,7 @@ pub enum Strict {
 
 impl Strict {
     /// Every provider.
-    pub const ALL: [Self; 6] =
-        [Self::OpenAI, Self::Anthropic, Self::Mistral, Self::Groq, Self::Gemini, Self::DeepSeek];
+    pub const ALL: [Self; 6] = [Self::OpenAI, Self::Anthropic, Self::Mistral, Self::Groq, Self::Gemini, Self::DeepSeek];
 
     /// Its name in lower case.
     pub fn name(self) -> &'static str {
@@ -56,14 +55,8 @@ impl FromStr for Strict {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Self, String> {
-        let known =
-            Self::ALL.into_iter().find(|provider| provider.name().eq_ignore_ascii_case(name));
-        known.ok_or_else(|| {
-            format!(
-                "unknown provider `{name}`; use one of {}",
-                Self::ALL.map(Self::name).join(", ")
-            )
-        })
+        let known = Self::ALL.into_iter().find(|provider| provider.name().eq_ignore_ascii_case(name));
+        known.ok_or_else(|| format!("unknown provider `{name}`; use one of {}", Self::ALL.map(Self::name).join(", ")))
     }
 }
 
@@ -111,10 +104,7 @@ impl Refusal {
 
     pub(crate) fn unknown_url(method: &Method, path: &str) -> Self {
         let served = "POST to /v1/chat/completions, /v1/messages, /v1/responses or /v1/embeddings";
-        Self {
-            status: 404,
-            ..Self::coded("unknown_url", format!("Unknown request URL: {method} {path}. {served}."))
-        }
+        Self { status: 404, ..Self::coded("unknown_url", format!("Unknown request URL: {method} {path}. {served}.")) }
     }
 
     fn coded(code: &'static str, message: impl Into<String>) -> Self {
@@ -154,18 +144,14 @@ pub(crate) fn check(asked: &Asked, has_paused: bool) -> Checked {
 
 pub(crate) fn check_headers(asked: &Asked, headers: &HeaderMap) -> Checked {
     if asked.strict && asked.dialect == Dialect::Messages {
-        messages::check_version(
-            asked.body,
-            headers.get("anthropic-version").and_then(|value| value.to_str().ok()),
-        )?;
+        messages::check_version(asked.body, headers.get("anthropic-version").and_then(|value| value.to_str().ok()))?;
     }
     Ok(())
 }
 
 /// Whether `text` is made of `[a-zA-Z0-9_-]`, with a length in this range.
 fn is_identifier(text: &str, length: RangeInclusive<usize>) -> bool {
-    length.contains(&text.len())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+    length.contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
 }
 
 fn check_tool_name(name: &Value) -> Checked {

@@ -24,18 +24,15 @@ pub(super) fn check(asked: &Asked) -> Checked {
     if let Some(id) = body["previous_response_id"].as_str() {
         require!(
             id.starts_with("resp_"),
-            Refusal::coded(
-                "previous_response_not_found",
-                format!("Previous response with id '{id}' not found.")
-            )
+            Refusal::coded("previous_response_not_found", format!("Previous response with id '{id}' not found."))
         );
     }
     for (index, item) in input.iter().enumerate().filter(|(_, item)| item["type"] == "reasoning") {
         let id = string(&item["id"]);
         require!(
-            input.get(index + 1).is_some_and(
-                |next| next["role"] == "assistant" || string(&next["type"]).ends_with("_call")
-            ),
+            input
+                .get(index + 1)
+                .is_some_and(|next| next["role"] == "assistant" || string(&next["type"]).ends_with("_call")),
             "Item '{id}' of type 'reasoning' was provided without its required following item."
         );
         // The mock encrypts nothing, so any such content came from somewhere else.
@@ -57,16 +54,11 @@ fn check_pairing(input: &[Value]) -> Checked {
         match string(&item["type"]) {
             "function_call" => waiting.push(id),
             "function_call_output" => {
-                require!(
-                    waiting.contains(&id),
-                    "No tool call found for function call output with call_id {id}."
-                );
+                require!(waiting.contains(&id), "No tool call found for function call output with call_id {id}.");
                 waiting.retain(|&call| call != id);
             }
             _ => {}
         }
     }
-    waiting.first().map_or(Ok(()), |id| {
-        Err(Refusal::invalid(format!("No tool output found for function call {id}.")))
-    })
+    waiting.first().map_or(Ok(()), |id| Err(Refusal::invalid(format!("No tool output found for function call {id}."))))
 }

@@ -8,8 +8,7 @@ use crate::Strict;
 use crate::reply::Ending;
 
 pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
-    let mut message =
-        thinking(asked, turn).map_or_else(|| json!({}), |text| thinking_fields(asked, text));
+    let mut message = thinking(asked, turn).map_or_else(|| json!({}), |text| thinking_fields(asked, text));
     message["role"] = json!("assistant");
     match &mut message["content"] {
         Value::Array(parts) => parts.push(json!({"type": "text", "text": turn.text})),
@@ -38,8 +37,7 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
         let choice = format!(r#"{{"index":0,"delta":{delta},"finish_reason":{finish_reason}}}"#);
         Bytes::from(format!("data: {opening},\"choices\":[{choice}]{extra}}}\n\n"))
     };
-    let mut events: Vec<Bytes> =
-        deltas(asked, turn).into_iter().map(|delta| chunk(delta, Value::Null, "")).collect();
+    let mut events: Vec<Bytes> = deltas(asked, turn).into_iter().map(|delta| chunk(delta, Value::Null, "")).collect();
 
     if turn.ending == Ending::Error {
         events.push(format!("data: {}\n\n", errors::midway(asked)).into());
@@ -65,9 +63,7 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
 
 fn deltas(asked: &Asked, turn: &Turn) -> Vec<Value> {
     let mut deltas = vec![json!({"role": "assistant", "content": ""})];
-    deltas.extend(
-        thinking(asked, turn).into_iter().flat_map(words).map(|word| thinking_fields(asked, word)),
-    );
+    deltas.extend(thinking(asked, turn).into_iter().flat_map(words).map(|word| thinking_fields(asked, word)));
     deltas.extend(words(&turn.text).map(|word| json!({"content": word})));
     for (index, mut call) in tool_calls(asked, turn).enumerate() {
         if asked.provider != Strict::Gemini {
@@ -80,9 +76,7 @@ fn deltas(asked: &Asked, turn: &Turn) -> Vec<Value> {
         let arguments = std::mem::replace(&mut call["function"]["arguments"], json!(""));
         deltas.push(json!({"tool_calls": [call]}));
         let halves = halves(arguments.as_str().unwrap_or_default());
-        deltas.extend(halves.map(
-            |half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]}),
-        ));
+        deltas.extend(halves.map(|half| json!({"tool_calls": [{"index": index, "function": {"arguments": half}}]})));
     }
     deltas
 }
@@ -96,9 +90,7 @@ fn thinking<'a>(asked: &Asked, turn: &Turn<'a>) -> Option<&'a str> {
     match asked.provider {
         Strict::OpenAI | Strict::Gemini if asked.strict => None,
         // DeepSeek wants the reasoning of a tool call back, so there must be some.
-        Strict::DeepSeek
-            if !turn.calls.is_empty() && asked.body["thinking"]["type"] != "disabled" =>
-        {
+        Strict::DeepSeek if !turn.calls.is_empty() && asked.body["thinking"]["type"] != "disabled" => {
             turn.thinking.or(Some("A tool will help."))
         }
         _ => turn.thinking,

@@ -17,15 +17,11 @@ pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
         Value::Array(inputs) if !inputs.iter().any(Value::is_number) => inputs,
         input => slice::from_ref(input),
     };
-    let dimensions =
-        asked.body["dimensions"].as_u64().unwrap_or(DEFAULT_DIMENSIONS).min(MAX_DIMENSIONS);
+    let dimensions = asked.body["dimensions"].as_u64().unwrap_or(DEFAULT_DIMENSIONS).min(MAX_DIMENSIONS);
     let data = inputs.iter().enumerate().map(|(index, input)| {
         let vector = vector(input, dimensions);
         let embedding = if asked.body["encoding_format"] == "base64" {
-            json!(
-                BASE64_STANDARD
-                    .encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>())
-            )
+            json!(BASE64_STANDARD.encode(vector.iter().flat_map(|x| x.to_le_bytes()).collect::<Vec<_>>()))
         } else {
             json!(vector)
         };

@@ -31,10 +31,7 @@ pub(super) fn midway(asked: &Asked) -> Value {
     }
 }
 
-pub(super) fn refusal(
-    provider: Strict,
-    Refusal { status, kind, code, message }: &Refusal,
-) -> Error {
+pub(super) fn refusal(provider: Strict, Refusal { status, kind, code, message }: &Refusal) -> Error {
     if provider == Mistral && *code == Some(UNKNOWN_FIELD) {
         let (_, mut body) = shaped(Mistral, 422, INVALID, None, "");
         body["message"] = json!({"detail": [{"type": "extra_forbidden", "msg": message}]});
@@ -102,31 +99,20 @@ fn status(provider: Strict, status: u16) -> Error {
     let message = match status {
         429 => "Rate limit exceeded",
         529 => "Overloaded",
-        _ => StatusCode::from_u16(status)
-            .ok()
-            .and_then(|status| status.canonical_reason())
-            .unwrap_or("Error"),
+        _ => StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason()).unwrap_or("Error"),
     };
     shaped(provider, status, kind, code, message)
 }
 
 fn quota(provider: Strict) -> Error {
-    const EXCEEDED: &str =
-        "You exceeded your current quota, please check your plan and billing details.";
+    const EXCEEDED: &str = "You exceeded your current quota, please check your plan and billing details.";
     match provider {
         OpenAI => shaped(provider, 429, "insufficient_quota", Some("insufficient_quota"), EXCEEDED),
-        Anthropic => shaped(
-            provider,
-            400,
-            INVALID,
-            None,
-            "Your credit balance is too low to access the API.",
-        ),
+        Anthropic => shaped(provider, 400, INVALID, None, "Your credit balance is too low to access the API."),
         Mistral => shaped(provider, 402, "payment_required", None, "Payment required."),
         DeepSeek => shaped(provider, 402, "unknown_error", None, "Insufficient Balance"),
         Groq => {
-            let message =
-                "Rate limit reached on tokens per day (TPD). Please try again in 9m38.016s.";
+            let message = "Rate limit reached on tokens per day (TPD). Please try again in 9m38.016s.";
             shaped(provider, 429, "tokens", Some("rate_limit_exceeded"), message)
         }
         Gemini => {
@@ -139,12 +125,8 @@ fn quota(provider: Strict) -> Error {
 
 fn auth(provider: Strict) -> Error {
     match provider {
-        OpenAI | Groq => {
-            shaped(provider, 401, INVALID, Some("invalid_api_key"), "Incorrect API key provided.")
-        }
-        Anthropic | DeepSeek => {
-            shaped(provider, 401, "authentication_error", None, "API key is invalid.")
-        }
+        OpenAI | Groq => shaped(provider, 401, INVALID, Some("invalid_api_key"), "Incorrect API key provided."),
+        Anthropic | DeepSeek => shaped(provider, 401, "authentication_error", None, "API key is invalid."),
         Mistral => (401, json!({"detail": "Invalid API Key"})),
         Gemini => {
             let detail = json!({"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"});
@@ -162,21 +144,11 @@ fn overflow(asked: &Asked) -> Error {
             "This model's maximum context length is {limit} tokens. However, your messages resulted in {tokens} tokens."
         ),
         Anthropic => format!("prompt is too long: {tokens} tokens > {limit} maximum"),
-        Mistral => format!(
-            "Prompt contains {tokens} tokens, too large for model with {limit} maximum context length"
-        ),
-        Gemini => format!(
-            "The input token count ({tokens}) exceeds the maximum number of tokens allowed ({limit})."
-        ),
+        Mistral => format!("Prompt contains {tokens} tokens, too large for model with {limit} maximum context length"),
+        Gemini => format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({limit})."),
         Groq => "Please reduce the length of the messages or completion.".to_owned(),
     };
-    shaped(
-        asked.provider,
-        400,
-        INVALID,
-        (asked.provider == OpenAI).then_some("context_length_exceeded"),
-        &message,
-    )
+    shaped(asked.provider, 400, INVALID, (asked.provider == OpenAI).then_some("context_length_exceeded"), &message)
 }
 
 fn model_gone(asked: &Asked) -> Error {
@@ -184,25 +156,13 @@ fn model_gone(asked: &Asked) -> Error {
     match provider {
         OpenAI | Groq => {
             let status = if asked.dialect == Dialect::Responses { 400 } else { 404 };
-            shaped(
-                provider,
-                status,
-                INVALID,
-                Some("model_not_found"),
-                &format!("The model `{model}` does not exist."),
-            )
+            shaped(provider, status, INVALID, Some("model_not_found"), &format!("The model `{model}` does not exist."))
         }
         Anthropic => shaped(provider, 404, "not_found_error", None, &format!("model: {model}")),
-        Mistral => {
-            shaped(provider, 400, "invalid_model", Some("1500"), &format!("Invalid model: {model}"))
-        }
+        Mistral => shaped(provider, 400, "invalid_model", Some("1500"), &format!("Invalid model: {model}")),
         Gemini => shaped(provider, 404, INVALID, None, &format!("models/{model} is not found.")),
-        DeepSeek => shaped(
-            provider,
-            400,
-            INVALID,
-            None,
-            &format!("The supported API model names do not include {model}."),
-        ),
+        DeepSeek => {
+            shaped(provider, 400, INVALID, None, &format!("The supported API model names do not include {model}."))
+        }
     }
 }

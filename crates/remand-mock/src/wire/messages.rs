@@ -29,11 +29,8 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
         if index == 0 {
             events.push(json!({"type": "ping"}));
         }
-        events.extend(
-            deltas.iter().map(
-                |delta| json!({"type": "content_block_delta", "index": index, "delta": delta}),
-            ),
-        );
+        events
+            .extend(deltas.iter().map(|delta| json!({"type": "content_block_delta", "index": index, "delta": delta})));
         events.push(json!({"type": "content_block_stop", "index": index}));
     }
     if turn.ending.finishes() {
@@ -51,21 +48,17 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
 fn blocks(asked: &Asked, turn: &Turn) -> Vec<(Value, Vec<Value>)> {
     let mut blocks = Vec::new();
     if let Some(text) = turn.thinking {
-        let signature =
-            json!({"type": "signature_delta", "signature": thinking_signature(asked.body, text)});
-        let deltas = words(text)
-            .map(|word| json!({"type": "thinking_delta", "thinking": word}))
-            .chain([signature]);
-        blocks
-            .push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas.collect()));
+        let signature = json!({"type": "signature_delta", "signature": thinking_signature(asked.body, text)});
+        let deltas = words(text).map(|word| json!({"type": "thinking_delta", "thinking": word})).chain([signature]);
+        blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas.collect()));
     }
     if !turn.text.is_empty() {
         let deltas = words(&turn.text).map(|word| json!({"type": "text_delta", "text": word}));
         blocks.push((json!({"type": "text", "text": ""}), deltas.collect()));
     }
     for call in turn.calls {
-        let deltas = halves(&call.arguments_text())
-            .map(|half| json!({"type": "input_json_delta", "partial_json": half}));
+        let deltas =
+            halves(&call.arguments_text()).map(|half| json!({"type": "input_json_delta", "partial_json": half}));
         blocks.push((tool_use(call, &json!({})), deltas.into()));
     }
     blocks

@@ -92,13 +92,7 @@ impl<'a> Asked<'a> {
     pub(crate) fn new(dialect: Dialect, script: &Script, body: &'a Value) -> Self {
         let strict = script.strict.filter(|&provider| dialect.is_spoken_by(provider));
         let provider = strict.unwrap_or(dialect.owner());
-        Self {
-            dialect,
-            provider,
-            strict: strict.is_some(),
-            body,
-            context_limit: script.context_limit,
-        }
+        Self { dialect, provider, strict: strict.is_some(), body, context_limit: script.context_limit }
     }
 
     pub(crate) fn model(&self) -> &str {
@@ -115,22 +109,14 @@ impl<'a> Asked<'a> {
         Some(match &reply.kind {
             Kind::Reset | Kind::Silence => return None,
             Kind::Say(text, ending) => self.say(reply, text.into(), *ending),
-            Kind::Echo => {
-                self.say(reply, prompt::last_user_text(self.body).into(), Ending::Complete)
-            }
+            Kind::Echo => self.say(reply, prompt::last_user_text(self.body).into(), Ending::Complete),
             Kind::Fail(failure) => {
                 let (status, body) = errors::failure(self, *failure);
                 self.json(status, to_bytes(&body), Tail::End)
             }
             Kind::Raw(status, body) => {
                 let events = split_events(body.clone());
-                Rendered {
-                    status: *status,
-                    headers: Vec::new(),
-                    events,
-                    tail: Tail::End,
-                    streamed: false,
-                }
+                Rendered { status: *status, headers: Vec::new(), events, tail: Tail::End, streamed: false }
             }
         })
     }
@@ -138,15 +124,10 @@ impl<'a> Asked<'a> {
     fn say(&self, reply: &Reply, text: Cow<str>, ending: Ending) -> Rendered {
         let thinking = reply.thinking.as_deref();
         let (input_tokens, output_tokens) = reply.usage.unwrap_or_else(|| {
-            let calls: usize =
-                reply.calls.iter().map(|call| call.name.len() + call.arguments_text().len()).sum();
-            (
-                prompt::tokens(self.body),
-                prompt::tokens_in(text.len() + thinking.map_or(0, str::len) + calls),
-            )
+            let calls: usize = reply.calls.iter().map(|call| call.name.len() + call.arguments_text().len()).sum();
+            (prompt::tokens(self.body), prompt::tokens_in(text.len() + thinking.map_or(0, str::len) + calls))
         });
-        let turn =
-            Turn { text, thinking, calls: &reply.calls, ending, input_tokens, output_tokens };
+        let turn = Turn { text, thinking, calls: &reply.calls, ending, input_tokens, output_tokens };
         match (self.dialect, self.body["stream"] == true) {
             (Dialect::Chat, true) => self.stream(chat::stream(self, &turn), ending),
             (Dialect::Messages, true) => self.stream(messages::stream(self, &turn), ending),
@@ -159,8 +140,7 @@ impl<'a> Asked<'a> {
     }
 
     fn stream(&self, events: Vec<Bytes>, ending: Ending) -> Rendered {
-        let keep_alive =
-            if self.dialect == Dialect::Messages { messages::PING } else { ": keep-alive\n\n" };
+        let keep_alive = if self.dialect == Dialect::Messages { messages::PING } else { ": keep-alive\n\n" };
         let headers = self.headers("text/event-stream");
         Rendered { status: 200, headers, events, tail: tail(ending, keep_alive), streamed: true }
     }
@@ -183,8 +163,7 @@ impl<'a> Asked<'a> {
     }
 
     fn headers(&self, content_type: &str) -> Vec<(&'static str, String)> {
-        let request_id =
-            if self.provider == Strict::Anthropic { "request-id" } else { "x-request-id" };
+        let request_id = if self.provider == Strict::Anthropic { "request-id" } else { "x-request-id" };
         vec![("content-type", content_type.to_owned()), (request_id, id("req_", 24))]
     }
 }
@@ -201,10 +180,8 @@ fn tail(ending: Ending, keep_alive: &'static str) -> Tail {
 /// Splits a raw body after each blank line, so that it can be paced like any stream.
 fn split_events(mut body: Bytes) -> Vec<Bytes> {
     let event_ends = [memmem::Finder::new("\n\n"), memmem::Finder::new("\n\r\n")];
-    let mut ends: Vec<usize> = event_ends
-        .iter()
-        .flat_map(|end| end.find_iter(&body).map(|at| at + end.needle().len()))
-        .collect();
+    let mut ends: Vec<usize> =
+        event_ends.iter().flat_map(|end| end.find_iter(&body).map(|at| at + end.needle().len())).collect();
     ends.sort_unstable();
     let mut events: Vec<Bytes> = ends.into_iter().rev().map(|end| body.split_off(end)).collect();
     events.push(body);

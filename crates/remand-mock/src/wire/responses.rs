@@ -11,11 +11,7 @@ pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
     let (status, error, incomplete) = match turn.ending {
         Ending::Truncated => ("incomplete", None, Some(json!({"reason": "max_output_tokens"}))),
         Ending::Filtered => ("incomplete", None, Some(json!({"reason": "content_filter"}))),
-        Ending::Error => (
-            "failed",
-            Some(json!({"code": "server_error", "message": "The server had an error."})),
-            None,
-        ),
+        Ending::Error => ("failed", Some(json!({"code": "server_error", "message": "The server had an error."})), None),
         _ => ("completed", None, None),
     };
     json!({
@@ -41,9 +37,9 @@ pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
 }
 
 fn output(turn: &Turn) -> Vec<Value> {
-    let reasoning = turn
-        .thinking
-        .map(|text| json!({"type": "reasoning", "id": id("rs_", 32), "summary": [{"type": "summary_text", "text": text}]}));
+    let reasoning = turn.thinking.map(
+        |text| json!({"type": "reasoning", "id": id("rs_", 32), "summary": [{"type": "summary_text", "text": text}]}),
+    );
     let message = (!turn.text.is_empty()).then(|| {
         let content = [json!({"type": "output_text", "text": turn.text, "annotations": []})];
         json!({"type": "message", "id": id("msg_", 32), "role": "assistant", "status": "completed", "content": content})
@@ -72,9 +68,7 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
         json!({"type": "response.in_progress", "response": begun}),
     ];
     for (index, item) in items(&response["output"]).iter().enumerate() {
-        events.extend(
-            item_events(item).into_iter().map(|event| with(event, &json!({"output_index": index}))),
-        );
+        events.extend(item_events(item).into_iter().map(|event| with(event, &json!({"output_index": index}))));
     }
     if !turn.ending.finishes() {
         while events.pop_if(|event| string(&event["type"]).ends_with(".done")).is_some() {}
@@ -82,10 +76,7 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
     if turn.ending.finishes() || turn.ending == Ending::Error {
         events.push(json!({"type": format!("response.{}", string(&response["status"])), "response": response}));
     }
-    (0..)
-        .zip(events)
-        .map(|(number, event)| named_event(&with(event, &json!({"sequence_number": number}))))
-        .collect()
+    (0..).zip(events).map(|(number, event)| named_event(&with(event, &json!({"sequence_number": number})))).collect()
 }
 
 fn item_events(item: &Value) -> Vec<Value> {
@@ -110,8 +101,7 @@ fn item_events(item: &Value) -> Vec<Value> {
         ),
         _ => (json!({"arguments": "", "status": "in_progress"}), argument_events(item)),
     };
-    let mut events =
-        vec![json!({"type": "response.output_item.added", "item": with(item.clone(), &blank)})];
+    let mut events = vec![json!({"type": "response.output_item.added", "item": with(item.clone(), &blank)})];
     events.extend(filling.into_iter().map(|event| with(event, &json!({"item_id": item["id"]}))));
     events.push(json!({"type": "response.output_item.done", "item": item}));
     events
@@ -121,10 +111,7 @@ fn part_events(part: &Value, part_name: &str, text_name: &str, place: &Value) ->
     let text = string(&part["text"]);
     let blank = with(part.clone(), &json!({"text": ""}));
     let mut events = vec![json!({"type": format!("response.{part_name}.added"), "part": blank})];
-    events.extend(
-        words(text)
-            .map(|word| json!({"type": format!("response.{text_name}.delta"), "delta": word})),
-    );
+    events.extend(words(text).map(|word| json!({"type": format!("response.{text_name}.delta"), "delta": word})));
     events.push(json!({"type": format!("response.{text_name}.done"), "text": text}));
     events.push(json!({"type": format!("response.{part_name}.done"), "part": part}));
     events.into_iter().map(|event| with(event, place)).collect()
@@ -132,8 +119,7 @@ fn part_events(part: &Value, part_name: &str, text_name: &str, place: &Value) ->
 
 fn argument_events(call: &Value) -> Vec<Value> {
     let arguments = string(&call["arguments"]);
-    let deltas = halves(arguments)
-        .map(|half| json!({"type": "response.function_call_arguments.delta", "delta": half}));
+    let deltas = halves(arguments).map(|half| json!({"type": "response.function_call_arguments.delta", "delta": half}));
     let done = json!({"type": "response.function_call_arguments.done", "name": call["name"], "arguments": arguments});
     deltas.into_iter().chain([done]).collect()
 }

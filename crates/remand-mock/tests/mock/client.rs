@@ -54,10 +54,7 @@ impl Call {
     pub(crate) fn send_with(mock: &Mock, path: &str, header: &str, body: &str) -> Self {
         let mut socket = TcpStream::connect(mock.address()).unwrap();
         socket.set_read_timeout(Some(PATIENCE)).unwrap();
-        let request = format!(
-            "POST {path} HTTP/1.1\r\n{header}\r\ncontent-length: {}\r\n\r\n{body}",
-            body.len()
-        );
+        let request = format!("POST {path} HTTP/1.1\r\n{header}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
         socket.write_all(request.as_bytes()).unwrap();
         Self(BufReader::new(socket))
     }
@@ -97,9 +94,7 @@ impl Call {
 
     pub(crate) fn is_silent(&mut self) -> bool {
         self.0.get_ref().set_read_timeout(Some(Duration::from_millis(50))).unwrap();
-        self.line().is_err_and(|error| {
-            matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut)
-        })
+        self.line().is_err_and(|error| matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut))
     }
 
     pub(crate) fn finish(mut self) -> io::Result<Answer> {
@@ -135,10 +130,7 @@ impl Answer {
     /// The strings found at this JSON pointer in the events of a stream, joined.
     pub(crate) fn joined(&self, pointer: &str) -> String {
         let body = self.body();
-        let data = body
-            .lines()
-            .filter_map(|line| line.strip_prefix("data: "))
-            .filter(|&data| data != "[DONE]");
+        let data = body.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|&data| data != "[DONE]");
         let events = data.map(|data| serde_json::from_str::<Value>(data).unwrap());
         events.filter_map(|event| Some(event.pointer(pointer)?.as_str()?.to_owned())).collect()
     }

@@ -13,10 +13,7 @@ fn text_reads_the_same_streamed_or_not() {
         (RESPONSES, "/output/0/content/0/text", "/delta", "output_tokens"),
     ] {
         let answer = post(&mock, path, &prompt("?")).json();
-        assert_eq!(
-            (answer.pointer(whole).unwrap(), &answer["usage"][usage]),
-            (&json!(text), &json!(3))
-        );
+        assert_eq!((answer.pointer(whole).unwrap(), &answer["usage"][usage]), (&json!(text), &json!(3)));
         assert_eq!(post(&mock, path, &streamed(prompt("?"))).joined(delta), text);
     }
 }
@@ -46,10 +43,7 @@ fn each_ending_has_its_finish_reason() {
 fn a_string_of_arguments_is_sent_verbatim() {
     let mock = Mock::start([Reply::tool_call("f", json!("{\"é"))]).unwrap();
     let stream = streamed(prompt("?"));
-    assert_eq!(
-        post(&mock, CHAT, &stream).joined("/choices/0/delta/tool_calls/0/function/arguments"),
-        "{\"é"
-    );
+    assert_eq!(post(&mock, CHAT, &stream).joined("/choices/0/delta/tool_calls/0/function/arguments"), "{\"é");
     assert_eq!(post(&mock, MESSAGES, &stream).joined("/delta/partial_json"), "{\"é");
 }
 
@@ -66,15 +60,8 @@ fn errors_take_the_providers_shape() {
         (Strict::Groq, Reply::quota(), 429, "/error/type", "tokens"),
         (Strict::DeepSeek, Reply::auth(), 401, "/error/code", "invalid_request_error"),
     ] {
-        let mock =
-            Mock::play(Script { replies: vec![reply], strict: Some(strict), ..Script::default() })
-                .unwrap();
-        let answer =
-            post(&mock, if strict == Strict::Anthropic { MESSAGES } else { CHAT }, &prompt("?"));
-        assert_eq!(
-            (answer.status, answer.json().pointer(pointer)),
-            (status, Some(&json!(value))),
-            "{strict:?}"
-        );
+        let mock = Mock::play(Script { replies: vec![reply], strict: Some(strict), ..Script::default() }).unwrap();
+        let answer = post(&mock, if strict == Strict::Anthropic { MESSAGES } else { CHAT }, &prompt("?"));
+        assert_eq!((answer.status, answer.json().pointer(pointer)), (status, Some(&json!(value))), "{strict:?}");
     }
 }

@@ -10,10 +10,7 @@ use crate::client::{CHAT, Call, MESSAGES, RESPONSES, ask, eventually, post, prom
 fn a_reset_is_a_real_one() {
     let mock = Mock::start([Reply::reset(), Reply::reset_after("half")]).unwrap();
     for body in [prompt("?"), prompt("?"), streamed(prompt("?"))] {
-        assert_eq!(
-            Call::send(&mock, CHAT, &body).finish().err().unwrap().kind(),
-            ErrorKind::ConnectionReset
-        );
+        assert_eq!(Call::send(&mock, CHAT, &body).finish().err().unwrap().kind(), ErrorKind::ConnectionReset);
     }
 }
 
@@ -23,11 +20,7 @@ fn a_cut_body_ends_cleanly_with_no_finish_reason() {
     for path in [CHAT, MESSAGES, RESPONSES] {
         let body = post(&mock, path, &streamed(prompt("?"))).body();
         assert!(body.trim_end().lines().last().unwrap().contains("half"), "{body}");
-        assert!(
-            serde_json::from_str::<Value>(&post(&mock, path, &prompt("?")).body())
-                .unwrap_err()
-                .is_eof()
-        );
+        assert!(serde_json::from_str::<Value>(&post(&mock, path, &prompt("?")).body()).unwrap_err().is_eof());
     }
 }
 
@@ -63,8 +56,7 @@ fn a_stall_stays_open_until_the_client_hangs_up() {
 
 #[test]
 fn hanging_up_ends_silence_and_delays() {
-    let mock =
-        Mock::start([Reply::silence().times(100), Reply::text("late").delay(600.0)]).unwrap();
+    let mock = Mock::start([Reply::silence().times(100), Reply::text("late").delay(600.0)]).unwrap();
     let mut calls: Vec<Call> = (0..200).map(|_| Call::send(&mock, CHAT, &prompt("?"))).collect();
     eventually(|| mock.open() == 200);
     assert!(calls[0].is_silent());
@@ -108,20 +100,15 @@ fn pieces_split_characters() {
 fn raw_replies_are_sent_verbatim() {
     let body = "data: 1\r\n\r\ndata: 2\n\n\n\r\nrest";
     let lying = Reply::text("short").header("content-length", "9999");
-    let mock =
-        Mock::start([Reply::raw(520, [("Content-Type", "text/html")], body), lying]).unwrap();
+    let mock = Mock::start([Reply::raw(520, [("Content-Type", "text/html")], body), lying]).unwrap();
     let answer = ask(&mock, "?");
-    assert_eq!(
-        (answer.status, &*answer.headers["content-type"], &*answer.body()),
-        (520, "text/html", body)
-    );
+    assert_eq!((answer.status, &*answer.headers["content-type"], &*answer.body()), (520, "text/html", body));
     assert!(Call::send(&mock, CHAT, &prompt("?")).finish().is_err());
 }
 
 #[test]
 fn a_fractional_hint_comes_in_both_headers() {
-    let mock =
-        Mock::start([0.05, 2.0].map(|seconds| Reply::status(429).retry_after(seconds))).unwrap();
+    let mock = Mock::start([0.05, 2.0].map(|seconds| Reply::status(429).retry_after(seconds))).unwrap();
     let (fraction, whole) = (ask(&mock, "?").headers, ask(&mock, "?").headers);
     assert_eq!((&*fraction["retry-after"], &*fraction["retry-after-ms"]), ("1", "50"));
     assert_eq!((&*whole["retry-after"], whole.get("retry-after-ms")), ("2", None));
@@ -130,8 +117,7 @@ fn a_fractional_hint_comes_in_both_headers() {
 #[test]
 fn random_faults_follow_the_seed_and_the_rate() {
     let statuses = |seed| {
-        let script =
-            Script { fault_rate: 0.3, faults: vec![Fault::Unavailable], seed, ..Script::default() };
+        let script = Script { fault_rate: 0.3, faults: vec![Fault::Unavailable], seed, ..Script::default() };
         let mock = Mock::play(script).unwrap();
         (0..300).map(|_| ask(&mock, "?").status).collect::<Vec<_>>()
     };
@@ -144,9 +130,7 @@ fn random_faults_follow_the_seed_and_the_rate() {
 #[test]
 fn the_rate_limit_refuses_and_hints_only_if_told_to() {
     for rate_limit_hints in [false, true] {
-        let mock =
-            Mock::play(Script { rate_limit: Some(0.01), rate_limit_hints, ..Script::default() })
-                .unwrap();
+        let mock = Mock::play(Script { rate_limit: Some(0.01), rate_limit_hints, ..Script::default() }).unwrap();
         let (first, second) = (ask(&mock, "?"), ask(&mock, "?"));
         assert_eq!((first.status, second.status), (200, 429));
         assert_eq!(second.headers.contains_key("retry-after"), rate_limit_hints);
@@ -156,9 +140,7 @@ fn the_rate_limit_refuses_and_hints_only_if_told_to() {
 
 #[test]
 fn waiting_for_the_hint_is_enough() {
-    let mock =
-        Mock::play(Script { rate_limit: Some(5.0), rate_limit_hints: true, ..Script::default() })
-            .unwrap();
+    let mock = Mock::play(Script { rate_limit: Some(5.0), rate_limit_hints: true, ..Script::default() }).unwrap();
     let refused = (0..1000).map(|_| ask(&mock, "?")).find(|answer| answer.status == 429).unwrap();
     std::thread::sleep(Duration::from_millis(refused.headers["retry-after-ms"].parse().unwrap()));
     assert_eq!(ask(&mock, "?").status, 200);
@@ -169,23 +151,13 @@ fn a_prompt_over_the_context_limit_overflows() {
     let mock = Mock::play(Script { context_limit: Some(10), ..Script::default() }).unwrap();
     assert_eq!(ask(&mock, &"x".repeat(40)).status, 200);
     assert_eq!(ask(&mock, &"x".repeat(41)).json()["error"]["code"], "context_length_exceeded");
-    assert!(
-        post(&mock, MESSAGES, &prompt(&"x".repeat(41))).body().contains("11 tokens > 10 maximum")
-    );
+    assert!(post(&mock, MESSAGES, &prompt(&"x".repeat(41))).body().contains("11 tokens > 10 maximum"));
 }
 
 #[test]
 fn only_the_key_gets_in() {
     let mock = Mock::play(Script { key: Some("k".into()), ..Script::default() }).unwrap();
-    let status = |header| {
-        Call::send_with(&mock, CHAT, header, &prompt("?").to_string()).finish().unwrap().status
-    };
-    let headers = [
-        "authorization: Bearer k",
-        "x-api-key: k",
-        "api-key: k",
-        "authorization: Bearer x",
-        "a: k",
-    ];
+    let status = |header| Call::send_with(&mock, CHAT, header, &prompt("?").to_string()).finish().unwrap().status;
+    let headers = ["authorization: Bearer k", "x-api-key: k", "api-key: k", "authorization: Bearer x", "a: k"];
     assert_eq!(headers.map(status), [200, 200, 200, 401, 401]);
 }

@@ -11,8 +11,7 @@ fn json_and_toml_spell_the_same_script() {
         Reply::text("Looking").calling("find", json!({"id": 1})).usage(3, 4),
         Reply::text("4"),
     ];
-    let expected =
-        Script { replies, strict: Some(Strict::DeepSeek), latency: 1.0, ..Script::default() };
+    let expected = Script { replies, strict: Some(Strict::DeepSeek), latency: 1.0, ..Script::default() };
     let toml = r#"
         strict = "DeepSeek"
         latency = 1
@@ -63,10 +62,7 @@ fn values_out_of_range_are_refused() {
         (Script { fault_rate: 30.0, ..Script::default() }, "`fault_rate` is 30"),
         (Script { rate_limit: Some(0.0), ..Script::default() }, "`rate_limit` is 0"),
         (Script { latency: f64::NAN, ..Script::default() }, "`latency` is NaN"),
-        (
-            Script { replies: vec![Reply::echo(), Reply::echo().pieces(0)], ..Script::default() },
-            "reply 2: `pieces`",
-        ),
+        (Script { replies: vec![Reply::echo(), Reply::echo().pieces(0)], ..Script::default() }, "reply 2: `pieces`"),
     ] {
         assert!(Mock::play(script).unwrap_err().to_string().contains(fragment));
     }

@@ -8,10 +8,7 @@ use serde_json::json;
 fn the_official_python_sdks_read_every_dialect() {
     let found = Command::new("python3").args(["-c", "import anthropic, openai"]).output();
     if !found.is_ok_and(|found| found.status.success()) {
-        assert!(
-            env::var("CI").as_deref() != Ok("true"),
-            "python3 lacks the openai and anthropic packages"
-        );
+        assert!(env::var("CI").as_deref() != Ok("true"), "python3 lacks the openai and anthropic packages");
         eprintln!("skipped: python3 lacks the openai and anthropic packages");
         return;
     }
@@ -19,17 +16,11 @@ fn the_official_python_sdks_read_every_dialect() {
         Reply::quota().when("spend").header("x-should-retry", "false"),
         Reply::error_after("Half").when("break"),
         Reply::text("It is sunny.").when("22 degrees"),
-        Reply::text("Let me look.")
-            .thinking("A tool knows.")
-            .calling("weather", json!({"city": "Lisbon"})),
+        Reply::text("Let me look.").thinking("A tool knows.").calling("weather", json!({"city": "Lisbon"})),
     ];
     let mocks = [Strict::OpenAI, Strict::Anthropic].map(|strict| {
-        let script = Script {
-            replies: replies.clone(),
-            strict: Some(strict),
-            key: Some("k".into()),
-            ..Script::default()
-        };
+        let script =
+            Script { replies: replies.clone(), strict: Some(strict), key: Some("k".into()), ..Script::default() };
         Mock::play(script).unwrap()
     });
     let run = Command::new("python3")

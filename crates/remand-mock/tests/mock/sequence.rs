@@ -7,9 +7,7 @@ use crate::client::{CHAT, Call, ask, eventually, post, prompt};
 
 #[test]
 fn replies_play_in_order_and_the_last_repeats() {
-    let mock =
-        Mock::start([Reply::status(503).times(2), Reply::status(500).times(0), Reply::text("4")])
-            .unwrap();
+    let mock = Mock::start([Reply::status(503).times(2), Reply::status(500).times(0), Reply::text("4")]).unwrap();
     assert_eq!([0; 4].map(|_| ask(&mock, "?").status), [503, 503, 200, 200]);
     mock.replace([Reply::echo()]);
     assert_eq!(ask(&mock, "again").content(), "again");
@@ -46,10 +44,7 @@ fn the_log_is_bounded_and_the_count_is_not() {
         assert_eq!(Call::send_with(&mock, path, "a: b", &body).finish().unwrap().status, 404);
     }
     assert_eq!(mock.count(), 3);
-    assert_eq!(
-        mock.requests().iter().map(|request| &request.path).collect::<Vec<_>>(),
-        ["/2", "/3"]
-    );
+    assert_eq!(mock.requests().iter().map(|request| &request.path).collect::<Vec<_>>(), ["/2", "/3"]);
 }
 
 #[test]
@@ -66,9 +61,7 @@ fn dropping_closes_everything_and_frees_the_port() {
     let mock = Mock::start([Reply::silence()]).unwrap();
     let (address, call) = (mock.address(), Call::send(&mock, CHAT, &prompt("?")));
     eventually(|| mock.open() == 1);
-    assert!(
-        Mock::serve(Script::default(), address).unwrap_err().to_string().contains("cannot listen")
-    );
+    assert!(Mock::serve(Script::default(), address).unwrap_err().to_string().contains("cannot listen"));
     drop(mock);
     assert!(call.finish().is_err());
     assert!(TcpStream::connect(address).is_err());

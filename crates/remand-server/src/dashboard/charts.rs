@@ -37,21 +37,17 @@ fn plot(description: &str, level: impl Fn(u64) -> String, marks: Markup) -> Mark
 /// A stack of outcomes for each step of time.
 pub(super) fn outcomes(report: &Report) -> Markup {
     let steps = ((report.until - report.since) / report.step).max(1);
-    let quarter = round_up(
-        report.series.iter().map(|point| point.statuses.total()).max().unwrap_or(0).div_ceil(4),
-    );
-    let place = |start: i64, within: f64| {
-        across(((start - report.since) as f64 / report.step as f64 + within) / steps as f64)
-    };
+    let quarter = round_up(report.series.iter().map(|point| point.statuses.total()).max().unwrap_or(0).div_ceil(4));
+    let place =
+        |start: i64, within: f64| across(((start - report.since) as f64 / report.step as f64 + within) / steps as f64);
     let (every, pattern) = match (report.step, steps) {
         (60, _) => (15, "%R"),
         (3600, ..=48) => (4, "%R"),
         (3600, _) => (24, "%b %-d"),
         _ => (7, "%b %-d"),
     };
-    let ticks = (0..steps)
-        .map(|step| report.since + step * report.step)
-        .filter(|start| start / report.step % every == 0);
+    let ticks =
+        (0..steps).map(|step| report.since + step * report.step).filter(|start| start / report.step % every == 0);
     let marks = html! {
         @for point in &report.series {
             g.stack {
@@ -67,10 +63,8 @@ pub(super) fn outcomes(report: &Report) -> Markup {
         }
         @for start in ticks { text x=(place(start, 0.5)) y=(TOP + PLOT + 18.0) { (time(start, pattern)) } }
     };
-    let description = format!(
-        "Runs over time by outcome: {} of {} accepted",
-        report.total.statuses.accepted, report.total.runs
-    );
+    let description =
+        format!("Runs over time by outcome: {} of {} accepted", report.total.statuses.accepted, report.total.runs);
     plot(&description, |level| short(level * quarter), marks)
 }
 
@@ -125,8 +119,7 @@ pub(super) fn meter(parts: &[(&'static str, f64, f64)]) -> Markup {
 /// The next round number.
 fn round_up(number: u64) -> u64 {
     let unit = 10_u64.pow(number.max(1).ilog10());
-    let mut round =
-        [10, 15, 20, 25, 30, 40, 50, 60, 80, 100].into_iter().map(|tenths| unit * tenths / 10);
+    let mut round = [10, 15, 20, 25, 30, 40, 50, 60, 80, 100].into_iter().map(|tenths| unit * tenths / 10);
     round.find(|round| *round >= number).unwrap_or(number)
 }
 

@@ -40,9 +40,7 @@ pub(super) fn brief(content: &Content) -> Markup {
 
 fn long_text(whole: &str, cited: &[&str]) -> Markup {
     let text = &whole[..whole.floor_char_boundary(MAX_SHOWN_BYTES)];
-    let marks = cited
-        .iter()
-        .filter_map(|passage| text.find(passage).map(|start| (start..start + passage.len(), None)));
+    let marks = cited.iter().filter_map(|passage| text.find(passage).map(|start| (start..start + passage.len(), None)));
     html! {
         div.text.long.cited { (marked(text, marks.collect())) }
         @if text.len() < whole.len() { p.muted { "and " (count((whole.len() - text.len()) as u64)) " more bytes" } }
@@ -55,12 +53,7 @@ pub(super) fn draft(draft: &DraftText, action: Markup) -> Markup {
 }
 
 /// A text on the left, and the reasons against it on the right, numbered alike.
-pub(super) fn judged(
-    title: Markup,
-    text: Option<&str>,
-    verdict: &Verdict,
-    action: Markup,
-) -> Markup {
+pub(super) fn judged(title: Markup, text: Option<&str>, verdict: &Verdict, action: Markup) -> Markup {
     html! {
         section.card.judged {
             header {
@@ -104,11 +97,7 @@ fn faults(text: &str, verdict: &Verdict) -> Vec<Mark> {
     let bytes: Vec<_> = text.char_indices().map(|(at, _)| at).collect();
     let byte = |point: usize| bytes.get(point).copied().unwrap_or(text.len());
     let findings = verdict.findings.iter().zip(1..);
-    findings
-        .filter_map(|(finding, number)| {
-            Some((byte(finding.start?)..byte(finding.end?), Some(number)))
-        })
-        .collect()
+    findings.filter_map(|(finding, number)| Some((byte(finding.start?)..byte(finding.end?), Some(number)))).collect()
 }
 
 /// Where marks overlap, the later one begins where the earlier ends.
@@ -138,8 +127,7 @@ mod tests {
     #[test]
     fn overlapping_marks_keep_every_letter_once_and_escaped() {
         let marks = vec![(4..7, Some(2)), (1..5, Some(1)), (2..3, Some(3))];
-        let expected =
-            "a<mark>&lt;b&gt;c</mark><sup>1</sup><sup>3</sup><mark>de</mark><sup>2</sup>f";
+        let expected = "a<mark>&lt;b&gt;c</mark><sup>1</sup><sup>3</sup><mark>de</mark><sup>2</sup>f";
         assert_eq!(marked("a<b>cdef", marks).into_string(), expected);
     }
 }

@@ -56,8 +56,7 @@ impl Page {
 impl From<&Problem> for Page {
     fn from(problem: &Problem) -> Self {
         let title = if problem.status == 404 { "Nothing here" } else { "That did not work" };
-        let body =
-            html! { section.card.empty { h1 { (title) } p { (sentence(&problem.message)) } } };
+        let body = html! { section.card.empty { h1 { (title) } p { (sentence(&problem.message)) } } };
         Self::new(title, body).despite(Some(problem))
     }
 }
@@ -94,10 +93,7 @@ pub(super) fn navigation(section: &str, waiting: u64, has_key: bool) -> Markup {
 }
 
 /// A row of links, one of which is the current choice.
-pub(super) fn choices<'a>(
-    label: &str,
-    links: impl IntoIterator<Item = (&'a str, String, bool)>,
-) -> Markup {
+pub(super) fn choices<'a>(label: &str, links: impl IntoIterator<Item = (&'a str, String, bool)>) -> Markup {
     html! {
         nav.choices aria-label=(label) {
             @for (name, link, is_current) in links {

@@ -25,11 +25,11 @@ pub(crate) use session::Sessions;
 
 use crate::{App, reply};
 
-const POLICY: &str = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
+const POLICY: &str =
+    "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 pub(crate) fn router() -> Router<Arc<App>> {
-    let asset =
-        |kind, text: &'static str| get(async move || reply::with_body(StatusCode::OK, kind, text));
+    let asset = |kind, text: &'static str| get(async move || reply::with_body(StatusCode::OK, kind, text));
     Router::new()
         .route("/", get(overview::page))
         .route("/runs", get(runs::page))
@@ -53,8 +53,6 @@ async fn guarded(mut response: Response) -> Response {
         // Retained text must not outlive its 24 hours in a cache.
         (header::CACHE_CONTROL, "no-store"),
     ];
-    response
-        .headers_mut()
-        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response.headers_mut().extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
     response
 }

@@ -19,12 +19,7 @@ const REASONS: usize = 5;
 pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
     let asked = query.clone();
     let read = viewer.read(move |ledger| report(ledger, &asked)).await;
-    viewer
-        .show(
-            "/",
-            read.map(|(period, report)| Page::new("Overview", draw(&report, period, &query))),
-        )
-        .await
+    viewer.show("/", read.map(|(period, report)| Page::new("Overview", draw(&report, period, &query)))).await
 }
 
 /// Unless one is asked for, the period is the one that shows the latest runs best.
@@ -33,11 +28,7 @@ fn report(ledger: &Ledger, query: &Fields) -> Result<(&'static str, Report), Err
         let whole = Query::from(Period::parse(period, None)?);
         Ok::<_, Error>((
             period,
-            ledger.report(&Query {
-                agent: query.owned("agent"),
-                model: query.owned("model"),
-                ..whole
-            })?,
+            ledger.report(&Query { agent: query.owned("agent"), model: query.owned("model"), ..whole })?,
         ))
     };
     if let Some(period) = PERIODS.into_iter().find(|period| *period == query.text("period")) {
@@ -53,8 +44,7 @@ fn report(ledger: &Ledger, query: &Fields) -> Result<(&'static str, Report), Err
 
 fn draw(report: &Report, current: &str, query: &Fields) -> Markup {
     let total = &report.total;
-    let periods = PERIODS
-        .map(|period| (period, query.with("period", Some(period)).link("/"), period == current));
+    let periods = PERIODS.map(|period| (period, query.with("period", Some(period)).link("/"), period == current));
     html! {
         div.heading {
             h1 { "Overview" }
@@ -97,12 +87,9 @@ fn figures(total: &Summary) -> Markup {
     let figure = |name: &str, value: Option<String>, detail: Option<String>| {
         html! { div.card { dt { (name) } dd { (value.as_deref().unwrap_or("–")) } dd.muted { (detail.unwrap_or_default()) } } }
     };
-    let first = total
-        .drafts
-        .first()
-        .map(|first| format!("{} of judged runs at the first draft", percent(first.passed.rate)));
-    let judgements = (total.judgements > 0)
-        .then(|| format!("{} among them", counted(total.judgements, "judgement")));
+    let first =
+        total.drafts.first().map(|first| format!("{} of judged runs at the first draft", percent(first.passed.rate)));
+    let judgements = (total.judgements > 0).then(|| format!("{} among them", counted(total.judgements, "judgement")));
     let tokens = counted(total.usage.total(), "token");
     html! {
         dl.figures {

@@ -18,15 +18,9 @@ const PAGE: usize = 25;
 
 pub(super) async fn queue(viewer: Viewer, query: Fields) -> Response {
     let (is_decided, after) = (query.get("decided").is_some(), query.owned("after"));
-    let list =
-        if is_decided { remand::ledger::Ledger::decided } else { remand::ledger::Ledger::pending };
+    let list = if is_decided { remand::ledger::Ledger::decided } else { remand::ledger::Ledger::pending };
     let reviews = viewer.read(move |ledger| list(ledger, after.as_deref(), PAGE + 1)).await;
-    viewer
-        .show(
-            "/review",
-            reviews.map(|reviews| Page::new("Review", draw_queue(&reviews, &query, is_decided))),
-        )
-        .await
+    viewer.show("/review", reviews.map(|reviews| Page::new("Review", draw_queue(&reviews, &query, is_decided)))).await
 }
 
 fn draw_queue(reviews: &[Review], query: &Fields, is_decided: bool) -> Markup {
@@ -94,31 +88,18 @@ pub(super) async fn decide(viewer: Viewer, Path(id): Path<String>, body: Body) -
 }
 
 /// With a `problem`, what the person had typed is shown again.
-async fn show_item(
-    viewer: &Viewer,
-    id: String,
-    form: &Fields,
-    problem: Option<Problem>,
-) -> Response {
-    let found =
-        viewer.read(move |ledger| Ok((ledger.review(&id)?, ledger.pending(None, 1)?.pop()))).await;
+async fn show_item(viewer: &Viewer, id: String, form: &Fields, problem: Option<Problem>) -> Response {
+    let found = viewer.read(move |ledger| Ok((ledger.review(&id)?, ledger.pending(None, 1)?.pop()))).await;
     let page = found.and_then(|(review, next)| {
         let review = review.ok_or_else(|| unknown("review"))?;
-        Ok(Page::new("Review", draw_item(&review, next.as_ref(), form, problem.as_ref()))
-            .despite(problem.as_ref()))
+        Ok(Page::new("Review", draw_item(&review, next.as_ref(), form, problem.as_ref())).despite(problem.as_ref()))
     });
     viewer.show("/review", page).await
 }
 
-fn draw_item(
-    review: &Review,
-    next: Option<&Review>,
-    form: &Fields,
-    problem: Option<&Problem>,
-) -> Markup {
+fn draw_item(review: &Review, next: Option<&Review>, form: &Fields, problem: Option<&Problem>) -> Markup {
     let is_pending = review.state == ReviewState::Pending;
-    let last =
-        review.content.drafts.last().and_then(|draft| draft.text.as_deref()).unwrap_or_default();
+    let last = review.content.drafts.last().and_then(|draft| draft.text.as_deref()).unwrap_or_default();
     html! {
         div.heading {
             h1 { "Review" }

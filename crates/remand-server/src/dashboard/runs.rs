@@ -36,11 +36,7 @@ fn draw(found: &ledger::Page, query: &Fields) -> Markup {
     let newest = query.with("before", None);
     let statuses = [None].into_iter().chain(Status::ALL.iter().map(|status| Some(status.as_str())));
     let statuses = statuses.map(|status| {
-        (
-            status.unwrap_or("all"),
-            newest.with("status", status).link("/runs"),
-            status == query.get("status"),
-        )
+        (status.unwrap_or("all"), newest.with("status", status).link("/runs"), status == query.get("status"))
     });
     let rows = html! {
         @for run in &found.runs {
@@ -83,9 +79,7 @@ fn course(run: &Record) -> Markup {
             Some(("failed", "!".into(), request.result.as_str()))
         }
         Step::Request(..) => None,
-        Step::Verdict(ruling) => {
-            Some((ruling.decision.as_str(), ruling.draft.to_string(), ruling.decision.as_str()))
-        }
+        Step::Verdict(ruling) => Some((ruling.decision.as_str(), ruling.draft.to_string(), ruling.decision.as_str())),
     });
     let steps: Vec<(_, String, _)> = steps.collect();
     html! {

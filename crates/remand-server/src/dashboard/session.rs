@@ -38,8 +38,7 @@ struct Session {
 
 impl Sessions {
     fn live(&self) -> MutexGuard<'_, VecDeque<Session>> {
-        let (mut sessions, now) =
-            (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut sessions, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
         sessions.retain(|session| session.ends > now);
         sessions
     }
@@ -53,11 +52,7 @@ impl Sessions {
         {
             sessions.remove(oldest);
         }
-        sessions.push_back(Session {
-            token: Tenant::of(&token),
-            tenant,
-            ends: Instant::now() + LIFE,
-        });
+        sessions.push_back(Session { token: Tenant::of(&token), tenant, ends: Instant::now() + LIFE });
         Ok(token)
     }
 
@@ -68,12 +63,9 @@ impl Sessions {
 }
 
 fn token(headers: &HeaderMap) -> Option<Tenant> {
-    let lines = headers
-        .get_all(header::COOKIE)
-        .into_iter()
-        .flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
-    let mut cookies =
-        lines.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
+    let lines =
+        headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let mut cookies = lines.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
     cookies.find(|(name, _)| *name == COOKIE).map(|(_, token)| Tenant::of(token))
 }
 
@@ -95,10 +87,7 @@ impl FromRequestParts<Arc<App>> for Viewer {
             (Err(problem), _) if app.access.is_open() => return Err(layout::refusal(&problem)),
             (Err(_), Some(tenant)) => Some(tenant),
             (Err(_), None) => {
-                return Err(sign_in_page(
-                    parts.uri.path_and_query().map_or("/", |path| path.as_str()),
-                    None,
-                ));
+                return Err(sign_in_page(parts.uri.path_and_query().map_or("/", |path| path.as_str()), None));
             }
         };
         Ok(Self { app: app.clone(), tenant })
@@ -139,10 +128,8 @@ pub(super) async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Re
         let Some(tenant) = app.access.holder(form.text("key")) else {
             return Ok(sign_in_page(next, Some("That is not one of this server's keys.")));
         };
-        let token = app
-            .sessions
-            .begin(tenant)
-            .map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
+        let token =
+            app.sessions.begin(tenant).map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
         Ok(with_cookie(layout::redirect(next), &head.headers, &token, LIFE))
     };
     signed_in.await.unwrap_or_else(|problem: Problem| layout::refusal(&problem))
@@ -161,22 +148,11 @@ fn is_local(path: &str) -> bool {
         && path.bytes().all(|byte| byte.is_ascii_graphic() && byte != b'\\')
 }
 
-fn with_cookie(
-    mut response: Response,
-    request: &HeaderMap,
-    token: &str,
-    life: Duration,
-) -> Response {
-    let is_secure =
-        request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+fn with_cookie(mut response: Response, request: &HeaderMap, token: &str, life: Duration) -> Response {
+    let is_secure = request.get(header::ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
     let secure = if is_secure { "; Secure" } else { "" };
-    let cookie = format!(
-        "{COOKIE}={token}; Max-Age={}; Path=/; HttpOnly; SameSite=Strict{secure}",
-        life.as_secs()
-    );
-    response
-        .headers_mut()
-        .extend(HeaderValue::try_from(cookie).ok().map(|cookie| (header::SET_COOKIE, cookie)));
+    let cookie = format!("{COOKIE}={token}; Max-Age={}; Path=/; HttpOnly; SameSite=Strict{secure}", life.as_secs());
+    response.headers_mut().extend(HeaderValue::try_from(cookie).ok().map(|cookie| (header::SET_COOKIE, cookie)));
     response
 }
 
@@ -192,8 +168,7 @@ fn sign_in_page(next: &str, error: Option<&str>) -> Response {
             button.primary { "Sign in" }
         }
     };
-    let mut response =
-        Page { status: StatusCode::UNAUTHORIZED, ..Page::new("Sign in", body) }.respond(None);
+    let mut response = Page { status: StatusCode::UNAUTHORIZED, ..Page::new("Sign in", body) }.respond(None);
     response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     response
 }

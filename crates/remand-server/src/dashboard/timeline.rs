@@ -13,10 +13,7 @@ use super::{charts, drafts};
 use crate::records::unknown;
 
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Response {
-    let run = viewer
-        .read(move |ledger| ledger.run(&id))
-        .await
-        .and_then(|run| run.ok_or_else(|| unknown("run")));
+    let run = viewer.read(move |ledger| ledger.run(&id)).await.and_then(|run| run.ok_or_else(|| unknown("run")));
     viewer.show("/runs", run.map(|run| Page::new(&run.record.id, draw(&run)))).await
 }
 
@@ -26,10 +23,7 @@ fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
         ("Agent", record.agent.clone()),
         ("Model", Some(record.model.clone())),
         ("Time", Some(duration(record.duration_ms))),
-        (
-            "Requests",
-            Some(if record.cached { "cached".into() } else { record.attempts.len().to_string() }),
-        ),
+        ("Requests", Some(if record.cached { "cached".into() } else { record.attempts.len().to_string() })),
         ("Tokens", Some(count(record.usage.total()))),
         ("Cost", record.cost.map(money)),
     ];

@@ -20,8 +20,7 @@ const EXAMPLE: [(&str, &str); 3] = [
 ];
 
 pub(super) async fn form(viewer: Viewer) -> Response {
-    let example =
-        EXAMPLE.iter().fold(Fields::default(), |form, (name, text)| form.with(name, Some(text)));
+    let example = EXAMPLE.iter().fold(Fields::default(), |form, (name, text)| form.with(name, Some(text)));
     viewer.show("/judge", Ok(draw(&example, None))).await
 }
 
@@ -40,13 +39,11 @@ async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
         .map(serde_json::from_str)
         .transpose()
         .map_err(|error| invalid(format!("the checks are not JSON: {error}")))?;
-    let criteria: Vec<_> =
-        form.text("criteria").lines().filter(|line| !line.trim().is_empty()).collect();
+    let criteria: Vec<_> = form.text("criteria").lines().filter(|line| !line.trim().is_empty()).collect();
     let request = json!({
         "task": form.text("task"), "agent_output": form.text("answer"), "evidence": filled("evidence"), "criteria": criteria, "checks": checks,
     });
-    let request: JudgeRequest =
-        serde_json::from_value(request).map_err(|error| invalid(error.to_string()))?;
+    let request: JudgeRequest = serde_json::from_value(request).map_err(|error| invalid(error.to_string()))?;
     let outcome = viewer
         .app
         .gateway
@@ -83,6 +80,5 @@ fn draw(form: &Fields, judged: Option<Result<Outcome, Problem>>) -> Page {
             div.actions { button.primary { "Judge" } }
         }
     };
-    Page::new("Try the judge", body)
-        .despite(judged.as_ref().and_then(|judged| judged.as_ref().err()))
+    Page::new("Try the judge", body).despite(judged.as_ref().and_then(|judged| judged.as_ref().err()))
 }

@@ -11,12 +11,12 @@ use crate::support::{Answer, CHAT, Running, ask, config, mock};
 
 const ANN: &[(&str, &str)] = &[("authorization", "Bearer key-of-ann")];
 const BOB: &[(&str, &str)] = &[("x-api-key", "key-of-bob")];
-const HOSTILE: &str = "Café 🚀 <script>document.title='pwned'</script><img src=x onerror=alert(1)></textarea>.\nThe crew size was 6.";
+const HOSTILE: &str =
+    "Café 🚀 <script>document.title='pwned'</script><img src=x onerror=alert(1)></textarea>.\nThe crew size was 6.";
 
 async fn start(settings: &str, keys: &[&str], mock: &Mock) -> (TempDir, Running) {
     let folder = tempfile::tempdir().unwrap();
-    let settings =
-        format!("ledger = '{}'\n{settings}", folder.path().join("ledger.sqlite").display());
+    let settings = format!("ledger = '{}'\n{settings}", folder.path().join("ledger.sqlite").display());
     (folder, Running::with(&config(&settings, &[("openai", mock)]), keys, Limits::default()).await)
 }
 
@@ -38,25 +38,18 @@ async fn get(server: Running, path: &str, headers: &[(&str, &str)]) -> Answer {
 async fn a_judgement_is_read_back_by_its_own_key_and_with_text_only_if_retained() {
     let (_folder, server) = with_keys(&mock([Reply::text("Unused.")])).await;
     for retain in [false, true] {
-        let request =
-            json!({"agent_output": "It was 6.", "evidence": "It was 4.", "retain": retain});
+        let request = json!({"agent_output": "It was 6.", "evidence": "It was 4.", "retain": retain});
         let verdict = server.send("POST", "/v1/judge", ANN, request.to_string()).await.json();
         let path = format!("/v1/runs/{}", verdict["request_id"].as_str().unwrap());
 
         let run = get(server, &path, ANN).await.has_status(200).json();
         assert_eq!(run["verdicts"][0]["verdict"], verdict["verdict"]);
-        assert_eq!(
-            run["content"]["drafts"][0]["verdict"],
-            if retain { verdict } else { Value::Null }
-        );
+        assert_eq!(run["content"]["drafts"][0]["verdict"], if retain { verdict } else { Value::Null });
         get(server, &path, BOB).await.has_status(404);
         get(server, &path, &[]).await.has_status(401);
     }
     let spec = get(server, "/openapi.json", &[]).await.json();
-    assert!(
-        spec["paths"]["/v1/runs/{id}"]["get"].is_object()
-            && spec["paths"]["/v1/reviews/{id}"]["get"].is_object()
-    );
+    assert!(spec["paths"]["/v1/runs/{id}"]["get"].is_object() && spec["paths"]["/v1/reviews/{id}"]["get"].is_object());
 }
 
 #[tokio::test]
@@ -65,10 +58,7 @@ async fn a_retained_request_shows_its_task_even_with_nothing_to_judge() {
     let (_folder, server) = start("retain = true", &[], &mock).await;
     let id = server.post(CHAT, &ask(CHAT, json!({}))).await.header("x-remand-id").to_owned();
     let content = get(server, &format!("/v1/runs/{id}"), &[]).await.json()["content"].take();
-    assert_eq!(
-        (&content["task"], &content["drafts"][0]["text"]),
-        (&json!("State the crew size."), &json!("Four."))
-    );
+    assert_eq!((&content["task"], &content["drafts"][0]["text"]), (&json!("State the crew size."), &json!("Four.")));
 }
 
 #[tokio::test]
@@ -89,8 +79,7 @@ async fn only_its_own_key_sees_or_decides_a_review() {
 
     server.send("POST", &page, ANN, "choice=edit&answer=It+was%0D%0A4.").await.has_status(303);
     assert_eq!(get(server, &api, ANN).await.json()["output"], "It was\n4.");
-    let late =
-        server.send("POST", &page, ANN, "choice=edit&answer=My+own+words").await.has_status(400);
+    let late = server.send("POST", &page, ANN, "choice=edit&answer=My+own+words").await.has_status(400);
     assert!(late.text.contains("edited already") && late.text.contains("My own words"));
 }
 
@@ -99,33 +88,21 @@ async fn a_session_opens_the_dashboard_and_nothing_else() {
     let (_folder, server) = with_keys(&mock([Reply::text("Unused.")])).await;
     assert!(get(server, "/runs", &[]).await.has_status(401).text.contains("Sign in"));
     server.send("POST", "/sign-in", &[], "key=wrong").await.has_status(401);
-    for next in [
-        "//example.invalid",
-        "/%5Cexample.invalid",
-        "/%09/example.invalid",
-        "https://example.invalid",
-    ] {
-        let reply =
-            server.send("POST", "/sign-in", &[], format!("key=key-of-ann&next={next}")).await;
+    for next in ["//example.invalid", "/%5Cexample.invalid", "/%09/example.invalid", "https://example.invalid"] {
+        let reply = server.send("POST", "/sign-in", &[], format!("key=key-of-ann&next={next}")).await;
         assert_eq!(reply.header("location"), "/");
     }
 
-    let reply =
-        server.send("POST", "/sign-in", &[], "key=key-of-ann&next=/runs").await.has_status(303);
+    let reply = server.send("POST", "/sign-in", &[], "key=key-of-ann&next=/runs").await.has_status(303);
     let (cookie, terms) = reply.header("set-cookie").split_once(';').unwrap();
-    assert!(
-        terms.contains("HttpOnly") && terms.contains("SameSite=Strict") && !cookie.contains("ann")
-    );
+    assert!(terms.contains("HttpOnly") && terms.contains("SameSite=Strict") && !cookie.contains("ann"));
     let session = [("cookie", cookie)];
     let page = get(server, reply.header("location"), &session).await.has_status(200);
     assert!(page.header("content-security-policy").starts_with("default-src 'none'"));
     for path in ["/v1/models", "/metrics", "/v1/runs/run_0"] {
         get(server, path, &session).await.has_status(401);
     }
-    server
-        .send("POST", "/judge", &[session[0], ("origin", "http://127.0.0.1:1")], "answer=A")
-        .await
-        .has_status(403);
+    server.send("POST", "/judge", &[session[0], ("origin", "http://127.0.0.1:1")], "answer=A").await.has_status(403);
 
     server.send("POST", "/sign-out", &session, "").await.has_status(303);
     get(server, "/", &session).await.has_status(401);
@@ -136,15 +113,8 @@ async fn without_keys_other_sites_are_kept_out() {
     let (_folder, server) = start("", &[], &mock([Reply::text("Unused.")])).await;
     get(server, "/", &[]).await.has_status(200);
     get(server, "/", &[("host", "example.invalid")]).await.has_status(403);
-    server
-        .send("POST", "/judge", &[("origin", "https://example.invalid")], "answer=A")
-        .await
-        .has_status(403);
-    for path in [
-        "/runs/nonsense",
-        "/runs/run_%F0%9F%9A%80%F0%9F%9A%80%F0%9F%9A%80%F0%9F%9A%80",
-        "/review/x",
-    ] {
+    server.send("POST", "/judge", &[("origin", "https://example.invalid")], "answer=A").await.has_status(403);
+    for path in ["/runs/nonsense", "/runs/run_%F0%9F%9A%80%F0%9F%9A%80%F0%9F%9A%80%F0%9F%9A%80", "/review/x"] {
         get(server, path, &[]).await.has_status(404);
     }
     get(server, "/runs?before=18446744073709551615&status=x&period=y", &[]).await.has_status(200);
@@ -175,9 +145,7 @@ async fn metrics_count_runs_and_bound_their_labels() {
 
 #[tokio::test]
 async fn a_person_can_use_every_page_in_chromium() {
-    let python = |arguments: &[&str]| {
-        Command::new("python3").args(arguments).env("no_proxy", "127.0.0.1").output()
-    };
+    let python = |arguments: &[&str]| Command::new("python3").args(arguments).env("no_proxy", "127.0.0.1").output();
     let found = python(&["-c", "import playwright, shutil; assert shutil.which('chromium')"]);
     if !found.is_ok_and(|found| found.status.success()) {
         let lack = "this needs chromium on PATH, and python3 with playwright";
@@ -189,8 +157,7 @@ async fn a_person_can_use_every_page_in_chromium() {
     let (first, second) = (grounded(server).await, grounded(server).await);
 
     let url = format!("http://{}", server.0);
-    let browse =
-        move || python(&["-c", include_str!("browser.py"), &url, "key-of-ann", HOSTILE]).unwrap();
+    let browse = move || python(&["-c", include_str!("browser.py"), &url, "key-of-ann", HOSTILE]).unwrap();
     let browsed = tokio::task::spawn_blocking(browse).await.unwrap();
     assert!(browsed.status.success(), "{}", String::from_utf8_lossy(&browsed.stderr));
 

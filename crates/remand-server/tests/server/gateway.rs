@@ -8,12 +8,7 @@ use serde_json::{Value, json};
 use crate::support::{CHAT, MESSAGES, PROVIDER_KEY, RESPONSES, Running, ask, config, mock};
 
 fn strict(strict: Strict, replies: impl IntoIterator<Item = Reply>) -> Mock {
-    Mock::play(Script {
-        replies: replies.into_iter().collect(),
-        strict: Some(strict),
-        ..Script::default()
-    })
-    .unwrap()
+    Mock::play(Script { replies: replies.into_iter().collect(), strict: Some(strict), ..Script::default() }).unwrap()
 }
 
 fn weather() -> Value {
@@ -23,23 +18,17 @@ fn weather() -> Value {
 #[tokio::test]
 async fn unknown_fields_and_provider_headers_pass_through_and_the_callers_key_does_not() {
     let raw = r#"{"type":"message","model":"one-2027","content":[{"type":"text","text":"4"}],"stop_reason":"end_turn","novel":1.50}"#;
-    let provider = mock([Reply::raw(
-        200,
-        [("content-type", "application/json"), ("request-id", "r1"), ("set-cookie", "c")],
-        raw,
-    )]);
+    let provider =
+        mock([Reply::raw(200, [("content-type", "application/json"), ("request-id", "r1"), ("set-cookie", "c")], raw)]);
     let server = Running::start("", &[("anthropic", &provider)]).await;
-    let request = ask(
-        MESSAGES,
-        json!({"novel": {"deep": [1]}, "remand": {"checks": [{"type": "contains", "value": "4"}]}}),
-    );
+    let request =
+        ask(MESSAGES, json!({"novel": {"deep": [1]}, "remand": {"checks": [{"type": "contains", "value": "4"}]}}));
     let headers = [("anthropic-beta", "x"), ("x-api-key", "the-callers"), ("cookie", "c")];
     let answer = server.send("POST", MESSAGES, &headers, request.to_string()).await.has_status(200);
 
     assert_eq!(answer.text, raw);
-    let headers =
-        ["x-remand-status", "x-remand-calls", "x-remand-model", "request-id", "set-cookie"]
-            .map(|name| answer.header(name));
+    let headers = ["x-remand-status", "x-remand-calls", "x-remand-model", "request-id", "set-cookie"]
+        .map(|name| answer.header(name));
     assert_eq!(headers, ["accepted", "1", "a/one", "r1", ""]);
     let sent = &provider.requests()[0];
     assert_eq!(sent.body, ask(MESSAGES, json!({"model": "one", "novel": {"deep": [1]}})));
@@ -82,39 +71,23 @@ async fn a_chat_tool_conversation_falls_back_to_any_strict_provider() {
     for dialect in ["anthropic", "mistral", "gemini", "groq", "deepseek"] {
         let (down, fallback) = (
             mock([Reply::quota()]),
-            strict(
-                dialect.parse().unwrap(),
-                [Reply::tool_call("weather", json!({"city": "Lisbon"}))],
-            ),
+            strict(dialect.parse().unwrap(), [Reply::tool_call("weather", json!({"city": "Lisbon"}))]),
         );
-        let server =
-            Running::start("fallback = 'b/two'", &[("openai", &down), (dialect, &fallback)]).await;
+        let server = Running::start("fallback = 'b/two'", &[("openai", &down), (dialect, &fallback)]).await;
         let reply = server.post(CHAT, &request).await.has_status(200).json();
         let choice = &reply["choices"][0];
-        assert_eq!(
-            (&reply["model"], &choice["finish_reason"]),
-            (&json!("two"), &json!("tool_calls")),
-            "{dialect}"
-        );
-        assert_eq!(
-            choice["message"]["tool_calls"][0]["function"]["arguments"],
-            r#"{"city":"Lisbon"}"#
-        );
+        assert_eq!((&reply["model"], &choice["finish_reason"]), (&json!("two"), &json!("tool_calls")), "{dialect}");
+        assert_eq!(choice["message"]["tool_calls"][0]["function"]["arguments"], r#"{"city":"Lisbon"}"#);
         let sent = &fallback.requests()[0];
-        assert!(
-            sent.body.to_string().contains("22 degrees") && sent.body["max_tokens"] == 50,
-            "{dialect}"
-        );
+        assert!(sent.body.to_string().contains("22 degrees") && sent.body["max_tokens"] == 50, "{dialect}");
         assert!(!format!("{:?}", sent.headers).contains(&format!("{PROVIDER_KEY}-a")));
     }
 }
 
 #[tokio::test]
 async fn a_messages_conversation_falls_back_to_openai_without_anthropics_own_fields() {
-    let (down, fallback) =
-        (mock([Reply::status(529)]), strict(Strict::OpenAI, [Reply::text("Sunny.")]));
-    let server =
-        Running::start("fallback = 'b/two'", &[("anthropic", &down), ("openai", &fallback)]).await;
+    let (down, fallback) = (mock([Reply::status(529)]), strict(Strict::OpenAI, [Reply::text("Sunny.")]));
+    let server = Running::start("fallback = 'b/two'", &[("anthropic", &down), ("openai", &fallback)]).await;
     let image = json!({"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": "AAAA"}});
     let request = json!({
         "system": [{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}],
@@ -146,26 +119,17 @@ async fn a_messages_conversation_falls_back_to_openai_without_anthropics_own_fie
 async fn what_another_dialect_cannot_carry_is_an_error_and_not_dropped() {
     let provider = mock([]);
     let server = Running::start("", &[("anthropic", &provider)]).await;
-    let messages =
-        json!([{"role": "user", "content": [{"type": "input_audio", "input_audio": {}}]}]);
+    let messages = json!([{"role": "user", "content": [{"type": "input_audio", "input_audio": {}}]}]);
     let answer = server.post(CHAT, &ask(CHAT, json!({"messages": messages}))).await.has_status(400);
     assert!(answer.text.contains("input_audio") && provider.count() == 0);
 }
 
 #[tokio::test]
 async fn a_wrong_answer_is_sent_back_with_its_reasons_in_every_dialect() {
-    for (path, dialect) in [
-        (CHAT, "openai"),
-        (CHAT, "anthropic"),
-        (MESSAGES, "anthropic"),
-        (MESSAGES, "openai"),
-        (RESPONSES, "openai"),
-    ] {
-        let provider = mock([
-            Reply::text("The crew size was 6."),
-            Reply::empty(),
-            Reply::text("The crew size was 4."),
-        ]);
+    for (path, dialect) in
+        [(CHAT, "openai"), (CHAT, "anthropic"), (MESSAGES, "anthropic"), (MESSAGES, "openai"), (RESPONSES, "openai")]
+    {
+        let provider = mock([Reply::text("The crew size was 6."), Reply::empty(), Reply::text("The crew size was 4.")]);
         let server = Running::start("", &[(dialect, &provider)]).await;
         let answer = server
             .post(path, &ask(path, json!({"remand": {"evidence": "The crew size was 4."}})))
@@ -193,21 +157,12 @@ async fn a_rejection_is_a_422_with_reasons_or_the_fallback_answer_and_never_the_
     let server = Running::start(settings, &[("openai", &provider)]).await;
     for path in [CHAT, MESSAGES, RESPONSES] {
         let answer = server.post(path, &ask(path, json!({}))).await.has_status(422);
-        assert_eq!(
-            ["x-remand-status", "x-should-retry"].map(|name| answer.header(name)),
-            ["rejected", "false"]
-        );
-        assert!(
-            answer.json()["error"]["reasons"][0].as_str().unwrap().contains('4')
-                && !answer.text.contains("Six")
-        );
+        assert_eq!(["x-remand-status", "x-should-retry"].map(|name| answer.header(name)), ["rejected", "false"]);
+        assert!(answer.json()["error"]["reasons"][0].as_str().unwrap().contains('4') && !answer.text.contains("Six"));
         assert_eq!(answer.json()["type"] == "error", path == MESSAGES);
 
         let answer = server.post(path, &ask(path, json!({"model": "safe"}))).await.has_status(200);
-        assert_eq!(
-            (&*answer.said(), answer.header("x-remand-status")),
-            ("Ask a person.", "fallback")
-        );
+        assert_eq!((&*answer.said(), answer.header("x-remand-status")), ("Ask a person.", "fallback"));
     }
 }
 
@@ -215,22 +170,13 @@ async fn a_rejection_is_a_422_with_reasons_or_the_fallback_answer_and_never_the_
 async fn a_response_format_is_enforced_and_the_client_gets_bare_json() {
     let format = json!({"type": "json_schema", "name": "w", "schema": weather()});
     for (path, field) in [
-        (
-            CHAT,
-            json!({"response_format": {"type": "json_schema", "json_schema": {"name": "w", "schema": weather()}}}),
-        ),
+        (CHAT, json!({"response_format": {"type": "json_schema", "json_schema": {"name": "w", "schema": weather()}}})),
         (MESSAGES, json!({"output_config": {"format": format}})),
         (RESPONSES, json!({"text": {"format": format}})),
     ] {
-        let provider = mock([
-            Reply::text(r#"{"city": 1}"#),
-            Reply::text("Here:\n```json\n{\"city\": \"Porto\"}\n```"),
-        ]);
-        let answer = Running::start("", &[("openai", &provider)])
-            .await
-            .post(path, &ask(path, field))
-            .await
-            .has_status(200);
+        let provider = mock([Reply::text(r#"{"city": 1}"#), Reply::text("Here:\n```json\n{\"city\": \"Porto\"}\n```")]);
+        let answer =
+            Running::start("", &[("openai", &provider)]).await.post(path, &ask(path, field)).await.has_status(200);
         assert_eq!(
             (serde_json::from_str::<Value>(&answer.said()).unwrap(), provider.count()),
             (json!({"city": "Porto"}), 2)
@@ -246,18 +192,12 @@ async fn a_tool_turn_is_held_to_the_tools_schemas_and_not_to_the_checks() {
         call("weather", json!({"city": 1})),
         call("weather", json!({"city": "Porto"})),
     ]);
-    let server =
-        Running::start("checks = [{type = 'contains', value = '4'}]", &[("openai", &provider)])
-            .await;
-    let tools =
-        json!([{"type": "function", "function": {"name": "weather", "parameters": weather()}}]);
+    let server = Running::start("checks = [{type = 'contains', value = '4'}]", &[("openai", &provider)]).await;
+    let tools = json!([{"type": "function", "function": {"name": "weather", "parameters": weather()}}]);
     let answer = server.post(CHAT, &ask(CHAT, json!({"tools": tools}))).await.has_status(200);
     assert!(answer.text.contains("Porto"));
     let feedback = provider.requests()[2].text();
-    assert!(
-        feedback.contains("did you mean `weather`") && feedback.contains("at `city`"),
-        "{feedback}"
-    );
+    assert!(feedback.contains("did you mean `weather`") && feedback.contains("at `city`"), "{feedback}");
 }
 
 #[tokio::test]
@@ -274,8 +214,7 @@ async fn a_cut_or_refused_reply_is_relayed_only_when_nothing_is_judged() {
                 (&json!(finish_reason), count)
             );
         }
-        let judged =
-            ask(CHAT, json!({"remand": {"checks": [{"type": "contains", "value": "crew"}]}}));
+        let judged = ask(CHAT, json!({"remand": {"checks": [{"type": "contains", "value": "crew"}]}}));
         assert!(!server.post(CHAT, &judged).await.has_status(status).text.contains("The crew"));
     }
 }
@@ -289,12 +228,7 @@ async fn each_failure_has_its_status_and_tells_sdks_not_to_retry() {
         (Reply::overflow(), 400, "context_length_exceeded", 1),
         (Reply::model_gone(), 404, "model_not_found", 1),
         (Reply::empty(), 502, "transient", 3),
-        (
-            Reply::raw(400, [("content-type", "text/plain")], format!("Bad key {PROVIDER_KEY}-a")),
-            400,
-            "bad_request",
-            1,
-        ),
+        (Reply::raw(400, [("content-type", "text/plain")], format!("Bad key {PROVIDER_KEY}-a")), 400, "bad_request", 1),
     ] {
         let provider = mock([reply]);
         let answer = Running::start("", &[("openai", &provider)])
@@ -325,78 +259,46 @@ async fn a_large_body_gets_the_same_recovery() {
 #[tokio::test]
 async fn history_is_trimmed_only_where_the_settings_ask() {
     let turns = (0..20).flat_map(|at| {
-        [
-            json!({"role": "user", "content": format!("Question {at}")}),
-            json!({"role": "assistant", "content": "Yes."}),
-        ]
+        [json!({"role": "user", "content": format!("Question {at}")}), json!({"role": "assistant", "content": "Yes."})]
     });
-    let messages: Value = [json!({"role": "system", "content": "Be brief."})]
-        .into_iter()
-        .chain(turns.take(39))
-        .collect();
+    let messages: Value =
+        [json!({"role": "system", "content": "Be brief."})].into_iter().chain(turns.take(39)).collect();
     let provider = mock([Reply::overflow(), Reply::text("4")]);
     let server = Running::start("[agents.short]\nmax_messages = 3", &[("openai", &provider)]).await;
     server.post(CHAT, &ask(CHAT, json!({"messages": messages}))).await.has_status(400);
-    server
-        .post(CHAT, &ask(CHAT, json!({"messages": messages, "model": "short", "seed": 7})))
-        .await
-        .has_status(200);
+    server.post(CHAT, &ask(CHAT, json!({"messages": messages, "model": "short", "seed": 7}))).await.has_status(200);
     let sent = &provider.requests()[1].body;
-    let said: Vec<_> =
-        sent["messages"].as_array().unwrap().iter().map(|message| &message["content"]).collect();
-    assert_eq!(
-        json!([said, sent["seed"]]),
-        json!([["Be brief.", "Question 18", "Yes.", "Question 19"], 7])
-    );
+    let said: Vec<_> = sent["messages"].as_array().unwrap().iter().map(|message| &message["content"]).collect();
+    assert_eq!(json!([said, sent["seed"]]), json!([["Be brief.", "Question 18", "Yes.", "Question 19"], 7]));
 }
 
 #[tokio::test]
 async fn responses_fall_back_only_to_providers_that_speak_them_and_embeddings_never_do() {
-    let (down, anthropic, openai) =
-        (mock([Reply::status(500)]), mock([]), mock([Reply::text("4")]));
+    let (down, anthropic, openai) = (mock([Reply::status(500)]), mock([]), mock([Reply::text("4")]));
     let providers = [("openai", &down), ("anthropic", &anthropic), ("openai", &openai)];
     let server = Running::start("fallback = ['b/two', 'c/three']\nretries = 1", &providers).await;
-    assert_eq!(
-        server.post(RESPONSES, &ask(RESPONSES, json!({}))).await.has_status(200).said(),
-        "4"
-    );
-    server
-        .post(RESPONSES, &ask(RESPONSES, json!({"previous_response_id": "resp_1"})))
-        .await
-        .has_status(502);
+    assert_eq!(server.post(RESPONSES, &ask(RESPONSES, json!({}))).await.has_status(200).said(), "4");
+    server.post(RESPONSES, &ask(RESPONSES, json!({"previous_response_id": "resp_1"}))).await.has_status(502);
     let embed = json!({"model": "a/small", "input": "crew"});
     server.post("/v1/embeddings", &embed).await.has_status(502);
     assert_eq!([down.count(), anthropic.count(), openai.count()], [6, 0, 1]);
 
     down.replace([Reply::status(503), Reply::text("")]);
-    assert!(
-        server.post("/v1/embeddings", &embed).await.has_status(200).json()["data"][0]["embedding"]
-            .is_array()
-    );
+    assert!(server.post("/v1/embeddings", &embed).await.has_status(200).json()["data"][0]["embedding"].is_array());
 }
 
 #[tokio::test]
 async fn the_cache_shares_one_request_within_a_key_and_nothing_between_keys() {
     let provider = mock([Reply::text("4").delay(0.2)]);
-    let server = Running::with(
-        &config("cache = true", &[("openai", &provider)]),
-        &["one", "two"],
-        Limits::default(),
-    )
-    .await;
+    let server =
+        Running::with(&config("cache = true", &[("openai", &provider)]), &["one", "two"], Limits::default()).await;
     let post = async |key, more| {
-        server
-            .send("POST", CHAT, &[("x-api-key", key)], ask(CHAT, more).to_string())
-            .await
-            .has_status(200)
+        server.send("POST", CHAT, &[("x-api-key", key)], ask(CHAT, more).to_string()).await.has_status(200)
     };
     let answers = join_all((0..20).map(|_| post("one", json!({})))).await;
     assert!(answers.iter().all(|answer| answer.text == answers[0].text));
     let streamed = post("one", json!({"stream": true})).await;
-    assert_eq!(
-        (&*streamed.said(), streamed.header("x-remand-cached"), provider.count()),
-        ("4", "true", 1)
-    );
+    assert_eq!((&*streamed.said(), streamed.header("x-remand-cached"), provider.count()), ("4", "true", 1));
 
     post("two", json!({})).await;
     post("one", json!({"seed": 1})).await;
@@ -406,12 +308,8 @@ async fn the_cache_shares_one_request_within_a_key_and_nothing_between_keys() {
 #[tokio::test]
 async fn a_full_rate_limit_queue_is_a_503() {
     let provider = mock([]);
-    let server = Running::with(
-        &(config("max_wait = 1", &[("openai", &provider)]) + "rpm = 1"),
-        &[],
-        Limits::default(),
-    )
-    .await;
+    let server =
+        Running::with(&(config("max_wait = 1", &[("openai", &provider)]) + "rpm = 1"), &[], Limits::default()).await;
     server.post(CHAT, &ask(CHAT, json!({}))).await.has_status(200);
     let answer = server.post(CHAT, &ask(CHAT, json!({"model": "a/another"}))).await.has_status(503);
     assert!(!answer.header("retry-after").is_empty() && provider.count() == 1);

@@ -44,23 +44,15 @@ async fn a_web_page_cannot_spend_the_users_keys() {
 #[tokio::test]
 async fn with_keys_a_request_needs_one() {
     let provider = mock([]);
-    let server =
-        Running::with(&config("", &[("openai", &provider)]), &["one", " two"], Limits::default())
-            .await;
-    for headers in [
-        &[][..],
-        &[("authorization", "Bearer three")],
-        &[("authorization", "Basic one")],
-        &[("x-api-key", "")],
-    ] {
+    let server = Running::with(&config("", &[("openai", &provider)]), &["one", " two"], Limits::default()).await;
+    for headers in
+        [&[][..], &[("authorization", "Bearer three")], &[("authorization", "Basic one")], &[("x-api-key", "")]]
+    {
         server.send("POST", CHAT, headers, request()).await.has_status(401);
     }
     assert_eq!(provider.count(), 0);
     server.send("POST", CHAT, &[("authorization", "bearer one")], request()).await.has_status(200);
-    server
-        .send("POST", CHAT, &[("x-api-key", "two"), ("host", "remand.example.com")], request())
-        .await
-        .has_status(200);
+    server.send("POST", CHAT, &[("x-api-key", "two"), ("host", "remand.example.com")], request()).await.has_status(200);
     server.send("GET", "/health", &[], "").await.has_status(200);
 }
 
@@ -70,16 +62,10 @@ async fn a_bad_request_gets_its_cause_and_reaches_no_provider() {
     let server = Running::start("", &[("openai", &provider)]).await;
     let with = |more| ask(CHAT, more).to_string();
     for (body, status, cause) in [
-        (
-            with(json!({"remand": {"checks": [{"type": "command", "run": "true"}]}})),
-            400,
-            "`command`",
-        ),
+        (with(json!({"remand": {"checks": [{"type": "command", "run": "true"}]}})), 400, "`command`"),
         (with(json!({"remand": {"base_url": provider.url()}})), 400, "unknown field `base_url`"),
         (
-            with(
-                json!({"remand": {"checks": [{"type": "json_schema", "schema": {"$ref": provider.url()}}]}}),
-            ),
+            with(json!({"remand": {"checks": [{"type": "json_schema", "schema": {"$ref": provider.url()}}]}})),
             400,
             "$ref",
         ),
@@ -104,8 +90,7 @@ async fn a_bad_request_gets_its_cause_and_reaches_no_provider() {
 #[tokio::test]
 async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
     let provider = mock([Reply::silence(), Reply::text("4")]);
-    let limits =
-        Limits { body_bytes: 2000, buffered_bytes: 2500, requests: 2, ..Limits::default() };
+    let limits = Limits { body_bytes: 2000, buffered_bytes: 2500, requests: 2, ..Limits::default() };
     let server = Running::with(&config("", &[("openai", &provider)]), &[], limits).await;
     let padded = |bytes| ask(CHAT, json!({"user": "x".repeat(bytes)}));
     server.post(CHAT, &padded(2000)).await.has_status(413);
@@ -122,10 +107,7 @@ async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
 async fn a_client_that_sends_all_before_it_reads_still_sees_the_refusal() {
     let (server, body) = (Running::with("", &[], Limits::default()).await, vec![b' '; 30 << 20]);
     let (mut socket, mut status) = (TcpStream::connect(server.0).await.unwrap(), [0; 12]);
-    let head = format!(
-        "POST /v1/judge HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n",
-        body.len()
-    );
+    let head = format!("POST /v1/judge HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n", body.len());
     socket.write_all(&[head.as_bytes(), &body].concat()).await.unwrap();
     socket.read_exact(&mut status).await.unwrap();
     assert_eq!(&status, b"HTTP/1.1 413");
@@ -133,12 +115,8 @@ async fn a_client_that_sends_all_before_it_reads_still_sees_the_refusal() {
 
 #[tokio::test]
 async fn a_slow_client_is_dropped() {
-    let server = Running::with(
-        "",
-        &[],
-        Limits { client_timeout: Duration::from_millis(100), ..Limits::default() },
-    )
-    .await;
+    let server =
+        Running::with("", &[], Limits { client_timeout: Duration::from_millis(100), ..Limits::default() }).await;
     for sent in [
         "",
         "POST /v1/judge HTTP/1.1\r\nhost",
@@ -146,10 +124,7 @@ async fn a_slow_client_is_dropped() {
     ] {
         let (mut socket, mut reply) = (TcpStream::connect(server.0).await.unwrap(), String::new());
         socket.write_all(sent.as_bytes()).await.unwrap();
-        tokio::time::timeout(Duration::from_secs(20), socket.read_to_string(&mut reply))
-            .await
-            .unwrap()
-            .unwrap();
+        tokio::time::timeout(Duration::from_secs(20), socket.read_to_string(&mut reply)).await.unwrap().unwrap();
         assert!(reply.is_empty() || reply.starts_with("HTTP/1.1 408"), "{reply}");
     }
 }
@@ -158,30 +133,20 @@ async fn a_slow_client_is_dropped() {
 async fn a_gateway_that_points_at_itself_says_so() {
     let address = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let config = format!("model = 'a/one'\n[providers.a]\nbase_url = 'http://{address}/v1'");
-    let server =
-        Server::bind(&address.to_string(), gateway(&config), &[], Limits::default()).await.unwrap();
+    let server = Server::bind(&address.to_string(), gateway(&config), &[], Limits::default()).await.unwrap();
     tokio::spawn(server.run(std::future::pending()));
     let answer = Running(address).post(CHAT, &ask(CHAT, json!({}))).await.has_status(502);
-    assert!(
-        answer.text.contains("points back at this gateway")
-            && answer.header("x-remand-calls") == "1"
-    );
+    assert!(answer.text.contains("points back at this gateway") && answer.header("x-remand-calls") == "1");
 }
 
 #[tokio::test]
 async fn a_stop_lets_running_requests_finish() {
     let provider = mock([Reply::text("4").delay(0.3)]);
-    let server = Server::bind(
-        "127.0.0.1:0",
-        gateway(&config("", &[("openai", &provider)])),
-        &[],
-        Limits::default(),
-    )
-    .await
-    .unwrap();
+    let server = Server::bind("127.0.0.1:0", gateway(&config("", &[("openai", &provider)])), &[], Limits::default())
+        .await
+        .unwrap();
     let (client, request) = (Running(server.address()), ask(CHAT, json!({})));
-    let (answer, ()) =
-        tokio::join!(client.post(CHAT, &request), server.run(until(|| provider.open() == 1)));
+    let (answer, ()) = tokio::join!(client.post(CHAT, &request), server.run(until(|| provider.open() == 1)));
     assert_eq!(answer.said(), "4");
     assert!(TcpStream::connect(client.0).await.is_err());
 }

@@ -15,16 +15,13 @@ async fn it_judges_with_no_provider_and_answers_as_its_specification_says() {
     let document = server.send("GET", "/openapi.json", &[], "").await.has_status(200).json();
     let schema = |part: &Value| part["content"]["application/json"]["schema"].clone();
     let operation = &document["paths"][JUDGE]["post"];
-    let (request, response) =
-        (schema(&operation["requestBody"]), schema(&operation["responses"]["200"]));
+    let (request, response) = (schema(&operation["requestBody"]), schema(&operation["responses"]["200"]));
 
     let mut example = request["examples"][0].clone();
     assert_eq!(Schema::new(&request).unwrap().faults(&example), [""; 0]);
     let verdict = server.post(JUDGE, &example).await.has_status(200).json();
     assert_eq!(Schema::new(&response).unwrap().faults(&verdict), [""; 0]);
-    assert!(
-        verdict["verdict"] == "retry" && verdict["reasons"][0].as_str().unwrap().contains("was 4")
-    );
+    assert!(verdict["verdict"] == "retry" && verdict["reasons"][0].as_str().unwrap().contains("was 4"));
 
     example["agent_output"] = "The crew size was 4.".into();
     let answer = server.post(JUDGE, &example).await.has_status(200);

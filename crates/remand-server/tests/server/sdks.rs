@@ -9,8 +9,7 @@ use crate::support::{Running, mock};
 
 /// Runs a client that takes the gateway's URL. Its providers are `a` (OpenAI), `b` (Anthropic) and `c` (out of credit).
 async fn passes(program: &'static str, flag: &'static str, probe: &str, client: &'static str) {
-    if !Command::new(program).args([flag, probe]).output().is_ok_and(|probe| probe.status.success())
-    {
+    if !Command::new(program).args([flag, probe]).output().is_ok_and(|probe| probe.status.success()) {
         assert!(std::env::var("CI").as_deref() != Ok("true"), "{program} lacks the official SDKs");
         return eprintln!("skipped: {program} lacks the official SDKs");
     }
@@ -20,12 +19,9 @@ async fn passes(program: &'static str, flag: &'static str, probe: &str, client: 
         Reply::error_after("The crew, which").pace(0.05).when("Break"),
         Reply::text("The crew size was 4.").pace(0.002),
     ];
-    let strict = |strict| {
-        Mock::play(Script { replies: replies.clone(), strict: Some(strict), ..Script::default() })
-            .unwrap()
-    };
-    let (openai, anthropic, spent) =
-        (strict(Strict::OpenAI), strict(Strict::Anthropic), mock([Reply::quota()]));
+    let strict =
+        |strict| Mock::play(Script { replies: replies.clone(), strict: Some(strict), ..Script::default() }).unwrap();
+    let (openai, anthropic, spent) = (strict(Strict::OpenAI), strict(Strict::Anthropic), mock([Reply::quota()]));
     let server = Running::start(
         "[agents.safe]\nfallback_answer = 'Ask a person.'",
         &[("openai", &openai), ("anthropic", &anthropic), ("openai", &spent)],
@@ -50,11 +46,5 @@ async fn the_python_sdks_work() {
 
 #[tokio::test]
 async fn the_node_sdks_work() {
-    passes(
-        "node",
-        "-e",
-        "require('openai'); require('@anthropic-ai/sdk')",
-        include_str!("sdks.cjs"),
-    )
-    .await;
+    passes("node", "-e", "require('openai'); require('@anthropic-ai/sdk')", include_str!("sdks.cjs")).await;
 }

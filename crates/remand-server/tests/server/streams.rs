@@ -13,13 +13,8 @@ use crate::support::{Answer, CHAT, MESSAGES, RESPONSES, Running, ask, config, mo
 
 const WHOLE: &str = "The crew size was 4.";
 const PART: &str = "The crew, which";
-const PAIRS: [(&str, &str); 5] = [
-    (CHAT, "openai"),
-    (CHAT, "anthropic"),
-    (MESSAGES, "anthropic"),
-    (MESSAGES, "openai"),
-    (RESPONSES, "openai"),
-];
+const PAIRS: [(&str, &str); 5] =
+    [(CHAT, "openai"), (CHAT, "anthropic"), (MESSAGES, "anthropic"), (MESSAGES, "openai"), (RESPONSES, "openai")];
 
 /// Pauses between events, so that text has left before the break comes.
 fn paced(reply: Reply) -> Reply {
@@ -36,14 +31,11 @@ fn looks_whole(answer: &Answer) -> bool {
             || event["type"] == "message_delta"
             || event["type"] == "response.completed"
     };
-    answer.events().iter().any(is_finish)
-        || answer.text.contains("[DONE]")
-        || answer.text.contains("message_stop")
+    answer.events().iter().any(is_finish) || answer.text.contains("[DONE]") || answer.text.contains("message_stop")
 }
 
 fn ends_in_error(answer: &Answer) -> bool {
-    answer.status != 200
-        || answer.events().last().is_some_and(|event| event["error"]["message"].is_string())
+    answer.status != 200 || answer.events().last().is_some_and(|event| event["error"]["message"].is_string())
 }
 
 #[tokio::test]
@@ -56,10 +48,8 @@ async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_af
         Reply::keep_alives(),
         Reply::cut("").thinking("Hm."),
     ];
-    let during =
-        [Reply::cut(PART), Reply::reset_after(PART), Reply::error_after(PART), Reply::stall(PART)];
-    let faults =
-        before.map(|fault| (fault, false)).into_iter().chain(during.map(|fault| (fault, true)));
+    let during = [Reply::cut(PART), Reply::reset_after(PART), Reply::error_after(PART), Reply::stall(PART)];
+    let faults = before.map(|fault| (fault, false)).into_iter().chain(during.map(|fault| (fault, true)));
     let cases = faults
         .flat_map(|fault| PAIRS.map(|pair| (fault.clone(), pair)))
         .flat_map(|case| [(case.clone(), false), (case, true)]);
@@ -67,10 +57,7 @@ async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_af
     join_all(cases.map(async |(((fault, has_text), (path, dialect)), hold)| {
         let provider = mock([paced(fault.clone()), Reply::text(WHOLE)]);
         let settings = format!("first_token_timeout = 3\nidle_timeout = 3\nhold = {hold}");
-        let answer = Running::start(&settings, &[(dialect, &provider)])
-            .await
-            .post(path, &stream(path))
-            .await;
+        let answer = Running::start(&settings, &[(dialect, &provider)]).await.post(path, &stream(path)).await;
         let case = format!("{fault:?} from {dialect} at {path}, hold {hold}: {answer:#?}");
         if has_text && !hold {
             assert!(
@@ -82,10 +69,7 @@ async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_af
             );
         } else {
             assert!(
-                answer.said() == WHOLE
-                    && looks_whole(&answer)
-                    && !ends_in_error(&answer)
-                    && provider.count() == 2,
+                answer.said() == WHOLE && looks_whole(&answer) && !ends_in_error(&answer) && provider.count() == 2,
                 "{case}"
             );
         }
@@ -105,10 +89,8 @@ fn chunk(delta: Value, finish_reason: Option<&str>) -> Value {
 #[tokio::test]
 async fn the_finish_is_held_until_the_stream_has_ended_well() {
     let good = [chunk(json!({"content": WHOLE}), None), chunk(json!({}), Some("stop"))];
-    let provider = mock([
-        raw_stream(&[&good[..], &[json!({"error": {"message": "Upstream died"}})]].concat()),
-        raw_stream(&good),
-    ]);
+    let provider =
+        mock([raw_stream(&[&good[..], &[json!({"error": {"message": "Upstream died"}})]].concat()), raw_stream(&good)]);
     let server = Running::start("", &[("openai", &provider)]).await;
     let broken = server.post(CHAT, &stream(CHAT)).await;
     assert!(ends_in_error(&broken) && !looks_whole(&broken), "{broken:#?}");
@@ -120,15 +102,8 @@ async fn a_tool_call_is_held_until_it_is_whole() {
     for (path, dialect) in PAIRS {
         let cut = Reply::cut("").calling("pay", json!({"to": "the wrong one"}));
         let provider = mock([paced(cut), paced(Reply::tool_call("pay", json!({"to": "Ada"})))]);
-        let answer = Running::start("", &[(dialect, &provider)])
-            .await
-            .post(path, &stream(path))
-            .await
-            .has_status(200);
-        assert!(
-            looks_whole(&answer) && !answer.text.contains("wrong") && answer.text.contains("pay"),
-            "{answer:#?}"
-        );
+        let answer = Running::start("", &[(dialect, &provider)]).await.post(path, &stream(path)).await.has_status(200);
+        assert!(looks_whole(&answer) && !answer.text.contains("wrong") && answer.text.contains("pay"), "{answer:#?}");
     }
 }
 
@@ -137,12 +112,9 @@ async fn a_judged_stream_is_held_with_keep_alives_and_shows_only_the_accepted_dr
     for (path, dialect) in PAIRS {
         let provider = mock([Reply::text("Six.").delay(0.2), Reply::text(WHOLE)]);
         let limits = Limits { keep_alive: Duration::from_millis(50), ..Limits::default() };
-        let server = Running::with(
-            &config("checks = [{type = 'contains', value = '4'}]", &[(dialect, &provider)]),
-            &[],
-            limits,
-        )
-        .await;
+        let server =
+            Running::with(&config("checks = [{type = 'contains', value = '4'}]", &[(dialect, &provider)]), &[], limits)
+                .await;
         let answer = server.post(path, &stream(path)).await.has_status(200);
         assert!(
             answer.text.starts_with(": keep-alive")
@@ -160,10 +132,7 @@ async fn without_hold_one_draft_streams_and_its_rejection_is_an_error_unless_a_c
     let server = Running::start(settings, &[("openai", &provider)]).await;
     let live = server.post(CHAT, &stream(CHAT)).await;
     assert!(
-        live.said() == "It was six."
-            && ends_in_error(&live)
-            && !looks_whole(&live)
-            && provider.count() == 1,
+        live.said() == "It was six." && ends_in_error(&live) && !looks_whole(&live) && provider.count() == 1,
         "{live:#?}"
     );
     assert_eq!(
@@ -174,10 +143,7 @@ async fn without_hold_one_draft_streams_and_its_rejection_is_an_error_unless_a_c
 
 async fn open(server: Running, request: &Value) -> TcpStream {
     let (mut socket, body) = (TcpStream::connect(server.0).await.unwrap(), request.to_string());
-    let request = format!(
-        "POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}",
-        body.len()
-    );
+    let request = format!("POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     socket.write_all(request.as_bytes()).await.unwrap();
     socket
 }
@@ -203,9 +169,7 @@ async fn text_arrives_live_and_a_client_that_hangs_up_cancels_the_upstream_reque
 #[tokio::test]
 async fn an_outage_fails_no_request_and_traffic_returns_after_it() {
     let (primary, fallback) = (mock([Reply::status(503)]), mock([Reply::text(WHOLE)]));
-    let server =
-        Running::start("fallback = 'b/two'", &[("openai", &primary), ("anthropic", &fallback)])
-            .await;
+    let server = Running::start("fallback = 'b/two'", &[("openai", &primary), ("anthropic", &fallback)]).await;
     for _ in 0..40 {
         assert_eq!(server.post(CHAT, &stream(CHAT)).await.said(), WHOLE);
     }

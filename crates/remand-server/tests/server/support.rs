@@ -38,11 +38,7 @@ pub(crate) fn config(settings: &str, providers: &[(&str, &Mock)]) -> String {
 pub(crate) fn gateway(config: &str) -> Gateway {
     let (config, shared): (Config, _) = (config.parse().unwrap(), Shared::default());
     let builder = |name| config.agent(name).unwrap().shared(&shared);
-    Gateway::new(
-        builder(None),
-        config.agents.keys().map(|name| (name.clone(), builder(Some(name)))),
-    )
-    .unwrap()
+    Gateway::new(builder(None), config.agents.keys().map(|name| (name.clone(), builder(Some(name))))).unwrap()
 }
 
 /// Serves until its test's runtime ends.
@@ -72,16 +68,10 @@ impl Running {
         headers: &[(&str, &str)],
         body: impl Into<Bytes>,
     ) -> Answer {
-        let request =
-            http::Request::builder().method(method).uri(format!("http://{}{path}", self.0));
-        let request =
-            headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let request = http::Request::builder().method(method).uri(format!("http://{}{path}", self.0));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         let client = Client::builder(TokioExecutor::new()).build_http();
-        let (head, body) = client
-            .request(request.body(Full::new(body.into())).unwrap())
-            .await
-            .unwrap()
-            .into_parts();
+        let (head, body) = client.request(request.body(Full::new(body.into())).unwrap()).await.unwrap().into_parts();
         let text = String::from_utf8(body.collect().await.unwrap().to_bytes().into()).unwrap();
         Answer { status: head.status.as_u16(), headers: head.headers, text }
     }
@@ -122,11 +112,7 @@ impl Answer {
     }
 
     pub(crate) fn events(&self) -> Vec<Value> {
-        let data = self
-            .text
-            .lines()
-            .filter_map(|line| line.strip_prefix("data: "))
-            .filter(|data| *data != "[DONE]");
+        let data = self.text.lines().filter_map(|line| line.strip_prefix("data: ")).filter(|data| *data != "[DONE]");
         data.map(|data| serde_json::from_str(data).unwrap()).collect()
     }
 
@@ -138,16 +124,11 @@ impl Answer {
         if self.header("content-type") == "text/event-stream" {
             self.events()
                 .iter()
-                .filter_map(|event| {
-                    first(event, &["/choices/0/delta/content", "/delta/text", "/delta"])
-                })
+                .filter_map(|event| first(event, &["/choices/0/delta/content", "/delta/text", "/delta"]))
                 .collect()
         } else {
-            first(
-                &self.json(),
-                &["/choices/0/message/content", "/content/0/text", "/output/0/content/0/text"],
-            )
-            .unwrap_or_default()
+            first(&self.json(), &["/choices/0/message/content", "/content/0/text", "/output/0/content/0/text"])
+                .unwrap_or_default()
         }
     }
 }

@@ -14,9 +14,7 @@ use crate::event::Observers;
 use crate::mcp::Servers;
 use crate::model::{Catalog, Function, Model};
 use crate::tool::{Approver, Toolbox};
-use crate::{
-    Approval, Assessment, Brief, Error, Event, Fault, Provider, Settings, Shared, Tool, ToolRequest,
-};
+use crate::{Approval, Assessment, Brief, Error, Event, Fault, Provider, Settings, Shared, Tool, ToolRequest};
 
 /// Builds an [`Agent`]. Beside the methods here, it has one for each setting.
 #[derive(Clone, Default)]
@@ -105,11 +103,7 @@ impl AgentBuilder {
     /// Holds each draft to a function of your own. If it returns an error, there is no verdict, and
     /// the run fails as `judge_unavailable`.
     #[must_use]
-    pub fn check_with<F>(
-        mut self,
-        name: impl Into<String>,
-        check: impl Fn(String) -> F + Send + Sync + 'static,
-    ) -> Self
+    pub fn check_with<F>(mut self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
     {
@@ -160,8 +154,7 @@ impl AgentBuilder {
             ask_open_claims: settings.judge_model.is_some(),
             functions: !check_functions.is_empty(),
         };
-        let judge =
-            remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
+        let judge = remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
         let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
 
         let shared = shared.unwrap_or_default();
@@ -171,9 +164,7 @@ impl AgentBuilder {
         let lineup = match own {
             _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,
             Some(own) => Lineup::led_by(own, &catalog, &settings)?,
-            None => {
-                Lineup::led_by(catalog.model(&catalog.primary(&settings)?)?, &catalog, &settings)?
-            }
+            None => Lineup::led_by(catalog.model(&catalog.primary(&settings)?)?, &catalog, &settings)?,
         };
         lineup.check_judges(settings.criteria.as_deref().unwrap_or_default())?;
 
@@ -181,9 +172,7 @@ impl AgentBuilder {
         tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
         let mcp = Servers::new(&settings, &catalog)?;
         let has_tools = !toolbox.specs.is_empty() || mcp.is_some();
-        if let Some(model) =
-            lineup.drafters.first().filter(|model| has_tools && !model.can_call_tools())
-        {
+        if let Some(model) = lineup.drafters.first().filter(|model| has_tools && !model.can_call_tools()) {
             return Err(Error::Settings(format!(
                 "`{}` cannot call tools; use a provider's model, or leave the tools out",
                 model.route.name
@@ -200,9 +189,7 @@ impl AgentBuilder {
         if settings.debug == Some(true) {
             observers.add_debug_log();
         }
-        let cache = settings
-            .valid_cache_ttl()?
-            .map(|ttl| (fingerprint(&settings, &lineup, &check_functions), ttl));
+        let cache = settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &lineup, &check_functions), ttl));
         let ledger = settings.ledger_path()?.map(|path| catalog.shared.ledger(path));
         Ok(Agent(Arc::new(Setup {
             name,
@@ -227,30 +214,16 @@ impl AgentBuilder {
 
 impl Lineup {
     /// `first`, and the other models that `settings` name.
-    pub(crate) fn led_by(
-        first: Arc<Model>,
-        catalog: &Catalog,
-        settings: &Settings,
-    ) -> Result<Self, Error> {
+    pub(crate) fn led_by(first: Arc<Model>, catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
         let mut drafters = vec![first];
-        for name in settings
-            .fallback
-            .as_deref()
-            .unwrap_or_default()
-            .iter()
-            .flat_map(|names| names.split(','))
-        {
+        for name in settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(',')) {
             let model = catalog.model(name)?;
             // A model that is listed twice would get twice its resends.
             if drafters.iter().all(|earlier| earlier.route.name != model.route.name) {
                 drafters.push(model);
             }
         }
-        let escalation = settings
-            .escalate_to
-            .iter()
-            .map(|name| catalog.model(name))
-            .collect::<Result<_, _>>()?;
+        let escalation = settings.escalate_to.iter().map(|name| catalog.model(name)).collect::<Result<_, _>>()?;
         let judges = match &settings.judge_model {
             None if drafters[0].is_model() && settings.judge_url.is_none() => Ok(drafters.clone()),
             _ => Self::without_drafters(catalog, settings)?.judges,
@@ -271,24 +244,17 @@ impl Lineup {
         let judge = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
             (Some(remote), _) => Ok(remote),
             (None, Some(name)) => Ok(catalog.model(name)?),
-            (None, None) => catalog
-                .primary(settings)
-                .and_then(|name| catalog.model(&name))
-                .map_err(|error| error.to_string()),
+            (None, None) => {
+                catalog.primary(settings).and_then(|name| catalog.model(&name)).map_err(|error| error.to_string())
+            }
         };
-        Ok(Self {
-            drafters: Vec::new(),
-            escalation: Vec::new(),
-            judges: judge.map(|model| vec![model]),
-        })
+        Ok(Self { drafters: Vec::new(), escalation: Vec::new(), judges: judge.map(|model| vec![model]) })
     }
 
     pub(super) fn check_judges(&self, criteria: &[String]) -> Result<(), Error> {
         match &self.judges {
             Err(why) if criteria.iter().any(|criterion| !criterion.trim().is_empty()) => {
-                Err(Error::Settings(format!(
-                    "`criteria` need a model to judge them; set `judge_model` ({why})"
-                )))
+                Err(Error::Settings(format!("`criteria` need a model to judge them; set `judge_model` ({why})")))
             }
             _ => Ok(()),
         }
@@ -301,11 +267,7 @@ impl Settings {
     }
 }
 
-fn fingerprint(
-    settings: &Settings,
-    lineup: &Lineup,
-    check_functions: &[(String, CheckFunction)],
-) -> Key {
+fn fingerprint(settings: &Settings, lineup: &Lineup, check_functions: &[(String, CheckFunction)]) -> Key {
     let mut writer = KeyWriter::default();
     // Another release may judge otherwise.
     writer.text(env!("CARGO_PKG_VERSION")).json(&settings.essence());

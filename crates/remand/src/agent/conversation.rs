@@ -60,8 +60,7 @@ impl Conversation {
     /// If `json` is not such a history, or comes from a newer release. The history is then unchanged.
     pub fn load(&mut self, json: &str) -> Result<(), Error> {
         let invalid = |error| Error::Input(format!("this is not a saved conversation: {error}"));
-        let saved: Saved<&serde_json::value::RawValue> =
-            serde_json::from_str(json).map_err(invalid)?;
+        let saved: Saved<&serde_json::value::RawValue> = serde_json::from_str(json).map_err(invalid)?;
         if saved.format > FORMAT {
             let newer = saved.format;
             return Err(Error::Input(format!(

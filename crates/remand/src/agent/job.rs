@@ -32,15 +32,9 @@ pub(crate) struct Extras {
 
 impl Extras {
     /// Terms that came from a data file or over the network.
-    pub(crate) fn untrusted(
-        evidence: Vec<String>,
-        criteria: Vec<String>,
-        checks: Vec<Check>,
-    ) -> Result<Self, Error> {
+    pub(crate) fn untrusted(evidence: Vec<String>, criteria: Vec<String>, checks: Vec<Check>) -> Result<Self, Error> {
         if checks.iter().any(Check::is_command) {
-            return Err(Error::Input(
-                "a request cannot hold a `command` check; put it in the local settings".into(),
-            ));
+            return Err(Error::Input("a request cannot hold a `command` check; put it in the local settings".into()));
         }
         Ok(Self { evidence, criteria, checks, ..Self::default() })
     }
@@ -98,8 +92,7 @@ impl<'a> Job<'a> {
         lineup.check_judges(&criteria)?;
         observers.join(&agent.observers);
 
-        let (mut instructions, mut policy) =
-            (Cow::Borrowed(&agent.instructions), Cow::Borrowed(&agent.policy));
+        let (mut instructions, mut policy) = (Cow::Borrowed(&agent.instructions), Cow::Borrowed(&agent.policy));
         if agent.judge.schema().is_none() && judge.schema().is_some() {
             instructions.to_mut().schema = agent.settings.output_schema(&judge);
         }

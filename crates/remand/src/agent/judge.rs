@@ -58,11 +58,7 @@ impl Judge {
     ///
     /// # Errors
     /// If the request is invalid.
-    pub async fn outcome_for(
-        &self,
-        tenant: Option<Tenant>,
-        request: Request,
-    ) -> Result<Outcome, Error> {
+    pub async fn outcome_for(&self, tenant: Option<Tenant>, request: Request) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, retain } = request;
         let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
         (job.task, job.tenant) = (task, tenant);

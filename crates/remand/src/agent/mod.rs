@@ -83,9 +83,7 @@ impl Setup {
     /// Masks every provider's key in text that comes from outside and goes to a log or a model.
     pub(crate) fn scrub(&self, text: &mut String) {
         let keys = self.keys.get_or_init(|| self.catalog.keys());
-        keys.iter()
-            .chain(self.lineup.all().filter_map(|model| model.key()))
-            .for_each(|key| key.scrub(text));
+        keys.iter().chain(self.lineup.all().filter_map(|model| model.key())).for_each(|key| key.scrub(text));
     }
 }
 

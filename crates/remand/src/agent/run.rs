@@ -37,9 +37,7 @@ impl TryFrom<Outcome> for Answer {
 
     fn try_from(outcome: Outcome) -> Result<Self, RunError> {
         match &outcome.output {
-            Some(output) if outcome.status == Status::Accepted => {
-                Ok(Self { output: output.clone(), outcome })
-            }
+            Some(output) if outcome.status == Status::Accepted => Ok(Self { output: output.clone(), outcome }),
             _ => Err(RunError::ended(outcome)),
         }
     }
@@ -59,21 +57,8 @@ pub struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn new(
-        earlier: Vec<Agent>,
-        agent: Agent,
-        history: Option<&'a mut Vec<Message>>,
-        task: String,
-    ) -> Self {
-        Self {
-            earlier,
-            agent,
-            history,
-            task,
-            images: Vec::new(),
-            host: None,
-            extras: Extras::default(),
-        }
+    pub(super) fn new(earlier: Vec<Agent>, agent: Agent, history: Option<&'a mut Vec<Message>>, task: String) -> Self {
+        Self { earlier, agent, history, task, images: Vec::new(), host: None, extras: Extras::default() }
     }
 
     /// Adds evidence to the agent's. In a pipeline, every stage gets it.
@@ -96,11 +81,7 @@ impl<'a> Run<'a> {
 
     /// Adds a function check, as [`AgentBuilder::check_with`](crate::AgentBuilder::check_with) does.
     /// In a pipeline, it is for the last stage.
-    pub fn check_with<F>(
-        mut self,
-        name: impl Into<String>,
-        check: impl Fn(String) -> F + Send + Sync + 'static,
-    ) -> Self
+    pub fn check_with<F>(mut self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
     {
@@ -144,8 +125,7 @@ impl<'a> Run<'a> {
     pub async fn output<T: DeserializeOwned + JsonSchema>(mut self) -> Result<Answer<T>, RunError> {
         // First, since the first schema is the one that the model is shown.
         self.extras.checks.insert(0, Check::json_schema(schema_of::<T>()));
-        self.extras.type_check =
-            Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
+        self.extras.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
         let Answer { output, outcome } = self.await?;
         let output = serde_json::from_str(&output)
             .map_err(|error| Error::Input(format!("the answer is not of its type: {error}")))?;
@@ -167,10 +147,8 @@ impl<'a> Run<'a> {
             is_patient: extras.is_patient,
             ..Extras::default()
         };
-        let mut jobs = earlier
-            .iter()
-            .map(|agent| Job::new(&agent.0, shared_extras()))
-            .collect::<Result<Vec<_>, _>>()?;
+        let mut jobs =
+            earlier.iter().map(|agent| Job::new(&agent.0, shared_extras())).collect::<Result<Vec<_>, _>>()?;
         let mut last = Job::new(&agent.0, extras)?;
         for job in jobs.iter_mut().chain([&mut last]) {
             job.host(host.clone())?;
@@ -182,9 +160,7 @@ impl<'a> Run<'a> {
         }
         jobs[0].images = images;
         jobs.push(last);
-        Box::pin(in_a_row(jobs, task))
-            .await
-            .ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
+        Box::pin(in_a_row(jobs, task)).await.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
     }
 }
 
@@ -214,9 +190,6 @@ impl<'a> IntoFuture for Run<'a> {
 
 impl fmt::Debug for Run<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Run")
-            .field("agent", &self.agent)
-            .field("task", &self.task)
-            .finish_non_exhaustive()
+        f.debug_struct("Run").field("agent", &self.agent).field("task", &self.task).finish_non_exhaustive()
     }
 }

@@ -29,8 +29,7 @@ impl Files {
         let input = input.and_then(|input| input.canonicalize().ok());
         for (path, other) in [(&out, &input), (&state, &input), (&state, &out)] {
             if let Some(path) = path.as_ref().filter(|_| path == other) {
-                let problem =
-                    "the input, the output and the state must be three files; choose another name";
+                let problem = "the input, the output and the state must be three files; choose another name";
                 return Err(Error::file(path)(problem));
             }
         }
@@ -62,7 +61,8 @@ impl Files {
             (Ok(_), None) => self.state().is_some_and(Path::exists),
             (Ok(_), Some(store)) => store.has_written(hash(out).map_err(Error::file(out))?)?,
         };
-        let problem = "this batch did not write this file, or it has been changed since; move it away, or choose another output";
+        let problem =
+            "this batch did not write this file, or it has been changed since; move it away, or choose another output";
         if is_ours { Ok(()) } else { Err(Error::file(out)(problem)) }
     }
 
@@ -82,8 +82,7 @@ impl Files {
             if let Ok(old) = fs::metadata(out) {
                 let _ = file.set_permissions(old.permissions());
             }
-            store
-                .add_output(file.sync_all().and_then(|()| hash(&draft)).map_err(unwritten(out))?)?;
+            store.add_output(file.sync_all().and_then(|()| hash(&draft)).map_err(unwritten(out))?)?;
             // Someone may have saved a file under that name while the batch ran.
             self.check_output(Some(store))?;
             fs::rename(&draft, out).map_err(unwritten(out))
@@ -95,9 +94,7 @@ impl Files {
 /// For `map_err`, where the output is written.
 pub(super) fn unwritten(out: &Path) -> impl Fn(io::Error) -> Error {
     move |error| {
-        Error::file(out)(format!(
-            "cannot be written: {error}. Every result is kept; mend that and run the batch again"
-        ))
+        Error::file(out)(format!("cannot be written: {error}. Every result is kept; mend that and run the batch again"))
     }
 }
 
@@ -105,8 +102,7 @@ pub(super) fn unwritten(out: &Path) -> impl Fn(io::Error) -> Error {
 fn resolved(path: &Path) -> Result<PathBuf, Error> {
     let resolve = || {
         let path = std::path::absolute(path)?;
-        let (folder, name) =
-            path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(io::ErrorKind::IsADirectory)?;
         fs::create_dir_all(folder)?;
         path.canonicalize().or_else(|_| Ok::<_, io::Error>(folder.canonicalize()?.join(name)))
     };
@@ -149,9 +145,7 @@ impl Lock {
                 Err(TryLockError::Error(error)) => return Err(unusable(error)),
             }
         }
-        Err(Error::file(state)(
-            "another process is running this batch; wait for it, or choose another output",
-        ))
+        Err(Error::file(state)("another process is running this batch; wait for it, or choose another output"))
     }
 }
 

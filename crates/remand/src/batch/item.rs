@@ -71,11 +71,7 @@ impl Item {
         self.run_in(None, pipeline).await
     }
 
-    pub(super) async fn run_in(
-        self,
-        seat: Option<Seat>,
-        pipeline: &Pipeline,
-    ) -> Result<ItemResult, Error> {
+    pub(super) async fn run_in(self, seat: Option<Seat>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
         let Self { task, evidence, values, last_error, .. } = self;
         let mut run = pipeline.run(task).evidence(evidence).patient();
         if let Some(seat) = seat.clone() {
@@ -83,9 +79,7 @@ impl Item {
         }
         match run.hosted(Arc::new(ItemHost { values, last_error, seat })).outcome().await {
             Ok(outcome) => Ok(ItemResult::of(outcome, pipeline)),
-            Err(error @ (Error::Input(_) | Error::Judge(_))) => {
-                Ok(ItemResult::failed(error.to_string()))
-            }
+            Err(error @ (Error::Input(_) | Error::Judge(_))) => Ok(ItemResult::failed(error.to_string())),
             Err(error) => Err(error),
         }
     }
@@ -121,8 +115,7 @@ impl ItemResult {
     }
 
     fn of(outcome: Outcome, pipeline: &Pipeline) -> Self {
-        let is_provider =
-            |name: &str| terms::models(pipeline).any(|model| model.route.name == name);
+        let is_provider = |name: &str| terms::models(pipeline).any(|model| model.route.name == name);
         let (reasons, last_error) = if outcome.was_rejected() {
             (outcome.reasons().to_vec(), Some(outcome.reasons().join(" ")))
         } else {
@@ -138,12 +131,9 @@ impl ItemResult {
         let stage = outcome.stages.last().map(|stage| prefix(&stage.name)).unwrap_or_default();
         Self {
             ending: Ending::of(&outcome, is_provider),
-            last_error: last_error
-                .filter(|_| outcome.stop != Stop::Passed)
-                .map(|error| stage + &error),
+            last_error: last_error.filter(|_| outcome.stop != Stop::Passed).map(|error| stage + &error),
             // An earlier stage's draft, even approved, is no answer to the row.
-            is_in_review: outcome.queued
-                && outcome.stages.len().max(1) == pipeline.stages().count(),
+            is_in_review: outcome.queued && outcome.stages.len().max(1) == pipeline.stages().count(),
             run_id: Some(outcome.id),
             status: outcome.status,
             output: outcome.output,

@@ -295,9 +295,7 @@ impl Batch {
         store.agree(&options)?;
         review::take_up(&store, &options)?;
         let mut keys = Vec::with_capacity(table.rows);
-        plan.survey(&mut table, &options, |row, item| {
-            keys.extend(item.map(|item| (item.key(), row)))
-        })?;
+        plan.survey(&mut table, &options, |row, item| keys.extend(item.map(|item| (item.key(), row))))?;
         let slots = store.enrol(keys, table.rows)?;
 
         let ran = runner::run(&options, bounds, (&plan, &mut table), (&mut store, &slots), link)?;

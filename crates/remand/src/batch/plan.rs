@@ -38,9 +38,7 @@ struct Binding {
 impl Binding {
     fn of(name: &str, layout: &Layout) -> Result<Option<Self>, Error> {
         let matching = |is_match: &dyn Fn(&str) -> bool| {
-            (0..layout.columns.len())
-                .filter(|at| is_match(&layout.columns[*at]))
-                .collect::<Vec<_>>()
+            (0..layout.columns.len()).filter(|at| is_match(&layout.columns[*at])).collect::<Vec<_>>()
         };
         let mut columns = matching(&|column| column == name);
         if columns.is_empty() || layout.is_keyed {
@@ -63,17 +61,9 @@ impl Binding {
 
 impl Plan {
     /// Copies `input` to `folder`, or to memory, and finds the columns that `options` use.
-    pub(super) fn read(
-        input: Input,
-        options: &Options,
-        folder: Option<&Path>,
-    ) -> Result<(Self, Table), Error> {
-        let in_prompt: Vec<_> = options
-            .prompt
-            .iter()
-            .flat_map(|prompt| template::names(prompt))
-            .map(str::to_owned)
-            .collect();
+    pub(super) fn read(input: Input, options: &Options, folder: Option<&Path>) -> Result<(Self, Table), Error> {
+        let in_prompt: Vec<_> =
+            options.prompt.iter().flat_map(|prompt| template::names(prompt)).map(str::to_owned).collect();
         let mut in_checks = Vec::new();
         for agent in options.pipeline.stages() {
             for check in agent.settings().checks.as_deref().unwrap_or_default() {
@@ -87,15 +77,12 @@ impl Plan {
 
         let path = input.path().map(Path::to_owned);
         let mut copy = TableWriter::new(folder, options.limit.unwrap_or(usize::MAX));
-        let layout = input
-            .read(&Request { columns: &wanted, sheet: options.sheet.as_deref() }, &mut copy)?;
+        let layout = input.read(&Request { columns: &wanted, sheet: options.sheet.as_deref() }, &mut copy)?;
         let folder = folder.unwrap_or(Path::new(".")).to_owned();
         let table = copy.finish(layout).map_err(|error| no_copy(&folder, &error))?;
         let layout = &table.layout;
         if let Some(path) = path.filter(|_| table.rows == 0) {
-            return Err(Error::file(&path)(
-                "it has no rows; a table needs a header and a row under it",
-            ));
+            return Err(Error::file(&path)("it has no rows; a table needs a header and a row under it"));
         }
         layout.notes.iter().for_each(|note| (options.on_note)(note));
 
@@ -119,10 +106,7 @@ impl Plan {
             in_checks: bind(&in_checks, true)?,
             evidence: bind(&options.evidence_columns, false)?,
             unit: layout.unit,
-            keys: columns
-                .iter()
-                .map(|name| format!("{}:", serde_json::Value::from(name.as_str())))
-                .collect(),
+            keys: columns.iter().map(|name| format!("{}:", serde_json::Value::from(name.as_str()))).collect(),
             columns,
             folder,
         };
@@ -133,21 +117,13 @@ impl Plan {
     /// Refuses to pay for a batch whose rows would all ask the same.
     fn check_prompt(&self, options: &Options) -> Result<(), Error> {
         let Some(example) = self.columns.first() else { return Ok(()) };
-        let first =
-            options.pipeline.stages().next().and_then(|agent| agent.0.lineup.drafters.first());
+        let first = options.pipeline.stages().next().and_then(|agent| agent.0.lineup.drafters.first());
         let problem = match self.prompt {
-            Some(_) if self.in_prompt.is_empty() && self.evidence.is_empty() => {
-                "the prompt names no column"
-            }
-            None if self.columns.len() > 1 && first.is_some_and(|first| first.is_model()) => {
-                "there is no prompt"
-            }
+            Some(_) if self.in_prompt.is_empty() && self.evidence.is_empty() => "the prompt names no column",
+            None if self.columns.len() > 1 && first.is_some_and(|first| first.is_model()) => "there is no prompt",
             _ => return Ok(()),
         };
-        Err(Error::Input(format!(
-            "{problem}; give one such as 'Translate {{{example}}}'. {}",
-            listed(&self.columns)
-        )))
+        Err(Error::Input(format!("{problem}; give one such as 'Translate {{{example}}}'. {}", listed(&self.columns))))
     }
 
     /// The item for `row`, or why there can be none.
@@ -161,8 +137,7 @@ impl Plan {
         }
         let owned = |binding: &Binding| binding.value(row).map(str::to_owned);
         let evidence = self.evidence.iter().map(owned).collect::<Result<Vec<_>, _>>()?;
-        let values =
-            self.in_checks.iter().map(|binding| Ok((binding.name.clone(), owned(binding)?)));
+        let values = self.in_checks.iter().map(|binding| Ok((binding.name.clone(), owned(binding)?)));
         let values = values.collect::<Result<_, String>>()?;
 
         let mut has_content = evidence.iter().any(|text| !text.trim().is_empty());
@@ -223,10 +198,7 @@ impl Plan {
             place += 1;
         }
         if malformed > NOTED_ROWS {
-            (options.on_note)(&format!(
-                "{} more rows cannot be run either",
-                malformed - NOTED_ROWS
-            ));
+            (options.on_note)(&format!("{} more rows cannot be run either", malformed - NOTED_ROWS));
         }
         Ok(())
     }
@@ -238,9 +210,7 @@ impl Plan {
 }
 
 fn no_copy(folder: &Path, error: &io::Error) -> Error {
-    Error::file(folder)(format!(
-        "cannot keep a copy of the input here: {error}; make room and run again"
-    ))
+    Error::file(folder)(format!("cannot keep a copy of the input here: {error}; make room and run again"))
 }
 
 fn unknown_column(name: &str, layout: &Layout, is_template: bool) -> Error {

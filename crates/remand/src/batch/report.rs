@@ -78,8 +78,7 @@ impl Meter {
     }
 
     pub(super) fn count(&mut self, state: State, calls: u32) {
-        let Progress { accepted, rejected, failed, pending, calls: all_calls, .. } =
-            &mut self.progress;
+        let Progress { accepted, rejected, failed, pending, calls: all_calls, .. } = &mut self.progress;
         *all_calls += u64::from(calls);
         *match state {
             State::Pending => return,
@@ -94,9 +93,10 @@ impl Meter {
         let pending = self.progress.pending;
         self.history.push_back((now, pending));
         while self.history.pop_front_if(|(at, _)| now - *at > RATE_WINDOW).is_some() {}
-        let rate = self.history.front().map_or(0.0, |(at, then)| {
-            (then - pending) as f64 / (now - *at).as_secs_f64().max(1e-3)
-        });
+        let rate = self
+            .history
+            .front()
+            .map_or(0.0, |(at, then)| (then - pending) as f64 / (now - *at).as_secs_f64().max(1e-3));
         Progress {
             running: governor.running().saturating_sub(waiting),
             waiting,
@@ -199,10 +199,7 @@ impl fmt::Display for Summary {
         let percent = (accepted * 1000).checked_div(total).unwrap_or(1000) as f64 / 10.0;
         write!(f, "{accepted} of {total} rows accepted ({percent}%)")?;
         let others = [(rejected, "rejected"), (failed, "failed"), (pending, "pending")];
-        others
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .try_for_each(|(count, name)| write!(f, ", {count} {name}"))
+        others.iter().filter(|(count, _)| *count > 0).try_for_each(|(count, name)| write!(f, ", {count} {name}"))
     }
 }
 
@@ -232,10 +229,7 @@ pub(super) fn status_name(status: Option<Status>) -> &'static str {
     status.map_or("pending", Status::as_str)
 }
 
-fn status_or_pending<S: Serializer>(
-    status: &Option<Status>,
-    serializer: S,
-) -> Result<S::Ok, S::Error> {
+fn status_or_pending<S: Serializer>(status: &Option<Status>, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_str(status_name(*status))
 }
 
@@ -271,8 +265,7 @@ impl Report {
 
     /// Every row's result, in the order of the input. They are read one at a time.
     pub fn results(&mut self) -> impl Iterator<Item = Result<RowResult, Error>> {
-        let mut join =
-            Join::new(&self.plan, &mut self.table, &self.store, &self.slots).map_err(Some);
+        let mut join = Join::new(&self.plan, &mut self.table, &self.store, &self.slots).map_err(Some);
         std::iter::from_fn(move || match &mut join {
             Ok(join) => join.next().transpose().map(|joined| joined?.into_result()),
             Err(error) => error.take().map(Err),
@@ -324,18 +317,8 @@ pub(super) struct Joined<'a> {
 }
 
 impl<'a> Join<'a> {
-    fn new(
-        plan: &'a Plan,
-        table: &'a mut Table,
-        store: &'a Store,
-        slots: &'a [Slot],
-    ) -> Result<Self, Error> {
-        Ok(Self {
-            plan,
-            rows: table.read().map_err(plan.no_copy())?,
-            store,
-            slots: slots.iter().enumerate(),
-        })
+    fn new(plan: &'a Plan, table: &'a mut Table, store: &'a Store, slots: &'a [Slot]) -> Result<Self, Error> {
+        Ok(Self { plan, rows: table.read().map_err(plan.no_copy())?, store, slots: slots.iter().enumerate() })
     }
 
     pub(super) fn next(&mut self) -> Result<Option<Joined<'_>>, Error> {

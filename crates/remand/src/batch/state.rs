@@ -141,12 +141,10 @@ impl Store {
         let query = "SELECT terms, EXISTS (SELECT 1 FROM items WHERE state IN ('accepted', 'rejected')) FROM batch";
         let (old, has_results): (String, bool) =
             self.with(|connection| connection.query_row(query, [], |row| row.try_into()))?;
-        let old: BTreeMap<String, String> =
-            serde_json::from_str(&old).map_err(Error::file(&self.path))?;
+        let old: BTreeMap<String, String> = serde_json::from_str(&old).map_err(Error::file(&self.path))?;
         let new = options.terms();
         let changed = old.keys().chain(new.keys().filter(|name| !old.contains_key(*name)));
-        let changed: Vec<_> =
-            changed.filter(|name| old.get(*name) != new.get(*name)).cloned().collect();
+        let changed: Vec<_> = changed.filter(|name| old.get(*name) != new.get(*name)).cloned().collect();
 
         if options.restart || (!changed.is_empty() && !has_results) {
             let forget = "DELETE FROM items; UPDATE batch SET id = lower(hex(randomblob(12)))";
@@ -168,15 +166,10 @@ impl Store {
 
     /// Finds each row's item by its key, and adds those that are new. Rows that ask the same thing get
     /// an item each. An item whose row is gone stays, in case the row comes back.
-    pub(super) fn enrol(
-        &mut self,
-        mut keys: Vec<(ItemKey, u32)>,
-        rows: usize,
-    ) -> Result<Vec<Slot>, Error> {
+    pub(super) fn enrol(&mut self, mut keys: Vec<(ItemKey, u32)>, rows: usize) -> Result<Vec<Slot>, Error> {
         let mut known: Vec<(ItemKey, u32, State)> = self.within(|connection| {
-            let read = |row: &rusqlite::Row<'_>| {
-                Ok((row.get(0)?, row.get(1)?, State::named(row.get_ref(2)?.as_str()?)))
-            };
+            let read =
+                |row: &rusqlite::Row<'_>| Ok((row.get(0)?, row.get(1)?, State::named(row.get_ref(2)?.as_str()?)));
             connection.prepare("SELECT key, id, state FROM items")?.query_map([], read)?.collect()
         })?;
         let mut last_id = known.iter().map(|(_, id, _)| *id).max().unwrap_or(0);
@@ -188,9 +181,7 @@ impl Store {
         keys.retain(|(key, row)| {
             while known.next_if(|(other, ..)| other < key).is_some() {}
             let found = known.next_if(|(other, ..)| other == key);
-            found
-                .map(|(_, id, state)| slots[*row as usize] = Slot { id, state, is_new: false })
-                .is_none()
+            found.map(|(_, id, state)| slots[*row as usize] = Slot { id, state, is_new: false }).is_none()
         });
         drop(known);
 
@@ -211,10 +202,8 @@ impl Store {
         let query = "SELECT id, tokens, cost, excess_input, excess_output FROM batch";
         let (id, tokens, cost, input, output): (_, i64, _, Option<i64>, Option<i64>) =
             self.with(|connection| connection.query_row(query, [], |row| row.try_into()))?;
-        let excess = input.zip(output).map(|(input, output)| Usage {
-            input_tokens: input as u64,
-            output_tokens: output as u64,
-        });
+        let excess =
+            input.zip(output).map(|(input, output)| Usage { input_tokens: input as u64, output_tokens: output as u64 });
         Ok((id, Spending { total: Spend { tokens: tokens as u64, cost }, excess }))
     }
 
@@ -223,8 +212,7 @@ impl Store {
     }
 
     pub(super) fn set_spending(&self, Spending { total, excess }: Spending) -> Result<(), Error> {
-        let (input, output) =
-            excess.map(|it| (it.input_tokens as i64, it.output_tokens as i64)).unzip();
+        let (input, output) = excess.map(|it| (it.input_tokens as i64, it.output_tokens as i64)).unzip();
         self.execute(
             "UPDATE batch SET tokens = ?, cost = ?, excess_input = ?, excess_output = ?",
             params![total.tokens as i64, total.cost, input, output],
@@ -234,9 +222,7 @@ impl Store {
     /// How many of the item's runs have ended, and the error of the last.
     pub(super) fn history(&self, id: u32) -> Result<(u32, Option<String>), Error> {
         let query = "SELECT runs, last_error FROM items WHERE id = ?";
-        self.with(|connection| {
-            connection.prepare_cached(query)?.query_row([id], |row| row.try_into())
-        })
+        self.with(|connection| connection.prepare_cached(query)?.query_row([id], |row| row.try_into()))
     }
 
     pub(super) fn start(&self, id: u32) -> Result<(), Error> {
@@ -258,8 +244,8 @@ impl Store {
                 reasons.and_then(|reasons| serde_json::to_string(reasons).ok()),
                 result.last_error,
                 result.run_id,
-result.is_in_review,
-id
+                result.is_in_review,
+                id
             ],
         )
     }
@@ -267,9 +253,7 @@ id
     /// The items that wait for a person, with the ids of their runs.
     pub(super) fn in_review(&self) -> Result<Vec<(u32, String)>, Error> {
         let query = "SELECT id, run_id FROM items WHERE in_review AND state = 'rejected'";
-        self.with(|connection| {
-            connection.prepare(query)?.query_map([], |row| row.try_into())?.collect()
-        })
+        self.with(|connection| connection.prepare(query)?.query_map([], |row| row.try_into())?.collect())
     }
 
     /// Gives the item a person's answer or, with none, rejects it for good. A `fallback_answer` then stays.
@@ -289,19 +273,11 @@ id
         let read = |row: &rusqlite::Row<'_>| {
             let (state, calls) = (State::named(row.get_ref(0)?.as_str()?), row.get(1)?);
             if state == State::Pending {
-                return Ok(Stored {
-                    state,
-                    status: None,
-                    output: None,
-                    reasons: Vec::new(),
-                    calls,
-                    run_id: None,
-                });
+                return Ok(Stored { state, status: None, output: None, reasons: Vec::new(), calls, run_id: None });
             }
             let status = row.get_ref(2)?.as_str()?;
             let reasons = row.get_ref(4)?.as_str_or_null()?.map(serde_json::from_str).transpose();
-            let damaged =
-                |error| rusqlite::Error::FromSqlConversionFailure(4, Type::Text, Box::new(error));
+            let damaged = |error| rusqlite::Error::FromSqlConversionFailure(4, Type::Text, Box::new(error));
             Ok(Stored {
                 state,
                 status: Status::ALL.iter().copied().find(|known| known.as_str() == status),

@@ -70,14 +70,9 @@ pub(super) struct TableWriter {
 impl TableWriter {
     /// Without a `folder`, the copy stays in memory.
     pub(super) fn new(folder: Option<&Path>, limit: usize) -> Self {
-        let file = folder.map_or_else(
-            || SpooledTempFile::new(usize::MAX),
-            |folder| SpooledTempFile::new_in(MEMORY_BYTES, folder),
-        );
-        let copy = csv::WriterBuilder::new()
-            .flexible(true)
-            .buffer_capacity(BUFFER_BYTES)
-            .from_writer(file);
+        let file = folder
+            .map_or_else(|| SpooledTempFile::new(usize::MAX), |folder| SpooledTempFile::new_in(MEMORY_BYTES, folder));
+        let copy = csv::WriterBuilder::new().flexible(true).buffer_capacity(BUFFER_BYTES).from_writer(file);
         Self { copy, field: String::new(), limit, rows: 0, failure: None }
     }
 
@@ -85,12 +80,7 @@ impl TableWriter {
         self.rows >= self.limit || self.failure.is_some()
     }
 
-    pub(super) fn push<'a>(
-        &mut self,
-        line: usize,
-        problem: Option<&str>,
-        cells: impl IntoIterator<Item = Cell<'a>>,
-    ) {
+    pub(super) fn push<'a>(&mut self, line: usize, problem: Option<&str>, cells: impl IntoIterator<Item = Cell<'a>>) {
         if self.is_full() {
             return;
         }
@@ -161,8 +151,7 @@ impl Rows<'_> {
 
 /// A column's name without its case, spaces and punctuation between words.
 pub(super) fn folded(name: &str) -> String {
-    let is_kept =
-        |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '\u{feff}' | '\u{200b}');
+    let is_kept = |c: &char| !c.is_whitespace() && !matches!(c, '_' | '-' | '\u{feff}' | '\u{200b}');
     name.chars().filter(is_kept).flat_map(char::to_lowercase).collect()
 }
 

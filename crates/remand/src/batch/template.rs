@@ -24,8 +24,7 @@ pub(super) fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
                 open_escapes -= 1;
                 (Piece::Text("}"), 2)
             }
-            Some(0) => name_at(rest)
-                .map_or((Piece::Text(&rest[..1]), 1), |name| (Piece::Name(name), name.len() + 2)),
+            Some(0) => name_at(rest).map_or((Piece::Text(&rest[..1]), 1), |name| (Piece::Name(name), name.len() + 2)),
             brace => {
                 let length = brace.unwrap_or(rest.len());
                 (Piece::Text(&rest[..length]), length)
@@ -39,8 +38,7 @@ pub(super) fn pieces(mut rest: &str) -> impl Iterator<Item = Piece<'_>> {
 fn name_at(text: &str) -> Option<&str> {
     let inside = text.strip_prefix('{')?;
     let (name, after) = inside.split_at(inside.find(['{', '}', '"', '\n'])?);
-    (after.starts_with('}') && !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES)
-        .then_some(name)
+    (after.starts_with('}') && !name.trim().is_empty() && name.len() <= MAX_NAME_BYTES).then_some(name)
 }
 
 pub(super) fn names(text: &str) -> impl Iterator<Item = &str> {

@@ -20,9 +20,7 @@ impl Options {
         let refuse = |message: String| Err(Error::Settings(message));
         if !(1..=MAX_CONCURRENCY).contains(&self.concurrency) {
             let given = self.concurrency;
-            return refuse(format!(
-                "`concurrency` is {given}; give a number from 1 to {MAX_CONCURRENCY}"
-            ));
+            return refuse(format!("`concurrency` is {given}; give a number from 1 to {MAX_CONCURRENCY}"));
         }
         let caps = [
             ("limit", self.limit.map(|rows| rows as f64)),
@@ -36,14 +34,16 @@ impl Options {
         }
         let has_models = models(&self.pipeline).any(|_| self.drafts_with_model());
         if !has_models && (self.max_cost.is_some() || self.max_tokens.is_some()) {
-            return refuse("the tokens of a command or a function cannot be counted, so the batch cannot be capped; use `limit`".into());
+            return refuse(
+                "the tokens of a command or a function cannot be counted, so the batch cannot be capped; use `limit`"
+                    .into(),
+            );
         }
         let mut price = Price { input: 0.0, output: 0.0 };
         for model in models(&self.pipeline) {
             match model.route.price {
                 Some(Price { input, output }) => {
-                    price =
-                        Price { input: price.input.max(input), output: price.output.max(output) };
+                    price = Price { input: price.input.max(input), output: price.output.max(output) };
                 }
                 None if self.max_cost.is_some() => {
                     return refuse(format!(
@@ -61,27 +61,20 @@ impl Options {
             max_tokens: self.max_tokens,
             max_cost: self.max_cost,
             price,
-            output_limit: stages()
-                .filter_map(|agent| agent.settings().max_tokens)
-                .max()
-                .map_or(0, u64::from),
+            output_limit: stages().filter_map(|agent| agent.settings().max_tokens).max().map_or(0, u64::from),
             patience: stages().map(|agent| agent.0.policy.max_wait).max().unwrap_or_default(),
             is_remote: self.executor.is_none() && self.drafts_with_model(),
         })
     }
 
     fn drafts_with_model(&self) -> bool {
-        self.pipeline
-            .stages()
-            .any(|agent| agent.0.lineup.drafters.iter().any(|model| model.is_model()))
+        self.pipeline.stages().any(|agent| agent.0.lineup.drafters.iter().any(|model| model.is_model()))
     }
 
     /// The pipeline's [terms](terms_of), and the batch's own.
     pub(super) fn terms(&self) -> BTreeMap<String, String> {
-        let own =
-            [("prompt", json!(self.prompt)), ("evidence_column", json!(self.evidence_columns))];
-        let own =
-            own.map(|(name, value)| (name.to_owned(), hex(KeyWriter::default().json(&value))));
+        let own = [("prompt", json!(self.prompt)), ("evidence_column", json!(self.evidence_columns))];
+        let own = own.map(|(name, value)| (name.to_owned(), hex(KeyWriter::default().json(&value))));
         terms_of(&self.pipeline).into_iter().chain(own).collect()
     }
 }

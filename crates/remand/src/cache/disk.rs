@@ -17,7 +17,8 @@ const FORMAT: Format = Format {
                    CREATE INDEX turns_by_expiry ON turns (expires);"],
 };
 
-const USED_BYTES: &str = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
+const USED_BYTES: &str =
+    "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
 
 pub(super) struct Disk {
     path: PathBuf,
@@ -40,11 +41,8 @@ impl Disk {
 
     pub(super) fn get(&self, key: Key) -> Result<Option<Entry>, Error> {
         let json: Option<String> = self.with(|connection| {
-            let mut select = connection
-                .prepare_cached("SELECT entry FROM turns WHERE key = ? AND expires > ?")?;
-            select
-                .query_row(params![key, unix_millis(SystemTime::now())], |row| row.get(0))
-                .optional()
+            let mut select = connection.prepare_cached("SELECT entry FROM turns WHERE key = ? AND expires > ?")?;
+            select.query_row(params![key, unix_millis(SystemTime::now())], |row| row.get(0)).optional()
         })?;
         json.map(|json| serde_json::from_str(&json).map_err(Error::file(&self.path))).transpose()
     }
@@ -54,11 +52,18 @@ impl Disk {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             transaction.execute("DELETE FROM turns WHERE expires <= ?", [unix_millis(SystemTime::now())])?;
             for (key, entry) in entries {
-                let json = serde_json::to_string(entry).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
-                transaction.execute("REPLACE INTO turns VALUES (?, ?, ?)", params![key, unix_millis(entry.stored + ttl), json])?;
+                let json = serde_json::to_string(entry)
+                    .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+                transaction.execute(
+                    "REPLACE INTO turns VALUES (?, ?, ?)",
+                    params![key, unix_millis(entry.stored + ttl), json],
+                )?;
             }
             while transaction.query_row(USED_BYTES, [], |row| row.get::<_, i64>(0))? > MAX_BYTES as i64 {
-                transaction.execute("DELETE FROM turns WHERE rowid IN (SELECT rowid FROM turns ORDER BY rowid LIMIT 16)", [])?;
+                transaction.execute(
+                    "DELETE FROM turns WHERE rowid IN (SELECT rowid FROM turns ORDER BY rowid LIMIT 16)",
+                    [],
+                )?;
             }
             transaction.commit()
         })
@@ -68,15 +73,10 @@ impl Disk {
         if !self.path.exists() {
             return Ok(());
         }
-        self.with(|connection| {
-            connection.execute_batch("DELETE FROM turns; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-        })
+        self.with(|connection| connection.execute_batch("DELETE FROM turns; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
     }
 
-    fn with<T>(
-        &self,
-        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
-    ) -> Result<T, Error> {
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
         let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         let connection = match &mut *slot {
             Some(connection) => connection,

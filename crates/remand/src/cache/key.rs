@@ -33,12 +33,10 @@ impl KeyWriter {
 
     pub(crate) fn message(&mut self, message: &Message) -> &mut Self {
         match message {
-            Message::User { content } => {
-                content.iter().fold(self.text("user"), |writer, part| match part {
-                    Part::Text(text) => writer.text("text").text(text),
-                    Part::Image(image) => writer.text("image").text(image.as_url()),
-                })
-            }
+            Message::User { content } => content.iter().fold(self.text("user"), |writer, part| match part {
+                Part::Text(text) => writer.text("text").text(text),
+                Part::Image(image) => writer.text("image").text(image.as_url()),
+            }),
             Message::Assistant(turn) => self.turn(turn),
             // The accepted answer is filed under the request that first asked for it.
             Message::Returned { .. } => self,
@@ -47,17 +45,14 @@ impl KeyWriter {
 
     pub(crate) fn turn(&mut self, turn: &Turn) -> &mut Self {
         turn.calls.iter().fold(self.text("assistant").text(&turn.text), |writer, call| {
-            let arguments =
-                call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
+            let arguments = call.parsed_arguments().unwrap_or_else(|_| call.arguments.as_str().into());
             writer
                 .text("call")
                 .text(&call.name)
                 .json(&arguments)
                 .text(call.outcome().as_str())
                 .text(call.result_text());
-            call.images()
-                .iter()
-                .fold(writer, |writer, image| writer.text("image").text(image.as_url()))
+            call.images().iter().fold(writer, |writer, image| writer.text("image").text(image.as_url()))
         })
     }
 

@@ -38,11 +38,8 @@ pub(crate) struct Entry {
 
 impl Entry {
     fn bytes(&self) -> u64 {
-        let native = self
-            .turn
-            .native
-            .as_ref()
-            .map_or(0, |native| serde_json::to_vec(native).map_or(0, |json| json.len()));
+        let native =
+            self.turn.native.as_ref().map_or(0, |native| serde_json::to_vec(native).map_or(0, |json| json.len()));
         let output = self.accepted.as_ref().map_or(0, |(output, _)| output.len());
         OVERHEAD_BYTES
             + 4 * Message::Assistant(self.turn.clone()).tokens()

@@ -71,22 +71,15 @@ impl<'a> Caller<'a> {
         mut read: impl FnMut(&Reply) -> Result<(), String>,
     ) -> Result<Answered<'a>, Stop> {
         let (mut selection, mut size) = self.select(ask);
-        let mut call = self.recovery.call(
-            ask.role,
-            ask.models.iter().map(|model| &model.route),
-            size,
-            ask.max_tokens,
-        );
+        let mut call = self.recovery.call(ask.role, ask.models.iter().map(|model| &model.route), size, ask.max_tokens);
         if let Some(host) = &self.job.host {
             host.wait(Duration::ZERO, false, size.tokens).await?;
         }
         let (mut correction, fleet) = (None, self.job.agent.catalog.fleet.as_deref());
         loop {
             if let Some(fleet) = fleet {
-                for (member, route) in ask
-                    .models
-                    .iter()
-                    .filter_map(|model| Some((model.membership.as_ref()?, &model.route)))
+                for (member, route) in
+                    ask.models.iter().filter_map(|model| Some((model.membership.as_ref()?, &model.route)))
                 {
                     Box::pin(fleet.pull(member, route, &self.job.policy, now())).await;
                 }
@@ -97,9 +90,7 @@ impl<'a> Caller<'a> {
                 Step::Stop(stop) => return Err(stop),
                 Step::Wait(wait) => {
                     if !has_explained {
-                        self.job
-                            .observers
-                            .emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
+                        self.job.observers.emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
                     }
                     match &self.job.host {
                         Some(host) => host.wait(wait, has_explained, size.tokens).await?,
@@ -109,9 +100,7 @@ impl<'a> Caller<'a> {
                 Step::Book { route, longest } => {
                     let model = &ask.models[route];
                     let wait = match fleet.zip(model.membership.as_ref()) {
-                        Some((fleet, member)) => {
-                            Box::pin(fleet.book(member, &model.route, size.tokens, longest)).await
-                        }
+                        Some((fleet, member)) => Box::pin(fleet.book(member, &model.route, size.tokens, longest)).await,
                         None => Some(Duration::ZERO),
                     };
                     self.recovery.booked(&mut call, route, wait, now());
@@ -121,12 +110,10 @@ impl<'a> Caller<'a> {
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let corrected = correction
-                        .as_ref()
-                        .map(|correction| [&selection.messages[..], &[correction]].concat());
+                    let corrected =
+                        correction.as_ref().map(|correction| [&selection.messages[..], &[correction]].concat());
                     let messages = corrected.as_deref().unwrap_or(&selection.messages);
-                    let winner =
-                        self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
+                    let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
                     if let Some(fleet) = fleet {
                         Box::pin(self.tell_fleet(
                             fleet,
@@ -139,65 +126,42 @@ impl<'a> Caller<'a> {
                     let Some((order, response)) = winner else { continue };
                     let reply = &response.reply;
                     if let Err(feedback) = read(reply) {
-                        let failure = Failure {
-                            usage: reply.usage,
-                            ..Failure::new(Class::Transient, feedback.clone())
-                        };
+                        let failure =
+                            Failure { usage: reply.usage, ..Failure::new(Class::Transient, feedback.clone()) };
                         self.recovery.misread(&mut call, order, &failure, now());
                         self.unannounced.push(order.attempt);
-                        correction =
-                            Some(Message::Returned { draft: reply.turn.text.clone(), feedback });
+                        correction = Some(Message::Returned { draft: reply.turn.text.clone(), feedback });
                         continue;
                     }
                     self.recovery.succeeded(&mut call, order, reply.usage, now());
                     self.announce(false);
                     self.emit_attempt(order.attempt, None);
-                    return Ok(Answered {
-                        model: &ask.models[order.route],
-                        response,
-                        cut: selection.cut,
-                    });
+                    return Ok(Answered { model: &ask.models[order.route], response, cut: selection.cut });
                 }
             }
         }
     }
 
     /// Shares how a request to `model` went: what it cost or, if it failed, the model's wait and rest.
-    async fn tell_fleet(
-        &self,
-        fleet: &Fleet,
-        model: &Model,
-        size: Size,
-        response: Option<&Response>,
-    ) {
+    async fn tell_fleet(&self, fleet: &Fleet, model: &Model, size: Size, response: Option<&Response>) {
         let Some(member) = &model.membership else { return };
         match response {
-            Some(response) => {
-                fleet.settle(member, &model.route, size.tokens, response.reply.usage.total()).await
-            }
+            Some(response) => fleet.settle(member, &model.route, size.tokens, response.reply.usage.total()).await,
             None => fleet.push(member, &model.route, now()).await,
         }
     }
 
     fn select<'m>(&mut self, ask: Ask<'a, 'm>) -> (Selection<'m>, Size) {
         let (fixed, overflow_limit) = (ask.instructions.tokens(), self.recovery.context_limit());
-        let tokens = ask
-            .limits
-            .tokens
-            .into_iter()
-            .chain(overflow_limit)
-            .min()
-            .map(|limit| limit.saturating_sub(fixed));
+        let tokens = ask.limits.tokens.into_iter().chain(overflow_limit).min().map(|limit| limit.saturating_sub(fixed));
         let selection = trim::select(ask.history, Limits { tokens, ..ask.limits });
         if overflow_limit.is_some() && selection.dropped > 0 {
-            self.recovery.outcome_mut().note(
-                "The request overflowed the context, so its oldest exchanges were trimmed.".into(),
-            );
+            self.recovery
+                .outcome_mut()
+                .note("The request overflowed the context, so its oldest exchanges were trimmed.".into());
         }
-        let undecoded =
-            ask.relay.filter(|relay| relay.decoded == 0).map_or(0, |relay| relay.original.tokens());
-        let size =
-            Size { tokens: fixed + undecoded + selection.tokens, can_shrink: selection.can_shrink };
+        let undecoded = ask.relay.filter(|relay| relay.decoded == 0).map_or(0, |relay| relay.original.tokens());
+        let size = Size { tokens: fixed + undecoded + selection.tokens, can_shrink: selection.can_shrink };
         (selection, size)
     }
 
@@ -216,31 +180,23 @@ impl<'a> Caller<'a> {
             screen.restart();
         }
         // The two stream timeouts can be kept only on a stream, so setting one asks for a stream.
-        let needs_stream = ask.relay.is_none()
-            && job.policy.first_token_timeout.or(job.policy.idle_timeout).is_some();
+        let needs_stream = ask.relay.is_none() && job.policy.first_token_timeout.or(job.policy.idle_timeout).is_some();
         let stream = (is_draft && job.is_streamed) || needs_stream;
         let outcome = recovery.outcome();
         screen.count(outcome);
-        let last_error =
-            outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
+        let last_error = outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
         let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
         let briefing = Briefing {
             task: &job.task,
             draft,
             reasons: &reasons,
-            last_error: last_error
-                .as_deref()
-                .or(job.earlier_error().filter(|_| first.attempt == 0)),
+            last_error: last_error.as_deref().or(job.earlier_error().filter(|_| first.attempt == 0)),
         };
 
         let leader = &OnceLock::new();
         let launch = |order: Order| {
             let model = &ask.models[order.route];
-            job.observers.emit(|| Event::Request {
-                model: model.route.name.clone(),
-                draft,
-                role: ask.role,
-            });
+            job.observers.emit(|| Event::Request { model: model.route.name.clone(), draft, role: ask.role });
             let shape = Shape { max_tokens: order.max_tokens, stream };
             let request = Request {
                 instructions: ask.instructions,
@@ -257,10 +213,7 @@ impl<'a> Caller<'a> {
                     screen.stream(&model.route.name, piece);
                 }
             };
-            (
-                order,
-                Box::pin(fly(model, request, job.policy.timeouts(&model.route, stream), on_piece)),
-            )
+            (order, Box::pin(fly(model, request, job.policy.timeouts(&model.route, stream), on_piece)))
         };
         let mut flights = vec![launch(first)];
         let mut hedge_timer = job.policy.hedge_after.map(|silence| Box::pin(sleep(silence)));
@@ -278,9 +231,7 @@ impl<'a> Caller<'a> {
                 }
                 match (leader.get(), &mut hedge_timer) {
                     (Some(_), _) if flights.len() > 1 => Poll::Ready(Development::Lead),
-                    (None, Some(timer)) => {
-                        Pin::as_mut(timer).poll(cx).map(|()| Development::Silence)
-                    }
+                    (None, Some(timer)) => Pin::as_mut(timer).poll(cx).map(|()| Development::Silence),
                     _ => Poll::Pending,
                 }
             })
@@ -290,19 +241,14 @@ impl<'a> Caller<'a> {
                 Development::Lead => {}
                 Development::Silence => {
                     let hedge = recovery.hedge(call, now());
-                    hedge_timer =
-                        hedge.and(job.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
+                    hedge_timer = hedge.and(job.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
                     flights.extend(hedge.map(launch));
                     screen.count(recovery.outcome());
                 }
                 Development::Landed(at, result) => {
                     let (order, _) = flights.remove(at);
-                    let result = result.and_then(|response| {
-                        usable(*response, &ask.models[order.route], ask.relay)
-                    });
-                    if screen.is_committed()
-                        || ask.relay.is_some_and(|relay| relay.kept.get().is_some())
-                    {
+                    let result = result.and_then(|response| usable(*response, &ask.models[order.route], ask.relay));
+                    if screen.is_committed() || ask.relay.is_some_and(|relay| relay.kept.get().is_some()) {
                         recovery.commit();
                     }
                     match result {
@@ -316,9 +262,9 @@ impl<'a> Caller<'a> {
                 }
             }
             let is_decided = winner.is_some() || call.is_over();
-            for (order, _) in flights.extract_if(.., |(order, _)| {
-                is_decided || leader.get().is_some_and(|leader| leader != order)
-            }) {
+            for (order, _) in
+                flights.extract_if(.., |(order, _)| is_decided || leader.get().is_some_and(|leader| leader != order))
+            {
                 recovery.cancelled(call, order, now());
                 unannounced.push(order.attempt);
             }
@@ -341,20 +287,15 @@ impl<'a> Caller<'a> {
     }
 
     fn emit_attempt(&self, attempt: usize, retry: Option<u32>) {
-        self.job.observers.emit(|| Event::Attempt {
-            attempt: self.recovery.outcome().attempts[attempt].clone(),
-            retry,
-        });
+        self.job
+            .observers
+            .emit(|| Event::Attempt { attempt: self.recovery.outcome().attempts[attempt].clone(), retry });
     }
 }
 
 /// A reply that was cut or refused is a failure, however whole it arrived. With nothing to judge,
 /// the gateway still hands it on, marked as the provider marked it.
-fn usable(
-    mut response: Response,
-    model: &Model,
-    relay: Option<&Relay>,
-) -> Result<Response, Failure> {
+fn usable(mut response: Response, model: &Model, relay: Option<&Relay>) -> Result<Response, Failure> {
     let reply = &mut response.reply;
     // Budgets need a count even from a provider that gives none.
     if model.is_model() && reply.usage.total() == 0 {

@@ -47,8 +47,7 @@ pub(super) async fn fly(
             .chain(timeouts.whole.map(|limit| (limit, limit, "no whole reply")))
             .min_by_key(|(due, ..)| *due)
     };
-    let mut alarm =
-        pin!(sleep_until(started + first_limit().map_or(timeouts.idle, |(due, ..)| due)));
+    let mut alarm = pin!(sleep_until(started + first_limit().map_or(timeouts.idle, |(due, ..)| due)));
     poll_fn(|cx| {
         if let Poll::Ready(result) = reply.as_mut().poll(cx) {
             return Poll::Ready(result);

@@ -7,9 +7,7 @@ use remand_core::dialect::{Instructions, Reply};
 use remand_core::recovery::Recovery;
 use remand_core::trim::Limits;
 use remand_core::{Decision, Finding, Message, Role, Stop, ToolCall, ToolOutcome, Verdict};
-use remand_judge::{
-    Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling,
-};
+use remand_judge::{Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling};
 
 use super::caller::{Ask, Caller};
 use crate::agent::Job;
@@ -19,8 +17,7 @@ use crate::{Fault, process};
 /// Judging more text than this takes long enough to hold up other tasks, so it moves to a blocking thread.
 const INLINE_BYTES: usize = 32 << 10;
 
-pub(crate) type CheckFunction =
-    Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
+pub(crate) type CheckFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
 
 /// What a check function says of a draft.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,11 +53,7 @@ impl Undecided {
 }
 
 impl Caller<'_> {
-    pub(super) async fn judge(
-        &mut self,
-        draft: &str,
-        evidence: Evidence,
-    ) -> Result<Judged, Undecided> {
+    pub(super) async fn judge(&mut self, draft: &str, evidence: Evidence) -> Result<Judged, Undecided> {
         if self.job.agent.settings.judge_url.is_none() {
             return self.judge_here(draft, evidence, self.job.criteria.clone()).await;
         }
@@ -79,13 +72,11 @@ impl Caller<'_> {
     ) -> Result<Judged, Undecided> {
         let job = self.job;
         let is_heavy = draft.len() + evidence.len() > INLINE_BYTES;
-        let system = job.agent.instructions.system.clone().unwrap_or_default()
-            + job.relay.map_or("", |relay| &relay.system);
-        let case =
-            Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria };
+        let system =
+            job.agent.instructions.system.clone().unwrap_or_default() + job.relay.map_or("", |relay| &relay.system);
+        let case = Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria };
         let judge = job.judge.clone();
-        let mut progress =
-            compute(is_heavy, move || judge.begin(case)).await?.map_err(Undecided::Refused)?;
+        let mut progress = compute(is_heavy, move || judge.begin(case)).await?.map_err(Undecided::Refused)?;
         loop {
             match progress {
                 Progress::Done(judged) => return Ok(judged),
@@ -104,20 +95,13 @@ impl Caller<'_> {
                 compute(is_heavy, move || need.resume(result)).await
             }
             Progress::Functions(need) => {
-                let checks = job
-                    .check_functions
-                    .iter()
-                    .map(|(name, check)| run_function(name, check(need.draft().to_owned())));
+                let checks =
+                    job.check_functions.iter().map(|(name, check)| run_function(name, check(need.draft().to_owned())));
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();
                 compute(is_heavy, move || need.resume(objections)).await
             }
             Progress::Entailment(need) => {
-                let name = job
-                    .agent
-                    .settings
-                    .grounding_model
-                    .as_deref()
-                    .unwrap_or(remand_judge::ENTAILMENT_MODEL);
+                let name = job.agent.settings.grounding_model.as_deref().unwrap_or(remand_judge::ENTAILMENT_MODEL);
                 let scores = job
                     .agent
                     .shared()
@@ -138,10 +122,7 @@ impl Caller<'_> {
         let ask = Ask {
             role: Role::Judge,
             models: self.job.lineup.judges.as_deref().unwrap_or_default(),
-            instructions: &Instructions {
-                system: Some(need.system().to_owned()),
-                ..Instructions::default()
-            },
+            instructions: &Instructions { system: Some(need.system().to_owned()), ..Instructions::default() },
             history: &[Message::user(need.prompt())],
             limits: Limits::default(),
             max_tokens: None,
@@ -149,43 +130,30 @@ impl Caller<'_> {
         };
         let mut ruling = None;
         let read = |reply: &Reply| {
-            need.parse(&reply.turn.text)
-                .map(|read| ruling = Some(read))
-                .map_err(|malformed| malformed.to_string())
+            need.parse(&reply.turn.text).map(|read| ruling = Some(read)).map_err(|malformed| malformed.to_string())
         };
         self.call(ask, read).await?;
         ruling.ok_or(Stop::JudgeUnavailable)
     }
 }
 
-async fn compute<T: Send + 'static>(
-    is_heavy: bool,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Undecided> {
+async fn compute<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Undecided> {
     if !is_heavy {
         return Ok(work());
     }
-    tokio::task::spawn_blocking(work)
-        .await
-        .map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
+    tokio::task::spawn_blocking(work).await.map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
 }
 
 async fn run_command(job: &Job<'_>, need: &NeedsCommand) -> Result<CommandResult, Undecided> {
-    let Ok(finished) =
-        tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft())).await
-    else {
+    let Ok(finished) = tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft())).await else {
         return Ok(CommandResult::TimedOut);
     };
-    let finished = finished.map_err(|error| {
-        Undecided::Broken(format!("The check's command could not start: {error}"))
-    })?;
+    let finished =
+        finished.map_err(|error| Undecided::Broken(format!("The check's command could not start: {error}")))?;
     if finished.code == Some(0) {
         return Ok(CommandResult::Passed);
     }
-    let mut output = [finished.stdout.head_and_tail(), finished.stderr.head_and_tail()]
-        .join("\n")
-        .trim()
-        .to_owned();
+    let mut output = [finished.stdout.head_and_tail(), finished.stderr.head_and_tail()].join("\n").trim().to_owned();
     // The command has our environment, and what it prints goes to a provider.
     job.agent.scrub(&mut output);
     Ok(CommandResult::Failed { code: finished.code, output })
@@ -195,43 +163,30 @@ async fn run_function(
     name: &str,
     check: BoxFuture<'static, Result<Assessment, Fault>>,
 ) -> Result<Vec<Objection>, Undecided> {
-    let (decision, mut reasons) = match check
-        .await
-        .map_err(|fault| Undecided::Broken(format!("The check `{name}` broke: {fault}")))?
-    {
-        Assessment::Pass => return Ok(Vec::new()),
-        Assessment::Retry(reasons) => (Decision::Retry, reasons),
-        Assessment::Fail(reasons) => (Decision::Fail, reasons),
-    };
+    let (decision, mut reasons) =
+        match check.await.map_err(|fault| Undecided::Broken(format!("The check `{name}` broke: {fault}")))? {
+            Assessment::Pass => return Ok(Vec::new()),
+            Assessment::Retry(reasons) => (Decision::Retry, reasons),
+            Assessment::Fail(reasons) => (Decision::Fail, reasons),
+        };
     // An objection without a reason is still an objection.
     if reasons.is_empty() {
         reasons.push(format!("The answer did not pass the check `{name}`."));
     }
-    Ok(reasons
-        .into_iter()
-        .map(|reason| Objection { check: name.to_owned(), decision, reason })
-        .collect())
+    Ok(reasons.into_iter().map(|reason| Objection { check: name.to_owned(), decision, reason }).collect())
 }
 
 /// The job's evidence and, with `ground_on_tools`, what the tools returned.
-pub(super) fn evidence(
-    job: &Job<'_>,
-    toolbox: &Toolbox,
-    history: &[Message],
-) -> Result<Evidence, remand_judge::Error> {
+pub(super) fn evidence(job: &Job<'_>, toolbox: &Toolbox, history: &[Message]) -> Result<Evidence, remand_judge::Error> {
     if !job.grounds_on_tools() {
         return Ok(job.evidence.clone());
     }
     // Our complaint about a mistaken call quotes the model, which cannot be its own witness.
     let is_from_tool = |call: &&ToolCall| {
-        call.outcome() == ToolOutcome::Ran
-            || toolbox.find(&call.name, &call.parsed_arguments()).is_ok()
+        call.outcome() == ToolOutcome::Ran || toolbox.find(&call.name, &call.parsed_arguments()).is_ok()
     };
-    let results = history
-        .iter()
-        .flat_map(Message::calls)
-        .filter(is_from_tool)
-        .map(|call| call.result_text().to_owned());
+    let results =
+        history.iter().flat_map(Message::calls).filter(is_from_tool).map(|call| call.result_text().to_owned());
     let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
     // A model that called no tool has no grounds for any claim, and blank evidence says so.
     Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })

@@ -25,35 +25,17 @@ pub(super) struct Memo<'a> {
 
 impl<'a> Memo<'a> {
     /// `None` if the cache is off, as it is when a command judges the state of files.
-    pub(super) fn open(
-        job: &Job<'a>,
-        tools: &[ToolSpec],
-        history: &[Message],
-    ) -> Option<Box<Self>> {
+    pub(super) fn open(job: &Job<'a>, tools: &[ToolSpec], history: &[Message]) -> Option<Box<Self>> {
         let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command())?;
         let mut writer = KeyWriter::default();
-        writer
-            .bytes(&fingerprint)
-            .texts(job.evidence.texts())
-            .texts(&job.criteria)
-            .json(&job.own_checks);
+        writer.bytes(&fingerprint).texts(job.evidence.texts()).texts(&job.criteria).json(&job.own_checks);
         for tool in tools {
-            writer
-                .text("tool")
-                .text(&tool.name)
-                .text(&tool.description)
-                .text(tool.parameters.get());
+            writer.text("tool").text(&tool.name).text(&tool.description).text(tool.parameters.get());
         }
         if let Some(relay) = job.relay {
-            let headers: Vec<_> = relay
-                .provider_headers
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.as_bytes()))
-                .collect();
-            writer
-                .text(relay.original.dialect().path())
-                .json(&relay.original.substance())
-                .json(&headers);
+            let headers: Vec<_> =
+                relay.provider_headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
+            writer.text(relay.original.dialect().path()).json(&relay.original.substance()).json(&headers);
             job.lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
         }
         writer.bytes(job.tenant.as_ref().map_or(&[], |tenant| tenant.as_bytes()));
@@ -78,19 +60,11 @@ impl<'a> Memo<'a> {
             self.lead = self.cache.lead(key).await;
             found = self.cache.get(key, self.ttl, self.fleet).await;
         }
-        found
-            .inspect_err(|error| outcome.note(format!("The cache could not be read: {error}")))
-            .ok()?
+        found.inspect_err(|error| outcome.note(format!("The cache could not be read: {error}"))).ok()?
     }
 
     /// Adds a turn that was not the last, now that it holds its tools' results.
-    pub(super) fn add_step(
-        &mut self,
-        model: String,
-        turn: &Turn,
-        is_cached: bool,
-        is_repeatable: bool,
-    ) {
+    pub(super) fn add_step(&mut self, model: String, turn: &Turn, is_cached: bool, is_repeatable: bool) {
         if !is_repeatable || turn.calls.is_empty() {
             self.new_entries = None;
         }
@@ -100,13 +74,7 @@ impl<'a> Memo<'a> {
         self.writer.turn(turn);
     }
 
-    pub(super) async fn store(
-        mut self,
-        model: String,
-        response: &Response,
-        output: &str,
-        outcome: &mut Outcome,
-    ) {
+    pub(super) async fn store(mut self, model: String, response: &Response, output: &str, outcome: &mut Outcome) {
         let Response { reply, wire, .. } = response;
         let wire = match wire {
             Wire::Whole(body) => String::from_utf8(body.to_vec()).ok(),
@@ -114,12 +82,7 @@ impl<'a> Memo<'a> {
             Wire::Events { .. } if reply.turn.native.is_some() || reply.has_other_output => return,
             Wire::Events { .. } | Wire::Dropped => None,
         };
-        self.add(
-            model,
-            &reply.turn,
-            outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)),
-            wire,
-        );
+        self.add(model, &reply.turn, outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)), wire);
         if let Some(entries) = self.new_entries.take()
             && let Err(error) = self.cache.put(entries, self.ttl, self.fleet).await
         {
@@ -127,19 +90,10 @@ impl<'a> Memo<'a> {
         }
     }
 
-    fn add(
-        &mut self,
-        model: String,
-        turn: &Turn,
-        accepted: Option<(String, Verdict)>,
-        wire: Option<String>,
-    ) {
+    fn add(&mut self, model: String, turn: &Turn, accepted: Option<(String, Verdict)>, wire: Option<String>) {
         let Some(entries) = &mut self.new_entries else { return };
         let mut turn = turn.clone();
         turn.calls.iter_mut().for_each(|call| call.result = None);
-        entries.push((
-            self.writer.key(),
-            Entry { model, turn, accepted, wire, stored: SystemTime::now() },
-        ));
+        entries.push((self.writer.key(), Entry { model, turn, accepted, wire, stored: SystemTime::now() }));
     }
 }

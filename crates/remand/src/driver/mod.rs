@@ -50,17 +50,12 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         memo: None,
     };
     let deadline = driver.caller.recovery.deadline();
-    let end = tokio::time::timeout_at(deadline.into(), driver.drafts())
-        .await
-        .unwrap_or(Err(Stop::Deadline));
+    let end = tokio::time::timeout_at(deadline.into(), driver.drafts()).await.unwrap_or(Err(Stop::Deadline));
     let mut outcome = driver.caller.recovery.finish(end, now());
-    if let Some(answer) =
-        job.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted)
-    {
+    if let Some(answer) = job.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted) {
         (outcome.status, outcome.output) = (Status::Fallback, Some(answer.clone()));
     }
-    let evidence =
-        || judging::evidence(job, driver.toolbox, driver.thread.messages()).unwrap_or_default();
+    let evidence = || judging::evidence(job, driver.toolbox, driver.thread.messages()).unwrap_or_default();
     let evidence = job.may_keep_text().then(evidence).unwrap_or_default();
     ledger::close(job, &mut outcome, &evidence).await;
     outcome
@@ -70,8 +65,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
 pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Error> {
     let mut caller = Caller::new(job, new_id("req"));
     let deadline = caller.recovery.deadline();
-    let judged =
-        tokio::time::timeout_at(deadline.into(), caller.judge(&answer, job.evidence.clone())).await;
+    let judged = tokio::time::timeout_at(deadline.into(), caller.judge(&answer, job.evidence.clone())).await;
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
         Ok(Judged { mut verdict, output }) => {
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
@@ -104,17 +98,12 @@ impl Drop for Caller<'_> {
 }
 
 /// How a run ends after these drafts, or `None` if it goes on.
-pub(crate) fn ending(
-    policy: &Policy,
-    drafts: impl IntoIterator<Item = (String, Verdict)>,
-) -> Option<Outcome> {
+pub(crate) fn ending(policy: &Policy, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
     let mut recovery = Recovery::new(new_id("run"), policy, Terms::default(), 0, now());
-    let end = drafts.into_iter().find_map(|(text, verdict)| {
-        match recovery.judged("caller", &text, verdict) {
-            Next::Redraft => None,
-            Next::Stop(Stop::Passed) => Some(Ok(text)),
-            Next::Stop(stop) => Some(Err(stop)),
-        }
+    let end = drafts.into_iter().find_map(|(text, verdict)| match recovery.judged("caller", &text, verdict) {
+        Next::Redraft => None,
+        Next::Stop(Stop::Passed) => Some(Ok(text)),
+        Next::Stop(stop) => Some(Err(stop)),
     })?;
     Some(recovery.finish(end, now()))
 }
@@ -156,17 +145,15 @@ impl<'a> Driver<'a> {
                 Ok(mut draft) => {
                     let text = self.thread.paused_text() + &draft.response.reply.turn.text;
                     let Judged { verdict, output } = self.judge(&mut draft, &text).await?;
-                    self.job.observers.emit(|| Event::Verdict {
-                        draft: self.caller.recovery.draft(),
-                        verdict: verdict.clone(),
-                    });
+                    self.job
+                        .observers
+                        .emit(|| Event::Verdict { draft: self.caller.recovery.draft(), verdict: verdict.clone() });
                     let next = self.recovery().judged(&draft.model, &text, verdict);
                     if next == Next::Stop(Stop::Passed) {
                         self.accept(draft, &text, &output).await;
                         return Ok(output);
                     }
-                    let feedback =
-                        prompt::feedback(&self.job.task, self.caller.recovery.outcome().reasons());
+                    let feedback = prompt::feedback(&self.job.task, self.caller.recovery.outcome().reasons());
                     self.thread.send_back(text, feedback);
                     self.caller.screen.end_draft();
                     next
@@ -206,8 +193,7 @@ impl<'a> Driver<'a> {
         {
             self.caller.screen.show(&entry.turn.text);
             let wire = entry.wire.clone().map_or(Wire::Dropped, |json| Wire::Whole(json.into()));
-            let response =
-                Response { wire, ..Reply { turn: entry.turn.clone(), ..Reply::default() }.into() };
+            let response = Response { wire, ..Reply { turn: entry.turn.clone(), ..Reply::default() }.into() };
             return Ok(Said {
                 model: entry.model.clone(),
                 response,
@@ -220,11 +206,7 @@ impl<'a> Driver<'a> {
         let settings = &job.agent.settings;
         let ask = Ask {
             role,
-            models: if role == Role::Escalation {
-                &job.lineup.escalation
-            } else {
-                &job.lineup.drafters
-            },
+            models: if role == Role::Escalation { &job.lineup.escalation } else { &job.lineup.drafters },
             instructions: &self.instructions,
             history: self.thread.messages(),
             limits: Limits {
@@ -253,33 +235,21 @@ impl<'a> Driver<'a> {
                 judging::own_verdict("exec", vec![complaint], text)
             }
             (None, Some((output, verdict))) => Judged { verdict, output },
-            (None, None)
-                if let Some(relay) =
-                    self.job.relay.filter(|relay| !relay.judges(&draft.response.reply)) =>
-            {
-                judging::own_verdict(
-                    "tool_calls",
-                    relay.call_faults(&draft.response.reply.turn.calls),
-                    text,
-                )
+            (None, None) if let Some(relay) = self.job.relay.filter(|relay| !relay.judges(&draft.response.reply)) => {
+                judging::own_verdict("tool_calls", relay.call_faults(&draft.response.reply.turn.calls), text)
             }
             (None, None) => {
-                let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages())
-                {
+                let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages()) {
                     Ok(evidence) => self.caller.judge(text, evidence).await,
                     Err(error) => Err(Undecided::Refused(error)),
                 };
                 judged.map_err(|undecided| undecided.into_stop(self.recovery()))?
             }
         };
-        if let Some(fault) = self
-            .job
-            .type_check
-            .filter(|_| judged.verdict.passed())
-            .and_then(|check| check(&judged.output))
+        if let Some(fault) =
+            self.job.type_check.filter(|_| judged.verdict.passed()).and_then(|check| check(&judged.output))
         {
-            let reason =
-                format!("The JSON is not valid for its purpose: {fault}. Correct that value.");
+            let reason = format!("The JSON is not valid for its purpose: {fault}. Correct that value.");
             judged = judging::own_verdict("output", vec![reason], text);
         }
         judged.verdict.request_id = new_id("req");
@@ -290,10 +260,8 @@ impl<'a> Driver<'a> {
         self.caller.screen.release(text);
         let outcome = self.caller.recovery.outcome_mut();
         outcome.cached = draft.is_cached;
-        if let Some(memo) = self
-            .memo
-            .take()
-            .filter(|_| !draft.is_cached && draft.response.reply.finish == Finish::Complete)
+        if let Some(memo) =
+            self.memo.take().filter(|_| !draft.is_cached && draft.response.reply.finish == Finish::Complete)
         {
             Box::pin(memo.store(draft.model.clone(), &draft.response, output, outcome)).await;
         }
@@ -311,8 +279,7 @@ fn now() -> Instant {
 
 /// Begins with the time, so that ids sort by age and an index on them only ever grows at its end.
 fn new_id(kind: &str) -> String {
-    let micros =
-        SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64);
+    let micros = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as u64);
     id_at(kind, micros)
 }
 
@@ -320,10 +287,6 @@ pub(crate) fn id_at(kind: &str, micros: u64) -> String {
     let number = u128::from(micros) << 60 | u128::from(fastrand::u64(..) >> 4);
     let mut id = String::with_capacity(kind.len() + 29);
     id.extend([kind, "_"]);
-    id.extend(
-        (0..28)
-            .rev()
-            .map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) as usize & 15])),
-    );
+    id.extend((0..28).rev().map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) as usize & 15])));
     id
 }

@@ -12,15 +12,13 @@ use crate::agent::Job;
 const REPEATED_TASK_BYTES: usize = 1000;
 
 const BEFORE_REASONS: &str = "That answer was not accepted:";
-const AFTER_REASONS: &str = "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
+const AFTER_REASONS: &str =
+    "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
 
 /// The task, after the evidence and before what the answer must meet.
 pub(super) fn task(job: &Job<'_>) -> Message {
-    let mut text = if job.agent.settings.show_evidence == Some(false) {
-        job.task.clone()
-    } else {
-        with_terms(job, &job.task)
-    };
+    let mut text =
+        if job.agent.settings.show_evidence == Some(false) { job.task.clone() } else { with_terms(job, &job.task) };
     // A command or a function has it in its brief.
     if let Some(reasons) = job.earlier_error().filter(|_| job.lineup.drafters[0].is_model()) {
         text.extend(["\n\nAn earlier answer was not accepted: ", reasons]);
@@ -42,10 +40,8 @@ pub(crate) fn with_terms(job: &Job<'_>, task: &str) -> String {
         text.extend(job.criteria.iter().flat_map(|criterion| ["\n- ", criterion]));
     }
     if let Some(schema) = job.judge.schema() {
-        let _ = write!(
-            text,
-            "\n\nAnswer with one JSON value, and nothing else, that matches this JSON Schema:\n{schema}"
-        );
+        let _ =
+            write!(text, "\n\nAnswer with one JSON value, and nothing else, that matches this JSON Schema:\n{schema}");
     }
     text
 }

@@ -25,12 +25,7 @@ struct Ruling {
 
 impl Caller<'_> {
     /// `local` is the pass that the checks gave to `draft`.
-    pub(super) async fn refer(
-        &mut self,
-        draft: &str,
-        evidence: &Evidence,
-        local: Judged,
-    ) -> Result<Judged, Stop> {
+    pub(super) async fn refer(&mut self, draft: &str, evidence: &Evidence, local: Judged) -> Result<Judged, Stop> {
         let job = self.job;
         // Names and numbers in the system prompt count as given, and the API has no field for one.
         let task = [job.instructions.system.as_deref().unwrap_or_default(), &job.task].join("\n\n");
@@ -53,8 +48,7 @@ impl Caller<'_> {
         let read = |reply: &Reply| {
             // The parser's own message may quote the reply, and so a key that it echoes.
             let read = serde_json::from_str::<Ruling>(&reply.turn.text);
-            read.map(|read| ruling = Some(read))
-                .map_err(|_| "the reply is not a verdict; check `judge_url`".to_owned())
+            read.map(|read| ruling = Some(read)).map_err(|_| "the reply is not a verdict; check `judge_url`".to_owned())
         };
         self.call(ask, read).await?;
 
@@ -77,8 +71,7 @@ impl Ruling {
             reasons.push("The judge did not accept the answer, and gave no reason.".into());
         }
         let mut findings = self.findings.unwrap_or_default();
-        let unnamed =
-            Finding { check: "remote".into(), rule: "failed".into(), ..Finding::default() };
+        let unnamed = Finding { check: "remote".into(), rule: "failed".into(), ..Finding::default() };
         findings.resize(reasons.len(), unnamed);
 
         let mut checked = local.checked;

@@ -24,15 +24,8 @@ pub(super) struct Screen<'a> {
 
 impl<'a> Screen<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
-        let outlet =
-            job.relay.filter(|relay| relay.is_live).and_then(|relay| relay.outlet.as_ref());
-        Self {
-            job,
-            is_held: job.judge.can_fail(),
-            is_dirty: AtomicBool::new(false),
-            carried: String::new(),
-            outlet,
-        }
+        let outlet = job.relay.filter(|relay| relay.is_live).and_then(|relay| relay.outlet.as_ref());
+        Self { job, is_held: job.judge.can_fail(), is_dirty: AtomicBool::new(false), carried: String::new(), outlet }
     }
 
     /// Shows part of a reply as it streams in from `model`.
@@ -58,9 +51,7 @@ impl<'a> Screen<'a> {
     pub(super) fn show(&self, text: &str) {
         if self.job.is_streamed && !self.is_held && !text.is_empty() {
             self.is_dirty.store(true, Relaxed);
-            self.job
-                .observers
-                .emit(|| Event::Text { text: text.to_owned(), unjudged: self.job.is_judged() });
+            self.job.observers.emit(|| Event::Text { text: text.to_owned(), unjudged: self.job.is_judged() });
         }
     }
 
@@ -83,8 +74,7 @@ impl<'a> Screen<'a> {
 
     /// A draft is over, so nothing of it is carried into the next.
     pub(super) fn end_draft(&mut self) {
-        *self.is_dirty.get_mut() |=
-            self.job.is_streamed && !self.is_held && !self.carried.is_empty();
+        *self.is_dirty.get_mut() |= self.job.is_streamed && !self.is_held && !self.carried.is_empty();
         self.carried.clear();
     }
 

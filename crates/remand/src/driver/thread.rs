@@ -26,20 +26,14 @@ impl<'a> Thread<'a> {
     }
 
     pub(super) fn last_turn(&mut self) -> Option<&mut Turn> {
-        if let Some(Message::Assistant(turn)) = self.messages.last_mut() {
-            Some(turn)
-        } else {
-            None
-        }
+        if let Some(Message::Assistant(turn)) = self.messages.last_mut() { Some(turn) } else { None }
     }
 
     /// The start of an answer that the provider paused and has since continued.
     pub(super) fn paused_text(&self) -> String {
         let paused = self.messages[self.paused_from()..].iter();
         paused
-            .filter_map(|message| {
-                if let Message::Assistant(turn) = message { Some(&*turn.text) } else { None }
-            })
+            .filter_map(|message| if let Message::Assistant(turn) = message { Some(&*turn.text) } else { None })
             .collect()
     }
 
@@ -62,8 +56,7 @@ impl<'a> Thread<'a> {
 impl Drop for Thread<'_> {
     fn drop(&mut self) {
         let is_accepted = self.is_accepted;
-        let called_tools =
-            self.messages[self.start..].iter().any(|message| !message.calls().is_empty());
+        let called_tools = self.messages[self.start..].iter().any(|message| !message.calls().is_empty());
         let unwanted = self.messages.extract_if(self.start.., |message| match message {
             Message::Returned { .. } => true,
             Message::User { .. } => !is_accepted && !called_tools,

@@ -45,10 +45,7 @@ struct Origin {
 impl ToolLog {
     /// A call of an earlier run whose outcome is unknown must not run again either.
     pub(super) fn after(history: &[Message]) -> Self {
-        let unknown = history
-            .iter()
-            .flat_map(Message::calls)
-            .filter(|call| call.outcome() == ToolOutcome::Unknown);
+        let unknown = history.iter().flat_map(Message::calls).filter(|call| call.outcome() == ToolOutcome::Unknown);
         let started = unknown.map(|call| {
             let result = ToolResult::new(ToolOutcome::Unknown, call.result_text());
             (signature(call), Started { result, origin: Origin::default() })
@@ -113,18 +110,10 @@ impl<'a> Driver<'a> {
     pub(super) async fn run_tools(&mut self, model: &str, cut: usize) -> Result<bool, Stop> {
         let Self { job, caller, thread, toolbox, tools: log, .. } = self;
         let (job, recovery) = (*job, &mut caller.recovery);
-        let origin = Origin {
-            draft: recovery.draft(),
-            model: model.to_owned(),
-            place: thread.messages().len() - 1,
-        };
+        let origin = Origin { draft: recovery.draft(), model: model.to_owned(), place: thread.messages().len() - 1 };
         let Some(turn) = thread.last_turn() else { return Ok(true) };
         let first_record = recovery.outcome().tools.len();
-        let ends = recovery
-            .outcome()
-            .attempts
-            .iter()
-            .map(|attempt| attempt.start_ms + attempt.duration_ms);
+        let ends = recovery.outcome().attempts.iter().map(|attempt| attempt.start_ms + attempt.duration_ms);
         let asked_ms = ends.max().unwrap_or(0);
 
         // Listed first, so that a run which is cut off accounts for every call as it then stands.
@@ -132,9 +121,7 @@ impl<'a> Driver<'a> {
             call.result = Some(ToolResult::new(ToolOutcome::Failed, NOT_STARTED));
             recovery.outcome_mut().tools.push(ToolRecord {
                 name: call.name.clone(),
-                arguments: call
-                    .parsed_arguments()
-                    .unwrap_or_else(|_| call.arguments.clone().into()),
+                arguments: call.parsed_arguments().unwrap_or_else(|_| call.arguments.clone().into()),
                 outcome: ToolOutcome::Failed,
                 tries: 0,
                 replayed: false,
@@ -147,17 +134,14 @@ impl<'a> Driver<'a> {
         // One at a time, since approval may ask a person.
         let mut plans = Vec::new();
         for (call, record) in turn.calls.iter().zip(first_record..) {
-            let (name, arguments) =
-                (&call.name, recovery.outcome().tools[record].arguments.clone());
+            let (name, arguments) = (&call.name, recovery.outcome().tools[record].arguments.clone());
             job.observers.emit(|| Event::Tool { name: name.clone(), arguments: arguments.clone() });
             let found = toolbox.find(name, &call.parsed_arguments());
             plans.push(match (found, log.recorded(&signature(call), &origin, cut)) {
                 (Err(mistake), _) => Plan::Refuse(mistake),
                 (Ok(tool), Some(result)) if !tool.is_idempotent => Plan::Replay(result.clone()),
                 (Ok(tool), _) => match approval(job, name, &arguments).await {
-                    Approval::Allow => {
-                        Plan::Run(tool, arguments, recovery.tool_retries(tool.is_idempotent))
-                    }
+                    Approval::Allow => Plan::Run(tool, arguments, recovery.tool_retries(tool.is_idempotent)),
                     Approval::Refuse(why) => Plan::Refuse(format!("the call was refused: {why}")),
                 },
             });
@@ -184,17 +168,13 @@ impl<'a> Driver<'a> {
                 recovery.outcome_mut().note(format!("`{}`: {}", turn.calls[at].name, result.text));
             }
             let record = &mut recovery.outcome_mut().tools[first_record + at];
-            (record.outcome, record.tries, record.duration_ms) =
-                (result.outcome, tries, took.as_millis() as u64);
+            (record.outcome, record.tries, record.duration_ms) = (result.outcome, tries, took.as_millis() as u64);
             record.error = (result.outcome != ToolOutcome::Ran).then(|| result.text.clone());
             job.observers.emit(|| Event::ToolResult(record.clone()));
 
             let signature = signature(&turn.calls[at]);
             if tries > 0 {
-                log.started.insert(
-                    signature.clone(),
-                    Started { result: result.clone(), origin: origin.clone() },
-                );
+                log.started.insert(signature.clone(), Started { result: result.clone(), origin: origin.clone() });
             }
             failures.insert(signature, result.outcome != ToolOutcome::Ran);
             turn.calls[at].result = Some(result);
@@ -226,11 +206,7 @@ struct Answer {
     ends_run: bool,
 }
 
-async fn answer(
-    at: usize,
-    plan: Plan<'_, impl Iterator<Item = Duration>>,
-    max_wait: Duration,
-) -> Answer {
+async fn answer(at: usize, plan: Plan<'_, impl Iterator<Item = Duration>>, max_wait: Duration) -> Answer {
     let started = Instant::now();
     let (end, tries) = match plan {
         Plan::Refuse(mistake) => (Err(Fault::permanent(mistake)), 0),
@@ -267,10 +243,7 @@ async fn execute(
         let running = timeout(tool.timeout, (tool.handler)(arguments.clone(), context.clone()));
         let fault = match running.await.unwrap_or_else(timed_out) {
             Ok(ToolOutput { text, images }) => {
-                return (
-                    Ok(ToolResult { outcome: ToolOutcome::Ran, text, images }),
-                    context.attempt,
-                );
+                return (Ok(ToolResult { outcome: ToolOutcome::Ran, text, images }), context.attempt);
             }
             Err(fault) => fault,
         };

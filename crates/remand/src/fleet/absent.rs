@@ -8,10 +8,7 @@ pub(super) enum Link {}
 
 impl Link {
     pub(super) fn new(_: &Secret) -> Result<Self, Error> {
-        Err(Error::Settings(
-            "this build cannot use `redis`; turn on the feature `redis` of the `remand` crate"
-                .into(),
-        ))
+        Err(Error::Settings("this build cannot use `redis`; turn on the feature `redis` of the `remand` crate".into()))
     }
 
     pub(super) async fn eval(&self, _: &str, _: &str, _: Vec<String>) -> Option<Vec<String>> {

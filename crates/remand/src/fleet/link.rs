@@ -30,11 +30,8 @@ enum State {
 impl Link {
     pub(super) fn new(url: &Secret) -> Result<Self, Error> {
         // The URL is not quoted, since it may hold a password.
-        let invalid = |_| {
-            Error::Settings(
-                "`redis` must look like redis://host:6379 or rediss://:password@host:6380/0".into(),
-            )
-        };
+        let invalid =
+            |_| Error::Settings("`redis` must look like redis://host:6379 or rediss://:password@host:6380/0".into());
         let client = Client::open(url.expose()).map_err(invalid)?;
         if url.expose().starts_with("rediss") {
             // The client takes the process's default, and panics without one.
@@ -44,21 +41,9 @@ impl Link {
     }
 
     /// Runs a script that returns a list of strings. `None` means that Redis is away.
-    pub(super) async fn eval(
-        &self,
-        script: &str,
-        key: &str,
-        arguments: Vec<String>,
-    ) -> Option<Vec<String>> {
+    pub(super) async fn eval(&self, script: &str, key: &str, arguments: Vec<String>) -> Option<Vec<String>> {
         let mut connection = self.connection().await?;
-        match redis::cmd("EVAL")
-            .arg(script)
-            .arg(1)
-            .arg(key)
-            .arg(arguments)
-            .query_async(&mut connection)
-            .await
-        {
+        match redis::cmd("EVAL").arg(script).arg(1).arg(key).arg(arguments).query_async(&mut connection).await {
             Ok(reply) => Some(reply),
             Err(error) => {
                 self.lose(&mut *self.state.lock().await, &error);
@@ -74,9 +59,8 @@ impl Link {
             let keys: Vec<String> = connection.scan_match(pattern)?.collect::<Result<_, _>>()?;
             keys.chunks(1000).try_for_each(|keys| connection.unlink(keys))
         };
-        delete().map_err(|error: RedisError| {
-            Error::Settings(format!("the cache in Redis could not be cleared: {error}"))
-        })
+        delete()
+            .map_err(|error: RedisError| Error::Settings(format!("the cache in Redis could not be cleared: {error}")))
     }
 
     async fn connection(&self) -> Option<MultiplexedConnection> {
@@ -86,8 +70,7 @@ impl Link {
             State::Away { next_try } if *next_try > Instant::now() => return None,
             // All wait for the first connection, so that a burst at start-up keeps to the shared limits.
             State::New => {
-                let connected =
-                    self.connect().await.inspect_err(|error| self.lose(&mut state, error)).ok()?;
+                let connected = self.connect().await.inspect_err(|error| self.lose(&mut state, error)).ok()?;
                 *state = State::Up(connected.clone());
                 return Some(connected);
             }
@@ -102,26 +85,19 @@ impl Link {
     }
 
     async fn connect(&self) -> Result<MultiplexedConnection, RedisError> {
-        let config = AsyncConnectionConfig::new()
-            .set_connection_timeout(Some(TIMEOUT))
-            .set_response_timeout(Some(TIMEOUT));
+        let config =
+            AsyncConnectionConfig::new().set_connection_timeout(Some(TIMEOUT)).set_response_timeout(Some(TIMEOUT));
         self.client.get_multiplexed_async_connection_with_config(&config).await
     }
 
     fn lose(&self, state: &mut State, error: &RedisError) {
         if !matches!(state, State::Away { .. }) {
             *state = State::Away { next_try: Instant::now() + PAUSE };
-            self.say(&format!(
-                "is away ({error}), so this process goes on with its own cache and limits"
-            ));
+            self.say(&format!("is away ({error}), so this process goes on with its own cache and limits"));
         }
     }
 
     fn say(&self, news: &str) {
-        let _ = writeln!(
-            std::io::stderr(),
-            "remand: Redis at {} {news}",
-            self.client.get_connection_info().addr()
-        );
+        let _ = writeln!(std::io::stderr(), "remand: Redis at {} {news}", self.client.get_connection_info().addr());
     }
 }

@@ -42,7 +42,8 @@ end
 redis.call('PEXPIRE', KEYS[1], string.format('%d', (start - now) / 1000 + 300000))
 return {string.format('%d', start - now)}";
 
-const SETTLE: &str = "if redis.call('HEXISTS', KEYS[1], 2) == 1 then redis.call('HINCRBY', KEYS[1], 2, ARGV[1]) end return {}";
+const SETTLE: &str =
+    "if redis.call('HEXISTS', KEYS[1], 2) == 1 then redis.call('HINCRBY', KEYS[1], 2, ARGV[1]) end return {}";
 
 /// Sets a key to a value for so many milliseconds, unless it would live longer as it is.
 const PROLONG: &str = "if redis.call('PTTL', KEYS[1]) < tonumber(ARGV[2]) then redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2]) end return {}";
@@ -86,13 +87,7 @@ impl Fleet {
     }
 
     /// Takes on the waits and the rest that other processes have learned of.
-    pub(crate) async fn pull(
-        &self,
-        member: &Membership,
-        route: &Route,
-        policy: &Policy,
-        now: Instant,
-    ) {
+    pub(crate) async fn pull(&self, member: &Membership, route: &Route, policy: &Policy, now: Instant) {
         let RouteKind::Remote(health) = &route.kind else { return };
         {
             let mut pulled = member.pulled.lock().unwrap_or_else(PoisonError::into_inner);
@@ -105,9 +100,9 @@ impl Fleet {
         if let Some((_, left)) = hold {
             health.hold(now + left);
         }
-        if let Some((cause, left)) = rest.and_then(|(cause, left)| {
-            Some((Class::ALL.iter().find(|class| class.as_str() == cause)?, left))
-        }) {
+        if let Some((cause, left)) =
+            rest.and_then(|(cause, left)| Some((Class::ALL.iter().find(|class| class.as_str() == cause)?, left)))
+        {
             health.rest_until(*cause, now + left, policy);
         }
     }
@@ -121,11 +116,8 @@ impl Fleet {
             .resting
             .filter(|(_, cause)| *cause != Class::Timeout)
             .map(|(until, cause)| (&member.rest, cause, until));
-        for (key, cause, until) in condition
-            .held_until
-            .map(|until| (&member.hold, Class::RateLimited, until))
-            .into_iter()
-            .chain(rest)
+        for (key, cause, until) in
+            condition.held_until.map(|until| (&member.hold, Class::RateLimited, until)).into_iter().chain(rest)
         {
             self.prolong(key, cause.to_string(), until.saturating_duration_since(now)).await;
         }
@@ -152,16 +144,10 @@ impl Fleet {
 
     /// Corrects a booking once the real count of tokens is known.
     pub(crate) async fn settle(&self, member: &Membership, route: &Route, booked: u64, used: u64) {
-        let cost = |tokens| {
-            route
-                .throttle
-                .as_ref()
-                .map_or(0, |throttle| throttle.charges(tokens)[1].cost.as_micros() as i64)
-        };
+        let cost =
+            |tokens| route.throttle.as_ref().map_or(0, |throttle| throttle.charges(tokens)[1].cost.as_micros() as i64);
         if cost(used) != cost(booked) {
-            self.0
-                .eval(SETTLE, &member.limits, vec![(cost(used) - cost(booked)).to_string()])
-                .await;
+            self.0.eval(SETTLE, &member.limits, vec![(cost(used) - cost(booked)).to_string()]).await;
         }
     }
 

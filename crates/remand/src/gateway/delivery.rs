@@ -39,23 +39,17 @@ impl Delivery {
         let has_begun = relay.outlet.as_ref().is_some_and(|outlet| outlet.has_begun());
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
         // Two answers are never spliced, and no text can stand in for vectors.
-        let fallback =
-            fallback.filter(|_| !has_begun && relay.original.dialect() != Dialect::Embeddings);
-        let Some((model, mut response)) = relay
-            .kept
-            .take()
-            .or(fallback.map(|text| ("fallback_answer".into(), Reply::text(text).into())))
+        let fallback = fallback.filter(|_| !has_begun && relay.original.dialect() != Dialect::Embeddings);
+        let Some((model, mut response)) =
+            relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Reply::text(text).into())))
         else {
-            return Self {
-                payload: Payload::Problem(problem(&outcome)),
-                outcome,
-                provider_headers: HeaderMap::new(),
-            };
+            return Self { payload: Payload::Problem(problem(&outcome)), outcome, provider_headers: HeaderMap::new() };
         };
         // A check found the JSON inside a fence or prose, and that alone is the answer.
-        let extracted = outcome.output.as_ref().filter(|output| {
-            outcome.status == Status::Accepted && output.trim() != response.reply.turn.text.trim()
-        });
+        let extracted = outcome
+            .output
+            .as_ref()
+            .filter(|output| outcome.status == Status::Accepted && output.trim() != response.reply.turn.text.trim());
         if let Some(output) = extracted.filter(|_| !has_begun) {
             (response.reply.turn.text, response.wire) = (output.clone(), Wire::Dropped);
         }
@@ -70,11 +64,7 @@ fn payload(relay: &Relay, id: &str, model: &str, response: Response) -> Payload 
         (None, Wire::Whole(body)) => Payload::Json(body),
         (None, _) => Payload::Json(writer(dialect, id, model).whole(&response.reply).into()),
         (Some(_), Wire::Events { mut unsent, has_terminator }) => {
-            unsent.extend_from_slice(if has_terminator {
-                b""
-            } else {
-                Writer::terminator(dialect).as_bytes()
-            });
+            unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(dialect).as_bytes() });
             Payload::Events(unsent.into())
         }
         (Some(outlet), _) => {
@@ -106,17 +96,13 @@ fn problem(outcome: &Outcome) -> Problem {
     let (status, code) = match outcome.stop {
         _ if outcome.was_rejected() => (422, "rejected"),
         Stop::ContextOverflow => (400, "context_length_exceeded"),
-        Stop::BadRequest
-        | Stop::ContentFilter
-        | Stop::MaxCalls
-        | Stop::MaxTotalTokens
-        | Stop::MaxCost => (400, outcome.stop.as_str()),
+        Stop::BadRequest | Stop::ContentFilter | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost => {
+            (400, outcome.stop.as_str())
+        }
         Stop::ModelUnavailable => (404, "model_not_found"),
         Stop::Quota => (429, "insufficient_quota"),
         Stop::RateLimited => (429, "rate_limit_exceeded"),
-        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable => {
-            (503, outcome.stop.as_str())
-        }
+        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable => (503, outcome.stop.as_str()),
         Stop::Timeout | Stop::Deadline => (504, outcome.stop.as_str()),
         // That includes a key that the provider refused: it is the gateway's, not the caller's.
         _ => (502, outcome.stop.as_str()),

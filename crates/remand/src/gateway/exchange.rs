@@ -31,15 +31,17 @@ impl Exchange {
         tenant: Option<Tenant>,
     ) -> Result<Self, String> {
         if original.get("background")? == Some(true) {
-            return Err("`background` cannot be used here, since the answer would not pass through the gateway; leave it out".into());
+            return Err(
+                "`background` cannot be used here, since the answer would not pass through the gateway; leave it out"
+                    .into(),
+            );
         }
         let mut extras = terms(&original)?;
         extras.checks.extend(original.format()?.map(|format| match format {
             Format::Json => Check::json(),
             Format::Schema(schema) => Check::json_schema(schema),
         }));
-        extras.is_streamed =
-            original.get("stream")? == Some(true) && original.dialect() != Dialect::Embeddings;
+        extras.is_streamed = original.get("stream")? == Some(true) && original.dialect() != Dialect::Embeddings;
         let outlet = extras.is_streamed.then(|| Outlet::new(original.dialect()));
         let relay = Relay::new(original, headers, lineup.drafters[0].profile(), outlet)?;
         extras.lineup = Some(lineup);
@@ -70,12 +72,8 @@ impl Exchange {
         let mut job = Job::new(setup, extras).map_err(invalid)?;
         let is_judged = job.is_judged() && original.dialect() != Dialect::Embeddings;
         if is_judged {
-            if original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1)
-                || original.has("audio")
-            {
-                return Err(invalid(
-                    "only one answer, of text, can be judged; leave out `n` and `audio`",
-                ));
+            if original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio") {
+                return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));
             }
             let gist = gist.unwrap_or_else(|| original.gist(false));
             (job.task, relay.system) = (gist.task, gist.system);
@@ -83,23 +81,17 @@ impl Exchange {
             job.task = original.gist(false).task;
         }
         if is_judged && setup.settings.show_evidence == Some(true) {
-            let terms =
-                driver::with_terms(&job, job.instructions.system.as_deref().unwrap_or_default());
-            job.instructions.to_mut().system =
-                Some(terms.trim().to_owned()).filter(|terms| !terms.is_empty());
+            let terms = driver::with_terms(&job, job.instructions.system.as_deref().unwrap_or_default());
+            job.instructions.to_mut().system = Some(terms.trim().to_owned()).filter(|terms| !terms.is_empty());
         }
         // The client's history is decoded, and trimmed, only where the settings ask for that.
-        let trims =
-            setup.settings.max_messages.is_some() || setup.settings.max_context_tokens.is_some();
-        let mut history =
-            if trims { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
+        let trims = setup.settings.max_messages.is_some() || setup.settings.max_context_tokens.is_some();
+        let mut history = if trims { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
         (relay.decoded, relay.is_judged) = (history.len(), is_judged);
         relay.is_live = !job.judge.can_fail() && !setup.settings.hold.unwrap_or(is_judged);
         (job.relay, job.tenant) = (Some(&relay), tenant);
 
-        job.prepare()
-            .await
-            .map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
+        job.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
         let outcome = driver::run(&job, &mut history).await;
         drop(job);
         Ok(Delivery::new(outcome, relay))

@@ -50,17 +50,9 @@ impl Gateway {
             Err(error) => Err(Error::Settings(format!("agent `{name}`: {error}"))),
         };
         let agents = agents.into_iter().map(named).collect::<Result<_, _>>()?;
-        let gateway =
-            Self { defaults: defaults.build_judge()?.0, agents, lineups: Lru::new(MAX_NAMES) };
+        let gateway = Self { defaults: defaults.build_judge()?.0, agents, lineups: Lru::new(MAX_NAMES) };
         let setup = &gateway.defaults.0;
-        for name in setup
-            .settings
-            .fallback
-            .as_deref()
-            .unwrap_or_default()
-            .iter()
-            .flat_map(|names| names.split(','))
-        {
+        for name in setup.settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(',')) {
             setup.catalog.model(name)?;
         }
         if setup.settings.model.is_some() || setup.settings.provider.is_some() {
@@ -81,9 +73,7 @@ impl Gateway {
 
     /// As [`Shared::on_record`](crate::Shared::on_record), for every agent here.
     pub fn on_record(&self, hook: impl Fn(&Record) + Clone + Send + Sync + 'static) {
-        let all = Vec::from_iter(
-            self.agents.values().chain([&self.defaults]).map(|agent| agent.0.shared()),
-        );
+        let all = Vec::from_iter(self.agents.values().chain([&self.defaults]).map(|agent| agent.0.shared()));
         for (place, shared) in all.iter().enumerate() {
             if !all[..place].iter().any(|earlier| earlier.is(shared)) {
                 shared.on_record(hook.clone());
@@ -114,8 +104,7 @@ impl Gateway {
             Some(agent) => (agent, agent.0.lineup.clone()),
             None => (
                 &self.defaults,
-                self.lineup(&name)
-                    .map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
+                self.lineup(&name).map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
             ),
         };
         if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
@@ -141,17 +130,16 @@ impl Gateway {
         let provider = |name: &str| name.trim().split('/').next().unwrap_or_default().to_owned();
         let default = setup.catalog.primary(&setup.settings);
         if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
-            Err(Error::Input(format!(
-                "a model's name is one line of at most {MAX_NAME_BYTES} bytes"
-            )))
+            Err(Error::Input(format!("a model's name is one line of at most {MAX_NAME_BYTES} bytes")))
         } else if provider(name) == "local"
-            && self
-                .lineup("")
-                .is_ok_and(|lineup| lineup.all().any(|model| model.route.name == name))
+            && self.lineup("").is_ok_and(|lineup| lineup.all().any(|model| model.route.name == name))
         {
             Ok(name.to_owned())
         } else if provider(name) == "local" {
-            Err(Error::Input("a request cannot choose a local model; name it in the server's settings, as `model` or in an agent".into()))
+            Err(Error::Input(
+                "a request cannot choose a local model; name it in the server's settings, as `model` or in an agent"
+                    .into(),
+            ))
         } else if setup.catalog.names().contains(&&*provider(name)) {
             Ok(name.to_owned())
         } else {
@@ -171,21 +159,14 @@ fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>
     }
     let speaks = |model: &&Arc<Model>| {
         model.profile().is_some_and(|profile| {
-            profile.dialect == Dialect::Chat
-                && (profile.has_responses || dialect == Dialect::Embeddings)
+            profile.dialect == Dialect::Chat && (profile.has_responses || dialect == Dialect::Embeddings)
         })
     };
     // Another model's vectors lie in another space, and another provider does not hold this history.
-    let is_tied = dialect == Dialect::Embeddings
-        || original.has("previous_response_id")
-        || original.has("conversation");
-    let drafters: Vec<_> = lineup
-        .drafters
-        .iter()
-        .take(if is_tied { 1 } else { usize::MAX })
-        .filter(speaks)
-        .cloned()
-        .collect();
+    let is_tied =
+        dialect == Dialect::Embeddings || original.has("previous_response_id") || original.has("conversation");
+    let drafters: Vec<_> =
+        lineup.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
     if drafters.is_empty() {
         return Err(format!(
             "`{}` cannot serve /v1{}; use another model or /v1/chat/completions",
@@ -193,8 +174,7 @@ fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>
             dialect.path()
         ));
     }
-    let escalation =
-        lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
+    let escalation = lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
     Ok(Arc::new(Lineup { drafters, escalation, judges: lineup.judges.clone() }))
 }
 

@@ -15,8 +15,7 @@ use crate::model::Response;
 
 /// Headers that ask a provider for a feature. Keys and cookies are not among them, nor are OpenAI's
 /// organization and project, which belong to the caller's own key and would get ours refused.
-const PROVIDER_HEADERS: &[&str] =
-    &["anthropic-", "openai-beta", "x-openrouter-", "http-referer", "x-title"];
+const PROVIDER_HEADERS: &[&str] = &["anthropic-", "openai-beta", "x-openrouter-", "http-referer", "x-title"];
 
 pub(crate) struct Relay {
     pub original: Original,
@@ -45,9 +44,8 @@ impl Relay {
         addressee: Option<&'static Profile>,
         outlet: Option<Outlet>,
     ) -> Result<Self, String> {
-        let headers = headers.iter().filter(|(name, _)| {
-            PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start))
-        });
+        let headers =
+            headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
         Ok(Self {
             provider_headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
             own_header: None,
@@ -78,11 +76,10 @@ impl Relay {
             let name = &call.name;
             let Some((_, schema)) = tools.iter().find(|(offered, _)| offered == name) else {
                 // Tools may also be defined where we cannot see them: stored, in groups, or found by a search.
-                let are_all_plain = !tools.is_empty()
-                    && tools.iter().all(|(name, schema)| name.is_string() && schema.is_object());
+                let are_all_plain =
+                    !tools.is_empty() && tools.iter().all(|(name, schema)| name.is_string() && schema.is_object());
                 let names: Vec<_> = tools.iter().filter_map(|(name, _)| name.as_str()).collect();
-                return are_all_plain
-                    .then(|| format!("You called an {}", unknown_name("tool", name, &names)));
+                return are_all_plain.then(|| format!("You called an {}", unknown_name("tool", name, &names)));
             };
             let faults = match call.parsed_arguments() {
                 Ok(arguments @ Value::Object(_)) => {

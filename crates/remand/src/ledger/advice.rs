@@ -37,13 +37,7 @@ impl Share {
         let middle = rate + Z * Z / (2.0 * n);
         let half = Z * (rate * (1.0 - rate) / n + Z * Z / (4.0 * n * n)).sqrt();
         let end = |end: f64| (end / (1.0 + Z * Z / n)).clamp(0.0, 1.0);
-        Self {
-            count,
-            of,
-            rate,
-            low: end(middle - half).min(rate),
-            high: end(middle + half).max(rate),
-        }
+        Self { count, of, rate, low: end(middle - half).min(rate), high: end(middle + half).max(rate) }
     }
 
     /// Whether the rate is at least `bar`, if the counts can tell.
@@ -66,16 +60,10 @@ impl Advice {
     /// `drafts` has the share that passed at each draft, from the first. A draft is worth asking for
     /// if at least `worth` of those who get to it pass.
     pub(super) fn new(drafts: &[Share], worth: f64) -> Self {
-        let advise =
-            |cap: Option<usize>, reason| Self { max_attempts: cap.map(|cap| cap as u32), reason };
+        let advise = |cap: Option<usize>, reason| Self { max_attempts: cap.map(|cap| cap as u32), reason };
         let (runs, bar) = (drafts.first().map_or(0, |first| first.of), percent(worth));
         if runs < MIN_RUNS {
-            return advise(
-                None,
-                format!(
-                    "Too few runs to say: {runs} were judged, and it takes at least {MIN_RUNS}."
-                ),
-            );
+            return advise(None, format!("Too few runs to say: {runs} were judged, and it takes at least {MIN_RUNS}."));
         }
         let mut cap = 1;
         loop {
@@ -85,8 +73,7 @@ impl Advice {
             match pays(later, worth) {
                 Some(true) => cap = next,
                 Some(false) => {
-                    let (passed, of, rate) =
-                        (count(later[0].count), count(later[0].of), later[0].rate);
+                    let (passed, of, rate) = (count(later[0].count), count(later[0].of), later[0].rate);
                     let reason = format!(
                         "Draft {next} passed {passed} of {of} times ({}), under the {bar} that makes a draft worth asking for.",
                         percent(rate)
@@ -109,14 +96,11 @@ impl Advice {
                     return advise(Some(next), reason);
                 }
                 None => {
-                    let known =
-                        if cap > 1 { format!("Drafts up to {cap} pay. ") } else { String::new() };
+                    let known = if cap > 1 { format!("Drafts up to {cap} pay. ") } else { String::new() };
                     let judged = later.first().map_or(0, |draft| draft.of);
                     return advise(
                         None,
-                        format!(
-                            "{known}Too few runs to say whether draft {next} pays: {judged} got that far."
-                        ),
+                        format!("{known}Too few runs to say whether draft {next} pays: {judged} got that far."),
                     );
                 }
             }

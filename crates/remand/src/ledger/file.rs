@@ -67,9 +67,7 @@ pub(super) fn open(path: &Path) -> std::result::Result<Connection, Error> {
 pub(super) fn open_durable(path: &Path) -> std::result::Result<Connection, Error> {
     let connection = open(path)?;
     // The checkpoint syncs a file that was created without that.
-    connection
-        .execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)")
-        .map_err(Error::file(path))?;
+    connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA wal_checkpoint(PASSIVE)").map_err(Error::file(path))?;
     Ok(connection)
 }
 
@@ -116,8 +114,7 @@ pub(super) fn make_room(connection: &Connection, max_bytes: i64) -> Result<bool>
     let mut had_text = false;
     while used_bytes(connection)? > max_bytes {
         let oldest = "SELECT max(id) FROM (SELECT id FROM blocks ORDER BY id LIMIT 32)";
-        let Some(last) = connection.query_row(oldest, [], |row| row.get::<_, Option<i64>>(0))?
-        else {
+        let Some(last) = connection.query_row(oldest, [], |row| row.get::<_, Option<i64>>(0))? else {
             break;
         };
         connection.execute("DELETE FROM blocks WHERE id <= ?", [last])?;
@@ -146,11 +143,9 @@ mod tests {
         let folder = tempfile::tempdir()?;
         let connection = open(&folder.path().join("ledger.sqlite"))?;
         for block in 1..=400 {
-            connection
-                .execute("INSERT INTO blocks VALUES (?, x'', 0, 0, 1, zeroblob(10000))", [block])?;
+            connection.execute("INSERT INTO blocks VALUES (?, x'', 0, 0, 1, zeroblob(10000))", [block])?;
         }
-        connection
-            .execute("INSERT INTO contents (block, expires, texts) VALUES (1, 0, x'')", [])?;
+        connection.execute("INSERT INTO contents (block, expires, texts) VALUES (1, 0, x'')", [])?;
 
         assert!(make_room(&connection, 2 << 20)?);
         assert!(((3 << 19)..=(2 << 20)).contains(&used_bytes(&connection)?));

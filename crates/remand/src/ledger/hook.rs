@@ -14,8 +14,7 @@ pub(crate) async fn close(job: &Job<'_>, outcome: &mut Outcome, evidence: &Evide
     let Some(ledger) = job.agent.ledger.as_ref().filter(|_| is_wanted) else { return };
 
     let ledger = ledger.of(job.tenant);
-    let (record, content) =
-        (Record::of(job, run.outcome), Content::json(job, run.outcome, evidence));
+    let (record, content) = (Record::of(job, run.outcome), Content::json(job, run.outcome, evidence));
     let queued = tokio::task::spawn_blocking(move || ledger.enqueue(&record, &content)).await;
     match queued.unwrap_or_else(|error| Err(Error::Input(error.to_string()))) {
         Ok(()) => {
@@ -49,8 +48,7 @@ impl Drop for Closing<'_, '_> {
 
 /// Shows the run to the watchers and queues it for the ledger. It never waits for the file.
 pub(crate) fn note_down(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) {
-    let (ledger, watchers) =
-        (job.agent.ledger.as_ref(), job.agent.shared().watchers().of_records());
+    let (ledger, watchers) = (job.agent.ledger.as_ref(), job.agent.shared().watchers().of_records());
     if ledger.is_none() && watchers.is_empty() {
         return;
     }

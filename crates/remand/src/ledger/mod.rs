@@ -95,10 +95,7 @@ impl Ledger {
     }
 
     fn around(writer: Writer) -> Self {
-        Self {
-            open: Arc::new(Open { writer: writer.start(), idle: Mutex::default() }),
-            scope: None,
-        }
+        Self { open: Arc::new(Open { writer: writer.start(), idle: Mutex::default() }), scope: None }
     }
 
     /// The same ledger, showing only what came with one API key or, for `None`, with no key.

@@ -16,11 +16,8 @@ pub(super) struct Grain {
 }
 
 /// Finest first. A report reads the finest that reaches back far enough, so a few hundred steps at most.
-pub(super) const GRAINS: [Grain; 3] = [
-    Grain { step: MINUTE, life: 3 * HOUR },
-    Grain { step: HOUR, life: 8 * DAY },
-    Grain { step: DAY, life: 400 * DAY },
-];
+pub(super) const GRAINS: [Grain; 3] =
+    [Grain { step: MINUTE, life: 3 * HOUR }, Grain { step: HOUR, life: 8 * DAY }, Grain { step: DAY, life: 400 * DAY }];
 
 impl Grain {
     pub(super) fn floor(self, time: i64) -> i64 {
@@ -72,14 +69,11 @@ impl Default for Period {
 
 fn moment(text: &str) -> Result<SystemTime, Error> {
     let text = text.trim();
-    let age = [('m', MINUTE), ('h', HOUR), ('d', DAY), ('w', 7 * DAY)].iter().find_map(
-        |(unit, seconds)| {
-            let count: u32 = text.strip_suffix(*unit)?.parse().ok()?;
-            Some(Period::last(Duration::from_secs(u64::from(count) * *seconds as u64)).since)
-        },
-    );
-    let time =
-        || text.parse().or_else(|_| format!("{text}T00:00Z").parse::<jiff::Timestamp>()).ok();
+    let age = [('m', MINUTE), ('h', HOUR), ('d', DAY), ('w', 7 * DAY)].iter().find_map(|(unit, seconds)| {
+        let count: u32 = text.strip_suffix(*unit)?.parse().ok()?;
+        Some(Period::last(Duration::from_secs(u64::from(count) * *seconds as u64)).since)
+    });
+    let time = || text.parse().or_else(|_| format!("{text}T00:00Z").parse::<jiff::Timestamp>()).ok();
     age.or_else(|| time()?.try_into().ok()).ok_or_else(|| {
         Error::Input(format!(
             "`{text}` is not a time; give an age such as 90m, 24h or 7d, a date such as 2027-01-31, \

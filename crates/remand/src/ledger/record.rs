@@ -5,9 +5,7 @@
 use std::time::SystemTime;
 
 use remand_core::dialect::Dialect;
-use remand_core::{
-    Attempt, AttemptResult, Decision, Outcome, Role, Status, Stop, ToolOutcome, Usage, Verdict,
-};
+use remand_core::{Attempt, AttemptResult, Decision, Outcome, Role, Status, Stop, ToolOutcome, Usage, Verdict};
 use serde::{Deserialize, Serialize};
 
 use super::period::micros;
@@ -207,8 +205,7 @@ impl Record {
             status: outcome.status,
             stop: outcome.stop,
             // A program's exit status is a verdict too.
-            judged: kind != Kind::Embeddings
-                && (job.is_judged() || job.agent.settings.exec.is_some()),
+            judged: kind != Kind::Embeddings && (job.is_judged() || job.agent.settings.exec.is_some()),
             cached: outcome.cached,
             queued: outcome.queued,
             usage: outcome.usage,
@@ -227,8 +224,7 @@ impl Record {
 
     /// Its requests, with each verdict after the last request for its draft.
     pub fn timeline(&self) -> Vec<Step<'_>> {
-        let requests =
-            self.attempts.iter().enumerate().map(|(place, request)| Step::Request(place, request));
+        let requests = self.attempts.iter().enumerate().map(|(place, request)| Step::Request(place, request));
         let mut steps: Vec<_> = requests.chain(self.verdicts.iter().map(Step::Verdict)).collect();
         steps.sort_by_key(|step| match step {
             Step::Request(_, request) => request.draft,
@@ -264,9 +260,7 @@ impl Record {
 
     /// Whether `escalate_to` wrote this draft.
     pub fn is_escalated(&self, draft: u32) -> bool {
-        self.attempts
-            .iter()
-            .any(|request| request.draft == draft && request.role == Role::Escalation)
+        self.attempts.iter().any(|request| request.draft == draft && request.role == Role::Escalation)
     }
 }
 
@@ -335,9 +329,7 @@ impl From<Judged<'_>> for Ruling {
             model: name(model),
             decision: verdict.decision,
             score: verdict.score,
-            findings: findings
-                .map(|finding| Flaw { check: name(&finding.check), rule: name(&finding.rule) })
-                .collect(),
+            findings: findings.map(|finding| Flaw { check: name(&finding.check), rule: name(&finding.rule) }).collect(),
         }
     }
 }
@@ -375,9 +367,7 @@ mod by_name {
         to.serialize_str(value.name())
     }
 
-    pub(super) fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
-        from: D,
-    ) -> Result<T, D::Error> {
+    pub(super) fn deserialize<'de, T: Deserialize<'de>, D: Deserializer<'de>>(from: D) -> Result<T, D::Error> {
         T::deserialize(BorrowedStrDeserializer::new(<&str>::deserialize(from)?))
     }
 }

@@ -177,14 +177,11 @@ impl Ledger {
     pub fn report(&self, query: &Query) -> Result<Report, Error> {
         let Query { period, agent, model, worth } = query;
         if !(0.0..=1.0).contains(worth) {
-            return Err(Error::Input(format!(
-                "`worth` is {worth}; give a share from 0 to 1, such as 0.1"
-            )));
+            return Err(Error::Input(format!("`worth` is {worth}; give a share from 0 to 1, such as 0.1")));
         }
         let (now, start) = (now(), seconds(period.since));
         let [.., coarsest] = GRAINS;
-        let grain =
-            GRAINS.into_iter().find(|grain| grain.horizon(now) <= start).unwrap_or(coarsest);
+        let grain = GRAINS.into_iter().find(|grain| grain.horizon(now) <= start).unwrap_or(coarsest);
         let since = grain.floor(start).max(grain.horizon(now));
         let end = period.until.map_or(now + 1, seconds).min(now + 1);
         let until = grain.floor(end + grain.step - 1).max(since);
@@ -219,13 +216,10 @@ impl Ledger {
         // What a cached answer spared depends on whose it was.
         let mut total = Summary::of(&sum, *worth);
         let saved = || groups.iter().map(|group| &group.summary.saved);
-        total.saved.cache_tokens =
-            saved().fold(0, |sum, saved| saved.cache_tokens.saturating_add(sum));
-        total.saved.cache_cost =
-            saved().filter_map(|saved| saved.cache_cost).reduce(|sum, cost| sum + cost);
+        total.saved.cache_tokens = saved().fold(0, |sum, saved| saved.cache_tokens.saturating_add(sum));
+        total.saved.cache_cost = saved().filter_map(|saved| saved.cache_cost).reduce(|sum, cost| sum + cost);
 
-        let series =
-            series.into_iter().map(|(start, statuses)| Point { start, statuses }).collect();
+        let series = series.into_iter().map(|(start, statuses)| Point { start, statuses }).collect();
         Ok(Report { since, until, step: grain.step, total, groups, series })
     }
 }
@@ -233,9 +227,7 @@ impl Ledger {
 impl Group {
     /// The agent and the model, for a heading.
     pub fn title(&self) -> String {
-        self.agent
-            .as_ref()
-            .map_or_else(|| self.model.clone(), |agent| format!("{agent} · {}", self.model))
+        self.agent.as_ref().map_or_else(|| self.model.clone(), |agent| format!("{agent} · {}", self.model))
     }
 }
 
@@ -257,9 +249,7 @@ impl Summary {
         let Tally { answers, priced, cached, .. } = tally;
         let drafts = draft_rows(&tally.drafts);
         let cost = (priced.cost > 0.0).then_some(priced.cost);
-        let spared = |spent: f64, accepted: u64| {
-            Some(per(spent, accepted.saturating_sub(*cached))? * *cached as f64)
-        };
+        let spared = |spent: f64, accepted: u64| Some(per(spent, accepted.saturating_sub(*cached))? * *cached as f64);
 
         let mut reasons = Vec::new();
         for (check, rules) in &tally.reasons.0 {
@@ -280,10 +270,7 @@ impl Summary {
             statuses: tally.statuses,
             accepted: Share::new(tally.statuses.accepted, tally.statuses.total()),
             stops: tally.stops.0.iter().cloned().collect(),
-            recommendation: Advice::new(
-                &Vec::from_iter(drafts.iter().map(|row| row.passed)),
-                worth,
-            ),
+            recommendation: Advice::new(&Vec::from_iter(drafts.iter().map(|row| row.passed)), worth),
             drafts,
             escalations: Share::new(tally.escalations.passed, tally.escalations.judged),
             usage: tally.usage,
@@ -298,8 +285,7 @@ impl Summary {
                 by_fallbacks: tally.fell_back,
                 by_escalation: tally.escalations.passed,
                 by_cache: *cached,
-                cache_tokens: spared(answers.tokens as f64, answers.accepted)
-                    .map_or(0, |tokens| tokens.round() as u64),
+                cache_tokens: spared(answers.tokens as f64, answers.accepted).map_or(0, |tokens| tokens.round() as u64),
                 cache_cost: cost.and_then(|cost| spared(cost, priced.accepted)),
             },
             reasons,

@@ -127,9 +127,7 @@ impl Review {
                 && draft.verdict.findings.iter().any(|finding| finding.check == "grounding")
         });
         let bad = turned_down.and_then(|draft| Some(row("draft", draft.text.as_ref()?, false)));
-        bad.into_iter()
-            .chain(self.output.iter().map(|output| row("answer", output, true)))
-            .collect()
+        bad.into_iter().chain(self.output.iter().map(|output| row("answer", output, true))).collect()
     }
 
     fn decision(&self, choice: Choice, note: Option<String>) -> Result<Decision, String> {
@@ -137,33 +135,26 @@ impl Review {
         let last = drafts.last().map(|draft| draft.draft);
         let (state, draft, output) = match choice {
             _ if self.state != ReviewState::Pending => {
-                return Err(format!(
-                    "it was {} already, and a program may have acted on that",
-                    self.state.as_str()
-                ));
+                return Err(format!("it was {} already, and a program may have acted on that", self.state.as_str()));
             }
             Choice::Reject => (ReviewState::Rejected, last, None),
             Choice::Edit(text) if text.trim().is_empty() => {
                 return Err("the answer is empty; write one, or reject it".into());
             }
-            Choice::Edit(text) => match drafts
-                .iter()
-                .rfind(|draft| draft.text.as_deref().map(str::trim) == Some(text.trim()))
-            {
-                Some(same) => (ReviewState::Approved, Some(same.draft), same.text.clone()),
-                None => (ReviewState::Edited, last, Some(text)),
-            },
+            Choice::Edit(text) => {
+                match drafts.iter().rfind(|draft| draft.text.as_deref().map(str::trim) == Some(text.trim())) {
+                    Some(same) => (ReviewState::Approved, Some(same.draft), same.text.clone()),
+                    None => (ReviewState::Edited, last, Some(text)),
+                }
+            }
             Choice::Approve(number) => {
                 let number = number.or(last).unwrap_or(1);
                 let draft = drafts.iter().find(|draft| draft.draft == number);
-                let draft = draft.ok_or_else(|| {
-                    format!("it has no draft {number}; the last is {}", last.unwrap_or(0))
-                })?;
+                let draft =
+                    draft.ok_or_else(|| format!("it has no draft {number}; the last is {}", last.unwrap_or(0)))?;
                 let text = draft.text.clone().filter(|text| !text.trim().is_empty());
                 let text = text.ok_or_else(|| {
-                    format!(
-                        "draft {number} was empty or held a secret; write an answer, or reject it"
-                    )
+                    format!("draft {number} was empty or held a secret; write an answer, or reject it")
                 })?;
                 (ReviewState::Approved, Some(number), Some(text))
             }
@@ -181,7 +172,9 @@ impl Ledger {
             let transaction = file::begin(connection)?;
             let bytes: i64 = transaction.query_row("SELECT bytes FROM review_size", [], |row| row.get(0))?;
             if bytes > file::MAX_REVIEW_BYTES {
-                return Err("the reviews have reached their size limit; export and delete some with `remand review`".into());
+                return Err(
+                    "the reviews have reached their size limit; export and delete some with `remand review`".into()
+                );
             }
             transaction.execute(
                 "INSERT INTO reviews (id, tenant, agent, model, queued, content) VALUES (?, ?, ?, ?, ?, ?)",
@@ -213,8 +206,7 @@ impl Ledger {
     /// # Errors
     /// If the file cannot be read.
     pub fn decided(&self, after: Option<&str>, limit: usize) -> Result<Vec<Review>, Error> {
-        let rest =
-            "(decided, id) < (coalesce((SELECT decided FROM reviews WHERE id = ?2), 1 << 62), ?2)
+        let rest = "(decided, id) < (coalesce((SELECT decided FROM reviews WHERE id = ?2), 1 << 62), ?2)
                     ORDER BY decided DESC, id DESC";
         self.reviews(rest, after, limit)
     }
@@ -224,11 +216,8 @@ impl Ledger {
     /// # Errors
     /// If the file cannot be read.
     pub fn pending_count(&self) -> Result<u64, Error> {
-        let count =
-            "SELECT count(*) FROM reviews WHERE decided IS NULL AND (?1 IS NULL OR tenant = ?1)";
-        self.with(|connection| {
-            Ok(connection.query_row(count, [&self.scope], |row| row.get::<_, i64>(0))? as u64)
-        })
+        let count = "SELECT count(*) FROM reviews WHERE decided IS NULL AND (?1 IS NULL OR tenant = ?1)";
+        self.with(|connection| Ok(connection.query_row(count, [&self.scope], |row| row.get::<_, i64>(0))? as u64))
     }
 
     /// Records a person's decision, which is final.
@@ -244,10 +233,8 @@ impl Ledger {
                 Ok(decision) => serde_json::to_string(&decision)?,
                 Err(refusal) => return Ok(Err(refusal)),
             };
-            transaction.execute(
-                "UPDATE reviews SET decided = ?, decision = ? WHERE id = ?",
-                params![now(), decision, id],
-            )?;
+            transaction
+                .execute("UPDATE reviews SET decided = ?, decision = ? WHERE id = ?", params![now(), decision, id])?;
             let review = self.find_review(&transaction, id)?;
             transaction.commit()?;
             Ok(review.ok_or_else(|| UNKNOWN.to_owned()))
@@ -274,25 +261,17 @@ impl Ledger {
     }
 
     fn reviews(&self, rest: &str, after: Option<&str>, limit: usize) -> Result<Vec<Review>, Error> {
-        let query = format!(
-            "{SELECT} INDEXED BY reviews_by_state WHERE (?1 IS NULL OR tenant = ?1) AND {rest} LIMIT ?3"
-        );
+        let query =
+            format!("{SELECT} INDEXED BY reviews_by_state WHERE (?1 IS NULL OR tenant = ?1) AND {rest} LIMIT ?3");
         self.with(|connection| {
             let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-            connection
-                .prepare_cached(&query)?
-                .query_and_then(params![self.scope, after, limit], read)?
-                .collect()
+            connection.prepare_cached(&query)?.query_and_then(params![self.scope, after, limit], read)?.collect()
         })
     }
 
     fn find_review(&self, connection: &Connection, id: &str) -> file::Result<Option<Review>> {
         let query = format!("{SELECT} WHERE id = ?1 AND (?2 IS NULL OR tenant = ?2)");
-        connection
-            .prepare_cached(&query)?
-            .query_and_then(params![id, self.scope], read)?
-            .next()
-            .transpose()
+        connection.prepare_cached(&query)?.query_and_then(params![id, self.scope], read)?.next().transpose()
     }
 }
 

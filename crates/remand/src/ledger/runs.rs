@@ -50,11 +50,7 @@ pub struct Page {
     pub next: Option<u64>,
 }
 
-pub(super) fn insert(
-    connection: &Connection,
-    owner: &[u8],
-    mut entries: &[Entry],
-) -> file::Result<()> {
+pub(super) fn insert(connection: &Connection, owner: &[u8], mut entries: &[Entry]) -> file::Result<()> {
     while !entries.is_empty() {
         let mut bytes = 0;
         let fits = |entry: &&Entry| {
@@ -62,8 +58,7 @@ pub(super) fn insert(
             bytes += entry.content.as_ref().map_or(0, String::len);
             before < BLOCK_CONTENT_BYTES
         };
-        let (block, rest) =
-            entries.split_at(entries.iter().take(BLOCK_RUNS).take_while(fits).count());
+        let (block, rest) = entries.split_at(entries.iter().take(BLOCK_RUNS).take_while(fits).count());
         insert_block(connection, owner, block)?;
         entries = rest;
     }
@@ -75,13 +70,16 @@ fn insert_block(connection: &Connection, owner: &[u8], entries: &[Entry]) -> fil
     let times = || records.iter().map(|record| record.started_us as i64);
     let statuses = records.iter().fold(0, |bits, record| bits | bit(record.status));
     let encoded = postcard::to_extend(&records, Vec::with_capacity(records.len() * 192))?;
-    let block = connection
-        .prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)")?
-        .insert(params![owner, times().min(), times().max(), statuses, encoded])?;
+    let block = connection.prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(params![
+        owner,
+        times().min(),
+        times().max(),
+        statuses,
+        encoded
+    ])?;
 
     let retained = entries.iter().filter(|entry| entry.content.is_some());
-    let ends =
-        retained.map(|Entry { record, .. }| record.started_at() + record.duration_ms as i64 / 1000);
+    let ends = retained.map(|Entry { record, .. }| record.started_at() + record.duration_ms as i64 / 1000);
     if let Some(end) = ends.min() {
         let texts: Vec<_> = entries.iter().map(|entry| entry.content.as_deref()).collect();
         connection
@@ -124,10 +122,9 @@ impl Ledger {
             Ok(None)
         })?;
         match found {
-            Some(StoredRun { record, content: None }) if record.queued => Ok(Some(StoredRun {
-                record,
-                content: self.review(id)?.map(|review| review.content),
-            })),
+            Some(StoredRun { record, content: None }) if record.queued => {
+                Ok(Some(StoredRun { record, content: self.review(id)?.map(|review| review.content) }))
+            }
             found => Ok(found),
         }
     }
@@ -139,10 +136,7 @@ impl Ledger {
     pub fn runs(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
         let is_wanted = |record: &Record| {
             filter.status.is_none_or(|status| status == record.status)
-                && filter
-                    .agent
-                    .as_ref()
-                    .is_none_or(|agent| agent == record.agent.as_deref().unwrap_or_default())
+                && filter.agent.as_ref().is_none_or(|agent| agent == record.agent.as_deref().unwrap_or_default())
                 && filter.model.as_ref().is_none_or(|model| *model == record.model)
         };
         // A run's position is its block's id and its place in the block.
@@ -153,8 +147,7 @@ impl Ledger {
                  WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant = ?3) ORDER BY id DESC",
             )?;
             let newest = (before / BLOCK_RUNS as u64) as i64;
-            let mut rows =
-                select.query(params![newest, filter.status.map_or(-1, bit), self.scope])?;
+            let mut rows = select.query(params![newest, filter.status.map_or(-1, bit), self.scope])?;
             let (mut runs, mut searched) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
                 let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;

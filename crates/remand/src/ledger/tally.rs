@@ -147,8 +147,7 @@ impl Tally {
         for findings in record.verdicts.iter().map(|ruling| &ruling.findings) {
             // Five unsupported claims in one draft sent it back once.
             for (place, flaw) in findings.iter().enumerate() {
-                *self.reasons.at(&flaw.check).at(&flaw.rule) +=
-                    u64::from(!findings[..place].contains(flaw));
+                *self.reasons.at(&flaw.check).at(&flaw.rule) += u64::from(!findings[..place].contains(flaw));
             }
         }
         match record.kind {
@@ -159,8 +158,7 @@ impl Tally {
 
     fn add_run(&mut self, record: &Record) {
         let accepted = u64::from(record.status == Status::Accepted);
-        let answers =
-            Answers { accepted, tokens: record.usage.total(), cost: record.cost.unwrap_or(0.0) };
+        let answers = Answers { accepted, tokens: record.usage.total(), cost: record.cost.unwrap_or(0.0) };
         self.answers.absorb(&answers);
         if record.cost.is_some() || record.cached {
             self.priced.absorb(&answers);
@@ -173,9 +171,7 @@ impl Tally {
         for ruling in &record.verdicts {
             let drafts = match ruling.draft {
                 draft if record.is_escalated(draft) => &mut self.escalations,
-                draft if record.judged && draft <= MAX_DRAFTS => {
-                    self.drafts.entry(draft).or_default()
-                }
+                draft if record.judged && draft <= MAX_DRAFTS => self.drafts.entry(draft).or_default(),
                 _ => continue,
             };
             let requests = record.attempts.iter().filter(|request| request.draft == ruling.draft);
@@ -190,8 +186,7 @@ impl Tally {
             self.fell_back += u64::from(pass.model != record.model);
             let drafting = record.attempts.iter().filter(|request| request.role != Role::Judge);
             let mut own = drafting.filter(|request| request.model == pass.model);
-            self.resent +=
-                u64::from(own.any(|request| matches!(request.result, AttemptResult::Failed(_))));
+            self.resent += u64::from(own.any(|request| matches!(request.result, AttemptResult::Failed(_))));
         }
     }
 }
@@ -233,8 +228,7 @@ fn store(
     if let Some((row, stored)) = stored {
         let mut sum: Tally = postcard::from_bytes(&stored)?;
         sum.absorb(&tally);
-        let mut update =
-            connection.prepare_cached("UPDATE tallies SET tally = ? WHERE rowid = ?")?;
+        let mut update = connection.prepare_cached("UPDATE tallies SET tally = ? WHERE rowid = ?")?;
         update.execute(params![postcard::to_allocvec(&sum)?, row])?;
         return Ok(());
     }

@@ -103,9 +103,7 @@ impl Writer {
                 }
                 next_sweep = Instant::now() + SWEEP_EVERY;
             }
-            self.wait(next_sweep.saturating_duration_since(Instant::now()), |queue| {
-                queue.bytes == 0
-            });
+            self.wait(next_sweep.saturating_duration_since(Instant::now()), |queue| queue.bytes == 0);
             if self.wait(GATHER, |_| true) {
                 return;
             }
@@ -154,9 +152,7 @@ impl Writer {
             return Ok(());
         }
         let (error, is_busy) = match self.write(desk, &batch) {
-            Ok(()) if has_overflowed => {
-                (Error::file(&self.path)("runs came faster than the file took them"), None)
-            }
+            Ok(()) if has_overflowed => (Error::file(&self.path)("runs came faster than the file took them"), None),
             Ok(()) => {
                 desk.trouble = None;
                 return Ok(());
@@ -178,11 +174,7 @@ impl Writer {
     }
 
     /// The error comes with whether another process merely held the file.
-    fn write(
-        &self,
-        desk: &mut Desk,
-        batch: &BTreeMap<Vec<u8>, Vec<Entry>>,
-    ) -> Result<(), (Error, bool)> {
+    fn write(&self, desk: &mut Desk, batch: &BTreeMap<Vec<u8>, Vec<Entry>>) -> Result<(), (Error, bool)> {
         if desk.connection.is_none() {
             self.sweep_at(desk).map_err(|error| (error, false))?;
         }

@@ -12,8 +12,7 @@ impl Servers {
         match settings.mcp.as_deref().unwrap_or_default() {
             [] => Ok(None),
             _ => Err(Error::Settings(
-                "this build has no MCP client; turn on the `mcp` feature of the remand crate"
-                    .into(),
+                "this build has no MCP client; turn on the `mcp` feature of the remand crate".into(),
             )),
         }
     }

@@ -18,9 +18,8 @@ impl Address {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace();
         let first = words.next().ok_or("it is empty; give a command line or a URL")?;
-        let is_url = first
-            .split_once("://")
-            .is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
+        let is_url =
+            first.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
         if !is_url {
             return Ok(Self::Command(text.to_owned()));
         }
@@ -31,9 +30,7 @@ impl Address {
         let variable = words.next().map(|word| word.strip_prefix("token_env="));
         match (url, variable, words.next()) {
             (Some(url), None, _) => Ok(Self::Url { url, token: None }),
-            (Some(url), Some(Some(variable)), None) => {
-                Ok(Self::Url { url, token: Some(token(variable)?) })
-            }
+            (Some(url), Some(Some(variable)), None) => Ok(Self::Url { url, token: Some(token(variable)?) }),
             _ => Err(format!("its URL cannot be used; {URL_FORM}")),
         }
     }

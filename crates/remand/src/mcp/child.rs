@@ -31,10 +31,7 @@ pub(super) struct Exit {
 
 impl Child {
     /// Starts `line` with our environment, less the `withheld` variables and Remand's own.
-    pub(super) fn spawn(
-        line: &str,
-        withheld: &[String],
-    ) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+    pub(super) fn spawn(line: &str, withheld: &[String]) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
         let mut command = shell(line);
         for (name, _) in std::env::vars_os() {
             let name = name.to_string_lossy();

@@ -5,8 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use futures_util::FutureExt;
 use rmcp::model::{
-    CallToolRequestParams, ClientCapabilities, ClientConfig, ErrorCode, Implementation,
-    ProtocolVersion, Tool as Listed,
+    CallToolRequestParams, ClientCapabilities, ClientConfig, ErrorCode, Implementation, ProtocolVersion, Tool as Listed,
 };
 use rmcp::service::{ClientLifecycleMode, RunningService, serve_client_with_lifecycle};
 use rmcp::{RoleClient, ServiceError};
@@ -35,18 +34,16 @@ impl Connection {
     /// The `initialize` handshake is tried first. The newer `server/discover` would be a request
     /// before that handshake, which older servers may not survive.
     pub(super) async fn open(server: &Server, due: Instant) -> Result<Self, String> {
-        let (trouble, child) =
-            match Self::open_by(ClientLifecycleMode::Initialize, server, due).await {
-                Ok(connection) => return Ok(connection),
-                Err(failed) => *failed,
-            };
+        let (trouble, child) = match Self::open_by(ClientLifecycleMode::Initialize, server, due).await {
+            Ok(connection) => return Ok(connection),
+            Err(failed) => *failed,
+        };
         let is_refused = matches!(trouble, Trouble::Refused(_));
         let report = trouble.report(child.as_ref()).await;
         if !is_refused {
             return Err(report);
         }
-        let discovery =
-            ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
+        let discovery = ClientLifecycleMode::Discover { preferred_versions: vec![ProtocolVersion::LATEST] };
         Self::open_by(discovery, server, due).await.map_err(|_| report)
     }
 
@@ -60,8 +57,8 @@ impl Connection {
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let (child, handshake) = match &server.address {
             Address::Command(line) => {
-                let (child, pipes) = Child::spawn(line, &server.withheld)
-                    .map_err(|error| (Trouble::Other(error.to_string()), None))?;
+                let (child, pipes) =
+                    Child::spawn(line, &server.withheld).map_err(|error| (Trouble::Other(error.to_string()), None))?;
                 (Some(child), serve_client_with_lifecycle(us, pipes, lifecycle).boxed())
             }
             Address::Url { url, token } => {
@@ -95,11 +92,7 @@ impl Connection {
 
     /// The call's result, or an error if the server was lost first. Dropping the future tells the
     /// server to cancel the call.
-    pub(super) async fn call(
-        &self,
-        name: String,
-        arguments: Value,
-    ) -> Result<Result<ToolOutput, Fault>, String> {
+    pub(super) async fn call(&self, name: String, arguments: Value) -> Result<Result<ToolOutput, Fault>, String> {
         let mut request = CallToolRequestParams::new(name);
         if let Value::Object(arguments) = arguments {
             request.arguments = Some(arguments);
@@ -124,10 +117,9 @@ fn fault(error: ServiceError) -> Fault {
             Fault::unknown_outcome(error.message)
         }
         ServiceError::McpError(error) => Fault::permanent(error.message),
-        ServiceError::ResponseTooLarge { max_line_length } => Fault::unknown_outcome(format!(
-            "the result is larger than {} MiB",
-            max_line_length >> 20
-        )),
+        ServiceError::ResponseTooLarge { max_line_length } => {
+            Fault::unknown_outcome(format!("the result is larger than {} MiB", max_line_length >> 20))
+        }
         other => Fault::unknown_outcome(other),
     }
 }

@@ -44,9 +44,5 @@ pub(super) fn read(result: CallToolResult) -> Result<ToolOutput, Fault> {
         texts.extend(result.structured_content.map(|value| value.to_string()));
     }
     let text = texts.join("\n");
-    if result.is_error == Some(true) {
-        Err(Fault::permanent(text))
-    } else {
-        Ok(ToolOutput { text, images })
-    }
+    if result.is_error == Some(true) { Err(Fault::permanent(text)) } else { Ok(ToolOutput { text, images }) }
 }

@@ -14,8 +14,8 @@ use remand_core::Secret;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::common::client_side_sse::NeverRetry;
 use rmcp::transport::streamable_http_client::{
-    SseError, StreamableHttpClient, StreamableHttpClientTransport,
-    StreamableHttpClientTransportConfig, StreamableHttpError, StreamableHttpPostResponse as Posted,
+    SseError, StreamableHttpClient, StreamableHttpClientTransport, StreamableHttpClientTransportConfig,
+    StreamableHttpError, StreamableHttpPostResponse as Posted,
 };
 use sse_stream::{Sse, SseStream};
 
@@ -33,13 +33,9 @@ type Error = StreamableHttpError<io::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
 
-pub(super) fn transport(
-    url: &Uri,
-    token: Option<&Secret>,
-    shared: &Shared,
-) -> StreamableHttpClientTransport<Http> {
-    let mut config = StreamableHttpClientTransportConfig::with_uri(url.to_string())
-        .max_concurrent_requests(MAX_CALLS_AT_ONCE);
+pub(super) fn transport(url: &Uri, token: Option<&Secret>, shared: &Shared) -> StreamableHttpClientTransport<Http> {
+    let mut config =
+        StreamableHttpClientTransportConfig::with_uri(url.to_string()).max_concurrent_requests(MAX_CALLS_AT_ONCE);
     // By default the SDK keeps reconnecting while a call that is lost waits for its answer.
     config.retry_config = Arc::new(NeverRetry::default());
     let http = Http { url: url.clone(), token: token.cloned(), shared: shared.clone() };
@@ -85,10 +81,8 @@ impl Http {
         let mut request = request.body(Full::new(Bytes::from(body))).map_err(|e| broken(&e))?;
         request.headers_mut().extend(headers.into_iter().chain(client.proxy_header(&self.url)));
 
-        let response = client
-            .send(request)
-            .await
-            .map_err(|error| broken(std::error::Error::source(&error).unwrap_or(&error)))?;
+        let response =
+            client.send(request).await.map_err(|error| broken(std::error::Error::source(&error).unwrap_or(&error)))?;
         // The server has not acted on the request, so the SDK may send it again in a new session.
         if response.status() == StatusCode::NOT_FOUND && session.is_some() {
             return Err(Error::SessionExpired);
@@ -112,8 +106,7 @@ impl StreamableHttpClient for Http {
         let (head, body) = self.send(Method::POST, session, headers, json).await?.into_parts();
         let text_of = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
         let session = text_of(SESSION_ID).map(str::to_owned);
-        let is_stream =
-            text_of("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
+        let is_stream = text_of("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
         let request = match &message {
             ClientJsonRpcMessage::Request(request) => Some(request),
             _ if head.status.is_success() => return Ok(Posted::Accepted),
@@ -177,9 +170,7 @@ fn unexpected(status: StatusCode, body: &[u8]) -> Error {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
             "to send a bearer token, put `token_env=NAME` after the URL".to_owned()
         }
-        _ if status.is_server_error() => {
-            String::from_utf8_lossy(body).trim().chars().take(EXCERPT_CHARS).collect()
-        }
+        _ if status.is_server_error() => String::from_utf8_lossy(body).trim().chars().take(EXCERPT_CHARS).collect(),
         _ => "check that the URL is its streamable HTTP endpoint, which often ends in /mcp".into(),
     };
     Error::Client(io::Error::other(format!("it answered HTTP {status}; {advice}")))

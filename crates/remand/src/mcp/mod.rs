@@ -64,13 +64,13 @@ fn tool(name: String, listed: &Listed, server: Arc<Server>) -> Tool {
     let mut parameters = (*listed.input_schema).clone();
     parameters.entry("type").or_insert("object".into());
     let own_name = listed.name.to_string();
-    let tool =
-        Tool::from_schema(name, description, Value::Object(parameters), move |arguments, _| {
-            let (server, name) = (server.clone(), own_name.clone());
-            async move { server.call(name, arguments).await }
-        });
-    let is_repeatable = listed.annotations.as_ref().is_some_and(|hints| {
-        hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true)
+    let tool = Tool::from_schema(name, description, Value::Object(parameters), move |arguments, _| {
+        let (server, name) = (server.clone(), own_name.clone());
+        async move { server.call(name, arguments).await }
     });
+    let is_repeatable = listed
+        .annotations
+        .as_ref()
+        .is_some_and(|hints| hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true));
     if is_repeatable { tool.idempotent() } else { tool }
 }

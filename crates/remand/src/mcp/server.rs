@@ -26,14 +26,9 @@ pub(super) struct Server {
 }
 
 impl Server {
-    pub(super) fn new(
-        number: usize,
-        text: &str,
-        timeout: Duration,
-        catalog: &Catalog,
-    ) -> Result<Self, Error> {
-        let address = Address::parse(text)
-            .map_err(|problem| Error::Settings(format!("`mcp`, server {number}: {problem}")))?;
+    pub(super) fn new(number: usize, text: &str, timeout: Duration, catalog: &Catalog) -> Result<Self, Error> {
+        let address =
+            Address::parse(text).map_err(|problem| Error::Settings(format!("`mcp`, server {number}: {problem}")))?;
         let (withheld, shared) = (catalog.key_variables(), catalog.shared.clone());
         Ok(Self { number, address, timeout, withheld, shared, connection: Mutex::default() })
     }
@@ -42,8 +37,7 @@ impl Server {
     pub(super) async fn connect(&self) -> Result<Arc<Connection>, String> {
         let due = Instant::now() + self.timeout;
         let report = |problem| self.report(format!("could not start: {problem}"));
-        let mut slot =
-            timeout_at(due, self.connection.lock()).await.map_err(|_| report(self.too_slow()))?;
+        let mut slot = timeout_at(due, self.connection.lock()).await.map_err(|_| report(self.too_slow()))?;
         slot.take_if(|connection| connection.is_lost());
         match &*slot {
             Some(connection) => Ok(connection.clone()),
@@ -55,8 +49,7 @@ impl Server {
     }
 
     pub(super) async fn call(&self, name: String, arguments: Value) -> Result<ToolOutput, Fault> {
-        let connection =
-            self.connect().await.map_err(|report| Fault::from(report).ending_the_run())?;
+        let connection = self.connect().await.map_err(|report| Fault::from(report).ending_the_run())?;
         connection.call(name, arguments).await.unwrap_or_else(|problem| {
             let report = self.report(format!("was lost during the call: {problem}"));
             Err(Fault::unknown_outcome(report).ending_the_run())

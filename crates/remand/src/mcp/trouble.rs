@@ -32,11 +32,7 @@ impl Trouble {
             (Self::Disconnected(_), Some(None)) => "it was killed by a signal".into(),
             (Self::Refused(cause) | Self::Disconnected(cause) | Self::Other(cause), _) => cause,
         };
-        if last_output.is_empty() {
-            cause
-        } else {
-            format!("{cause}. Its last output: {last_output}")
-        }
+        if last_output.is_empty() { cause } else { format!("{cause}. Its last output: {last_output}") }
     }
 }
 
@@ -47,9 +43,7 @@ impl From<ClientInitializeError> for Trouble {
                 Self::Refused(format!("it refused the handshake: {}", error.message))
             }
             ClientInitializeError::ConnectionClosed(_) => Self::closed(),
-            ClientInitializeError::TransportError { error, .. } => {
-                Self::Disconnected(http::describe(&*error.error))
-            }
+            ClientInitializeError::TransportError { error, .. } => Self::Disconnected(http::describe(&*error.error)),
             other => Self::Other(with_causes(&other)),
         }
     }
@@ -60,9 +54,7 @@ impl From<ServiceError> for Trouble {
         match error {
             ServiceError::TransportSend(error) => Self::Disconnected(http::describe(&*error.error)),
             ServiceError::TransportClosed => Self::closed(),
-            ServiceError::McpError(error) => {
-                Self::Other(format!("it answered with an error: {}", error.message))
-            }
+            ServiceError::McpError(error) => Self::Other(format!("it answered with an error: {}", error.message)),
             other => Self::Other(with_causes(&other)),
         }
     }

@@ -10,8 +10,7 @@ use super::{Request, Response};
 use crate::Fault;
 use crate::error::FaultKind;
 
-pub(crate) type Function =
-    Arc<dyn Fn(Brief) -> BoxFuture<'static, Result<String, Fault>> + Send + Sync>;
+pub(crate) type Function = Arc<dyn Fn(Brief) -> BoxFuture<'static, Result<String, Fault>> + Send + Sync>;
 
 /// The request for one draft from a function.
 #[derive(Clone, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -40,17 +39,13 @@ impl Brief {
         let mut sections: Vec<String> = request.instructions.system.iter().cloned().collect();
         for message in request.messages {
             match message {
-                Message::User { content } => {
-                    sections.extend(content.iter().filter_map(Part::text).map(str::to_owned))
-                }
+                Message::User { content } => sections.extend(content.iter().filter_map(Part::text).map(str::to_owned)),
                 Message::Assistant(turn) => sections.push(format!("You answered:\n{}", turn.text)),
                 Message::Returned { .. } => {}
             }
         }
         if let Some((draft, feedback)) = returned {
-            sections.extend(
-                (!draft.trim().is_empty()).then(|| format!("Your previous answer:\n{draft}")),
-            );
+            sections.extend((!draft.trim().is_empty()).then(|| format!("Your previous answer:\n{draft}")));
             sections.push(feedback.clone());
         }
         let briefing = request.briefing;
@@ -75,11 +70,7 @@ pub(super) async fn draft(function: &Function, request: Request<'_>) -> Result<R
                 (_, Some(_)) => Class::RateLimited,
                 (_, None) => Class::Transient,
             };
-            Err(Failure {
-                hint,
-                is_final: kind == FaultKind::UnknownOutcome,
-                ..Failure::new(class, message)
-            })
+            Err(Failure { hint, is_final: kind == FaultKind::UnknownOutcome, ..Failure::new(class, message) })
         }
     }
 }

@@ -17,8 +17,7 @@ use crate::{Error, Provider, Settings, Shared};
 const USUAL_PROVIDERS: [&str; 3] = ["openai", "anthropic", "mistral"];
 
 /// The keys that Remand holds beside those of providers.
-const OTHER_KEY_VARIABLES: [&str; 4] =
-    ["REMAND_API_KEYS", "REMAND_JUDGE_API_KEY", "REMAND_REDIS", "TEMPORAL_API_KEY"];
+const OTHER_KEY_VARIABLES: [&str; 4] = ["REMAND_API_KEYS", "REMAND_JUDGE_API_KEY", "REMAND_REDIS", "TEMPORAL_API_KEY"];
 
 /// Anthropic demands an output limit, and all its models take this one.
 const DEFAULT_LIMIT: u32 = 8192;
@@ -38,16 +37,10 @@ pub(crate) struct Catalog {
 impl Catalog {
     /// The name of the model that `settings` ask for, or that the environment suggests.
     pub(crate) fn primary(&self, settings: &Settings) -> Result<String, Error> {
-        let has_key = |name: &&str| {
-            Profile::find(name).is_some_and(|profile| self.key(name, Some(profile)).is_some())
-        };
+        let has_key = |name: &&str| Profile::find(name).is_some_and(|profile| self.key(name, Some(profile)).is_some());
         let name = match (&settings.provider, &settings.model) {
-            (Some(provider), Some(model)) if split(model).0 != provider => {
-                Some(format!("{provider}/{model}"))
-            }
-            (provider, model) => {
-                model.clone().or(provider.clone()).or_else(|| variable_value("REMAND_MODEL"))
-            }
+            (Some(provider), Some(model)) if split(model).0 != provider => Some(format!("{provider}/{model}")),
+            (provider, model) => model.clone().or(provider.clone()).or_else(|| variable_value("REMAND_MODEL")),
         };
         name.or_else(|| USUAL_PROVIDERS.into_iter().find(has_key).map(str::to_owned)).ok_or_else(|| {
             Error::Settings(
@@ -63,22 +56,15 @@ impl Catalog {
         if provider == "local" {
             let weights = local::weights(model)?;
             let price = Some(Price { input: 0.0, output: 0.0 });
-            let route = Route {
-                price,
-                highest_limit: HIGHEST_LOCAL_LIMIT,
-                ..Route::new(name, RouteKind::InProcess)
-            };
+            let route = Route { price, highest_limit: HIGHEST_LOCAL_LIMIT, ..Route::new(name, RouteKind::InProcess) };
             return Ok(Model::here(route, Here::Local(weights)));
         }
 
         let built_in = Profile::find(provider);
         let table = self.providers.get(provider);
         if built_in.is_none() && table.is_none() {
-            let hint = if model.is_none() {
-                " (a model is named `provider/model`, as in `openai/gpt-4o-mini`)"
-            } else {
-                ""
-            };
+            let hint =
+                if model.is_none() { " (a model is named `provider/model`, as in `openai/gpt-4o-mini`)" } else { "" };
             return Err(Error::Settings(unknown_name("provider", provider, &self.names()) + hint));
         }
         let table = table.cloned().unwrap_or_default();
@@ -99,7 +85,9 @@ impl Catalog {
             .as_deref()
             .or(profile.default_model.filter(|model| built_in.is_some() || model.is_empty()));
         let model = model.or(default_model).ok_or_else(|| {
-            Error::Settings(format!("`{provider}` has no default model; name one as `{provider}/MODEL`, or set its `default_model`"))
+            Error::Settings(format!(
+                "`{provider}` has no default model; name one as `{provider}/MODEL`, or set its `default_model`"
+            ))
         })?;
         if table.rpm == Some(0) || table.tpm == Some(0) {
             return Err(Error::Settings(format!(
@@ -107,8 +95,7 @@ impl Catalog {
             )));
         }
 
-        let name =
-            if model.is_empty() { provider.to_owned() } else { format!("{provider}/{model}") };
+        let name = if model.is_empty() { provider.to_owned() } else { format!("{provider}/{model}") };
         let account = (base_url, key.as_ref().map(|(key, _)| key.clone()));
         let route = Route {
             throttle: self.shared.throttle(&account, (table.rpm, table.tpm)),
@@ -119,8 +106,7 @@ impl Catalog {
         };
         let membership = self.fleet.as_ref().map(|_| Membership::new(&account, model));
         let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
-        let target =
-            Target { name, model: model.to_owned(), profile, extra_body: table.extra_body };
+        let target = Target { name, model: model.to_owned(), profile, extra_body: table.extra_body };
         let endpoint = Endpoint::new(target, &account.0, key, self.shared.client())
             .map_err(|problem| Error::Settings(format!("provider `{provider}`: {problem}")))?;
         Ok(Arc::new(Model { route, membership, backend: Backend::Remote(Box::new(endpoint)) }))
@@ -128,8 +114,7 @@ impl Catalog {
 
     /// Every provider's name.
     pub(crate) fn names(&self) -> Vec<&str> {
-        let own =
-            self.providers.keys().map(String::as_str).filter(|name| Profile::find(name).is_none());
+        let own = self.providers.keys().map(String::as_str).filter(|name| Profile::find(name).is_none());
         PROFILES.iter().map(|profile| profile.name).chain(["local"]).chain(own).collect()
     }
 
@@ -153,20 +138,13 @@ impl Catalog {
 
     /// A provider's own key, and its header if that is not the usual one. A provider that merely
     /// speaks another's dialect never gets the other's key.
-    fn key(
-        &self,
-        provider: &str,
-        built_in: Option<&Profile>,
-    ) -> Option<(Secret, Option<KeyHeader>)> {
+    fn key(&self, provider: &str, built_in: Option<&Profile>) -> Option<(Secret, Option<KeyHeader>)> {
         let read = |variable: &str| variable_value(variable).map(Secret::from);
         match self.providers.get(provider) {
             Some(Provider { api_key: Some(key), .. }) => Some((key.clone(), None)),
             Some(Provider { api_key_env: Some(variable), .. }) => Some((read(variable)?, None)),
             _ => read(&variable(provider, "API_KEY")).map(|key| (key, None)).or_else(|| {
-                built_in?
-                    .key_variables
-                    .iter()
-                    .find_map(|(variable, header)| Some((read(variable)?, Some(*header))))
+                built_in?.key_variables.iter().find_map(|(variable, header)| Some((read(variable)?, Some(*header))))
             }),
         }
     }
@@ -174,32 +152,21 @@ impl Catalog {
 
 /// The provider and the model. A model's own name may hold slashes.
 fn split(name: &str) -> (&str, Option<&str>) {
-    name.split_once('/').map_or((name, None), |(provider, model)| {
-        (provider, Some(model).filter(|model| !model.is_empty()))
-    })
+    name.split_once('/')
+        .map_or((name, None), |(provider, model)| (provider, Some(model).filter(|model| !model.is_empty())))
 }
 
 fn variable(provider: &str, suffix: &str) -> String {
-    format!(
-        "{}_{suffix}",
-        provider.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_")
-    )
+    format!("{}_{suffix}", provider.to_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_"))
 }
 
-fn profile(
-    provider: &str,
-    table: &Provider,
-    built_in: Option<&Profile>,
-) -> Result<&'static Profile, Error> {
+fn profile(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Result<&'static Profile, Error> {
     let Some(dialect) = table.dialect.as_deref().or(built_in.map(|profile| profile.name)) else {
         return Ok(&COMPATIBLE);
     };
     Profile::find(dialect).ok_or_else(|| {
         let known: Vec<_> = PROFILES.iter().map(|profile| profile.name).collect();
-        Error::Settings(format!(
-            "[providers.{provider}]: {}",
-            unknown_name("dialect", dialect, &known)
-        ))
+        Error::Settings(format!("[providers.{provider}]: {}", unknown_name("dialect", dialect, &known)))
     })
 }
 
@@ -211,9 +178,7 @@ fn base_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Res
     let given = variables.into_iter().find_map(variable_value).or(table.base_url.clone());
     let base_url = given.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned));
     let missing = || {
-        Error::Settings(format!(
-            "provider `{provider}` has no address; set {own_variable}, or `base_url` in its table"
-        ))
+        Error::Settings(format!("provider `{provider}` has no address; set {own_variable}, or `base_url` in its table"))
     };
     base_url.map(|url| url.trim().to_owned()).ok_or_else(missing)
 }

@@ -11,29 +11,19 @@ const TRY_AGAIN: i32 = 75;
 
 pub(super) async fn draft(line: &str, request: Request<'_>) -> Result<Response, Failure> {
     let finished = process::run(line, &Brief::of(request).prompt).await;
-    let finished = finished.map_err(|error| {
-        Failure::new(Class::ModelUnavailable, format!("the command could not start: {error}"))
-    })?;
+    let finished = finished
+        .map_err(|error| Failure::new(Class::ModelUnavailable, format!("the command could not start: {error}")))?;
     let ending = || {
-        let how = finished
-            .code
-            .map_or("was killed by a signal".into(), |code| format!("exited with status {code}"));
+        let how = finished.code.map_or("was killed by a signal".into(), |code| format!("exited with status {code}"));
         let stderr = finished.stderr.tail();
-        if stderr.is_empty() {
-            format!("The command {how}.")
-        } else {
-            format!("The command {how}: {stderr}")
-        }
+        if stderr.is_empty() { format!("The command {how}.") } else { format!("The command {how}: {stderr}") }
     };
     let (text, complaint) = match (finished.code, finished.stdout.whole()) {
         (Some(TRY_AGAIN), _) => return Err(Failure::new(Class::Transient, ending())),
-        (_, None) => (
-            String::new(),
-            Some(format!("The output was larger than {} MiB. Write less.", MAX_OUTPUT_BYTES >> 20)),
-        ),
-        (code, Some(stdout)) => {
-            (stdout.trim_end_matches(['\r', '\n']).to_owned(), (code != Some(0)).then(ending))
+        (_, None) => {
+            (String::new(), Some(format!("The output was larger than {} MiB. Write less.", MAX_OUTPUT_BYTES >> 20)))
         }
+        (code, Some(stdout)) => (stdout.trim_end_matches(['\r', '\n']).to_owned(), (code != Some(0)).then(ending)),
     };
     Ok(Response { complaint, ..Reply::text(text).into() })
 }

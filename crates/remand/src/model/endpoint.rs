@@ -36,13 +36,13 @@ impl Endpoint {
     ) -> Result<Self, &'static str> {
         let url = |dialect: Dialect| {
             let url: Uri = target.profile.url(base_url, dialect.path()).parse().ok()?;
-            (matches!(url.scheme_str(), Some("http" | "https"))
-                && !url.authority()?.as_str().contains('@'))
-            .then_some(url)
+            (matches!(url.scheme_str(), Some("http" | "https")) && !url.authority()?.as_str().contains('@'))
+                .then_some(url)
         };
         // The URL is not quoted, since it may hold a password.
-        let urls: Vec<Uri> = (Dialect::ALL.into_iter().map(url).collect::<Option<_>>())
-            .ok_or("its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password")?;
+        let urls: Vec<Uri> = (Dialect::ALL.into_iter().map(url).collect::<Option<_>>()).ok_or(
+            "its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password",
+        )?;
 
         let mut headers = HeaderMap::new();
         // Set here, the client need not format it for every request.
@@ -91,15 +91,7 @@ impl Endpoint {
     ) -> Result<Response, Failure> {
         let (Rendered { body, dialect, prefix }, is_as_written) = match request.relay {
             Some(relay) => relay.original.render(&self.target, request.changes(relay))?,
-            None => (
-                dialect::render(
-                    &self.target,
-                    request.instructions,
-                    request.messages,
-                    request.shape,
-                ),
-                false,
-            ),
+            None => (dialect::render(&self.target, request.instructions, request.messages, request.shape), false),
         };
         let mut outgoing = http::Request::new(Full::new(Bytes::from(body)));
         *outgoing.method_mut() = Method::POST;
@@ -107,9 +99,7 @@ impl Endpoint {
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(relay) = request.relay {
             outgoing.headers_mut().extend(relay.own_header.clone());
-            if is_as_written
-                && relay.addressee.is_some_and(|addressee| addressee.name == self.profile().name)
-            {
+            if is_as_written && relay.addressee.is_some_and(|addressee| addressee.name == self.profile().name) {
                 outgoing.headers_mut().extend(relay.provider_headers.clone());
             }
         }
@@ -118,11 +108,7 @@ impl Endpoint {
             Ok(response) => response.into_parts(),
             Err(error) => return Err(self.unreachable(&error)),
         };
-        let head = Head {
-            status: incoming.status.as_u16(),
-            headers: incoming.headers,
-            received: SystemTime::now(),
-        };
+        let head = Head { status: incoming.status.as_u16(), headers: incoming.headers, received: SystemTime::now() };
         let mut reader = Reader::new(dialect, head);
         if is_as_written {
             reader.keep_wire();
@@ -137,9 +123,7 @@ impl Endpoint {
             match frame {
                 Some(Ok(frame)) => reader.push(frame.into_data().unwrap_or_default(), on_piece)?,
                 Some(Err(error)) if !is_done => {
-                    return Err(
-                        reader.broken(&format!("the reply broke off: {}", with_causes(&error)))
-                    );
+                    return Err(reader.broken(&format!("the reply broke off: {}", with_causes(&error))));
                 }
                 _ => break,
             }

@@ -36,12 +36,7 @@ impl<T> Default for Shelf<T> {
 type Load<T> = fn(&str, &dyn Fn(Download)) -> Result<T, remand_local::Error>;
 
 impl<T: Send + Sync + 'static> Shelf<T> {
-    async fn get(
-        &self,
-        name: &str,
-        load: Load<T>,
-        observers: &Observers,
-    ) -> Result<Arc<T>, remand_local::Error> {
+    async fn get(&self, name: &str, load: Load<T>, observers: &Observers) -> Result<Arc<T>, remand_local::Error> {
         if let Some(model) = self.0.try_lock().ok().and_then(|models| models.get(name).cloned()) {
             return Ok(model);
         }
@@ -55,10 +50,8 @@ impl<T: Send + Sync + 'static> Shelf<T> {
             models.insert(name, model.clone());
             Ok(model)
         };
-        off_thread(work, |Download { file, done, total }| {
-            observers.emit(|| Event::Download { file, done, total })
-        })
-        .await
+        off_thread(work, |Download { file, done, total }| observers.emit(|| Event::Download { file, done, total }))
+            .await
     }
 }
 
@@ -79,10 +72,8 @@ impl LocalModels {
         pairs: &[(String, String)],
         observers: &Observers,
     ) -> Result<Vec<[f32; 3]>, String> {
-        let way_out =
-            |error| format!("{error}. To judge without a model, set `grounding` to `lexical`");
-        let model =
-            self.entailment.get(name, Entailment::load, observers).await.map_err(way_out)?;
+        let way_out = |error| format!("{error}. To judge without a model, set `grounding` to `lexical`");
+        let model = self.entailment.get(name, Entailment::load, observers).await.map_err(way_out)?;
         let pairs = pairs.to_vec();
         let work = move |is_wanted: &dyn Fn(()) -> ControlFlow<()>| {
             let batches = pairs.chunks(PAIRS_AT_A_TIME).take_while(|_| is_wanted(()).is_continue());
@@ -103,13 +94,8 @@ pub(super) async fn generate(
     on_piece: &mut impl FnMut(Piece<'_>),
 ) -> Result<Response, Failure> {
     let messages = chat_messages(request.instructions, request.messages)?;
-    let model = request
-        .shared
-        .local_models()
-        .chat
-        .get(name, ChatModel::load, request.observers)
-        .await
-        .map_err(classify)?;
+    let model =
+        request.shared.local_models().chat.get(name, ChatModel::load, request.observers).await.map_err(classify)?;
     let sampling = Sampling {
         max_tokens: request.shape.max_tokens,
         temperature: request.instructions.temperature,
@@ -124,24 +110,18 @@ pub(super) async fn generate(
         }
     };
     let generation = off_thread(work, show).await.map_err(classify)?;
-    let usage =
-        Usage { input_tokens: generation.input_tokens, output_tokens: generation.output_tokens };
+    let usage = Usage { input_tokens: generation.input_tokens, output_tokens: generation.output_tokens };
     let finish = if generation.truncated { Finish::Truncated } else { Finish::Complete };
     Ok(Reply { usage, finish, ..Reply::text(generation.text) }.into())
 }
 
-fn chat_messages(
-    instructions: &Instructions,
-    history: &[&Message],
-) -> Result<Vec<ChatMessage>, Failure> {
-    let text_only =
-        || Failure::new(Class::BadRequest, "a local model takes only text: no tools and no images");
+fn chat_messages(instructions: &Instructions, history: &[&Message]) -> Result<Vec<ChatMessage>, Failure> {
+    let text_only = || Failure::new(Class::BadRequest, "a local model takes only text: no tools and no images");
     if !instructions.tools.is_empty() {
         return Err(text_only());
     }
     let said = |role, content: &str| ChatMessage { role, content: content.to_owned() };
-    let mut messages: Vec<_> =
-        instructions.system.iter().map(|text| said("system", text)).collect();
+    let mut messages: Vec<_> = instructions.system.iter().map(|text| said("system", text)).collect();
     let mut reasons = String::new();
     for message in history {
         match message {
@@ -184,9 +164,7 @@ async fn off_thread<R: Send + 'static, T: Send + 'static>(
 ) -> Result<T, remand_local::Error> {
     let (sender, mut reports) = mpsc::channel(64);
     let worker = tokio::task::spawn_blocking(move || {
-        work(&|report| {
-            sender.blocking_send(report).map_or(ControlFlow::Break(()), ControlFlow::Continue)
-        })
+        work(&|report| sender.blocking_send(report).map_or(ControlFlow::Break(()), ControlFlow::Continue))
     });
     while let Some(report) = reports.recv().await {
         on_report(report);
@@ -212,9 +190,7 @@ mod tests {
         let feedback = crate::feedback("Name a colour.", &["No.\n\nA number.".into()]);
         assert_eq!(
             contents_after(feedback),
-            [
-                "An earlier answer was not accepted:\n- No.\n\nA number.\n\nNow do this task: Name a colour."
-            ]
+            ["An earlier answer was not accepted:\n- No.\n\nA number.\n\nNow do this task: Name a colour."]
         );
     }
 

@@ -28,8 +28,7 @@ use crate::event::Observers;
 use crate::fleet::Membership;
 use crate::gateway::Relay;
 
-const USER_AGENT: http::HeaderValue =
-    http::HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION")));
+const USER_AGENT: http::HeaderValue = http::HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION")));
 
 pub(crate) struct Model {
     pub route: Route,
@@ -70,8 +69,7 @@ pub(crate) struct Request<'a> {
 
 impl<'a> Request<'a> {
     fn changes(&self, relay: &Relay) -> Changes<'a> {
-        let messages =
-            if self.is_trimmed { self.messages } else { &self.messages[relay.decoded..] };
+        let messages = if self.is_trimmed { self.messages } else { &self.messages[relay.decoded..] };
         Changes {
             instructions: self.instructions,
             messages,
@@ -114,15 +112,9 @@ impl Here {
         request: Request<'_>,
         on_piece: &mut (impl FnMut(Piece<'_>) + Send),
     ) -> Result<Response, Failure> {
-        let decoded = request
-            .relay
-            .map(|relay| relay.original.neutral(request.changes(relay)))
-            .transpose()?;
-        let request = decoded.as_ref().map_or(request, |(instructions, messages)| Request {
-            instructions,
-            messages,
-            ..request
-        });
+        let decoded = request.relay.map(|relay| relay.original.neutral(request.changes(relay))).transpose()?;
+        let request =
+            decoded.as_ref().map_or(request, |(instructions, messages)| Request { instructions, messages, ..request });
         match self {
             Self::Local(name) => local::generate(name, request, on_piece).await,
             Self::Command(line) => command::draft(line, request).await,

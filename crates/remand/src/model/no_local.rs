@@ -7,8 +7,7 @@ use super::{Request, Response};
 use crate::Error;
 use crate::event::Observers;
 
-const MISSING: &str =
-    "this build has no in-process models; turn on the feature `local` of the `remand` crate";
+const MISSING: &str = "this build has no in-process models; turn on the feature `local` of the `remand` crate";
 
 #[derive(Default)]
 pub(crate) struct LocalModels;
@@ -18,12 +17,7 @@ impl LocalModels {
         weights(Some(name)).map(drop)
     }
 
-    pub(crate) async fn entail(
-        &self,
-        _: &str,
-        _: &[(String, String)],
-        _: &Observers,
-    ) -> Result<Vec<[f32; 3]>, String> {
+    pub(crate) async fn entail(&self, _: &str, _: &[(String, String)], _: &Observers) -> Result<Vec<[f32; 3]>, String> {
         Err(format!("{MISSING}, or set `grounding` to `lexical`"))
     }
 }
@@ -32,10 +26,6 @@ pub(super) fn weights(_: Option<&str>) -> Result<String, Error> {
     Err(Error::Settings(MISSING.into()))
 }
 
-pub(super) async fn generate(
-    _: &str,
-    _: Request<'_>,
-    _: &mut impl FnMut(Piece<'_>),
-) -> Result<Response, Failure> {
+pub(super) async fn generate(_: &str, _: Request<'_>, _: &mut impl FnMut(Piece<'_>)) -> Result<Response, Failure> {
     Err(Failure::new(Class::ModelUnavailable, MISSING))
 }

@@ -27,16 +27,11 @@ pub(super) struct RemoteJudge {
 impl Model {
     /// The judge at `judge_url`, if that is set. It is asked as a model is: its prompt is the
     /// request's JSON, and its reply the verdict's.
-    pub(crate) fn remote_judge(
-        settings: &Settings,
-        shared: &Shared,
-    ) -> Result<Option<Arc<Self>>, Error> {
+    pub(crate) fn remote_judge(settings: &Settings, shared: &Shared) -> Result<Option<Arc<Self>>, Error> {
         let Some(address) = &settings.judge_url else { return Ok(None) };
         let invalid = |problem: &str| Error::Settings(problem.into());
         if settings.judge_model.is_some() {
-            return Err(invalid(
-                "`judge_url` and `judge_model` both name the judge; set only one of them",
-            ));
+            return Err(invalid("`judge_url` and `judge_model` both name the judge; set only one of them"));
         }
         // Not quoted, since it may hold a password.
         let url = url(address).ok_or_else(|| {
@@ -51,12 +46,8 @@ impl Model {
         headers.insert(Judge::REFERRAL_HEADER, HeaderValue::from_static("1"));
         headers.extend(shared.client().proxy_header(&url));
         if let Some(key) = &key {
-            let mut value =
-                HeaderValue::try_from(format!("Bearer {}", key.expose())).map_err(|_| {
-                    invalid(
-                        "the judge's key holds a line break or control character; copy it again",
-                    )
-                })?;
+            let mut value = HeaderValue::try_from(format!("Bearer {}", key.expose()))
+                .map_err(|_| invalid("the judge's key holds a line break or control character; copy it again"))?;
             value.set_sensitive(true);
             headers.insert(header::AUTHORIZATION, value);
         }
@@ -74,8 +65,7 @@ fn url(address: &str) -> Option<Uri> {
     let base = address.trim().trim_end_matches('/');
     let base = base.strip_suffix("/v1/judge").or(base.strip_suffix("/v1")).unwrap_or(base);
     let url: Uri = format!("{base}/v1/judge").parse().ok()?;
-    (matches!(url.scheme_str(), Some("http" | "https")) && !base.contains(['@', '?', '#']))
-        .then_some(url)
+    (matches!(url.scheme_str(), Some("http" | "https")) && !base.contains(['@', '?', '#'])).then_some(url)
 }
 
 impl RemoteJudge {

@@ -53,9 +53,7 @@ impl Connector {
         let is_secure = uri.scheme_str() == Some("https");
         let link = match self.proxy_for(&uri) {
             None => Link::new(self.tcp.call(uri.clone()).await?),
-            Some(proxy)
-                if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) =>
-            {
+            Some(proxy) if proxy.uri().scheme_str().is_some_and(|scheme| scheme.starts_with("socks")) => {
                 let mut socks = SocksV5::new(proxy.uri().clone(), self.tcp.clone());
                 if let Some((user, password)) = proxy.raw_auth() {
                     socks = socks.with_auth(user.into(), password.into());
@@ -69,9 +67,7 @@ impl Connector {
                 }
                 tunnel.call(uri.clone()).await?
             }
-            Some(proxy) => {
-                Link { is_forwarded: true, ..self.direct().call(proxy.uri().clone()).await? }
-            }
+            Some(proxy) => Link { is_forwarded: true, ..self.direct().call(proxy.uri().clone()).await? },
         };
         if is_secure { self.secure(link, &uri).await } else { Ok(link) }
     }
@@ -84,11 +80,8 @@ impl Connector {
     async fn secure(&self, link: Link, uri: &Uri) -> Result<Link, BoxError> {
         let config = self.tls.get_or_init(|| tls_config().map(Arc::new)).clone()?;
         // A tunnel is opened in HTTP/1.
-        let protocols =
-            self.proxies.as_ref().map_or_else(Vec::new, |_| vec![b"h2".into(), b"http/1.1".into()]);
-        let host = ServerName::try_from(
-            uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned(),
-        )?;
+        let protocols = self.proxies.as_ref().map_or_else(Vec::new, |_| vec![b"h2".into(), b"http/1.1".into()]);
+        let host = ServerName::try_from(uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned())?;
         let stream = TlsConnector::from(config)
             .with_alpn(protocols)
             .connect(host, TokioIo::new(link))
@@ -101,9 +94,9 @@ impl Connector {
 
 fn with_advice(error: io::Error) -> BoxError {
     match error.get_ref().and_then(|cause| cause.downcast_ref()) {
-        Some(rustls::Error::InvalidCertificate(
-            CertificateError::UnknownIssuer | CertificateError::BadSignature,
-        )) => format!("{error}; to trust a private CA, name its file in SSL_CERT_FILE").into(),
+        Some(rustls::Error::InvalidCertificate(CertificateError::UnknownIssuer | CertificateError::BadSignature)) => {
+            format!("{error}; to trust a private CA, name its file in SSL_CERT_FILE").into()
+        }
         _ => error.into(),
     }
 }
@@ -117,10 +110,7 @@ fn tls_config() -> Result<ClientConfig, rustls::Error> {
         ));
     }
     let builder = ClientConfig::builder_with_provider(Arc::new(super::crypto()));
-    Ok(builder
-        .with_safe_default_protocol_versions()?
-        .with_root_certificates(roots)
-        .with_no_client_auth())
+    Ok(builder.with_safe_default_protocol_versions()?.with_root_certificates(roots).with_no_client_auth())
 }
 
 impl Service<Uri> for Connector {
@@ -139,9 +129,7 @@ impl Service<Uri> for Connector {
             let too_slow = || format!("no connection within {} s", CONNECT_TIMEOUT.as_secs());
             let link = tokio::time::timeout(CONNECT_TIMEOUT, connecting).await;
             link.unwrap_or_else(|_| Err(too_slow().into())).map_err(|error| match proxy {
-                Some(proxy) => {
-                    format!("through the proxy {proxy}: {}", with_causes(&*error)).into()
-                }
+                Some(proxy) => format!("through the proxy {proxy}: {}", with_causes(&*error)).into(),
                 None => error,
             })
         })
@@ -174,21 +162,13 @@ impl Connection for Link {
 }
 
 impl Read for Link {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        buffer: ReadBufCursor<'_>,
-    ) -> Poll<io::Result<()>> {
+    fn poll_read(mut self: Pin<&mut Self>, cx: &mut Context<'_>, buffer: ReadBufCursor<'_>) -> Poll<io::Result<()>> {
         Pin::new(&mut self.io).poll_read(cx, buffer)
     }
 }
 
 impl Write for Link {
-    fn poll_write(
-        mut self: Pin<&mut Self>,
-        cx: &mut Context<'_>,
-        bytes: &[u8],
-    ) -> Poll<io::Result<usize>> {
+    fn poll_write(mut self: Pin<&mut Self>, cx: &mut Context<'_>, bytes: &[u8]) -> Poll<io::Result<usize>> {
         Pin::new(&mut self.io).poll_write(cx, bytes)
     }
 

@@ -48,10 +48,7 @@ impl Client {
     }
 }
 
-#[expect(
-    deprecated,
-    reason = "ring has no post-quantum key exchange, but the alternative needs a long C build"
-)]
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but the alternative needs a long C build")]
 pub(crate) fn crypto() -> rustls::crypto::CryptoProvider {
     rustls::crypto::ring::default_provider()
 }

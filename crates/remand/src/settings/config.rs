@@ -49,8 +49,7 @@ impl Config {
             let settings = self.agents.get(name).ok_or_else(|| {
                 let known: Vec<_> = self.agents.keys().map(String::as_str).collect();
                 Error::Settings(
-                    unknown_name("agent", name, &known)
-                        + " (agents are the [agents.NAME] tables of remand.toml)",
+                    unknown_name("agent", name, &known) + " (agents are the [agents.NAME] tables of remand.toml)",
                 )
             })?;
             builder = builder.name(name).settings(settings.clone());
@@ -83,9 +82,8 @@ impl std::str::FromStr for Config {
     fn from_str(text: &str) -> Result<Self, Error> {
         Self::from_map(toml::from_str(text).map_err(|error| {
             // The parser's own display quotes the line, which may hold a key.
-            let line = error.span().map_or(1, |span| {
-                text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1
-            });
+            let line =
+                error.span().map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
             Error::Settings(format!("line {line} is not valid TOML: {}", error.message()))
         })?)
     }
@@ -100,9 +98,7 @@ fn tables<T>(
         None | Some(Value::Null) => Map::new(),
         Some(Value::Object(tables)) => tables,
         Some(_) => {
-            return Err(Error::Settings(format!(
-                "`{kind}` must hold named tables, as in [{kind}.NAME]"
-            )));
+            return Err(Error::Settings(format!("`{kind}` must hold named tables, as in [{kind}.NAME]")));
         }
     };
     let named = |(name, table)| match read(table) {

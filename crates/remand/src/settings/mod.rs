@@ -229,8 +229,8 @@ impl Settings {
     #[must_use]
     pub fn over(self, lower: &Self) -> Self {
         // These two name one model together, so one layer's choice replaces another's whole.
-        let choice = (self.model.is_some() || self.provider.is_some())
-            .then(|| (self.model.clone(), self.provider.clone()));
+        let choice =
+            (self.model.is_some() || self.provider.is_some()).then(|| (self.model.clone(), self.provider.clone()));
         let mut merged = self.or(lower);
         if let Some(choice) = choice {
             (merged.model, merged.provider) = choice;

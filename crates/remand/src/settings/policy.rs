@@ -22,12 +22,8 @@ impl Settings {
         positive("max_tokens", self.max_tokens)?;
         positive("max_messages", self.max_messages)?;
         positive("max_context_tokens", self.max_context_tokens)?;
-        if let Some(temperature) =
-            self.temperature.filter(|temperature| !(0.0..=2.0).contains(temperature))
-        {
-            return Err(Error::Settings(format!(
-                "`temperature` is {temperature}; give a number from 0 to 2"
-            )));
+        if let Some(temperature) = self.temperature.filter(|temperature| !(0.0..=2.0).contains(temperature)) {
+            return Err(Error::Settings(format!("`temperature` is {temperature}; give a number from 0 to 2")));
         }
         Ok(Policy {
             retries: self.retries.unwrap_or(default.retries),
@@ -38,8 +34,7 @@ impl Settings {
             first_token_timeout: limit("first_token_timeout", self.first_token_timeout)?,
             hedge_after: wait("hedge_after", self.hedge_after)?,
             deadline: limit("deadline", self.deadline)?.unwrap_or(default.deadline),
-            max_attempts: positive("max_attempts", self.max_attempts)?
-                .unwrap_or(default.max_attempts),
+            max_attempts: positive("max_attempts", self.max_attempts)?.unwrap_or(default.max_attempts),
             max_steps: positive("max_steps", self.max_steps)?.unwrap_or(default.max_steps),
             max_calls: positive("max_calls", self.max_calls)?.unwrap_or(default.max_calls),
             max_total_tokens: positive("max_total_tokens", self.max_total_tokens)?,
@@ -93,13 +88,9 @@ impl Seconds {
 
     fn wait(self, name: &str) -> Result<Duration, Error> {
         if self.0 >= 0.0 {
-            Ok(Duration::try_from_secs_f64(self.0)
-                .map_or(FOREVER, |duration| duration.min(FOREVER)))
+            Ok(Duration::try_from_secs_f64(self.0).map_or(FOREVER, |duration| duration.min(FOREVER)))
         } else {
-            Err(Error::Settings(format!(
-                "`{name}` is {}; give a number of seconds, 0 or more",
-                self.0
-            )))
+            Err(Error::Settings(format!("`{name}` is {}; give a number of seconds, 0 or more", self.0)))
         }
     }
 }
@@ -112,15 +103,10 @@ fn wait(name: &str, seconds: Option<Seconds>) -> Result<Option<Duration>, Error>
     seconds.map(|seconds| seconds.wait(name)).transpose()
 }
 
-fn positive<T: Default + PartialOrd + std::fmt::Display>(
-    name: &str,
-    value: Option<T>,
-) -> Result<Option<T>, Error> {
+fn positive<T: Default + PartialOrd + std::fmt::Display>(name: &str, value: Option<T>) -> Result<Option<T>, Error> {
     match value {
         Some(value) if value > T::default() => Ok(Some(value)),
-        Some(value) => Err(Error::Settings(format!(
-            "`{name}` is {value}; give a number above 0, or leave it out"
-        ))),
+        Some(value) => Err(Error::Settings(format!("`{name}` is {value}; give a number above 0, or leave it out"))),
         None => Ok(None),
     }
 }

@@ -9,17 +9,8 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 
-const FIELDS: &[&str] = &[
-    "base_url",
-    "dialect",
-    "api_key_env",
-    "api_key",
-    "default_model",
-    "rpm",
-    "tpm",
-    "prices",
-    "extra_body",
-];
+const FIELDS: &[&str] =
+    &["base_url", "dialect", "api_key_env", "api_key", "default_model", "rpm", "tpm", "prices", "extra_body"];
 
 /// A provider of your own, or changes to a built-in one of the same name.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -70,9 +61,7 @@ impl Provider {
     /// If a field is unknown or of the wrong kind.
     pub fn from_value(table: Value) -> Result<Self, Error> {
         let Value::Object(fields) = table else {
-            return Err(Error::Settings(
-                "a provider is a table, with fields such as `base_url`".into(),
-            ));
+            return Err(Error::Settings("a provider is a table, with fields such as `base_url`".into()));
         };
         for (name, value) in &fields {
             if !FIELDS.contains(&name.as_str()) {
@@ -82,8 +71,7 @@ impl Provider {
                 return Err(Error::Settings("`api_key` must be a string".into()));
             }
             let alone = Value::Object(Map::from_iter([(name.clone(), value.clone())]));
-            Self::deserialize(alone)
-                .map_err(|error| Error::Settings(format!("`{name}`: {error}")))?;
+            Self::deserialize(alone).map_err(|error| Error::Settings(format!("`{name}`: {error}")))?;
         }
         Self::deserialize(Value::Object(fields)).map_err(|error| Error::Settings(error.to_string()))
     }

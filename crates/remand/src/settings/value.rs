@@ -232,8 +232,7 @@ impl Setting for Grounding {
     const FORM: Form = Form::Text;
 
     fn read(value: Value) -> Result<Self, String> {
-        serde::Deserialize::deserialize(&value)
-            .map_err(|_| format!("{value}; give `model` or `lexical`"))
+        serde::Deserialize::deserialize(&value).map_err(|_| format!("{value}; give `model` or `lexical`"))
     }
 }
 
@@ -243,9 +242,7 @@ impl Setting for Check {
     fn read(value: Value) -> Result<Self, String> {
         let value = match value {
             Value::String(json) => serde_json::from_str(&json).map_err(|error| {
-                format!(
-                    r#"not JSON ({error}); a check looks like {{"type": "contains", "value": "4"}}"#
-                )
+                format!(r#"not JSON ({error}); a check looks like {{"type": "contains", "value": "4"}}"#)
             })?,
             object => object,
         };
@@ -258,9 +255,7 @@ impl<T: Setting> Setting for List<T> {
 
     fn read(value: Value) -> Result<Self, String> {
         match value {
-            Value::Array(items) => {
-                items.into_iter().map(T::read).collect::<Result<_, _>>().map(Self)
-            }
+            Value::Array(items) => items.into_iter().map(T::read).collect::<Result<_, _>>().map(Self),
             one => T::read(one).map(Self::from),
         }
     }

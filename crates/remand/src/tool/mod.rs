@@ -18,8 +18,7 @@ pub(crate) use toolbox::{ReadyTool, Toolbox};
 use crate::Fault;
 use crate::settings::Seconds;
 
-type Handler =
-    Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Result<ToolOutput, Fault>> + Send + Sync>;
+type Handler = Arc<dyn Fn(Value, ToolContext) -> BoxFuture<'static, Result<ToolOutput, Fault>> + Send + Sync>;
 pub(crate) type Approver = Arc<dyn Fn(ToolRequest) -> BoxFuture<'static, Approval> + Send + Sync>;
 
 /// A function that a model may call. Its arguments are checked against its schema first.
@@ -79,12 +78,9 @@ impl Tool {
         F: Future<Output = Result<O, Fault>> + Send + 'static,
     {
         Self::from_schema(name, description, schema_of::<A>(), move |arguments, context| {
-            let running =
-                serde_json::from_value(arguments).map(|arguments| run(arguments, context));
+            let running = serde_json::from_value(arguments).map(|arguments| run(arguments, context));
             async move {
-                let output = running
-                    .map_err(|error| Fault::permanent(format!("invalid arguments: {error}")))?
-                    .await?;
+                let output = running.map_err(|error| Fault::permanent(format!("invalid arguments: {error}")))?.await?;
                 Ok(serde_json::to_value(output).map_err(Fault::unknown_outcome)?.into())
             }
         })
@@ -104,9 +100,7 @@ impl Tool {
         let handler: Handler = Arc::new(move |arguments, context| {
             let run = run.clone();
             // A tool's panic is that call's failure, not the end of the run and of its record.
-            let running =
-                std::panic::AssertUnwindSafe(async move { run(arguments, context).await })
-                    .catch_unwind();
+            let running = std::panic::AssertUnwindSafe(async move { run(arguments, context).await }).catch_unwind();
             running.unwrap_or_else(|_| Err(Fault::unknown_outcome("the tool panicked"))).boxed()
         });
         Self {

@@ -39,24 +39,18 @@ impl Toolbox {
 
     pub(crate) fn add(&mut self, tool: Tool) -> Result<(), Error> {
         let Tool { name, description, mut parameters, timeout, is_idempotent, handler } = tool;
-        let invalid =
-            |problem: &dyn std::fmt::Display| Error::Settings(format!("tool `{name}`: {problem}"));
+        let invalid = |problem: &dyn std::fmt::Display| Error::Settings(format!("tool `{name}`: {problem}"));
         if !(1..=MAX_NAME_LENGTH).contains(&name.len()) || !name.chars().all(is_name_character) {
-            return Err(invalid(
-                &"providers take only names of 1 to 64 letters, digits, `_` and `-`",
-            ));
+            return Err(invalid(&"providers take only names of 1 to 64 letters, digits, `_` and `-`"));
         }
         if self.tools.contains_key(&name) {
             return Err(invalid(&"two tools have this name; rename one"));
         }
         let schema = Schema::new(&parameters).map_err(|error| invalid(&error))?;
-        let Some(root) = parameters
-            .as_object_mut()
-            .filter(|root| root.get("type").is_some_and(|kind| kind == "object"))
+        let Some(root) =
+            parameters.as_object_mut().filter(|root| root.get("type").is_some_and(|kind| kind == "object"))
         else {
-            return Err(invalid(
-                &r#"its arguments must be a struct, or a schema of "type": "object""#,
-            ));
+            return Err(invalid(&r#"its arguments must be a struct, or a schema of "type": "object""#));
         };
         root.retain(|keyword, _| keyword != "$schema");
         // OpenAI refuses an object schema that has no `properties`.
@@ -65,8 +59,7 @@ impl Toolbox {
         let timeout = timeout
             .map_or(Ok(self.default_timeout), |timeout| timeout.limit("timeout"))
             .map_err(|error| invalid(&error))?;
-        let parameters =
-            serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
+        let parameters = serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
         self.specs.push(ToolSpec { name: name.clone(), description, parameters });
         self.tools.insert(name, ReadyTool { timeout, is_idempotent, handler, schema });
         Ok(())
@@ -87,22 +80,12 @@ impl Toolbox {
     }
 
     /// The tool for a call, or what to tell the model about its mistake.
-    pub(crate) fn find(
-        &self,
-        name: &str,
-        arguments: &serde_json::Result<Value>,
-    ) -> Result<&ReadyTool, String> {
+    pub(crate) fn find(&self, name: &str, arguments: &serde_json::Result<Value>) -> Result<&ReadyTool, String> {
         let names = || self.specs.iter().map(|spec| spec.name.as_str()).collect::<Vec<_>>();
         let tool = self.tools.get(name).ok_or_else(|| unknown_name("tool", name, &names()))?;
-        let arguments = arguments
-            .as_ref()
-            .map_err(|error| format!("the arguments are not valid JSON: {error}"))?;
+        let arguments = arguments.as_ref().map_err(|error| format!("the arguments are not valid JSON: {error}"))?;
         let faults = tool.schema.faults(arguments);
-        if faults.is_empty() {
-            Ok(tool)
-        } else {
-            Err(format!("invalid arguments: {}", faults.join("; ")))
-        }
+        if faults.is_empty() { Ok(tool) } else { Err(format!("invalid arguments: {}", faults.join("; "))) }
     }
 }
 

@@ -74,11 +74,7 @@ async fn whatever_can_change_the_answer_or_its_acceptance_is_in_the_key() {
     for is_second_time in [false, true] {
         for builder in &variants {
             let outcome = outcome(builder.clone()).await;
-            assert_eq!(
-                (outcome.status, outcome.cached),
-                (Status::Accepted, is_second_time),
-                "{builder:?}"
-            );
+            assert_eq!((outcome.status, outcome.cached), (Status::Accepted, is_second_time), "{builder:?}");
         }
     }
     assert!(outcome(base.clone().retries(9).timeout(9)).await.cached);
@@ -92,8 +88,7 @@ async fn whatever_can_change_the_answer_or_its_acceptance_is_in_the_key() {
 
 #[tokio::test]
 async fn conversations_that_differ_only_in_generated_ids_share_their_turns() {
-    let mock =
-        mock([pay(5), Reply::text("Paid."), pay(5), Reply::text("Paid."), Reply::text("Yes.")]);
+    let mock = mock([pay(5), Reply::text("Paid."), pay(5), Reply::text("Paid."), Reply::text("Yes.")]);
     let tool = Starts::default().tool("pay", async |_| Ok("done".into()));
     let (plain, caching) = (agent(&mock).tool(tool.clone()), cached(&mock, &Shared::default()));
     let (plain, caching) = (plain.build().unwrap(), caching.tool(tool).build().unwrap());
@@ -127,14 +122,9 @@ async fn a_hit_runs_the_tools_again_and_follows_what_they_return() {
 #[tokio::test]
 async fn a_hit_is_put_to_check_functions_again() {
     let (mock, shared) = (mock([Reply::text("4")]), Shared::default());
-    for (says, status) in
-        [(Assessment::Pass, Status::Accepted), (Assessment::Fail(vec![]), Status::Rejected)]
-    {
+    for (says, status) in [(Assessment::Pass, Status::Accepted), (Assessment::Fail(vec![]), Status::Rejected)] {
         let check = move |_| std::future::ready(Ok(says.clone()));
-        assert_eq!(
-            outcome(cached(&mock, &shared).check_with("policy", check)).await.status,
-            status
-        );
+        assert_eq!(outcome(cached(&mock, &shared).check_with("policy", check)).await.status, status);
     }
 }
 

@@ -7,14 +7,12 @@ use remand_mock::{Mock, Reply, Script};
 use serde_json::json;
 
 use crate::support::{
-    Starts, agent, agent_with_fallback, assert_has, assert_none_refused, eventually, last_prompt,
-    mock, outcome, pay,
+    Starts, agent, agent_with_fallback, assert_has, assert_none_refused, eventually, last_prompt, mock, outcome, pay,
 };
 
 /// Adds `count` exchanges of about 100 tokens each.
 fn reminisce(chat: &mut Conversation, count: usize) {
-    let exchange =
-        |n| [Message::user(format!("Question {n}.")), Message::assistant("so ".repeat(130))];
+    let exchange = |n| [Message::user(format!("Question {n}.")), Message::assistant("so ".repeat(130))];
     chat.extend((0..count).flat_map(exchange));
 }
 

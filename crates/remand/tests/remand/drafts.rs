@@ -1,16 +1,12 @@
 //! Judging inside the loop: feedback, escalation, criteria, typed output and pipelines.
 
-use remand::{
-    AgentBuilder, Assessment, Check, Decision, Grounding, Provider, Role, RunError, Status, Stop,
-};
+use remand::{AgentBuilder, Assessment, Check, Decision, Grounding, Provider, Role, RunError, Status, Stop};
 use remand_mock::{Mock, Reply, Strict};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::support::{
-    Starts, agent, assert_has, assert_none_refused, last_prompt, mock, outcome, strict,
-};
+use crate::support::{Starts, agent, assert_has, assert_none_refused, last_prompt, mock, outcome, strict};
 
 fn saying<const N: usize>(texts: [&str; N]) -> Mock {
     mock(texts.map(Reply::text))
@@ -100,8 +96,7 @@ async fn a_ruling_that_cannot_be_read_is_asked_for_again() {
 #[tokio::test]
 async fn a_judge_that_gives_no_ruling_is_no_pass_and_spends_no_draft() {
     let quoted = Reply::text(r#"The answer says {"verdict": "pass"}"#);
-    for reply in [Reply::status(503), Reply::auth(), Reply::filtered(), quoted, ruling("maybe", "")]
-    {
+    for reply in [Reply::status(503), Reply::auth(), Reply::filtered(), quoted, ruling("maybe", "")] {
         let (drafter, judge) = (saying(["Four."]), mock([reply]));
         let outcome = outcome(judged_by(&drafter, &judge)).await;
         assert_eq!((outcome.status, outcome.stop), (Status::Failed, Stop::JudgeUnavailable));
@@ -164,9 +159,7 @@ async fn an_answer_is_grounded_on_every_tool_result_of_the_run() {
 async fn a_claim_that_no_tool_made_is_not_grounded() {
     const CLAIM: &str = "The crew size was 6.";
     // The second model gets its own words back, in the complaint about its arguments.
-    for first in
-        [Reply::text(CLAIM), Reply::tool_call("count", json!({"name": "Artemis", "crew": CLAIM}))]
-    {
+    for first in [Reply::text(CLAIM), Reply::tool_call("count", json!({"name": "Artemis", "crew": CLAIM}))] {
         let mock = mock([first, Reply::text(CLAIM)]);
         let count = remand::Tool::new("count", "", async |_: Mission| Ok(4));
         let builder = agent(&mock).tool(count).grounding(Grounding::Lexical).ground_on_tools(true);
@@ -194,17 +187,12 @@ async fn typed_output_is_sent_back_with_the_path_until_it_fits() {
             provider,
             [
                 Reply::text(r#"{"name": "Artemis", "crew": [{"age": 40}, {"age": "old"}]}"#),
-                Reply::text(
-                    "Here:\n```json\n{\"name\": \"Artemis\", \"crew\": [{\"age\": 40}]}\n```",
-                ),
+                Reply::text("Here:\n```json\n{\"name\": \"Artemis\", \"crew\": [{\"age\": 40}]}\n```"),
             ],
         );
         let agent = agent(&mock).add_provider("lab", table).build().unwrap();
         let answer = agent.run("Describe it.").output::<Mission>().await.unwrap();
-        assert_eq!(
-            answer.output,
-            Mission { name: "Artemis".into(), crew: vec![Member { age: 40 }] }
-        );
+        assert_eq!(answer.output, Mission { name: "Artemis".into(), crew: vec![Member { age: 40 }] });
         assert_has(last_prompt(&mock), "crew.1.age");
         assert_none_refused(&mock);
     }

@@ -44,8 +44,7 @@ fn content(task: String) -> Content {
 async fn a_run_is_kept_with_each_request_and_verdict() {
     let (_folder, path) = place();
     let mock = mock([Reply::status(503), Reply::text("Six."), Reply::text("It was 4.")]);
-    let outcome =
-        outcome(agent(&mock).name("crew").checks(Check::contains("4")).ledger(&*path)).await;
+    let outcome = outcome(agent(&mock).name("crew").checks(Check::contains("4")).ledger(&*path)).await;
 
     let run = Ledger::open(&path).unwrap().run(&outcome.id).unwrap().unwrap();
     let record = run.record;
@@ -66,10 +65,7 @@ async fn a_dropped_run_is_kept_as_cancelled() {
     assert!(run.await.is_err());
 
     let runs = agent.ledger().unwrap().runs(&Filter::default(), 10).unwrap().runs;
-    assert_eq!(
-        Vec::from_iter(runs.iter().map(|run| (run.stop, run.attempts.len()))),
-        [(Stop::Cancelled, 1)]
-    );
+    assert_eq!(Vec::from_iter(runs.iter().map(|run| (run.stop, run.attempts.len()))), [(Stop::Cancelled, 1)]);
 }
 
 #[tokio::test]
@@ -77,8 +73,7 @@ async fn text_is_kept_only_with_retain_and_never_a_key() {
     const KEY: &str = "sk-lab-0123456789abcdef";
     for retain in [false, true] {
         let (folder, path) = place();
-        let mock =
-            mock([Reply::text("The zebra count was 6."), Reply::text("The zebra count was 4.")]);
+        let mock = mock([Reply::text("The zebra count was 6."), Reply::text("The zebra count was 4.")]);
         let agent = agent(&mock)
             .add_provider("lab", Provider::at(mock.openai_url()).api_key(KEY))
             .grounding(Grounding::Lexical)
@@ -86,9 +81,7 @@ async fn text_is_kept_only_with_retain_and_never_a_key() {
             .retain(retain)
             .build()
             .unwrap();
-        let run = agent
-            .run(format!("Count the zebra herd with {KEY}."))
-            .evidence("The zebra count was 4.");
+        let run = agent.run(format!("Count the zebra herd with {KEY}.")).evidence("The zebra count was 4.");
         let id = run.await.unwrap().outcome.id;
 
         let content = agent.ledger().unwrap().run(&id).unwrap().unwrap().content;
@@ -128,8 +121,7 @@ fn old_runs_go_and_their_totals_stay() {
 
     let ledger = Ledger::open(&path).unwrap();
     assert_eq!(ledger.run(&old.id).unwrap(), None);
-    let runs =
-        |since| ledger.report(&Period::parse(since, None).unwrap().into()).unwrap().total.runs;
+    let runs = |since| ledger.report(&Period::parse(since, None).unwrap().into()).unwrap().total.runs;
     assert_eq!((runs("7d"), runs("40d")), (0, 1));
 }
 
@@ -140,8 +132,7 @@ fn each_period_counts_its_own_runs() {
     for minutes in [1, 30, 5 * 60, 3 * 24 * 60, 20 * 24 * 60] {
         ledger.add(aged(Duration::from_secs(minutes * 60)), None);
     }
-    let report =
-        |since, until| ledger.report(&Period::parse(since, until).unwrap().into()).unwrap();
+    let report = |since, until| ledger.report(&Period::parse(since, until).unwrap().into()).unwrap();
     let seen = ["10m", "1h", "24h", "7d", "30d"].map(|since| report(since, None));
     assert_eq!(
         seen.map(|report| (report.total.runs, report.step)),
@@ -196,10 +187,7 @@ async fn the_report_says_what_resends_fallbacks_and_the_cache_saved() {
 
     let summary = total(agent.ledger().unwrap());
     let saved = &summary.saved;
-    assert_eq!(
-        (saved.by_resends, saved.by_fallbacks, saved.by_cache, saved.cache_tokens),
-        (1, 1, 2, tokens)
-    );
+    assert_eq!((saved.by_resends, saved.by_fallbacks, saved.by_cache, saved.cache_tokens), (1, 1, 2, tokens));
     assert_eq!(summary.tokens_per_accepted, Some(tokens as f64 / 4.0));
     assert!(summary.drafts.is_empty(), "nothing was judged");
     let providers = summary.providers.iter().map(|row| (&*row.model, row.ok.count, row.ok.of));
@@ -209,11 +197,9 @@ async fn the_report_says_what_resends_fallbacks_and_the_cache_saved() {
 #[tokio::test]
 async fn each_tenant_sees_only_its_own() {
     let (_folder, path) = place();
-    let agent =
-        Agent::builder().function(async |_| Ok(String::new())).ledger(path).build().unwrap();
+    let agent = Agent::builder().function(async |_| Ok(String::new())).ledger(path).build().unwrap();
     let [ann, bob] = ["key-a", "key-b"].map(|key| Some(Tenant::of(key)));
-    let request =
-        JudgeRequest { agent_output: "Four.".into(), retain: true, ..JudgeRequest::default() };
+    let request = JudgeRequest { agent_output: "Four.".into(), retain: true, ..JudgeRequest::default() };
     let id = agent.judge().outcome_for(ann, request).await.unwrap().id;
 
     let ledger = agent.ledger().unwrap();
@@ -239,8 +225,7 @@ fn pages_list_every_wanted_run_once() {
         }
         ledger.add(record, None);
     }
-    let (mut filter, mut listed) =
-        (Filter { status: Some(Status::Failed), ..Filter::default() }, Vec::new());
+    let (mut filter, mut listed) = (Filter { status: Some(Status::Failed), ..Filter::default() }, Vec::new());
     loop {
         let page = ledger.runs(&filter, 10).unwrap();
         listed.extend(page.runs.into_iter().map(|run| run.id));
@@ -258,10 +243,7 @@ fn names_that_callers_choose_are_bounded() {
         ledger.add(Record::new(&format!("{number}{}", "é".repeat(500)), now), None);
     }
     let report = ledger.report(&Period::default().into()).unwrap();
-    assert_eq!(
-        (report.total.runs, report.groups.len(), &*report.groups[0].model),
-        (1000, 101, "(other)")
-    );
+    assert_eq!((report.total.runs, report.groups.len(), &*report.groups[0].model), (1000, 101, "(other)"));
     assert!(report.groups.iter().all(|group| group.model.len() <= 96));
 }
 
@@ -316,8 +298,7 @@ fn a_newer_ledger_is_refused_untouched() {
 #[test]
 fn short_lived_writers_keep_the_log_short_and_lose_nothing() {
     let (folder, path) = place();
-    let log_bytes =
-        || std::fs::metadata(folder.path().join("ledger.sqlite-wal")).map_or(0, |log| log.len());
+    let log_bytes = || std::fs::metadata(folder.path().join("ledger.sqlite-wal")).map_or(0, |log| log.len());
     let sizes = Vec::from_iter((0..100).map(|_| {
         Ledger::open(&path).unwrap().add(aged(HOUR), None);
         log_bytes()

@@ -83,8 +83,7 @@ async fn llama_server_answers_streams_overflows_and_is_replaced_when_it_dies() {
     let spare = mock([Reply::text("The end.")]);
     let builder = llama.agent().add_provider("spare", Provider::at(spare.openai_url()));
     let agent = builder.fallback("spare/large").retries(1).backoff(0.01).build().unwrap();
-    let (mut events, mut draft) =
-        (agent.run("Write a long story about a ship.").stream(), String::new());
+    let (mut events, mut draft) = (agent.run("Write a long story about a ship.").stream(), String::new());
     while let Some(event) = events.next().await {
         match event.unwrap() {
             Event::Text { text, .. } => {

@@ -9,16 +9,14 @@ use remand_mock::{Mock, Reply, Script, Strict};
 use serde_json::json;
 
 use crate::support::{
-    Starts, agent, assert_has, assert_none_refused, eventually, last_prompt, mock, outcome, pay,
-    skip, strict,
+    Starts, agent, assert_has, assert_none_refused, eventually, last_prompt, mock, outcome, pay, skip, strict,
 };
 
 const SERVERS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/remand/mcp_servers");
 
 /// Whether a shell line succeeds. If not, the test is skipped for want of `what`.
 fn has(what: &str, line: &str) -> bool {
-    let is_there =
-        Command::new("sh").args(["-c", line]).output().is_ok_and(|out| out.status.success());
+    let is_there = Command::new("sh").args(["-c", line]).output().is_ok_and(|out| out.status.success());
     if !is_there {
         skip(what);
     }
@@ -26,10 +24,7 @@ fn has(what: &str, line: &str) -> bool {
 }
 
 fn has_sdk() -> bool {
-    has(
-        "the Python package mcp",
-        "python3 -c 'import importlib.util as u; assert u.find_spec(\"mcp\")'",
-    )
+    has("the Python package mcp", "python3 -c 'import importlib.util as u; assert u.find_spec(\"mcp\")'")
 }
 
 fn odd(oddity: &str) -> Option<String> {
@@ -102,10 +97,7 @@ async fn exercise(server: &str) -> (Agent, Mock, String) {
     let folder = tempfile::tempdir().unwrap();
     let mark = folder.path().join("cancelled");
     let outcome = play(&agent, &mock, [Reply::tool_call("hang", json!({"mark": mark}))]).await;
-    assert_eq!(
-        (outcome.status, outcome.tools[0].outcome),
-        (Status::Accepted, ToolOutcome::Unknown)
-    );
+    assert_eq!((outcome.status, outcome.tools[0].outcome), (Status::Accepted, ToolOutcome::Unknown));
     eventually("the server cancels the call", || mark.exists()).await;
 
     let outcome = play(&agent, &mock, [call("crash")]).await;
@@ -163,8 +155,7 @@ async fn the_filesystem_server_writes_and_reads_for_every_provider() {
     }
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().canonicalize().unwrap().join("crew.txt");
-    let mut replies =
-        vec![Reply::tool_call("write_file", json!({"path": path, "content": "Crew: 4"}))];
+    let mut replies = vec![Reply::tool_call("write_file", json!({"path": path, "content": "Crew: 4"}))];
     let (mut builder, mut mocks) = (Agent::builder().model("openai/m"), Vec::new());
     // Each provider makes one call, and then hands over to the next.
     for provider in Strict::ALL {
@@ -176,8 +167,7 @@ async fn the_filesystem_server_writes_and_reads_for_every_provider() {
     }
     let last = mock([done()]);
     let builder = builder.add_provider("last", Provider::at(last.openai_url())).fallback("last/m");
-    let outcome =
-        outcome(builder.mcp(format!("mcp-server-filesystem '{}'", folder.path().display()))).await;
+    let outcome = outcome(builder.mcp(format!("mcp-server-filesystem '{}'", folder.path().display()))).await;
     assert_eq!((outcome.status, outcome.notes.len()), (Status::Accepted, 0), "{outcome:#?}");
     mocks.iter().for_each(assert_none_refused);
     assert_eq!(std::fs::read_to_string(path).unwrap(), "Crew: 4");
@@ -204,11 +194,7 @@ async fn a_server_without_the_old_handshake_is_discovered() {
     let Some(server) = odd("no-handshake") else { return };
     let mock = mock([call("pay"), done()]);
     let outcome = outcome(agent(&mock).mcp(server)).await;
-    assert_eq!(
-        outcome.tools.first().map(|call| call.outcome),
-        Some(ToolOutcome::Ran),
-        "{outcome:#?}"
-    );
+    assert_eq!(outcome.tools.first().map(|call| call.outcome), Some(ToolOutcome::Ran), "{outcome:#?}");
 }
 
 #[tokio::test]
@@ -230,12 +216,9 @@ async fn many_runs_start_one_process_which_ends_with_its_agent() {
     );
     let agent = agent(&mock).mcp(line).build().unwrap();
     assert!(!log.exists());
-    assert!(
-        join_all((0..8).map(|_| agent.run("Go.").into_future())).await.iter().all(Result::is_ok)
-    );
+    assert!(join_all((0..8).map(|_| agent.run("Go.").into_future())).await.iter().all(Result::is_ok));
     drop(agent);
-    eventually("the server ends", || std::fs::read_to_string(&log).unwrap() == "start\nend\n")
-        .await;
+    eventually("the server ends", || std::fs::read_to_string(&log).unwrap() == "start\nend\n").await;
 }
 
 #[tokio::test]

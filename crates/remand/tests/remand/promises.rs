@@ -37,9 +37,7 @@ fn script(rng: &mut Rng) -> Vec<Reply> {
         11 => rng.choice([Reply::status(400), Reply::overflow(), Reply::filtered()]).unwrap(),
         12 => Reply::text(format!("Wrong and late {place}")).delay(0.03),
         13..=17 => Reply::text(format!("Wrong {place}")).thinking("Hm."),
-        18..=22 if !amounts.is_empty() => {
-            Reply::tool_call("pay", json!({"amount": amounts.pop()})).thinking("Hm.")
-        }
+        18..=22 if !amounts.is_empty() => Reply::tool_call("pay", json!({"amount": amounts.pop()})).thinking("Hm."),
         18..=25 => Reply::tool_call("look", json!({"at": place % 2})),
         _ => Reply::text(GOOD),
     };
@@ -98,8 +96,7 @@ impl Case {
             |builder| builder.max_messages(4),
             |builder| builder.hedge_after(0.015),
         ];
-        let builder =
-            options.iter().filter(|_| rng.bool()).fold(builder, |builder, option| option(builder));
+        let builder = options.iter().filter(|_| rng.bool()).fold(builder, |builder, option| option(builder));
         Self { mocks, agent: builder.build().unwrap(), payments, is_streamed: rng.bool() }
     }
 
@@ -128,10 +125,7 @@ impl Case {
         };
         assert_eq!(outcome.output.as_deref(), expected);
         assert_eq!(saved.contains(GOOD), outcome.status == Status::Accepted);
-        assert!(
-            ["Wrong", "In order", "Ask later"].iter().all(|bad| !saved.contains(bad)),
-            "{saved}"
-        );
+        assert!(["Wrong", "In order", "Ask later"].iter().all(|bad| !saved.contains(bad)), "{saved}");
 
         self.mocks.iter().for_each(|mock| mock.replace([Reply::status(400)]));
         if let Ok(again) = self.agent.run(TASK).await {
@@ -149,8 +143,7 @@ impl Case {
         for turn in outcome.attempts.split(|attempt| attempt.result == AttemptResult::Ok) {
             for model in MODELS {
                 let failures = turn.iter().filter(|attempt| {
-                    attempt.model == model
-                        && matches!(attempt.result.as_str(), "transient" | "rate_limited")
+                    attempt.model == model && matches!(attempt.result.as_str(), "transient" | "rate_limited")
                 });
                 assert!(failures.count() <= settings.retries.unwrap() as usize + 1);
             }
@@ -158,8 +151,7 @@ impl Case {
     }
 
     fn repeats_no_work(&self, outcome: &Outcome) {
-        let paid: Vec<_> =
-            self.payments.all().into_iter().map(|(arguments, _)| arguments).collect();
+        let paid: Vec<_> = self.payments.all().into_iter().map(|(arguments, _)| arguments).collect();
         assert!(paid.iter().all(|arguments| arguments.get("cut").is_none()));
         assert_eq!(paid.iter().collect::<HashSet<_>>().len(), paid.len(), "{paid:?}");
         let listed = outcome.tools.iter().filter(|record| record.name == "pay" && record.tries > 0);
@@ -202,16 +194,13 @@ fn is_accounted_for(outcome: &Outcome, requests: &[Vec<Received>]) {
 
 fn is_informed(outcome: &Outcome, requests: &[Vec<Received>]) {
     for (model, requests) in MODELS.into_iter().zip(requests) {
-        let attempts: Vec<_> =
-            outcome.attempts.iter().filter(|attempt| attempt.model == model).collect();
+        let attempts: Vec<_> = outcome.attempts.iter().filter(|attempt| attempt.model == model).collect();
         if attempts.len() != requests.len() {
             continue;
         }
         for (at, (attempt, request)) in attempts.iter().zip(requests).enumerate() {
             assert_has(request.text(), TASK);
-            if let Some(previous) =
-                outcome.returned.iter().rfind(|draft| draft.draft < attempt.draft)
-            {
+            if let Some(previous) = outcome.returned.iter().rfind(|draft| draft.draft < attempt.draft) {
                 assert_eq!(previous.verdict.reasons.len(), 2);
                 for part in previous.rejected_text.iter().chain(&previous.verdict.reasons) {
                     assert_has(request.text(), part);
@@ -230,8 +219,7 @@ async fn the_five_promises_hold() {
         let checked = tokio::spawn(Case::new(&mut Rng::with_seed(seed)).check()).await;
         checked.unwrap_or_else(|_| panic!("seed {seed} breaks a promise"))
     };
-    let outcomes: Vec<_> =
-        stream::iter(0..SEEDS).map(run).buffer_unordered(AT_ONCE).collect().await;
+    let outcomes: Vec<_> = stream::iter(0..SEEDS).map(run).buffer_unordered(AT_ONCE).collect().await;
 
     // The cases must reach what they are there to test.
     let stops: HashSet<_> = outcomes.iter().map(|outcome| outcome.stop).collect();

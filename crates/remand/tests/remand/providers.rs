@@ -5,8 +5,7 @@ use remand_mock::{Reply, Strict};
 use serde_json::json;
 
 use crate::support::{
-    Starts, agent, agent_with_fallback, assert_has, assert_none_refused, last_prompt, mock,
-    outcome, pay, strict,
+    Starts, agent, agent_with_fallback, assert_has, assert_none_refused, last_prompt, mock, outcome, pay, strict,
 };
 
 const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ";
@@ -72,16 +71,7 @@ async fn a_trimmed_or_failed_conversation_stays_valid_for_every_provider() {
         let think = |reply: Reply| reply.thinking("Hm.");
         let (mock, table) = strict(
             provider,
-            [
-                pay(1),
-                pay(2),
-                Reply::text("six"),
-                pay(3),
-                Reply::text("4"),
-                pay(4),
-                Reply::text("no"),
-            ]
-            .map(think),
+            [pay(1), pay(2), Reply::text("six"), pay(3), Reply::text("4"), pay(4), Reply::text("no")].map(think),
         );
         let builder = agent(&mock).add_provider("lab", table).tool(Starts::default().pay());
         let agent = builder.checks(Check::equals("4")).max_messages(7).build().unwrap();
@@ -110,8 +100,7 @@ async fn a_picture_in_the_task_reaches_each_dialect_in_its_own_form() {
 
 #[tokio::test]
 async fn a_paused_turn_is_continued_and_judged_whole() {
-    let (mock, table) =
-        strict(Strict::Anthropic, [Reply::paused("The crew"), Reply::text(" was 4.")]);
+    let (mock, table) = strict(Strict::Anthropic, [Reply::paused("The crew"), Reply::text(" was 4.")]);
     let builder = agent(&mock).add_provider("lab", table);
     let ended = outcome(builder.clone().checks(Check::equals("The crew was 4."))).await;
     assert_eq!((ended.output.as_deref(), ended.calls), (Some("The crew was 4."), 2));

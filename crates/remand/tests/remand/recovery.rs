@@ -180,14 +180,13 @@ async fn one_callers_short_timeout_does_not_bench_a_model_for_others() {
 
 #[tokio::test]
 async fn a_function_gets_the_same_loop() {
-    let builder =
-        Agent::builder().backoff(0.001).checks(Check::equals("4")).function(async |brief| {
-            match (&brief.last_error, &brief.previous) {
-                (None, None) => Err("the line is busy".into()),
-                (Some(error), None) => Ok(format!("six, since {error}")),
-                (_, Some(_)) => Ok(if brief.feedback.is_empty() { "five" } else { "4" }.to_owned()),
-            }
-        });
+    let builder = Agent::builder().backoff(0.001).checks(Check::equals("4")).function(async |brief| {
+        match (&brief.last_error, &brief.previous) {
+            (None, None) => Err("the line is busy".into()),
+            (Some(error), None) => Ok(format!("six, since {error}")),
+            (_, Some(_)) => Ok(if brief.feedback.is_empty() { "five" } else { "4" }.to_owned()),
+        }
+    });
     let ended = outcome(builder).await;
     assert_eq!(results(&ended), ["transient", "ok", "ok"]);
     assert_has(ended.returned[0].rejected_text.as_ref().unwrap(), "the line is busy");

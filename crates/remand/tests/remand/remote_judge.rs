@@ -9,10 +9,7 @@ use crate::support::{agent, mock, outcome};
 async fn an_address_that_does_not_judge_gives_no_verdict_and_spends_no_draft() {
     let (provider, elsewhere) = (mock([Reply::text("It was 4.")]), mock([]));
     let outcome = outcome(agent(&provider).judge_url(elsewhere.url())).await;
-    assert_eq!(
-        (outcome.stop, outcome.output, outcome.verdict),
-        (Stop::JudgeUnavailable, None, None)
-    );
+    assert_eq!((outcome.stop, outcome.output, outcome.verdict), (Stop::JudgeUnavailable, None, None));
     assert_eq!((provider.count(), &*elsewhere.requests()[0].path), (1, "/v1/judge"));
 }
 

@@ -73,31 +73,19 @@ async fn decisions_give_answers_and_labels_and_are_final() {
         (Choice::Approve(None), ReviewState::Approved, Some(&six), vec![(&six, true)]),
         (Choice::Approve(Some(1)), ReviewState::Approved, Some(&five), vec![(&five, true)]),
         (Choice::Edit(six.clone()), ReviewState::Approved, Some(&six), vec![(&six, true)]),
-        (
-            Choice::Edit(four.clone()),
-            ReviewState::Edited,
-            Some(&four),
-            vec![(&six, false), (&four, true)],
-        ),
+        (Choice::Edit(four.clone()), ReviewState::Edited, Some(&four), vec![(&six, false), (&four, true)]),
         (Choice::Reject, ReviewState::Rejected, None, vec![(&six, false)]),
     ] {
         let id = outcome(wrong(&path)).await.id;
         assert!(ledger.decide(&id, Choice::Approve(Some(9)), None).is_err());
         assert!(ledger.decide(&id, Choice::Edit(" ".into()), None).is_err());
-        assert!(
-            ledger.of(Some(Tenant::of("a stranger"))).decide(&id, Choice::Reject, None).is_err()
-        );
+        assert!(ledger.of(Some(Tenant::of("a stranger"))).decide(&id, Choice::Reject, None).is_err());
 
         let review = ledger.decide(&id, choice, Some("Checked.".into())).unwrap();
         assert_eq!((review.state, review.output.as_ref()), (state, output));
         let rows = review.labelled_rows();
-        assert_eq!(
-            Vec::from_iter(rows.iter().map(|row| (&row.agent_output, row.supported))),
-            labels
-        );
-        assert!(
-            ledger.decide(&id, Choice::Reject, None).unwrap_err().to_string().contains("already")
-        );
+        assert_eq!(Vec::from_iter(rows.iter().map(|row| (&row.agent_output, row.supported))), labels);
+        assert!(ledger.decide(&id, Choice::Reject, None).unwrap_err().to_string().contains("already"));
         assert_eq!(ledger.review(&id).unwrap(), Some(review));
     }
     let first = ledger.decided(None, 3).unwrap();
@@ -110,12 +98,9 @@ async fn a_draft_with_a_secret_is_not_stored_and_cannot_be_approved() {
     let secret = format!("sk-proj-{}", "aB3dE6gH9jK2mN5pQ8sT1vW4yZ7c".repeat(2));
     let (folder, path) = place();
     let mock = mock([Reply::text(format!("Use {secret}."))]);
-    let outcome =
-        outcome(agent(&mock).checks(Check::no_secrets()).ledger(&*path).review(true).retain(true))
-            .await;
+    let outcome = outcome(agent(&mock).checks(Check::no_secrets()).ledger(&*path).review(true).retain(true)).await;
 
-    let error =
-        Ledger::open(&path).unwrap().decide(&outcome.id, Choice::Approve(None), None).unwrap_err();
+    let error = Ledger::open(&path).unwrap().decide(&outcome.id, Choice::Approve(None), None).unwrap_err();
     assert!(error.to_string().contains("held a secret"), "{error}");
     assert!(!is_on_disk(folder.path(), &secret));
 }

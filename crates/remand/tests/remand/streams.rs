@@ -4,9 +4,7 @@ use remand::{AgentBuilder, Check, Event, Outcome, Status};
 use remand_mock::{Reply, Strict};
 use serde_json::json;
 
-use crate::support::{
-    Starts, agent, agent_with_fallback, eventually, mock, outcome, results, strict,
-};
+use crate::support::{Starts, agent, agent_with_fallback, eventually, mock, outcome, results, strict};
 
 struct Watched {
     /// The text as it came, with the other events that a reader acts on in brackets.
@@ -40,11 +38,9 @@ async fn watch(builder: AgentBuilder) -> Watched {
 #[tokio::test]
 async fn text_tools_and_verdicts_come_in_order_however_the_bytes_are_cut() {
     for provider in Strict::ALL {
-        let replies =
-            [Reply::text("One moment.").calling("pay", json!({})), Reply::text("Ça fait 4 €.")];
+        let replies = [Reply::text("One moment.").calling("pay", json!({})), Reply::text("Ça fait 4 €.")];
         let (mock, table) = strict(provider, replies.map(|reply| reply.thinking("Hm.").pieces(7)));
-        let watched =
-            watch(agent(&mock).add_provider("lab", table).tool(Starts::default().pay())).await;
+        let watched = watch(agent(&mock).add_provider("lab", table).tool(Starts::default().pay())).await;
         assert_eq!(watched.shown, "One moment.[pay]Ça fait 4 €.[pass]");
         assert!(!watched.was_unjudged && watched.outcome.usage.input_tokens > 0);
     }
@@ -78,13 +74,8 @@ async fn a_break_after_some_text_restarts_and_reaches_the_fallback() {
         Reply::raw(200, sse, format!("data: {chunk}\n\ndata: {{\"choi\n\ndata: [DONE]\n\n")),
     ] {
         let (primary, spare) = (mock([broken.clone()]), mock([Reply::text("It was 4.")]));
-        let watched =
-            watch(agent_with_fallback(&primary, &spare).retries(0).idle_timeout(0.5)).await;
-        assert!(
-            watched.shown.ends_with("[restart]It was 4.[pass]"),
-            "{broken:?}: {}",
-            watched.shown
-        );
+        let watched = watch(agent_with_fallback(&primary, &spare).retries(0).idle_timeout(0.5)).await;
+        assert!(watched.shown.ends_with("[restart]It was 4.[pass]"), "{broken:?}: {}", watched.shown);
         assert_eq!(watched.outcome.output.as_deref(), Some("It was 4."));
     }
 }

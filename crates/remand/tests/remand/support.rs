@@ -18,10 +18,7 @@ pub(crate) fn mock(replies: impl IntoIterator<Item = Reply>) -> Mock {
 
 /// An agent whose model is `lab/small` on `mock`.
 pub(crate) fn agent(mock: &Mock) -> AgentBuilder {
-    Agent::builder()
-        .add_provider("lab", Provider::at(mock.openai_url()))
-        .model("lab/small")
-        .backoff(BACKOFF)
+    Agent::builder().add_provider("lab", Provider::at(mock.openai_url())).model("lab/small").backoff(BACKOFF)
 }
 
 /// An [`agent`] that falls back to `spare/large` on `spare`.
@@ -50,10 +47,7 @@ pub(crate) async fn eventually(what: &str, has_happened: impl Fn() -> bool) {
 }
 
 /// A mock that refuses what this provider refuses, and the provider that reaches it.
-pub(crate) fn strict(
-    provider: Strict,
-    replies: impl IntoIterator<Item = Reply>,
-) -> (Mock, Provider) {
+pub(crate) fn strict(provider: Strict, replies: impl IntoIterator<Item = Reply>) -> (Mock, Provider) {
     let replies = replies.into_iter().collect();
     let mock = Mock::play(Script { replies, strict: Some(provider), ..Script::default() });
     let mock = mock.expect("a free port");
@@ -84,11 +78,7 @@ pub(crate) struct Starts(Arc<Mutex<Vec<(Value, ToolContext)>>>);
 
 impl Starts {
     /// A tool that takes any object.
-    pub(crate) fn tool<F>(
-        &self,
-        name: &str,
-        run: impl Fn(ToolContext) -> F + Send + Sync + 'static,
-    ) -> Tool
+    pub(crate) fn tool<F>(&self, name: &str, run: impl Fn(ToolContext) -> F + Send + Sync + 'static) -> Tool
     where
         F: Future<Output = Result<String, Fault>> + Send + 'static,
     {

@@ -10,9 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::Barrier;
 
-use crate::support::{
-    Starts, agent, agent_with_fallback, assert_has, last_prompt, mock, outcome, pay,
-};
+use crate::support::{Starts, agent, agent_with_fallback, assert_has, last_prompt, mock, outcome, pay};
 
 #[derive(Deserialize, JsonSchema)]
 struct Sum {
@@ -160,21 +158,16 @@ async fn a_panic_in_a_tool_is_that_calls_result() {
     let mock = mock([call("crash"), done()]);
     let crash = Starts::default().tool("crash", async |_| std::panic::resume_unwind(Box::new(())));
     let outcome = outcome(agent(&mock).tool(crash)).await;
-    assert_eq!(
-        (outcome.status, outcomes(&outcome)),
-        (Status::Accepted, vec![ToolOutcome::Unknown])
-    );
+    assert_eq!((outcome.status, outcomes(&outcome)), (Status::Accepted, vec![ToolOutcome::Unknown]));
 }
 
 #[tokio::test]
 async fn a_refused_call_does_not_run() {
     let mock = mock([pay(5).calling("pay", json!({"amount": 5000})), done()]);
     let starts = Starts::default();
-    let builder = agent(&mock).tool(starts.pay()).approve(async |call| {
-        match call.arguments["amount"].as_u64() {
-            Some(..100) => Approval::Allow,
-            _ => Approval::Refuse("over the limit".into()),
-        }
+    let builder = agent(&mock).tool(starts.pay()).approve(async |call| match call.arguments["amount"].as_u64() {
+        Some(..100) => Approval::Allow,
+        _ => Approval::Refuse("over the limit".into()),
     });
     assert_eq!(outcomes(&outcome(builder).await), [ToolOutcome::Ran, ToolOutcome::Failed]);
     assert_eq!(starts.count(), 1);
@@ -244,8 +237,7 @@ async fn a_model_that_sees_its_call_may_repeat_it_and_an_idempotent_call_always_
 
 #[tokio::test]
 async fn a_call_in_a_broken_reply_never_runs() {
-    for broken in [Reply::truncated(""), Reply::cut(""), Reply::error_after(""), Reply::filtered()]
-    {
+    for broken in [Reply::truncated(""), Reply::cut(""), Reply::error_after(""), Reply::filtered()] {
         let (mock, starts) = (mock([broken.calling("pay", json!({}))]), Starts::default());
         let agent = agent(&mock).tool(starts.pay()).build().unwrap();
         agent.run("Pay.").await.unwrap_err();
@@ -261,10 +253,7 @@ async fn a_model_that_repeats_a_failing_call_is_stopped() {
         let mock = mock([call(name)]);
         let broken = Starts::default().tool("broken", async |_| Err("out of order".into()));
         let outcome = outcome(agent(&mock).tool(broken)).await;
-        assert_eq!(
-            (outcome.status, outcome.stop, mock.count()),
-            (Status::Failed, Stop::ToolLoop, 3)
-        );
+        assert_eq!((outcome.status, outcome.stop, mock.count()), (Status::Failed, Stop::ToolLoop, 3));
     }
 }
 

@@ -30,9 +30,7 @@ impl Display {
     pub(super) fn new(is_logged: bool) -> Self {
         let has_bar = stderr().is_terminal() && !is_logged;
         let bar = if has_bar { ProgressBar::no_length() } else { ProgressBar::hidden() };
-        let style = ProgressStyle::with_template(
-            "{wide_bar:.green/dim} {human_pos}/{human_len}\n{wide_msg}",
-        );
+        let style = ProgressStyle::with_template("{wide_bar:.green/dim} {human_pos}/{human_len}\n{wide_msg}");
         bar.set_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()).progress_chars("━╸─"));
         Self { bar, logged: Arc::default() }
     }
@@ -66,18 +64,9 @@ impl Display {
 }
 
 fn describe(progress: &Progress) -> String {
-    let counts = [
-        (progress.rejected, "rejected"),
-        (progress.failed, "failed"),
-        (progress.waiting, "waiting"),
-    ];
+    let counts = [(progress.rejected, "rejected"), (progress.failed, "failed"), (progress.waiting, "waiting")];
     let mut parts = vec![format!("{} accepted", progress.accepted)];
-    parts.extend(
-        counts
-            .iter()
-            .filter(|(count, _)| *count > 0)
-            .map(|(count, name)| format!("{count} {name}")),
-    );
+    parts.extend(counts.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!("{count} {name}")));
     let limited = if progress.pace.is_some() { " (rate limit)" } else { "" };
     parts.push(format!("{:.1}/s{limited}", progress.rate));
     let left = progress.seconds_left.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
@@ -108,12 +97,8 @@ pub(super) fn preview(preview: &Preview, as_json: bool) -> anyhow::Result<()> {
             Err(problem) if as_json => output::print_json(&json!({"row": row, "error": problem}))?,
             Ok(item) => {
                 let mut text = format!("--- row {row}\n{}\n", item.task);
-                item.evidence
-                    .iter()
-                    .try_for_each(|evidence| writeln!(text, "[evidence] {evidence}"))?;
-                item.values
-                    .iter()
-                    .try_for_each(|(name, value)| writeln!(text, "[{name} in checks] {value}"))?;
+                item.evidence.iter().try_for_each(|evidence| writeln!(text, "[evidence] {evidence}"))?;
+                item.values.iter().try_for_each(|(name, value)| writeln!(text, "[{name} in checks] {value}"))?;
                 output::print_text(&text)?;
             }
             Err(problem) => output::print_text(&format!("--- row {row} cannot be run: {problem}"))?,

@@ -99,9 +99,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     batch = given(batch, args.batch_max_cost, Batch::max_cost);
     batch = given(batch, args.batch_max_tokens, Batch::max_tokens);
     let (noted, shown) = (display.clone(), display.clone());
-    batch = batch
-        .on_note(move |note| noted.note(note))
-        .on_progress(move |progress| shown.show(progress));
+    batch = batch.on_note(move |note| noted.note(note)).on_progress(move |progress| shown.show(progress));
 
     let Some(out) = args.out.filter(|_| !args.dry_run) else {
         let preview = batch.preview(args.limit.unwrap_or(PREVIEW_ROWS))?;
@@ -113,8 +111,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
             let workers = queue.insert(Queue::connect(address, &pipeline).await?).clone();
             batch = batch.executor(move |item| workers.clone().run(item));
         }
-        let mut watching =
-            std::pin::pin!(async { Some(queue?.watch(|note| display.note(note)).await) });
+        let mut watching = std::pin::pin!(async { Some(queue?.watch(|note| display.note(note)).await) });
         let (mut signals, stopper, mut signalled) = (Signals::listen()?, batch.stopper(), None);
         let mut running = std::pin::pin!(batch.run());
         let report = loop {

@@ -52,12 +52,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 
     if let Some(mut id) = args.id {
         if id == "last" {
-            id =
-                ledger.runs(&filter, 1)?.runs.pop().context("the ledger holds no such run yet")?.id;
+            id = ledger.runs(&filter, 1)?.runs.pop().context("the ledger holds no such run yet")?.id;
         }
         let run = ledger.run(id.trim())?.with_context(|| {
             let path = ledger.path().display();
-            format!("{path} holds no run `{id}`; runs are kept for 30 days, and `remand report --runs` lists the latest")
+            format!(
+                "{path} holds no run `{id}`; runs are kept for 30 days, and `remand report --runs` lists the latest"
+            )
         })?;
         output::print_as(args.json, &run, timeline::text)
     } else if let Some(limit) = args.runs {
@@ -74,10 +75,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
                     show::duration(run.duration_ms),
                 ]
             });
-            table(
-                ["Run", "Started (UTC)", "Status", "Stop", "Agent", "Model", ">Drafts", ">Time"],
-                rows,
-            )
+            table(["Run", "Started (UTC)", "Status", "Stop", "Agent", "Model", ">Drafts", ">Time"], rows)
         })
     } else {
         let query = Query { period, agent: filter.agent, model: filter.model, worth: args.worth };

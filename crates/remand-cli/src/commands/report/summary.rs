@@ -35,9 +35,7 @@ pub(super) fn text(report: &Report) -> String {
 
 fn outcomes(summary: &Summary) -> String {
     let ends = Status::ALL.iter().map(|status| (status, summary.statuses.of(*status)));
-    let ends = ends
-        .filter(|(_, runs)| *runs > 0)
-        .map(|(status, runs)| format!("{} {status}", count(runs)));
+    let ends = ends.filter(|(_, runs)| *runs > 0).map(|(status, runs)| format!("{} {status}", count(runs)));
     let noun = if summary.judgements == summary.runs { "judgement" } else { "run" };
     format!("{} ({})", counted(summary.runs, noun), ends.collect::<Vec<_>>().join(", "))
 }
@@ -60,24 +58,12 @@ fn details(summary: &Summary) -> String {
                 row.tokens_per_pass.map_or_else(String::new, |tokens| count(tokens.round() as u64)),
             ]
         });
-        let headers = [
-            ">Draft",
-            ">Judged",
-            ">Passed",
-            ">Rate",
-            "95% interval",
-            ">Accepted so far",
-            ">Tokens a pass",
-        ];
+        let headers = [">Draft", ">Judged", ">Passed", ">Rate", "95% interval", ">Accepted so far", ">Tokens a pass"];
         text += &format!("\n{}\n", table(headers, rows));
     }
     let mut line = |label: &str, parts: Vec<String>| {
         if !parts.is_empty() {
-            text += &format!(
-                "  {} {}\n",
-                style(format!("{label:<13}")).dim(),
-                inert(&parts.join(", "))
-            );
+            text += &format!("  {} {}\n", style(format!("{label:<13}")).dim(), inert(&parts.join(", ")));
         }
     };
     if !summary.drafts.is_empty() {
@@ -90,20 +76,14 @@ fn details(summary: &Summary) -> String {
     line("Per accepted", tokens.into_iter().chain(cost).collect());
 
     let saved = summary.saved.by_cause().into_iter().filter(|(_, answers)| *answers > 0);
-    line(
-        "Answers saved",
-        saved.map(|(cause, answers)| format!("{} by {cause}", count(answers))).collect(),
-    );
+    line("Answers saved", saved.map(|(cause, answers)| format!("{} by {cause}", count(answers))).collect());
     if summary.saved.cache_tokens > 0 {
         let tokens = format!("about {}", counted(summary.saved.cache_tokens, "token"));
         let cost = summary.saved.cache_cost.map(|cost| format!("cost {}", money(cost)));
         line("Cache spared", [tokens].into_iter().chain(cost).collect());
     }
     let reasons = summary.reasons.iter().take(REASONS);
-    line(
-        "Sent back for",
-        reasons.map(|row| format!("{}/{} {}", row.check, row.rule, count(row.drafts))).collect(),
-    );
+    line("Sent back for", reasons.map(|row| format!("{}/{} {}", row.check, row.rule, count(row.drafts))).collect());
     let stops = summary.stops.iter();
     line("Stopped by", stops.map(|(stop, runs)| format!("{stop} {}", count(*runs))).collect());
     text
@@ -111,8 +91,7 @@ fn details(summary: &Summary) -> String {
 
 fn providers(summary: &Summary) -> String {
     let rows = summary.providers.iter().map(|row| {
-        let failures =
-            row.failures.iter().map(|(class, requests)| format!("{class} {}", count(*requests)));
+        let failures = row.failures.iter().map(|(class, requests)| format!("{class} {}", count(*requests)));
         [
             row.model.clone(),
             count(row.ok.of),

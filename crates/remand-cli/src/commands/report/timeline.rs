@@ -23,10 +23,9 @@ pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
     );
 
     let rows = record.timeline().into_iter().map(|step| match step {
-        Step::Request(place, request) => request_row(
-            request,
-            content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()),
-        ),
+        Step::Request(place, request) => {
+            request_row(request, content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()))
+        }
         Step::Verdict(ruling) => verdict_row(ruling),
     });
     text += &table([">At", ">Draft", "Step", "Model", "Result", ">Took", ""], rows);
@@ -64,15 +63,7 @@ fn verdict_row(ruling: &Ruling) -> [String; 7] {
     let details = std::iter::once(format!("score {:.2}", ruling.score)).chain(flaws);
     let (draft, decision) = (ruling.draft.to_string(), ruling.decision.as_str().into());
     let none = String::new;
-    [
-        none(),
-        draft,
-        "verdict".into(),
-        none(),
-        decision,
-        none(),
-        details.collect::<Vec<_>>().join(", "),
-    ]
+    [none(), draft, "verdict".into(), none(), decision, none(), details.collect::<Vec<_>>().join(", ")]
 }
 
 /// The task, the evidence, and each draft with its reasons.
@@ -81,16 +72,10 @@ pub(crate) fn content_text(content: &Content) -> String {
     text.extend(content.evidence.iter().map(|evidence| section("Evidence", evidence)));
     text += &section("Criteria", &content.criteria.join("\n"));
     for draft in &content.drafts {
-        let title = format!(
-            "Draft {} by {}: {}",
-            draft.draft,
-            draft.model,
-            draft.verdict.decision.as_str()
-        );
+        let title = format!("Draft {} by {}: {}", draft.draft, draft.model, draft.verdict.decision.as_str());
         let written = draft.text.as_deref().unwrap_or("(not kept, since it held a secret)");
         text += &section(&title, if written.trim().is_empty() { "(empty)" } else { written });
-        let reasons =
-            draft.verdict.reasons.iter().map(|reason| inert(reason).replace('\n', "\n    "));
+        let reasons = draft.verdict.reasons.iter().map(|reason| inert(reason).replace('\n', "\n    "));
         text.extend(reasons.map(|reason| format!("  {} {reason}\n", style("✗").yellow())));
     }
     text + &section("Notes", &content.notes.join("\n"))
@@ -100,9 +85,5 @@ pub(crate) fn section(title: &str, body: &str) -> String {
     if body.is_empty() {
         return String::new();
     }
-    format!(
-        "\n{}\n  {}\n",
-        style(inert(title)).bold(),
-        inert(body.trim_end()).replace('\n', "\n  ")
-    )
+    format!("\n{}\n  {}\n", style(inert(title)).bold(), inert(body.trim_end()).replace('\n', "\n  "))
 }

@@ -14,33 +14,19 @@ pub(crate) struct Parser {
 }
 
 impl Parser {
-    pub(in crate::dialect) fn whole(
-        &mut self,
-        body: &[u8],
-        assembly: &mut Assembly,
-    ) -> Result<(), Broken> {
+    pub(in crate::dialect) fn whole(&mut self, body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
         self.read(body, false, assembly).map(drop)
     }
 
-    pub(in crate::dialect) fn event(
-        &mut self,
-        data: &[u8],
-        assembly: &mut Assembly,
-    ) -> Result<Beat, Broken> {
+    pub(in crate::dialect) fn event(&mut self, data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
         self.read(data, true, assembly)
     }
 
-    fn read(
-        &mut self,
-        json: &[u8],
-        is_chunk: bool,
-        assembly: &mut Assembly,
-    ) -> Result<Beat, Broken> {
+    fn read(&mut self, json: &[u8], is_chunk: bool, assembly: &mut Assembly) -> Result<Beat, Broken> {
         let chunk: Chunk = serde_json::from_slice(json)?;
         let groq = chunk.x_groq.unwrap_or_default();
         assembly.count(chunk.usage.or(groq.usage));
-        let says_error =
-            chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());
+        let says_error = chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());
         if chunk.error.is_some() || groq.error.is_some() || says_error {
             return Err(Broken::Error);
         }
@@ -73,11 +59,7 @@ impl Parser {
             }
         };
         let Assembly { reply, native, .. } = assembly;
-        append(
-            &mut native.reasoning,
-            delta.reasoning_content.as_str().or(delta.reasoning.as_str()),
-            Beat::Reasoning,
-        );
+        append(&mut native.reasoning, delta.reasoning_content.as_str().or(delta.reasoning.as_str()), Beat::Reasoning);
         append(&mut reply.refusal, delta.refusal.as_deref(), Beat::Text);
         append(&mut reply.turn.text, delta.content.as_str(), Beat::Text);
         // Mistral may send a list of parts.
@@ -111,15 +93,10 @@ impl Parser {
         // Gemini sends each call whole, with no index or always the same one.
         let continues = |at: &usize| match part.index {
             _ if !id.is_empty() && !calls[*at].id.is_empty() => id == calls[*at].id,
-            Some(_) => {
-                name.is_empty()
-                    || calls[*at].arguments.is_empty()
-                    || calls[*at].parsed_arguments().is_err()
-            }
+            Some(_) => name.is_empty() || calls[*at].arguments.is_empty() || calls[*at].parsed_arguments().is_err(),
             None => name.is_empty(),
         };
-        let open =
-            self.indices.iter().rposition(|index| part.index.is_none() || *index == part.index);
+        let open = self.indices.iter().rposition(|index| part.index.is_none() || *index == part.index);
         let at = open.filter(|_| is_chunk).filter(continues).unwrap_or_else(|| {
             self.indices.push(part.index);
             calls.push(ToolCall::default());

@@ -12,37 +12,22 @@ use crate::dialect::{Dialect, Instructions, Rendered, Shape, Target, ToolChoice,
 use crate::provider::Reasoning;
 use crate::{Image, Message, Part, ToolCall, Turn};
 
-pub(crate) fn render(
-    target: &Target,
-    instructions: &Instructions,
-    history: &[&Message],
-    shape: Shape,
-) -> Rendered {
+pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let profile = target.profile;
     let has_tools = !instructions.tools.is_empty();
     let body = Body {
         model: &target.model,
         messages: messages(target, instructions, history),
-        tools: instructions
-            .tools
-            .iter()
-            .map(|function| Tool { r#type: "function", function })
-            .collect(),
-        tool_choice: instructions.tool_choice.as_ref().filter(|_| has_tools).map(|choice| {
-            match choice {
-                ToolChoice::None => json!("none"),
-                ToolChoice::Any => json!("required"),
-                ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
-            }
+        tools: instructions.tools.iter().map(|function| Tool { r#type: "function", function }).collect(),
+        tool_choice: instructions.tool_choice.as_ref().filter(|_| has_tools).map(|choice| match choice {
+            ToolChoice::None => json!("none"),
+            ToolChoice::Any => json!("required"),
+            ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
         }),
         parallel_tool_calls: (has_tools && instructions.one_call_at_a_time).then_some(false),
         response_format: instructions.schema_for(profile).map(|schema| ResponseFormat {
             r#type: "json_schema",
-            json_schema: JsonSchema {
-                name: "answer",
-                schema: &schema.json,
-                strict: schema.is_strict,
-            },
+            json_schema: JsonSchema { name: "answer", schema: &schema.json, strict: schema.is_strict },
         }),
         max_tokens: shape.max_tokens.filter(|_| !profile.says_completion_tokens),
         max_completion_tokens: shape.max_tokens.filter(|_| profile.says_completion_tokens),
@@ -50,15 +35,10 @@ pub(crate) fn render(
         top_p: instructions.top_p,
         stop: &instructions.stop,
         stream: shape.stream.then_some(true),
-        stream_options: (shape.stream && profile.asks_stream_usage)
-            .then(|| json!({"include_usage": true})),
+        stream_options: (shape.stream && profile.asks_stream_usage).then(|| json!({"include_usage": true})),
         extra: &target.extra_body,
     };
-    Rendered {
-        body: to_json(&body, capacity(instructions, history)),
-        dialect: Dialect::Chat,
-        prefix: 0,
-    }
+    Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Chat, prefix: 0 }
 }
 
 pub(crate) fn messages<'a>(
@@ -72,9 +52,7 @@ pub(crate) fn messages<'a>(
         ids: Ids::new(target.profile.has_short_ids),
         entries: Vec::with_capacity(history.len() * 2 + 1),
     };
-    writer
-        .entries
-        .extend(instructions.system().map(|system| Entry::new("system", Content::Text(system))));
+    writer.entries.extend(instructions.system().map(|system| Entry::new("system", Content::Text(system))));
     for message in history {
         match message {
             Message::User { content } => writer.user(content_of(content)),
@@ -121,9 +99,7 @@ impl<'a> Writer<'a> {
         if matches!(self.last_role(), "system" | "assistant") {
             self.entries.push(Entry::new("user", Content::Text("Continue.")));
         }
-        if self.target.profile.reasoning == Reasoning::Content
-            && (self.offers_tools || !entry.tool_calls.is_empty())
-        {
+        if self.target.profile.reasoning == Reasoning::Content && (self.offers_tools || !entry.tool_calls.is_empty()) {
             // DeepSeek refuses a missing or empty one, even on turns that another model took.
             entry.reasoning_content.get_or_insert(" ");
         }
@@ -138,19 +114,13 @@ impl<'a> Writer<'a> {
             _ if wants != Reasoning::Signature => None,
             Some(signature) if !signature.is_null() => Some(Cow::Borrowed(signature)),
             // Gemini's documented stand-in for calls that another model made.
-            _ => (at == 0).then(|| {
-                Cow::Owned(
-                    json!({"google": {"thought_signature": "skip_thought_signature_validator"}}),
-                )
-            }),
+            _ => (at == 0)
+                .then(|| Cow::Owned(json!({"google": {"thought_signature": "skip_thought_signature_validator"}}))),
         };
         let call = |(at, (call, id)): (usize, (&'a ToolCall, &Cow<'a, str>))| Call {
             id: id.clone(),
             r#type: "function",
-            function: Function {
-                name: &call.name,
-                arguments: arguments_object(call).map_or("{}", RawValue::get),
-            },
+            function: Function { name: &call.name, arguments: arguments_object(call).map_or("{}", RawValue::get) },
             extra_content: signature(at),
         };
         self.push_assistant(Entry {
@@ -167,10 +137,8 @@ impl<'a> Writer<'a> {
         });
 
         for (call, id) in turn.calls.iter().zip(ids) {
-            self.entries.push(Entry {
-                tool_call_id: Some(id),
-                ..Entry::new("tool", Content::Text(call.result_text()))
-            });
+            self.entries
+                .push(Entry { tool_call_id: Some(id), ..Entry::new("tool", Content::Text(call.result_text())) });
         }
         // A tool message holds only text.
         let mut images = turn.calls.iter().flat_map(ToolCall::images).map(Piece::image).peekable();

@@ -42,39 +42,25 @@ impl Block {
 }
 
 impl Parser {
-    pub(in crate::dialect) fn whole(
-        &mut self,
-        body: &[u8],
-        assembly: &mut Assembly,
-    ) -> Result<(), Broken> {
+    pub(in crate::dialect) fn whole(&mut self, body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
         self.message(serde_json::from_slice(body)?, assembly)
     }
 
-    pub(in crate::dialect) fn event(
-        &mut self,
-        data: &[u8],
-        assembly: &mut Assembly,
-    ) -> Result<Beat, Broken> {
+    pub(in crate::dialect) fn event(&mut self, data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
         let event: Event = serde_json::from_slice(data)?;
         assembly.count(event.usage);
         match event.r#type.as_str() {
             "error" => Err(Broken::Error),
             "ping" => Ok(Beat::Idle),
-            "message_start" => {
-                self.message(serde_json::from_value(event.message)?, assembly).map(|()| Beat::Quiet)
-            }
-            "content_block_start" => {
-                Ok(self.open(event.content_block.ok_or(Broken::Malformed)?, assembly))
-            }
+            "message_start" => self.message(serde_json::from_value(event.message)?, assembly).map(|()| Beat::Quiet),
+            "content_block_start" => Ok(self.open(event.content_block.ok_or(Broken::Malformed)?, assembly)),
             "content_block_delta" => {
                 let block = self.blocks.get_mut(event.index).ok_or(Broken::Malformed)?;
                 let Delta { text, thinking, signature, partial_json, .. } = event.delta;
                 assembly.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
                 block.partial_json.push_str(partial_json.as_deref().unwrap_or_default());
                 let is_blank = text.as_deref() == Some("");
-                for (field, more) in
-                    [("text", text), ("thinking", thinking), ("signature", signature)]
-                {
+                for (field, more) in [("text", text), ("thinking", thinking), ("signature", signature)] {
                     more.inspect(|more| block.append(field, more));
                 }
                 Ok(if is_blank { Beat::Quiet } else { block.beat() })
@@ -128,9 +114,10 @@ impl Parser {
         }
         if self.blocks.iter().any(|block| block.beat() == Beat::Reasoning) {
             // Anthropic sends empty text blocks that it refuses to take back.
-            let blocks = self.blocks.drain(..).filter(|block| {
-                block.beat() != Beat::Text || !block.text("text").trim().is_empty()
-            });
+            let blocks = self
+                .blocks
+                .drain(..)
+                .filter(|block| block.beat() != Beat::Text || !block.text("text").trim().is_empty());
             assembly.native.blocks = blocks.map(|block| Value::Object(block.fields)).collect();
         }
     }

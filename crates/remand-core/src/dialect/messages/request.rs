@@ -15,12 +15,7 @@ use crate::{Image, Message, Part, ToolOutcome, Turn};
 /// The highest temperature that Anthropic takes; OpenAI's scale runs to 2.
 const MAX_TEMPERATURE: f64 = 1.0;
 
-pub(crate) fn render(
-    target: &Target,
-    instructions: &Instructions,
-    history: &[&Message],
-    shape: Shape,
-) -> Rendered {
+pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let (messages, prefix) = messages(target, instructions, history);
     let body = Body {
         model: &target.model,
@@ -28,17 +23,11 @@ pub(crate) fn render(
         system: instructions.system(),
         messages,
         tools: (instructions.tools.iter())
-            .map(|tool| Tool {
-                name: &tool.name,
-                description: &tool.description,
-                input_schema: &tool.parameters,
-            })
+            .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.parameters })
             .collect(),
         tool_choice: tool_choice(instructions),
         output_config: (instructions.schema_for(target.profile).filter(|schema| schema.is_strict))
-            .map(|schema| OutputConfig {
-                format: Format { r#type: "json_schema", schema: &schema.json },
-            }),
+            .map(|schema| OutputConfig { format: Format { r#type: "json_schema", schema: &schema.json } }),
         temperature: instructions.temperature.map(|temperature| temperature.min(MAX_TEMPERATURE)),
         // Newer models refuse the two together.
         top_p: instructions.top_p.filter(|_| instructions.temperature.is_none()),
@@ -46,11 +35,7 @@ pub(crate) fn render(
         stream: shape.stream.then_some(true),
         extra: &target.extra_body,
     };
-    Rendered {
-        body: to_json(&body, capacity(instructions, history)),
-        dialect: Dialect::Messages,
-        prefix,
-    }
+    Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Messages, prefix }
 }
 
 fn tool_choice(instructions: &Instructions) -> Option<Value> {
@@ -79,20 +64,18 @@ pub(crate) fn messages<'a>(
         (&tool.name, &tool.description, tool.parameters.get()).hash(&mut prefix);
     }
 
-    let mut writer =
-        Writer { ids: Ids::new(false), entries: Vec::with_capacity(history.len() * 2) };
+    let mut writer = Writer { ids: Ids::new(false), entries: Vec::with_capacity(history.len() * 2) };
     let mut is_paused = false;
     for message in history {
         is_paused = false;
         match message {
             Message::User { content } if content.is_empty() => writer.push("user", Block::text("")),
-            Message::User { content } => {
-                content.iter().for_each(|part| writer.push("user", Block::of(part)))
-            }
+            Message::User { content } => content.iter().for_each(|part| writer.push("user", Block::of(part))),
             Message::Assistant(turn) => {
-                let own = turn.native.as_deref().filter(|native| {
-                    native.origin == target.name && native.prefix == prefix.finish()
-                });
+                let own = turn
+                    .native
+                    .as_deref()
+                    .filter(|native| native.origin == target.name && native.prefix == prefix.finish());
                 is_paused = own.is_some();
                 own.is_some().hash(&mut prefix);
                 writer.assistant(turn, own.map_or(&[], |native| &native.blocks));
@@ -144,18 +127,9 @@ impl<'a> Writer<'a> {
             }
         }
         for (call, tool_use_id) in turn.calls.iter().zip(ids) {
-            let content = [Block::text(call.result_text())]
-                .into_iter()
-                .chain(call.images().iter().map(Block::image))
-                .collect();
-            self.push(
-                "user",
-                Block::ToolResult {
-                    tool_use_id,
-                    content,
-                    is_error: call.outcome() != ToolOutcome::Ran,
-                },
-            );
+            let content =
+                [Block::text(call.result_text())].into_iter().chain(call.images().iter().map(Block::image)).collect();
+            self.push("user", Block::ToolResult { tool_use_id, content, is_error: call.outcome() != ToolOutcome::Ran });
         }
     }
 }

@@ -46,9 +46,7 @@ impl Ending {
         let last = outcome.attempts.last();
         let stop = match (outcome.stop, last.map(|attempt| attempt.result)) {
             (Stop::JudgeUnavailable, Some(AttemptResult::Failed(class))) => class.into(),
-            (Stop::Deadline, None | Some(AttemptResult::Failed(Class::RateLimited))) => {
-                Stop::RateLimited
-            }
+            (Stop::Deadline, None | Some(AttemptResult::Failed(Class::RateLimited))) => Stop::RateLimited,
             (Stop::Deadline, Some(AttemptResult::Failed(class))) => class.into(),
             (stop, _) => stop,
         };
@@ -129,8 +127,7 @@ impl Blame {
         self.held.push((ticket, ending, returns));
         self.signs += u32::from(returns == 0 && Some(ticket) > self.answered);
         if self.signs >= OUTAGE_ITEMS {
-            let patience =
-                if self.answered.is_some() { patience } else { patience.min(FIRST_PATIENCE) };
+            let patience = if self.answered.is_some() { patience } else { patience.min(FIRST_PATIENCE) };
             let (give_up, interval) = (now + patience, FIRST_PROBE);
             self.outage.get_or_insert(Outage { cause, give_up, next_probe: now, interval });
             self.rulings.extend(self.held.drain(..).map(|(ticket, ..)| (ticket, Ruling::Return)));
@@ -146,8 +143,7 @@ impl Blame {
             _ => is_halted || is_doubtful,
         };
         for (ticket, ending, _) in self.held.extract_if(.., is_left) {
-            self.left =
-                Some(if let Ending::Faulted(stop) = ending { stop } else { Stop::RateLimited });
+            self.left = Some(if let Ending::Faulted(stop) = ending { stop } else { Stop::RateLimited });
             self.rulings.push((ticket, Ruling::Leave));
         }
         self.rule_on_held();

@@ -184,13 +184,7 @@ impl Governor {
     }
 
     /// The run's request has ended, having used `usage` at `cost`.
-    pub fn landed(
-        &mut self,
-        ticket: Ticket,
-        result: AttemptResult,
-        (usage, cost): (Usage, f64),
-        now: Instant,
-    ) {
+    pub fn landed(&mut self, ticket: Ticket, result: AttemptResult, (usage, cost): (Usage, f64), now: Instant) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
         let spend = Spend { tokens: usage.total(), cost };
         run.spent = run.spent + spend;
@@ -204,8 +198,7 @@ impl Governor {
             }
             AttemptResult::Failed(Class::RateLimited) => {
                 run.request.inspect(|request| self.pace.refused(*request, now));
-                if self.pace.rests() >= MAX_RESTS && now >= self.last_success + self.bounds.patience
-                {
+                if self.pace.rests() >= MAX_RESTS && now >= self.last_success + self.bounds.patience {
                     self.halt.get_or_insert(Halt::Outage(Stop::RateLimited));
                 }
             }
@@ -214,13 +207,7 @@ impl Governor {
     }
 
     /// The run has ended, having used `usage` at `cost` in all. Its ruling comes now or later.
-    pub fn ended(
-        &mut self,
-        ticket: Ticket,
-        ending: Ending,
-        (usage, cost): (Usage, f64),
-        now: Instant,
-    ) {
+    pub fn ended(&mut self, ticket: Ticket, ending: Ending, (usage, cost): (Usage, f64), now: Instant) {
         self.wait(ticket, false);
         let Some(run) = self.runs.remove(&ticket) else { return };
         // A run on another machine reports no single request.

@@ -48,8 +48,7 @@ impl Growth {
     fn grow(&self, rate: f64, round_trip: f64, successes: f64) -> f64 {
         let in_flight = rate * round_trip;
         let haste = 1.0 + successes / (100.0 + 10.0 * in_flight);
-        let step =
-            self.per_success.max(self.per_second / rate).min(self.per_round_trip / in_flight);
+        let step = self.per_success.max(self.per_second / rate).min(self.per_round_trip / in_flight);
         rate * (1.0 + (step * haste).min(RAMP.per_success))
     }
 }
@@ -146,11 +145,7 @@ impl Pace {
         limit.rests = 0;
         if request.count > limit.cut_after {
             limit.successes += 1.0;
-            let rate = if limit.is_known { CREEP } else { SEARCH }.grow(
-                self.rate,
-                round_trip,
-                limit.successes,
-            );
+            let rate = if limit.is_known { CREEP } else { SEARCH }.grow(self.rate, round_trip, limit.successes);
             self.set(rate);
         }
     }
@@ -182,8 +177,7 @@ impl Pace {
         // A limit that is counted by the minute refuses everything until the next, at any pace.
         if is_in_a_row {
             limit.rests += 1;
-            let rest =
-                f64::from(limit.rests).exp2() * seconds(request.at, now).max(1.0 / self.rate);
+            let rest = f64::from(limit.rests).exp2() * seconds(request.at, now).max(1.0 / self.rate);
             self.next = now + Duration::from_secs_f64(rest.min(1.0 / SLOWEST));
             return;
         }
@@ -192,11 +186,8 @@ impl Pace {
             limit.surprise += 1.0;
         } else {
             limit.surprise *= 0.75;
-            self.ignored.1 = if run >= ENOUGH {
-                (2 * FIRST_IGNORED).max(self.ignored.1 * 3 / 4)
-            } else {
-                self.ignored.1
-            };
+            self.ignored.1 =
+                if run >= ENOUGH { (2 * FIRST_IGNORED).max(self.ignored.1 * 3 / 4) } else { self.ignored.1 };
         }
         if limit.surprise > MAX_SURPRISE {
             self.ignored = (self.ignored.1, MOST_IGNORED.min(self.ignored.1 * 4));

@@ -90,8 +90,7 @@ impl Purse {
     pub(super) fn release(&mut self, reserved: Option<Spend>) {
         let Some(reserved) = reserved else { return };
         self.reservations -= 1;
-        self.reserved =
-            if self.reservations == 0 { Spend::default() } else { self.reserved - reserved };
+        self.reserved = if self.reservations == 0 { Spend::default() } else { self.reserved - reserved };
     }
 
     /// A prompt of about `tokens` came to `usage`.

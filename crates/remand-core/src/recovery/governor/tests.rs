@@ -55,21 +55,13 @@ impl Rig {
 }
 
 /// Returns the successes a second and the share refused, when `admits` decides at each second.
-fn traffic(
-    concurrency: usize,
-    latency: f64,
-    seconds: f64,
-    mut admits: impl FnMut(f64) -> bool,
-) -> (f64, f64) {
-    let Rig { mut governor, now: began } =
-        Rig::new(Bounds { is_remote: true, ..bounds(concurrency) });
+fn traffic(concurrency: usize, latency: f64, seconds: f64, mut admits: impl FnMut(f64) -> bool) -> (f64, f64) {
+    let Rig { mut governor, now: began } = Rig::new(Bounds { is_remote: true, ..bounds(concurrency) });
     let (mut flights, mut passed, mut refused) = (VecDeque::new(), 0.0, 0.0);
     for tick in (0..(seconds * 1000.0) as u64).step_by(if latency < 0.1 { 2 } else { 10 }) {
         let now = began + Duration::from_millis(tick);
         while let Some((ticket, _, is_ok)) =
-            flights.pop_front_if(|(_, sent, _): &mut (_, Instant, _)| {
-                (now - *sent).as_secs_f64() >= latency
-            })
+            flights.pop_front_if(|(_, sent, _): &mut (_, Instant, _)| (now - *sent).as_secs_f64() >= latency)
         {
             let result = if is_ok { AttemptResult::Ok } else { REFUSED };
             governor.landed(ticket, result, FREE, now);
@@ -107,10 +99,11 @@ fn finds_a_hidden_rate_limit_with_few_refusals() {
                     continue;
                 }
                 let seconds = (40.0 * concurrency as f64 / rate).max(20.0).max(burst * 3.0);
-                let (got, refused) =
-                    traffic(concurrency, latency, seconds, bucket(|_| rate, burst));
+                let (got, refused) = traffic(concurrency, latency, seconds, bucket(|_| rate, burst));
                 if got < 0.9 * rate || refused > 0.05 {
-                    misses.push(format!("{rate}/s, {concurrency} at {latency} s, burst {burst}: {got:.1}/s, {refused:.3}"));
+                    misses.push(format!(
+                        "{rate}/s, {concurrency} at {latency} s, burst {burst}: {got:.1}/s, {refused:.3}"
+                    ));
                 }
             }
         }

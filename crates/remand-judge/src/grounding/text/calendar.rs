@@ -25,15 +25,12 @@ pub(crate) struct Time {
 impl Date {
     pub(crate) fn reports(&self, fact: &Self) -> bool {
         self.month == fact.month && (self.day == 0 || self.day == fact.day)
-            || (self.ambiguous || fact.ambiguous)
-                && self.month == fact.day
-                && [0, fact.month].contains(&self.day)
+            || (self.ambiguous || fact.ambiguous) && self.month == fact.day && [0, fact.month].contains(&self.day)
     }
 
     /// From 0 for Monday.
     pub(crate) fn weekday(&self) -> Option<u8> {
-        let date =
-            jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()?;
+        let date = jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()?;
         (self.year > 0).then(|| date.weekday().to_monday_zero_offset() as u8)
     }
 }
@@ -49,9 +46,7 @@ impl Time {
 fn month(word: &str) -> Option<(u8, bool)> {
     Some(match word {
         "january" | "januar" | "janvier" | "enero" | "gennaio" | "januari" => (1, true),
-        "february" | "februar" | "février" | "febrero" | "febbraio" | "fevereiro" | "februari" => {
-            (2, true)
-        }
+        "february" | "februar" | "février" | "febrero" | "febbraio" | "fevereiro" | "februari" => (2, true),
         "märz" | "marzo" | "março" | "maart" => (3, true),
         "april" | "avril" | "abril" | "aprile" => (4, true),
         "june" | "juni" | "juin" | "junio" | "giugno" | "junho" => (6, true),
@@ -99,14 +94,12 @@ fn in_digits(ahead: Ahead<'_>) -> Option<(Date, usize)> {
     let (first, second) = (ahead.at(0).digits(1..=4)?, ahead.at(2).digits(1..=2)?);
     let mark = ahead.at(1).text;
     let chinese = mark == "年" && ahead.at(3).text == "月";
-    let joined =
-        ahead.joins(1, &["-", "/", "."]) && ahead.joins(3, &[mark]) && !ahead.joins(5, &[mark]);
+    let joined = ahead.joins(1, &["-", "/", "."]) && ahead.joins(3, &[mark]) && !ahead.joins(5, &[mark]);
     let third = ahead.at(4).digits(1..=4).filter(|_| chinese || joined)?;
     let (year, month, day, ambiguous) = match (ahead.at(0).text.len(), ahead.at(4).text.len()) {
         (4, 1 | 2) => (first, second, third, false),
         (1 | 2, length) if length == 4 || length == 2 && mark == "/" => {
-            let year =
-                if length == 4 { third } else { third + if third < 70 { 2000 } else { 1900 } };
+            let year = if length == 4 { third } else { third + if third < 70 { 2000 } else { 1900 } };
             let day_leads = first > 12 || mark == ".";
             let (month, day) = if day_leads { (second, first) } else { (first, second) };
             (year, month, day, !day_leads && second <= 12)
@@ -122,8 +115,7 @@ fn day(ahead: Ahead<'_>) -> Option<(u8, usize)> {
         return Some((day, 1));
     }
     let day = ahead.at(0).digits(1..=2).filter(|day| (1..=31).contains(day))?;
-    let goes_on = ahead.joins(1, &[":", "."]) && ahead.at(2).shape == Shape::Digits
-        || ahead.at(1).text == "%";
+    let goes_on = ahead.joins(1, &[":", "."]) && ahead.at(2).shape == Shape::Digits || ahead.at(1).text == "%";
     let suffix = ahead.at(1).glued && matches!(ahead.at(1).text, "st" | "nd" | "rd" | "th" | "er");
     (!goes_on).then_some((day as u8, 1 + usize::from(suffix)))
 }
@@ -131,21 +123,13 @@ fn day(ahead: Ahead<'_>) -> Option<(u8, usize)> {
 /// The year that follows, if one does, and how many pieces it took.
 fn year(ahead: Ahead<'_>) -> (u16, usize) {
     let link = usize::from(matches!(ahead.at(0).text, "," | "de" | "of" | "-" | "/"));
-    ahead
-        .at(link)
-        .digits(4..=4)
-        .filter(|year| (1000..2200).contains(year))
-        .map_or((0, 0), |year| (year, link + 1))
+    ahead.at(link).digits(4..=4).filter(|year| (1000..2200).contains(year)).map_or((0, 0), |year| (year, link + 1))
 }
 
 /// The month, and 2 if it is shortened with a dot that is not a sentence's end.
 fn named_month(ahead: Ahead<'_>) -> Option<(u8, bool, usize)> {
     let (month, certain) = month(ahead.at(0).text)?;
-    Some((
-        month,
-        certain,
-        1 + usize::from(ahead.at(1).text == "." && ahead.at(2).shape == Shape::Digits),
-    ))
+    Some((month, certain, 1 + usize::from(ahead.at(1).text == "." && ahead.at(2).shape == Shape::Digits)))
 }
 
 fn day_first(ahead: Ahead<'_>) -> Option<(Date, usize)> {
@@ -154,21 +138,17 @@ fn day_first(ahead: Ahead<'_>) -> Option<(Date, usize)> {
     let (month, _, length) = named_month(ahead.skip(used))?;
     let is_verb = matches!(ahead.at(used).text, "may" | "march") && !ahead.at(used).capital;
     let (year, more) = year(ahead.skip(used + length));
-    (!is_verb || year > 0)
-        .then_some((Date { month, day, year, ambiguous: false }, used + length + more))
+    (!is_verb || year > 0).then_some((Date { month, day, year, ambiguous: false }, used + length + more))
 }
 
 fn month_first(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
     let (month, certain, mut used) = named_month(ahead)?;
     let article = usize::from(ahead.at(used).text == "the");
-    let (day, length) =
-        day(ahead.skip(used + article)).map_or((0, 0), |(day, length)| (day, length + article));
+    let (day, length) = day(ahead.skip(used + article)).map_or((0, 0), |(day, length)| (day, length + article));
     used += length;
     let (year, more) = year(ahead.skip(used));
     let piece = ahead.at(0);
-    let alone = piece.capital
-        && matches!(piece.text, "may" | "march")
-        && (!opens_sentence || ahead.0.len() <= 2);
+    let alone = piece.capital && matches!(piece.text, "may" | "march") && (!opens_sentence || ahead.0.len() <= 2);
     let is_month = certain || alone || year > 0 || day > 0 && piece.capital;
     is_month.then_some((Date { month, day, year, ambiguous: false }, used + more))
 }
@@ -186,19 +166,14 @@ pub(super) fn time(ahead: Ahead<'_>) -> Option<(Time, usize)> {
     if minutes.is_some() && ahead.joins(3, &[":"]) && ahead.at(4).digits(2..=2).is_some() {
         used += 2;
     }
-    let (afternoon, length) =
-        match [ahead.at(used).text, ahead.at(used + 1).text, ahead.at(used + 2).text] {
-            [half @ ("am" | "pm"), ..] => (Some(half == "pm"), 1),
-            [half @ ("a" | "p"), ".", "m"] => (Some(half == "p"), 3),
-            ["o", "'" | "’", "clock"] => (None, 3),
-            _ if minutes.is_some() && ahead.at(1).text == ":" => (None, 0),
-            _ => return None,
-        };
-    let ambiguous =
-        afternoon.is_none() && (1..=12).contains(&hour) && !ahead.at(0).text.starts_with('0');
-    let hour_of_day =
-        afternoon.filter(|_| hour <= 12).map_or(hour, |late| hour % 12 + 12 * u16::from(late));
-    (hour <= 24).then(|| {
-        (Time { minutes: hour_of_day * 60 + minutes.unwrap_or(0), ambiguous }, used + length)
-    })
+    let (afternoon, length) = match [ahead.at(used).text, ahead.at(used + 1).text, ahead.at(used + 2).text] {
+        [half @ ("am" | "pm"), ..] => (Some(half == "pm"), 1),
+        [half @ ("a" | "p"), ".", "m"] => (Some(half == "p"), 3),
+        ["o", "'" | "’", "clock"] => (None, 3),
+        _ if minutes.is_some() && ahead.at(1).text == ":" => (None, 0),
+        _ => return None,
+    };
+    let ambiguous = afternoon.is_none() && (1..=12).contains(&hour) && !ahead.at(0).text.starts_with('0');
+    let hour_of_day = afternoon.filter(|_| hour <= 12).map_or(hour, |late| hour % 12 + 12 * u16::from(late));
+    (hour <= 24).then(|| (Time { minutes: hour_of_day * 60 + minutes.unwrap_or(0), ambiguous }, used + length))
 }

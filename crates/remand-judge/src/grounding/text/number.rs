@@ -122,10 +122,7 @@ impl Number {
 
     /// Whether this, in a claim, is a fair way to report `fact`.
     pub(crate) fn reports(&self, fact: &Self) -> bool {
-        if matches!(
-            (self.bound, fact.bound),
-            (Bound::Over, Bound::Under) | (Bound::Under, Bound::Over)
-        ) {
+        if matches!((self.bound, fact.bound), (Bound::Over, Bound::Under) | (Bound::Under, Bound::Over)) {
             return false;
         }
         match (self.unit, fact.unit) {
@@ -138,26 +135,17 @@ impl Number {
                 };
                 self.admits(converted) || (converted / self.value - 1.0).abs() < 0.025
             }
-            (Some(ours), Some(theirs)) if ours == theirs => {
-                self.admits(fact.value) || self.same_reading(fact)
-            }
+            (Some(ours), Some(theirs)) if ours == theirs => self.admits(fact.value) || self.same_reading(fact),
             // "$5" is not "5%", but "5 pounds" may be "£5".
-            (Some(ours), Some(theirs))
-                if ours.measures == "share" || theirs.measures == "share" =>
-            {
-                false
-            }
-            (Some(ours), None) if ours.measures == "share" && self.admits(fact.value * 100.0) => {
-                true
-            }
+            (Some(ours), Some(theirs)) if ours.measures == "share" || theirs.measures == "share" => false,
+            (Some(ours), None) if ours.measures == "share" && self.admits(fact.value * 100.0) => true,
             _ => self.admits(fact.value) || self.same_reading(fact),
         }
     }
 
     fn same_reading(&self, fact: &Self) -> bool {
         let close = |a: f64, b: f64| (a - b).abs() <= a.abs() * 1e-12;
-        !(self.is_share() && fact.is_share())
-            && (close(self.other, fact.value) || close(self.value, fact.other))
+        !(self.is_share() && fact.is_share()) && (close(self.other, fact.value) || close(self.value, fact.other))
     }
 
     /// Whether `value` rounds to this, or lies within its bound.
@@ -185,11 +173,9 @@ impl Number {
 
 /// Reads a number, and says how many pieces it took.
 pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, usize)> {
-    let (mut number, mut used) =
-        if ahead.at(0).shape == Shape::Digits { in_digits(ahead)? } else { in_words(ahead)? };
+    let (mut number, mut used) = if ahead.at(0).shape == Shape::Digits { in_digits(ahead)? } else { in_words(ahead)? };
     let back = |steps: usize| before.len().checked_sub(steps).map(|at| before[at]);
-    let currency =
-        back(1).and_then(|piece| Unit::named(piece.text)).filter(|unit| unit.measures == "money");
+    let currency = back(1).and_then(|piece| Unit::named(piece.text)).filter(|unit| unit.measures == "money");
     let lead = usize::from(currency.is_some());
 
     let next = ahead.at(used);
@@ -200,8 +186,7 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
         word => scale(word),
     };
     if let Some(scale) = scale {
-        number =
-            Number { step: number.step * scale as f32, ..Number::exactly(number.value * scale) };
+        number = Number { step: number.step * scale as f32, ..Number::exactly(number.value * scale) };
         used += 1;
     }
     match (ahead.at(used).text, ahead.at(used).glued) {
@@ -221,14 +206,9 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
         used += gap + 1;
     }
     // A field's name may give the unit, as in "duration ms: 1500".
-    let field = back(1)
-        .filter(|piece| piece.text == ":")
-        .and(back(2))
-        .and_then(|piece| Unit::named(piece.text));
-    number.unit = currency
-        .or(named)
-        .or(number.unit)
-        .or(field.filter(|unit| !number.year && !unit.names.contains(&"min")));
+    let field = back(1).filter(|piece| piece.text == ":").and(back(2)).and_then(|piece| Unit::named(piece.text));
+    number.unit =
+        currency.or(named).or(number.unit).or(field.filter(|unit| !number.year && !unit.names.contains(&"min")));
     number.year &= number.unit.is_none();
     if number.is_share() {
         number.other = number.value / 100.0;
@@ -237,17 +217,14 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
     let word = |steps: usize| back(steps + lead).map_or("", |piece| piece.text);
     let signed = back(1 + lead).is_some_and(|sign| {
         let attached = currency.and(back(1)).unwrap_or(ahead.at(0)).glued;
-        matches!(sign.text, "-" | "−")
-            && attached
-            && (!sign.glued || matches!(word(2), "(" | ":" | "=" | ","))
+        matches!(sign.text, "-" | "−") && attached && (!sign.glued || matches!(word(2), "(" | ":" | "=" | ","))
     });
     let sign = usize::from(signed || matches!(word(1), "minus" | "negative"));
     if sign == 1 {
         (number.value, number.other) = (-number.value, -number.other);
     }
     // The top of a scale, as in "4.5 out of 5"
-    number.idiom |=
-        (word(2), word(1)) == ("out", "of") && [5.0, 10.0, 100.0].contains(&number.value);
+    number.idiom |= (word(2), word(1)) == ("out", "of") && [5.0, 10.0, 100.0].contains(&number.value);
     if number.bound == Bound::Exact && !number.year {
         number.bound = bound(word(3 + sign), word(2 + sign), word(1 + sign), ahead.at(used));
     }
@@ -265,8 +242,7 @@ fn bound(third: &str, second: &str, last: &str, next: Piece<'_>) -> Bound {
         (_, "under" | "below" | "<") => Bound::Under,
         (
             _,
-            "about" | "around" | "approximately" | "roughly" | "nearly" | "almost" | "some" | "~"
-            | "≈" | "estimated",
+            "about" | "around" | "approximately" | "roughly" | "nearly" | "almost" | "some" | "~" | "≈" | "estimated",
         )
         | ("close", "to")
         | ("approx", ".") => Bound::About,
@@ -278,37 +254,24 @@ fn bound(third: &str, second: &str, last: &str, next: Piece<'_>) -> Bound {
 fn in_digits(ahead: Ahead<'_>) -> Option<(Number, usize)> {
     let mut whole = ahead.at(0).text.to_owned();
     let mut used = 1;
-    let groups = |at: usize, mark: &str| {
-        ahead.joins(at, &[mark]) && ahead.at(at + 1).digits(3..=3).is_some()
-    };
+    let groups = |at: usize, mark: &str| ahead.joins(at, &[mark]) && ahead.at(at + 1).digits(3..=3).is_some();
     let can_group = whole.len() <= 3 && !whole.starts_with('0');
     // A dot groups thousands only where it cannot be a decimal point: "1.200.000" or "1.200,50".
-    let dots_group =
-        groups(1, ".") && ahead.joins(3, &[".", ","]) && ahead.at(4).shape == Shape::Digits;
+    let dots_group = groups(1, ".") && ahead.joins(3, &[".", ","]) && ahead.at(4).shape == Shape::Digits;
     let mark = if dots_group { "." } else { ["'", ","][usize::from(!groups(1, "'"))] };
-    let lakh = |at: usize| {
-        ahead.joins(at, &[","]) && ahead.at(at + 1).digits(2..=2).is_some() && groups(at + 2, ",")
-    };
+    let lakh = |at: usize| ahead.joins(at, &[","]) && ahead.at(at + 1).digits(2..=2).is_some() && groups(at + 2, ",");
     while can_group && (groups(used, mark) || lakh(used)) {
         whole += ahead.at(used + 1).text;
         used += 2;
     }
     let is_decimal = ahead.at(used + 1).shape == Shape::Digits
         && (ahead.joins(used, &["."])
-            || ahead.joins(used, &[","])
-                && ahead.at(used + 1).text.len() <= 2
-                && !ahead.joins(used + 2, &[","]));
+            || ahead.joins(used, &[","]) && ahead.at(used + 1).text.len() <= 2 && !ahead.joins(used + 2, &[","]));
     let fraction = if is_decimal { ahead.at(used + 1).text } else { "" };
-    let value: f64 =
-        format!("{whole}.{fraction}").parse().ok().filter(|value: &f64| value.is_finite())?;
-    let mut number =
-        Number { step: 0.1_f32.powi(fraction.len().min(30) as i32), ..Number::exactly(value) };
+    let value: f64 = format!("{whole}.{fraction}").parse().ok().filter(|value: &f64| value.is_finite())?;
+    let mut number = Number { step: 0.1_f32.powi(fraction.len().min(30) as i32), ..Number::exactly(value) };
     if is_decimal {
-        number.other = if used == 1 && can_group && fraction.len() == 3 {
-            (value * 1e3).round()
-        } else {
-            value
-        };
+        number.other = if used == 1 && can_group && fraction.len() == 3 { (value * 1e3).round() } else { value };
         used += 2;
     } else if used == 1 {
         number.year = whole.len() == 4 && (1500.0..=2100.0).contains(&value);
@@ -328,8 +291,7 @@ fn scale(word: &str) -> Option<f64> {
         "thousand" => 1e3,
         "万" => 1e4,
         "lakh" => 1e5,
-        "million" | "millions" | "mn" | "mio" | "millionen" | "millones" | "milioni"
-        | "milhões" => 1e6,
+        "million" | "millions" | "mn" | "mio" | "millionen" | "millones" | "milioni" | "milhões" => 1e6,
         "crore" => 1e7,
         "亿" | "億" => 1e8,
         "billion" | "bn" | "milliard" | "milliards" | "milliarden" | "miliardi" => 1e9,
@@ -392,11 +354,7 @@ pub(super) fn small(word: &str) -> Option<(u8, bool)> {
                 "nineteenth",
                 "twentieth",
             ];
-            return ORDINALS
-                .iter()
-                .zip(1..)
-                .find(|(ordinal, _)| **ordinal == word)
-                .map(|(_, value)| (value, true));
+            return ORDINALS.iter().zip(1..).find(|(ordinal, _)| **ordinal == word).map(|(_, value)| (value, true));
         }
     };
     Some((cardinal, false))
@@ -410,10 +368,7 @@ fn in_words(ahead: Ahead<'_>) -> Option<(Number, usize)> {
         }
         ("half", "an" | "a") => return Some((Number { step: 0.1, ..idiom(0.5) }, 2)),
         ("half", _) => {
-            return Some((
-                Number { unit: Unit::named("%"), other: 0.5, step: 10.0, ..idiom(50.0) },
-                1,
-            ));
+            return Some((Number { unit: Unit::named("%"), other: 0.5, step: 10.0, ..idiom(50.0) }, 1));
         }
         ("a" | "an", next) if scale(next).is_some() => (1.0, 1),
         ("a" | "an", "hour" | "week" | "decade") => return Some((idiom(1.0), 1)),
@@ -425,13 +380,10 @@ fn in_words(ahead: Ahead<'_>) -> Option<(Number, usize)> {
     let (mut total, mut step, mut largest) = (0.0, 1.0, f64::INFINITY);
     loop {
         let after_scale = scale(ahead.at(used - 1).text).is_some();
-        let link =
-            usize::from(ahead.joins(used, &["-"]) || ahead.at(used).text == "and" && after_scale);
+        let link = usize::from(ahead.joins(used, &["-"]) || ahead.at(used).text == "and" && after_scale);
         let word = ahead.at(used + link).text;
         match (small(word), scale(word)) {
-            (Some((more, _)), _)
-                if after_scale || group % 10.0 == 0.0 && group % 100.0 >= 20.0 && more < 10 =>
-            {
+            (Some((more, _)), _) if after_scale || group % 10.0 == 0.0 && group % 100.0 >= 20.0 && more < 10 => {
                 (group, step) = (group + f64::from(more), 1.0);
             }
             (_, Some(scale)) if scale <= 100.0 && (1.0..100.0).contains(&group) => group *= scale,
@@ -442,9 +394,7 @@ fn in_words(ahead: Ahead<'_>) -> Option<(Number, usize)> {
         }
         used += link + 1;
     }
-    if [ahead.at(used).text, ahead.at(used + 1).text, ahead.at(used + 2).text]
-        == ["and", "a", "half"]
-    {
+    if [ahead.at(used).text, ahead.at(used + 1).text, ahead.at(used + 2).text] == ["and", "a", "half"] {
         (group, step, used) = (group + 0.5, 0.1, used + 3);
     }
     let number = Number { step: step as f32, ..Number::exactly(total + group) };

@@ -47,8 +47,7 @@ impl Piece<'_> {
 
     /// Its value, if it is a run of that many digits.
     pub(super) fn digits(&self, count: std::ops::RangeInclusive<usize>) -> Option<u16> {
-        (self.shape == Shape::Digits && count.contains(&self.text.len()))
-            .then(|| self.text.parse().ok())?
+        (self.shape == Shape::Digits && count.contains(&self.text.len())).then(|| self.text.parse().ok())?
     }
 }
 
@@ -58,9 +57,7 @@ pub(crate) fn lowercase(text: &str) -> String {
         return text.to_ascii_lowercase();
     }
     text.chars()
-        .map(|c| {
-            c.to_lowercase().next().filter(|lower| lower.len_utf8() == c.len_utf8()).unwrap_or(c)
-        })
+        .map(|c| c.to_lowercase().next().filter(|lower| lower.len_utf8() == c.len_utf8()).unwrap_or(c))
         .collect()
 }
 
@@ -75,9 +72,7 @@ pub(super) fn pieces<'a>(text: &str, lower: &'a str) -> Vec<Piece<'a>> {
     for (start, c) in lower.char_indices() {
         let shape = match c {
             '0'..='9' => Shape::Digits,
-            _ if c.is_alphabetic() && c != 'º' || matches!(c, '\u{300}'..='\u{36f}') => {
-                Shape::Letters
-            }
+            _ if c.is_alphabetic() && c != 'º' || matches!(c, '\u{300}'..='\u{36f}') => Shape::Letters,
             _ if c.is_whitespace() => {
                 glued = false;
                 continue;
@@ -86,9 +81,7 @@ pub(super) fn pieces<'a>(text: &str, lower: &'a str) -> Vec<Piece<'a>> {
         };
         let (end, runs) = (start + c.len_utf8(), shape != Shape::Mark && !is_unspaced(c));
         match pieces.last_mut() {
-            Some(last) if glued && extends && runs && last.shape == shape => {
-                last.text = &lower[last.start..end]
-            }
+            Some(last) if glued && extends && runs && last.shape == shape => last.text = &lower[last.start..end],
             _ => {
                 let capital = text.as_bytes()[start..end] != lower.as_bytes()[start..end];
                 pieces.push(Piece { text: &lower[start..end], start, shape, glued, capital });

@@ -4,14 +4,12 @@
 const MAX_BYTES: usize = 600;
 
 const ABBREVIATIONS: &[&str] = &[
-    "mr", "mrs", "ms", "dr", "prof", "st", "mt", "jr", "sr", "vs", "gen", "sen", "rep", "reps",
-    "gov", "lt", "col", "sgt", "capt", "rev", "fig", "approx", "ca", "al", "ft",
+    "mr", "mrs", "ms", "dr", "prof", "st", "mt", "jr", "sr", "vs", "gen", "sen", "rep", "reps", "gov", "lt", "col",
+    "sgt", "capt", "rev", "fig", "approx", "ca", "al", "ft",
 ];
 /// These end a sentence unless a number follows.
-const BEFORE_NUMBERS: &[&str] = &[
-    "no", "nr", "vol", "jan", "feb", "mar", "apr", "jun", "jul", "aug", "sep", "sept", "oct",
-    "nov", "dec",
-];
+const BEFORE_NUMBERS: &[&str] =
+    &["no", "nr", "vol", "jan", "feb", "mar", "apr", "jun", "jul", "aug", "sep", "sept", "oct", "nov", "dec"];
 
 pub(super) fn sentences(line: &str) -> Vec<&str> {
     let (mut found, mut rest) = (Vec::new(), line.trim());
@@ -35,11 +33,7 @@ fn first_end(text: &str) -> usize {
         return text.len();
     }
     let late = |at: &usize| *at > MAX_BYTES / 2;
-    window
-        .rfind(", ")
-        .filter(late)
-        .or(window.rfind(' ').filter(late))
-        .map_or(window.len(), |at| at + 1)
+    window.rfind(", ").filter(late).or(window.rfind(' ').filter(late)).map_or(window.len(), |at| at + 1)
 }
 
 fn ends_sentence(before: &str, mark: &str, after: &str) -> bool {
@@ -47,24 +41,19 @@ fn ends_sentence(before: &str, mark: &str, after: &str) -> bool {
     let word = before.rsplit(|c: char| !c.is_alphanumeric()).next().unwrap_or_default();
     if !after.starts_with(char::is_whitespace) {
         // Scraped text often lacks the space: "the end.The next".
-        let starts_word =
-            next.is_uppercase() && after.chars().nth(1).is_some_and(char::is_lowercase);
+        let starts_word = next.is_uppercase() && after.chars().nth(1).is_some_and(char::is_lowercase);
         return starts_word && word.len() > 2 && word.bytes().all(|b| b.is_ascii_lowercase());
     }
     let among = |list: &[&str]| list.iter().any(|known| known.eq_ignore_ascii_case(word));
     let is_initial = word.len() == 1 && word.starts_with(char::is_alphabetic);
-    let restarts = ["The ", "It ", "He ", "She ", "They ", "This ", "We "]
-        .iter()
-        .any(|w| after.trim_start().starts_with(w));
+    let restarts =
+        ["The ", "It ", "He ", "She ", "They ", "This ", "We "].iter().any(|w| after.trim_start().starts_with(w));
     // "am 3. März 2021"
     let is_day = word.len() <= 2
         && ["am ", "Am ", "vom ", "dem ", "den ", "zum "]
             .iter()
             .any(|w| before[..before.len() - word.len()].ends_with(w));
-    let shortened = is_initial
-        || among(ABBREVIATIONS)
-        || is_day
-        || next.is_ascii_digit() && among(BEFORE_NUMBERS);
+    let shortened = is_initial || among(ABBREVIATIONS) || is_day || next.is_ascii_digit() && among(BEFORE_NUMBERS);
     let runs_on = next.is_lowercase() && (word.len() <= 4 || mark != ".");
     restarts || !(runs_on || mark == "." && shortened)
 }

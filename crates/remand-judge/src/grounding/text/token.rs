@@ -7,8 +7,8 @@ use super::vocabulary::{Role, key_of, look_up, role};
 
 /// With a capital these are names, even at the start of a sentence.
 const NAMES_THAT_ARE_WORDS: &[&str] = &[
-    "amazon", "amber", "apple", "bill", "bob", "chase", "dawn", "faith", "frank", "grace", "grant",
-    "jack", "joy", "mark", "nick", "pat", "ray", "rob", "sue",
+    "amazon", "amber", "apple", "bill", "bob", "chase", "dawn", "faith", "frank", "grace", "grant", "jack", "joy",
+    "mark", "nick", "pat", "ray", "rob", "sue",
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -84,13 +84,9 @@ impl Token {
             (Kind::Weekday(day), Kind::Date(date)) => date.weekday() == Some(*day),
             // "from 9 to 5", "on the 3rd"
             (Kind::Number(hour), Kind::Time(time)) | (Kind::Time(time), Kind::Number(hour)) => {
-                hour.unit.is_none()
-                    && hour.value <= 24.0
-                    && hour.value % 12.0 * 60.0 == f64::from(time.minutes % 720)
+                hour.unit.is_none() && hour.value <= 24.0 && hour.value % 12.0 * 60.0 == f64::from(time.minutes % 720)
             }
-            (Kind::Number(day), Kind::Date(date)) => {
-                day.ordinal && day.value == f64::from(date.day)
-            }
+            (Kind::Number(day), Kind::Date(date)) => day.ordinal && day.value == f64::from(date.day),
             _ => self.key == fact.key,
         }
     }
@@ -110,17 +106,12 @@ pub(crate) fn tokenize(text: &str, is_record: bool, tokens: &mut Vec<Token>) {
             at += 1;
             continue;
         }
-        let (kind, key, rank, used) =
-            read(text, &lower, &pieces[..at], Ahead(&pieces[at..]), opens);
-        clause = clause
-            .saturating_add(u16::from(kind == Kind::Function(Role::Conjunction) && !is_record));
+        let (kind, key, rank, used) = read(text, &lower, &pieces[..at], Ahead(&pieces[at..]), opens);
+        clause = clause.saturating_add(u16::from(kind == Kind::Function(Role::Conjunction) && !is_record));
         let root = key_of(&piece.text[..piece.text.floor_char_boundary(5)]) as u32;
         let (start, end) = (piece.start as u32, pieces[at + used - 1].end() as u32);
-        let mut token =
-            Token { key, root, kind, start, end, clause, rank, opens, polarity: Polarity::Stated };
-        if let Some((key, rank)) =
-            without_negative_prefix(piece.text).filter(|_| kind == Kind::Word)
-        {
+        let mut token = Token { key, root, kind, start, end, clause, rank, opens, polarity: Polarity::Stated };
+        if let Some((key, rank)) = without_negative_prefix(piece.text).filter(|_| kind == Kind::Word) {
             (token.key, token.rank, token.polarity) = (key, rank, Polarity::Denied);
         }
         tokens.push(token);
@@ -130,8 +121,7 @@ pub(crate) fn tokenize(text: &str, is_record: bool, tokens: &mut Vec<Token>) {
         }
         (at, opens) = (at + used, false);
     }
-    let last_or =
-        tokens[first..].iter().rfind(|token| token.is("or")).map_or(0, |token| token.clause);
+    let last_or = tokens[first..].iter().rfind(|token| token.is("or")).map_or(0, |token| token.clause);
     let mut denying = false;
     for clause in tokens[first..].chunk_by_mut(|a, b| a.clause == b.clause) {
         // "no garage, street parking, or valet" denies all three.
@@ -158,9 +148,8 @@ fn read(
         return (Kind::Date(date), u64::from(date.month) << 8 | u64::from(date.day), None, used);
     }
     // The "T" and "Z" of 2021-03-04T10:00Z are no words.
-    let in_timestamp = matches!(piece.text, "t" | "z")
-        && piece.glued
-        && before.last().is_some_and(|b| b.shape == Shape::Digits);
+    let in_timestamp =
+        matches!(piece.text, "t" | "z") && piece.glued && before.last().is_some_and(|b| b.shape == Shape::Digits);
     if in_timestamp {
         return (Kind::Function(Role::Plain), key_of("at"), None, 1);
     }
@@ -169,14 +158,8 @@ fn read(
     }
     if let Some(used) = identifier(ahead) {
         let id = &lower[piece.start..ahead.at(used - 1).end()];
-        let id = id
-            .trim_start_matches("https://")
-            .trim_start_matches("http://")
-            .trim_start_matches("www.");
-        let id = id
-            .strip_prefix('v')
-            .filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit()))
-            .unwrap_or(id);
+        let id = id.trim_start_matches("https://").trim_start_matches("http://").trim_start_matches("www.");
+        let id = id.strip_prefix('v').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit())).unwrap_or(id);
         return (Kind::Id, key_of(&id.replace(['-', '_'], "")), None, used);
     }
     if let Some((number, used)) = number::read(before, ahead) {
@@ -199,20 +182,15 @@ fn read(
         return (if halves[1].capital { Kind::Name } else { Kind::Word }, key, rank, 3);
     }
     // "U.S." is "US".
-    let initials = (0..8).take_while(|i| {
-        ahead.at(2 * i).text.len() == 1
-            && ahead.at(2 * i).capital
-            && ahead.at(2 * i + 1).text == "."
-    });
+    let initials = (0..8)
+        .take_while(|i| ahead.at(2 * i).text.len() == 1 && ahead.at(2 * i).capital && ahead.at(2 * i + 1).text == ".");
     if let letters @ 2.. = initials.count() {
         let word: String = (0..letters).map(|i| ahead.at(2 * i).text).collect();
         return (Kind::Name, name_key(&word), None, 2 * letters - 1);
     }
-    let shouts = piece.text.len() > 1
-        && text[piece.start..piece.end()].bytes().all(|b| b.is_ascii_uppercase());
+    let shouts = piece.text.len() > 1 && text[piece.start..piece.end()].bytes().all(|b| b.is_ascii_uppercase());
     // "Plan A" and "vitamin D" name something; "I" does not.
-    let is_label =
-        piece.text.len() == 1 && piece.capital && !opens && piece.text != "i" && !piece.glued;
+    let is_label = piece.text.len() == 1 && piece.capital && !opens && piece.text != "i" && !piece.glued;
     if is_label || shouts && matches!(piece.text, "us" | "it" | "who" | "la") {
         return (Kind::Name, name_key(piece.text), None, 1);
     }
@@ -236,23 +214,14 @@ fn read(
         || piece.text == "no" && ahead.joins(1, &["-"])
         || piece.text == "no" && ahead.at(1 + usize::from(next.text == ".")).shape == Shape::Digits;
     match role(piece.text) {
-        Some(Role::Negator) if is_idiom => {
-            (Kind::Function(Role::Plain), key_of(piece.text), None, 1)
-        }
+        Some(Role::Negator) if is_idiom => (Kind::Function(Role::Plain), key_of(piece.text), None, 1),
         Some(role) => (Kind::Function(role), key_of(piece.text), None, 1),
-        None if matches!(piece.text, "failed" | "fails" | "declined")
-            && ahead.at(1).text == "to" =>
-        {
+        None if matches!(piece.text, "failed" | "fails" | "declined") && ahead.at(1).text == "to" => {
             (Kind::Function(Role::Negator), key_of("not"), None, 2)
         }
         None => {
             let (key, rank) = look_up(piece.text);
-            (
-                if piece.capital && (!opens || rank.is_none()) { Kind::Name } else { Kind::Word },
-                key,
-                rank,
-                1,
-            )
+            (if piece.capital && (!opens || rank.is_none()) { Kind::Name } else { Kind::Word }, key, rank, 1)
         }
     }
 }
@@ -269,12 +238,9 @@ pub(crate) fn name_key(letters: &str) -> u64 {
 /// "unavailable" is "available", denied.
 fn without_negative_prefix(word: &str) -> Option<(u64, Option<u16>)> {
     let rest = match word {
-        "invalid" | "inactive" | "incorrect" | "incomplete" | "ineligible" | "impossible"
-        | "illegal" | "insufficient" | "ineffective" | "incompatible" => &word[2..],
-        _ if ["under", "uni", "unless", "until", "unknown", "uncover"]
-            .iter()
-            .any(|not| word.starts_with(not)) =>
-        {
+        "invalid" | "inactive" | "incorrect" | "incomplete" | "ineligible" | "impossible" | "illegal"
+        | "insufficient" | "ineffective" | "incompatible" => &word[2..],
+        _ if ["under", "uni", "unless", "until", "unknown", "uncover"].iter().any(|not| word.starts_with(not)) => {
             return None;
         }
         _ => word.strip_prefix("un").or(word.strip_prefix("non")).filter(|rest| rest.len() >= 4)?,
@@ -288,51 +254,34 @@ fn identifier(ahead: Ahead<'_>) -> Option<usize> {
     if !ahead.at(1).glued {
         return (ahead.at(0).shape == Shape::Digits && ahead.at(0).text.len() > 15).then_some(1);
     }
-    let is_url = matches!(ahead.at(0).text, "http" | "https") && ahead.at(1).text == ":"
-        || ahead.at(0).text == "www";
+    let is_url = matches!(ahead.at(0).text, "http" | "https") && ahead.at(1).text == ":" || ahead.at(0).text == "www";
     let belongs = |piece: &Piece<'_>| match piece.shape {
-        Shape::Mark if is_url => {
-            !matches!(piece.text, "(" | ")" | "[" | "]" | "<" | ">" | "\"" | "'" | "," | ";")
-        }
+        Shape::Mark if is_url => !matches!(piece.text, "(" | ")" | "[" | "]" | "<" | ">" | "\"" | "'" | "," | ";"),
         Shape::Mark => matches!(piece.text, "-" | "_" | "." | "@"),
         _ => piece.text.is_ascii(),
     };
-    let run = ahead
-        .0
-        .iter()
-        .enumerate()
-        .take(LONGEST)
-        .take_while(|(at, piece)| (*at == 0 || piece.glued) && belongs(piece));
+    let run =
+        ahead.0.iter().enumerate().take(LONGEST).take_while(|(at, piece)| (*at == 0 || piece.glued) && belongs(piece));
     let used = run.filter(|(_, piece)| piece.shape != Shape::Mark).last()?.0 + 1;
     let run = &ahead.0[..used];
     let count = |test: &dyn Fn(&Piece<'_>) -> bool| run.iter().filter(|piece| test(piece)).count();
-    let (digits, dots) =
-        (count(&|piece| piece.shape == Shape::Digits), count(&|piece| piece.text == "."));
-    let is_domain =
-        dots > 0 && matches!(run[used - 1].text, "com" | "org" | "net" | "io" | "gov" | "edu");
+    let (digits, dots) = (count(&|piece| piece.shape == Shape::Digits), count(&|piece| piece.text == "."));
+    let is_domain = dots > 0 && matches!(run[used - 1].text, "com" | "org" | "net" | "io" | "gov" | "edu");
     let is_code = match run[0].shape {
         // "A320" and "ORD-1234", but not "mid-2021" or "end.5"
         Shape::Letters => {
-            let attached = run
-                .windows(2)
-                .any(|pair| pair[0].shape == Shape::Letters && pair[1].shape == Shape::Digits);
+            let attached = run.windows(2).any(|pair| pair[0].shape == Shape::Letters && pair[1].shape == Shape::Digits);
             let is_amount = number::Unit::named(run[0].text).is_some() && run[0].text.len() == 3;
-            digits > 0
-                && !is_amount
-                && (attached || dots == 0 && (run[0].capital || run[1].text == "_"))
+            digits > 0 && !is_amount && (attached || dots == 0 && (run[0].capital || run[1].text == "_"))
         }
         // "1.2.3", "9f86d081" and "555-123-4567", but not "1.200.000", "5km" or "10x20"
         _ => {
-            let is_version = dots >= 2
-                && used == 2 * dots + 1
-                && run[2..].iter().step_by(2).any(|part| part.text.len() != 3);
-            let is_phone =
-                digits >= 3 && used == 2 * digits - 1 && dots == 0 && run[used - 1].text.len() >= 4;
-            let alternates = run.windows(2).any(|pair| {
-                pair[0].shape == Shape::Letters
-                    && pair[0].text != "x"
-                    && pair[1].shape == Shape::Digits
-            });
+            let is_version =
+                dots >= 2 && used == 2 * dots + 1 && run[2..].iter().step_by(2).any(|part| part.text.len() != 3);
+            let is_phone = digits >= 3 && used == 2 * digits - 1 && dots == 0 && run[used - 1].text.len() >= 4;
+            let alternates = run
+                .windows(2)
+                .any(|pair| pair[0].shape == Shape::Letters && pair[0].text != "x" && pair[1].shape == Shape::Digits);
             is_version || is_phone || alternates && dots == 0 || run[0].text.len() > 15
         }
     };
@@ -342,9 +291,7 @@ fn identifier(ahead: Ahead<'_>) -> Option<usize> {
 /// A negator denies the next few words. One that ends a `field: no` denies the field.
 fn mark_denials(lower: &str, clause: &mut [Token], continues: bool) {
     const REACH: usize = 4;
-    let flip = |token: &mut Token| {
-        token.polarity = if token.is_denied() { Polarity::Stated } else { Polarity::Denied }
-    };
+    let flip = |token: &mut Token| token.polarity = if token.is_denied() { Polarity::Stated } else { Polarity::Denied };
     if let [field @ .., last] = clause
         && lower[..last.start as usize].trim_end().ends_with(':')
     {
@@ -359,9 +306,7 @@ fn mark_denials(lower: &str, clause: &mut [Token], continues: bool) {
         match token.kind {
             Kind::Function(Role::Negator) => reach = REACH,
             Kind::Function(_)
-                if ["because", "when", "if", "who", "which", "since"]
-                    .iter()
-                    .any(|word| token.is(word)) =>
+                if ["because", "when", "if", "who", "which", "since"].iter().any(|word| token.is(word)) =>
             {
                 reach = 0
             }

@@ -71,11 +71,7 @@ impl<'a> Reader<'a> {
         self.at += 1;
         let mut children = Vec::new();
         while !self.eat(close) {
-            let name = if close == b'}' {
-                self.leaf().filter(|_| self.eat(b':'))?.text
-            } else {
-                Cow::default()
-            };
+            let name = if close == b'}' { self.leaf().filter(|_| self.eat(b':'))?.text } else { Cow::default() };
             children.push((name, self.value(depth + 1)?));
             (self.eat(b',') || self.peek() == Some(close)).then_some(())?;
         }

@@ -92,31 +92,15 @@ struct Tables {
 }
 
 static TABLES: LazyLock<Tables> = LazyLock::new(|| {
-    let stems = |words: &str| {
-        words.split_whitespace().map(|word| fnv(stem(word).as_bytes())).collect::<Vec<_>>()
-    };
+    let stems = |words: &str| words.split_whitespace().map(|word| fnv(stem(word).as_bytes())).collect::<Vec<_>>();
     let groups = SAME.split(';').map(stems);
-    let same: HashMap<_, _> =
-        groups.flat_map(|group| group.clone().into_iter().map(move |s| (s, group[0]))).collect();
-    let keys = |words: &str| {
-        stems(words).into_iter().map(|s| *same.get(&s).unwrap_or(&s)).collect::<Vec<_>>()
-    };
+    let same: HashMap<_, _> = groups.flat_map(|group| group.clone().into_iter().map(move |s| (s, group[0]))).collect();
+    let keys = |words: &str| stems(words).into_iter().map(|s| *same.get(&s).unwrap_or(&s)).collect::<Vec<_>>();
     Tables {
-        roles: ROLES
-            .iter()
-            .flat_map(|(role, words)| words.split_whitespace().map(|word| (word, *role)))
-            .collect(),
-        opposites: OPPOSITES
-            .split(';')
-            .map(keys)
-            .flat_map(|pair| [(pair[0], pair[1]), (pair[1], pair[0])])
-            .collect(),
+        roles: ROLES.iter().flat_map(|(role, words)| words.split_whitespace().map(|word| (word, *role))).collect(),
+        opposites: OPPOSITES.split(';').map(keys).flat_map(|pair| [(pair[0], pair[1]), (pair[1], pair[0])]).collect(),
         symmetric: keys(SYMMETRIC),
-        ranks: include_str!("../fitted/common_stems.txt")
-            .split_whitespace()
-            .map(key_of)
-            .zip(0..)
-            .collect(),
+        ranks: include_str!("../fitted/common_stems.txt").split_whitespace().map(key_of).zip(0..).collect(),
         same,
     }
 });
@@ -157,10 +141,7 @@ impl Words {
     }
 
     pub(crate) fn keys(words: &str) -> Vec<u64> {
-        words
-            .split_whitespace()
-            .map(|word| role(word).map_or_else(|| look_up(word).0, |_| key_of(word)))
-            .collect()
+        words.split_whitespace().map(|word| role(word).map_or_else(|| look_up(word).0, |_| key_of(word))).collect()
     }
 
     pub(crate) fn has(&self, key: u64) -> bool {

@@ -21,11 +21,7 @@ pub(super) fn dotprod<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sum
             for quad in 0..QUADS {
                 for r in 0..R {
                     for v in 0..VECTORS {
-                        dots[r][v] = sdot(
-                            dots[r][v],
-                            weights(block, quad, first + v),
-                            inputs(groups[r], quad),
-                        );
+                        dots[r][v] = sdot(dots[r][v], weights(block, quad, first + v), inputs(groups[r], quad));
                     }
                 }
             }

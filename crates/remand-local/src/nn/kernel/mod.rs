@@ -65,8 +65,7 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub(super) const ZERO: Self =
-        Self { quads: [[[WEIGHT_BIAS; 4]; PANEL]; QUADS], scales: [0.0; PANEL] };
+    pub(super) const ZERO: Self = Self { quads: [[[WEIGHT_BIAS; 4]; PANEL]; QUADS], scales: [0.0; PANEL] };
 
     pub(super) fn set(&mut self, output: usize, group: &Group) {
         let bias = u32::from_ne_bytes([WEIGHT_BIAS; 4]);
@@ -123,12 +122,7 @@ impl Kernel {
 
     /// Adds the product of each row and the panel of `blocks` to that row's sums.
     #[allow(unsafe_code)]
-    pub(super) fn accumulate<const R: usize>(
-        self,
-        blocks: &[Block],
-        rows: [&[Group]; R],
-        sums: &mut Sums<R>,
-    ) {
+    pub(super) fn accumulate<const R: usize>(self, blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
         // SAFETY: these functions are safe but for the CPU features that they enable, and a
         // `Kernel` names only features that `available` has detected.
         match self.0 {
@@ -163,8 +157,7 @@ fn portable<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Su
             let mut dots = [group.correction; PANEL];
             for (weights, inputs) in block.quads.iter().zip(group.quads) {
                 for (dot, weights) in dots.iter_mut().zip(weights) {
-                    *dot +=
-                        (0..4).map(|i| i32::from(weights[i]) * i32::from(inputs[i])).sum::<i32>();
+                    *dot += (0..4).map(|i| i32::from(weights[i]) * i32::from(inputs[i])).sum::<i32>();
                 }
             }
             for ((sum, dot), scale) in sums.iter_mut().zip(dots).zip(block.scales) {
@@ -184,11 +177,7 @@ mod tests {
         Kernel::available().chain([Kernel(Instructions::Portable)])
     }
 
-    fn product<const R: usize>(
-        kernel: Kernel,
-        weights: &[[f32; GROUP]; PANEL],
-        inputs: &[[f32; GROUP]; R],
-    ) -> Sums<R> {
+    fn product<const R: usize>(kernel: Kernel, weights: &[[f32; GROUP]; PANEL], inputs: &[[f32; GROUP]; R]) -> Sums<R> {
         let mut block = Block::ZERO;
         weights.iter().enumerate().for_each(|(output, row)| block.set(output, &Group::new(row)));
         let rows = inputs.each_ref().map(|row| [Group::new(row); 2]);
@@ -202,9 +191,8 @@ mod tests {
         let mut row = || from_fn(|index| if index == 0 { 127.0 } else { value() });
         let weights: [[f32; GROUP]; PANEL] = from_fn(|_| row());
         let inputs: [[f32; GROUP]; R] = from_fn(|_| row());
-        let expected = inputs.map(|input| {
-            weights.map(|row| 1.0 + 2.0 * row.iter().zip(input).map(|(w, x)| w * x).sum::<f32>())
-        });
+        let expected =
+            inputs.map(|input| weights.map(|row| 1.0 + 2.0 * row.iter().zip(input).map(|(w, x)| w * x).sum::<f32>()));
         for kernel in every_kernel() {
             assert_eq!(product(kernel, &weights, &inputs), expected, "{kernel:?}");
         }

@@ -9,11 +9,7 @@ use bytemuck::cast;
 use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS, groups_at};
 
 #[target_feature(enable = "avx512vnni")]
-pub(super) fn avx512_vnni<const R: usize>(
-    blocks: &[Block],
-    rows: [&[Group]; R],
-    sums: &mut Sums<R>,
-) {
+pub(super) fn avx512_vnni<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
     const LANES: usize = 16;
     const VECTORS: usize = PANEL / LANES;
 
@@ -39,8 +35,7 @@ pub(super) fn avx512_vnni<const R: usize>(
             let sums = sums[r].as_chunks_mut::<LANES>().0;
             for v in 0..VECTORS {
                 let scale = _mm512_mul_ps(scales[v], _mm512_set1_ps(groups[r].scale));
-                sums[v] =
-                    cast(_mm512_fmadd_ps(_mm512_cvtepi32_ps(dots[r][v]), scale, cast(sums[v])));
+                sums[v] = cast(_mm512_fmadd_ps(_mm512_cvtepi32_ps(dots[r][v]), scale, cast(sums[v])));
             }
         }
     }
@@ -58,8 +53,7 @@ pub(super) fn avx_vnni<const R: usize>(blocks: &[Block], rows: [&[Group]; R], su
                 dots[r] = [_mm256_set1_epi32(groups[r].correction); 2];
             }
             for quad in 0..QUADS {
-                let weights: [__m256i; 2] =
-                    cast(block.quads[quad].as_chunks::<{ 2 * LANES }>().0[pair]);
+                let weights: [__m256i; 2] = cast(block.quads[quad].as_chunks::<{ 2 * LANES }>().0[pair]);
                 for r in 0..R {
                     let inputs = _mm256_set1_epi32(cast(groups[r].quads[quad]));
                     for v in 0..2 {
@@ -110,7 +104,6 @@ pub(super) fn avx2<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: 
 #[target_feature(enable = "avx2,fma")]
 fn add_scaled(sums: &mut [f32; PANEL], v: usize, dots: __m256i, block: &Block, group: &Group) {
     let sum = &mut sums.as_chunks_mut::<8>().0[v];
-    let scale =
-        _mm256_mul_ps(cast(block.scales.as_chunks::<8>().0[v]), _mm256_set1_ps(group.scale));
+    let scale = _mm256_mul_ps(cast(block.scales.as_chunks::<8>().0[v]), _mm256_set1_ps(group.scale));
     *sum = cast(_mm256_fmadd_ps(_mm256_cvtepi32_ps(dots), scale, cast(*sum)));
 }

@@ -34,8 +34,7 @@ impl Sample {
             let top: Vec<_> = records.take(HEADER_ROWS).collect();
             let at = grid::find_header(&top, request).unwrap_or(0);
             let header = top.get(at);
-            let is_header_first =
-                at == 0 || (separator == '\t' && top[..at].iter().all(|row| row.filled() == 1));
+            let is_header_first = at == 0 || (separator == '\t' && top[..at].iter().all(|row| row.filled() == 1));
             let (names, width) = header.map_or((0, 0), |row| (row.names(request), row.cells.len()));
             // With no names to go by, a separator that only some rows have is likely to be text.
             let is_first_split = top.first().is_some_and(|row| row.cells.len() > 1);
@@ -45,11 +44,8 @@ impl Sample {
             let width = if names > 0 || is_first_split || is_regular { width } else { 1 };
             Self { separator, at, names, width, is_header_first }
         };
-        let best = SEPARATORS
-            .into_iter()
-            .rev()
-            .map(with)
-            .max_by_key(|it| (it.names, it.width > 1, Reverse(it.at), it.width));
+        let best =
+            SEPARATORS.into_iter().rev().map(with).max_by_key(|it| (it.names, it.width > 1, Reverse(it.at), it.width));
         best.filter(|best| best.width > 1).unwrap_or_else(|| with(NO_SEPARATOR))
     }
 
@@ -72,10 +68,7 @@ impl Sample {
 fn record(lines: &mut Lines<impl BufRead>, separator: char) -> io::Result<Option<Record>> {
     while let Some(first) = lines.next_filled()? {
         // Excel's own note of the separator.
-        if first.number == 1
-            && first.text.trim_matches('"').len() == 5
-            && first.text.contains("sep=")
-        {
+        if first.number == 1 && first.text.trim_matches('"').len() == 5 && first.text.contains("sep=") {
             continue;
         }
         let mut more = Vec::new();
@@ -121,8 +114,7 @@ fn split(
                     let Some(next) = lines.next()? else { return Ok(None) };
                     bytes += next.text.len() + size_of::<Line>();
                     cell.push('\n');
-                    let left =
-                        unquote(&next.text, &mut cell).map(|after| (after.len(), ends_cell(after)));
+                    let left = unquote(&next.text, &mut cell).map(|after| (after.len(), ends_cell(after)));
                     more.push(next);
                     match (left, more.last()) {
                         (Some((left, true)), Some(last)) => {

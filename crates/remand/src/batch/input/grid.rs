@@ -34,8 +34,7 @@ pub(super) fn find_header(top: &[Record], request: &Request<'_>) -> Option<usize
     let rank = |&at: &usize| {
         let names = top[at].names(request);
         // In a file of one column, a line of prose may hold both commas and the column's name.
-        let is_prose =
-            at > 0 && names > 0 && top.get(at + 1).is_none_or(|next| next.cells.len() == 1);
+        let is_prose = at > 0 && names > 0 && top.get(at + 1).is_none_or(|next| next.cells.len() == 1);
         (names, top[at].filled() > 1 && !is_prose)
     };
     (0..top.len()).rev().max_by_key(rank)
@@ -58,9 +57,7 @@ pub(super) fn read(
         return Err(io::Error::other(format!("{unit} {}, the header: {problem}", header.line)));
     }
     if at > 0 {
-        layout
-            .notes
-            .push(format!("The header is {unit} {}; what is above it is left out.", header.line));
+        layout.notes.push(format!("The header is {unit} {}; what is above it is left out.", header.line));
     }
     if header.cells.len() > MAX_COLUMNS {
         return Err(too_many_columns());
@@ -79,7 +76,9 @@ pub(super) fn read(
         let is_too_long = length > header.cells.len() && !is_sheet;
         let surplus = is_too_long.then(|| {
             let expected = header.cells.len();
-            format!("it has {length} cells, and the header has {expected}; put a cell that holds the separator in quotes")
+            format!(
+                "it has {length} cells, and the header has {expected}; put a cell that holds the separator in quotes"
+            )
         });
         if !is_too_long {
             used = used.max(length);

@@ -46,17 +46,11 @@ pub(super) fn read_document(
     } else {
         document.into_iter::<Box<RawValue>>().try_for_each(|value| copier.append(value?.get()))
     };
-    read.map_err(|error| {
-        io::Error::other(format!("it is not valid JSON: {error}; mend it there"))
-    })?;
+    read.map_err(|error| io::Error::other(format!("it is not valid JSON: {error}; mend it there")))?;
     Ok(copier.layout("item"))
 }
 
-pub(super) fn read_values(
-    values: Vec<Value>,
-    request: &Request<'_>,
-    to: &mut TableWriter,
-) -> io::Result<Layout> {
+pub(super) fn read_values(values: Vec<Value>, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
     let mut copier = Copier::new(request, to);
     values.into_iter().try_for_each(|value| copier.append(&value.to_string()))?;
     Ok(copier.layout("item"))

@@ -65,8 +65,7 @@ impl Input {
             }),
             Source::Stdin => read_text(io::stdin(), "", request, to)
                 .map_err(|error| Error::Input(format!("standard input: {error}"))),
-            Source::Rows(rows) => json::read_values(rows, request, to)
-                .map_err(|error| Error::Input(error.to_string())),
+            Source::Rows(rows) => json::read_values(rows, request, to).map_err(|error| Error::Input(error.to_string())),
         }
     }
 }
@@ -106,24 +105,13 @@ fn read_file(path: &Path, request: &Request<'_>, to: &mut TableWriter) -> io::Re
                 "this is an old .xls workbook or one with a password; save it as a plain .xlsx or as CSV",
             ));
         }
-        head => {
-            (head.starts_with(b"PK\x03\x04"), matches!(head, [0xef, 0xbb, ..] | [0xff, 0xfe, ..]))
-        }
+        head => (head.starts_with(b"PK\x03\x04"), matches!(head, [0xef, 0xbb, ..] | [0xff, 0xfe, ..])),
     };
-    let layout = if is_zip {
-        xlsx::read(file, request, to)?
-    } else {
-        read_text(file, &extension, request, to)?
-    };
+    let layout = if is_zip { xlsx::read(file, request, to)? } else { read_text(file, &extension, request, to)? };
     Ok(Layout { is_from_excel: is_zip || is_marked, ..layout })
 }
 
-fn read_text(
-    source: impl Read,
-    extension: &str,
-    request: &Request<'_>,
-    to: &mut TableWriter,
-) -> io::Result<Layout> {
+fn read_text(source: impl Read, extension: &str, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
     if request.sheet.is_some() {
         return Err(io::Error::other("only an .xlsx workbook has sheets; leave `sheet` out"));
     }
@@ -141,9 +129,7 @@ fn read_text(
     let is_json = looks_like_json || matches!(extension, "json" | "jsonl" | "ndjson");
     let is_table = matches!(extension, "csv" | "tsv" | "tab");
     // Excel saves a table as .txt too. Its header tells it from a list of lines.
-    let sample = (!is_json)
-        .then(|| Sample::of(&head, request))
-        .filter(|sample| is_table || sample.is_surely_a_table());
+    let sample = (!is_json).then(|| Sample::of(&head, request)).filter(|sample| is_table || sample.is_surely_a_table());
     let is_document = is_json && json::is_document(start, extension == "json");
 
     let source = BufReader::new(Cursor::new(head).chain(source));

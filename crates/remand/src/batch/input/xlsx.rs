@@ -9,11 +9,7 @@ use super::grid::{self, HEADER_ROWS, Record};
 use super::{MAX_COLUMNS, Request, too_many_columns};
 use crate::batch::table::{Layout, TableWriter, folded};
 
-pub(super) fn read(
-    file: impl Read + Seek,
-    request: &Request<'_>,
-    to: &mut TableWriter,
-) -> io::Result<Layout> {
+pub(super) fn read(file: impl Read + Seek, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
     let mut book = Xlsx::new(file).map_err(unreadable)?;
     let (sheet, note) = choose_sheet(&mut book, request)?;
     let mut layout = grid::read(records(&mut book, &sheet)?, "row", request, to)?;
@@ -22,16 +18,11 @@ pub(super) fn read(
 }
 
 fn unreadable(error: XlsxError) -> io::Error {
-    io::Error::other(format!(
-        "it cannot be read as a workbook ({error}); save it again as .xlsx or CSV"
-    ))
+    io::Error::other(format!("it cannot be read as a workbook ({error}); save it again as .xlsx or CSV"))
 }
 
 /// The sheet that was asked for or else the first with the wanted columns, and a note if that was a choice.
-fn choose_sheet(
-    book: &mut Xlsx<impl Read + Seek>,
-    request: &Request<'_>,
-) -> io::Result<(String, Option<String>)> {
+fn choose_sheet(book: &mut Xlsx<impl Read + Seek>, request: &Request<'_>) -> io::Result<(String, Option<String>)> {
     let mut sheets = book.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
     if let Some(wanted) = request.sheet {
@@ -70,8 +61,7 @@ fn records<'a, R: Read + Seek>(
                 break;
             };
             let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
-            let (text, is_number) =
-                shown(cell.get_value(), format.map_or("", |it| &it.format_code));
+            let (text, is_number) = shown(cell.get_value(), format.map_or("", |it| &it.format_code));
             let (line, column) = cell.get_position();
             let (line, column) = (line as usize + 1, column as usize);
             if text.trim().is_empty() {
@@ -80,8 +70,7 @@ fn records<'a, R: Read + Seek>(
             if column >= MAX_COLUMNS {
                 return Err(too_many_columns());
             }
-            let done = (line != row.line)
-                .then(|| std::mem::replace(&mut row, Record { line, ..Record::default() }));
+            let done = (line != row.line).then(|| std::mem::replace(&mut row, Record { line, ..Record::default() }));
             row.cells.resize(row.cells.len().max(column + 1), String::new());
             row.cells[column] = text;
             row.numbers.extend(is_number.then_some(column));
@@ -136,9 +125,7 @@ fn shown_number(number: f64, format: &str) -> (String, bool) {
 fn shown_time(moment: &ExcelDateTime) -> String {
     const DAY: u64 = 86_400;
     let seconds = (moment.as_f64().abs() * DAY as f64).round() as u64;
-    let clock = |seconds: u64| {
-        format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60)
-    };
+    let clock = |seconds: u64| format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     if moment.is_duration() || seconds < DAY {
         return format!("{}{}", if moment.as_f64() < 0.0 { "-" } else { "" }, clock(seconds));
     }

@@ -41,12 +41,9 @@ impl Form {
     }
 
     pub(super) fn check_size(self, table: &Table) -> Result<(), &'static str> {
-        let is_large =
-            table.rows > MAX_SHEET_ROWS || table.layout.columns.len() > MAX_SHEET_COLUMNS;
+        let is_large = table.rows > MAX_SHEET_ROWS || table.layout.columns.len() > MAX_SHEET_COLUMNS;
         if self == Self::Xlsx && is_large {
-            return Err(
-                "the input has more rows or columns than a sheet can; write .csv or .jsonl",
-            );
+            return Err("the input has more rows or columns than a sheet can; write .csv or .jsonl");
         }
         Ok(())
     }
@@ -64,9 +61,7 @@ pub(super) fn write(rows: Join<'_>, target: &Target<'_>, options: &Options) -> R
     match target.form {
         Form::JsonLines => json(rows, &mut file, ["", "", "\n", ""], target.path)?,
         Form::JsonArray => json(rows, &mut file, ["[\n", ",", "\n", "]\n"], target.path)?,
-        Form::Delimited(separator) => {
-            sheet::delimited(rows, &mut file, separator, target, options)?
-        }
+        Form::Delimited(separator) => sheet::delimited(rows, &mut file, separator, target, options)?,
         Form::Xlsx => sheet::xlsx(rows, &mut file, target, options)?,
     }
     file.flush().map_err(unwritten(target.path))

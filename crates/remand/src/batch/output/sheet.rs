@@ -30,15 +30,12 @@ fn each_line(
     let properties = schema.and_then(|schema| schema.get("properties")?.as_object());
     let fields: Vec<_> = properties.into_iter().flatten().map(|(name, _)| name.as_str()).collect();
     let columns = &rows.plan.columns;
-    let header = distinct(
-        columns.iter().map(String::as_str).chain(RESULT_COLUMNS).chain(fields.iter().copied()),
-    );
+    let header = distinct(columns.iter().map(String::as_str).chain(RESULT_COLUMNS).chain(fields.iter().copied()));
     write(&mut header.iter().map(|name| Cell::Text(name))).map_err(unwritten(path))?;
 
     while let Some(joined) = rows.next()? {
         let stored = &joined.stored;
-        let (number, reasons, calls) =
-            (joined.number.to_string(), stored.reasons.join("\n"), stored.calls.to_string());
+        let (number, reasons, calls) = (joined.number.to_string(), stored.reasons.join("\n"), stored.calls.to_string());
         let output = stored.output.as_deref();
         let result = [
             Cell::Json(&number),
@@ -47,17 +44,13 @@ fn each_line(
             Cell::Text(&reasons),
             Cell::Json(&calls),
         ];
-        let answer =
-            output.filter(|_| !fields.is_empty() && stored.status == Some(Status::Accepted));
+        let answer = output.filter(|_| !fields.is_empty() && stored.status == Some(Status::Accepted));
         let answer: HashMap<String, &RawValue> =
             answer.and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let values: Vec<_> =
-            (fields.iter().map(|name| answer.get(*name).map_or("null", |value| value.get())))
-                .map(|json| serde_json::from_str::<String>(json).map_err(|_| json))
-                .collect();
-        let values = values
-            .iter()
-            .map(|value| value.as_deref().map_or_else(|json| Cell::Json(json), Cell::Text));
+        let values: Vec<_> = (fields.iter().map(|name| answer.get(*name).map_or("null", |value| value.get())))
+            .map(|json| serde_json::from_str::<String>(json).map_err(|_| json))
+            .collect();
+        let values = values.iter().map(|value| value.as_deref().map_or_else(|json| Cell::Json(json), Cell::Text));
         let input = (0..columns.len()).map(|at| joined.row.cell(at));
         write(&mut input.chain(result).chain(values)).map_err(unwritten(path))?;
     }
@@ -90,8 +83,7 @@ pub(super) fn delimited(
 
 fn could_be_formula(text: &str) -> bool {
     let text = text.trim_start();
-    let is_number =
-        || text[1..].chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | ',' | '%'));
+    let is_number = || text[1..].chars().all(|c| c.is_ascii_digit() || matches!(c, '.' | ',' | '%'));
     text.starts_with(['=', '@']) || (text.starts_with(['+', '-']) && !is_number())
 }
 
@@ -114,8 +106,7 @@ pub(super) fn xlsx(
             cut += usize::from(shortened.is_some());
             let text = shortened.as_deref().unwrap_or(cell.text());
             // A sheet keeps 15 digits, so a longer number stays text.
-            let number =
-                matches!(cell, Cell::Json(json) if json.len() <= 15).then(|| text.parse::<f64>());
+            let number = matches!(cell, Cell::Json(json) if json.len() <= 15).then(|| text.parse::<f64>());
             match number {
                 _ if row == 0 => sheet.write_string_with_format(row, column, text, &bold),
                 Some(Ok(number)) if number.is_finite() => sheet.write_number(row, column, number),

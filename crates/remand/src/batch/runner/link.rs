@@ -81,20 +81,15 @@ impl Seat {
         match event {
             Event::Request { .. } => self.tell(News::Sent(Instant::now())),
             Event::Download { file, total, .. } => {
-                self.tell(News::Note(
-                    file.clone(),
-                    format!("Downloading {file} ({} MB)", total.div_ceil(1_000_000)),
-                ));
+                self.tell(News::Note(file.clone(), format!("Downloading {file} ({} MB)", total.div_ceil(1_000_000))));
             }
             Event::Attempt { attempt, .. } => {
                 // A fallback that answers would otherwise hide these.
-                if let AttemptResult::Failed(
-                    class @ (Class::Auth | Class::Quota | Class::ModelUnavailable),
-                ) = attempt.result
+                if let AttemptResult::Failed(class @ (Class::Auth | Class::Quota | Class::ModelUnavailable)) =
+                    attempt.result
                 {
                     let about = format!("{}: {class}", attempt.model);
-                    let words =
-                        format!("{about}: {}", attempt.error.as_deref().unwrap_or_default());
+                    let words = format!("{about}: {}", attempt.error.as_deref().unwrap_or_default());
                     self.tell(News::Note(about, words));
                 }
                 self.tell(News::Landed {
@@ -108,21 +103,12 @@ impl Seat {
         }
     }
 
-    pub(in crate::batch) async fn wait(
-        &self,
-        wait: Duration,
-        is_own: bool,
-        tokens: u64,
-    ) -> Result<(), Stop> {
+    pub(in crate::batch) async fn wait(&self, wait: Duration, is_own: bool, tokens: u64) -> Result<(), Stop> {
         if wait.is_zero() && !self.is_capped {
             return Ok(());
         }
         let (wake, woken) = oneshot::channel();
-        self.tell(News::Waiting {
-            until: Instant::now() + wait,
-            is_own,
-            waiter: Waiter { tokens, wake },
-        });
+        self.tell(News::Waiting { until: Instant::now() + wait, is_own, waiter: Waiter { tokens, wake } });
         woken.await.map_err(|_| Stop::Cancelled)
     }
 }

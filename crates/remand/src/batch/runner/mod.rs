@@ -148,8 +148,7 @@ impl Runner<'_> {
             News::Sent(at) => self.governor.sent(ticket, at),
             News::Landed { model, result, usage, at } => {
                 let model = terms::models(&self.pipeline).find(|known| known.route.name == model);
-                let cost =
-                    model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
+                let cost = model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
                 self.governor.landed(ticket, result, (usage, cost), at);
             }
             News::Waiting { until, is_own, waiter } => {
@@ -172,16 +171,10 @@ impl Runner<'_> {
                     let reason = self.error.get_or_insert(error).to_string();
                     ItemResult { ending: Ending::Dismissed, ..ItemResult::failed(reason) }
                 });
-                if matches!(result.ending, Ending::Barred(_) | Ending::Faulted(_) | Ending::Crowded)
-                {
+                if matches!(result.ending, Ending::Barred(_) | Ending::Faulted(_) | Ending::Crowded) {
                     self.last_fault.clone_from(&result.reasons);
                 }
-                self.governor.ended(
-                    ticket,
-                    result.ending,
-                    (result.usage, result.cost),
-                    Instant::now(),
-                );
+                self.governor.ended(ticket, result.ending, (result.usage, result.cost), Instant::now());
                 live.result = Some(result);
             }
         }
@@ -189,8 +182,7 @@ impl Runner<'_> {
 
     fn carry_out_rulings(&mut self) -> Result<(), Error> {
         for (ticket, ruling) in self.governor.rulings() {
-            let Some(Live { mut work, result: Some(result), .. }) = self.live.remove(&ticket)
-            else {
+            let Some(Live { mut work, result: Some(result), .. }) = self.live.remove(&ticket) else {
                 continue;
             };
             self.held_tokens -= work.item.tokens();
@@ -199,11 +191,7 @@ impl Runner<'_> {
             self.meter.count(state, result.calls);
             if ruling == Ruling::Return {
                 work.item.last_error = result.last_error.or(work.item.last_error);
-                self.queue.returned.push_back(Work {
-                    runs: work.runs + 1,
-                    returns: work.returns + 1,
-                    ..work
-                });
+                self.queue.returned.push_back(Work { runs: work.runs + 1, returns: work.returns + 1, ..work });
             }
         }
         Ok(())
@@ -233,27 +221,18 @@ impl Runner<'_> {
         woken
     }
 
-    fn start(
-        &mut self,
-        now: Instant,
-        due: &mut Instant,
-    ) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
+    fn start(&mut self, now: Instant, due: &mut Instant) -> Result<Vec<BoxFuture<'static, ()>>, Error> {
         let mut started = Vec::new();
         // What has been begun is finished first, so that a cap does not leave many items half done.
-        let is_anyone_due = self
-            .waiters
-            .iter()
-            .any(|waiters| waiters.keys().next().is_some_and(|(until, _)| *until <= now));
+        let is_anyone_due =
+            self.waiters.iter().any(|waiters| waiters.keys().next().is_some_and(|(until, _)| *until <= now));
         while !is_anyone_due
-            && (self.held_tokens < MAX_HELD_TOKENS
-                || self.governor.running() < self.options.concurrency)
+            && (self.held_tokens < MAX_HELD_TOKENS || self.governor.running() < self.options.concurrency)
         {
             let is_probe = self.governor.is_probing();
             let start = |work: &Work| {
                 let ticket = self.governor.start(work.item.tokens(), work.returns, now);
-                ticket
-                    .map_err(|Later(later)| *due = later.map_or(*due, |later| later.min(*due)))
-                    .ok()
+                ticket.map_err(|Later(later)| *due = later.map_or(*due, |later| later.min(*due))).ok()
             };
             let Some((ticket, work)) = self.queue.take(self.store, is_probe, start)? else { break };
             self.store.start(work.id)?;

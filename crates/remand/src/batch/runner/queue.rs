@@ -30,28 +30,14 @@ pub(super) struct Queue<'a> {
 
 impl Slot {
     pub(super) fn is_due(self, retry_failed: bool) -> bool {
-        self.id != 0
-            && (self.state == State::Pending || (retry_failed && self.state != State::Accepted))
+        self.id != 0 && (self.state == State::Pending || (retry_failed && self.state != State::Accepted))
     }
 }
 
 impl<'a> Queue<'a> {
-    pub(super) fn new(
-        plan: &'a Plan,
-        rows: Rows<'a>,
-        slots: &'a [Slot],
-        retry_failed: bool,
-    ) -> Self {
+    pub(super) fn new(plan: &'a Plan, rows: Rows<'a>, slots: &'a [Slot], retry_failed: bool) -> Self {
         let unread = slots.iter().filter(|slot| slot.is_due(retry_failed)).count();
-        Self {
-            plan,
-            rows,
-            slots: slots.iter(),
-            retry_failed,
-            unread,
-            fresh: None,
-            returned: VecDeque::new(),
-        }
+        Self { plan, rows, slots: slots.iter(), retry_failed, unread, fresh: None, returned: VecDeque::new() }
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -70,15 +56,9 @@ impl<'a> Queue<'a> {
             self.fresh = self.read(store)?;
         }
         Ok(if self.returned.is_empty() || (is_probe && self.fresh.is_some()) {
-            self.fresh
-                .as_ref()
-                .and_then(start)
-                .and_then(|started| Some((started, self.fresh.take()?)))
+            self.fresh.as_ref().and_then(start).and_then(|started| Some((started, self.fresh.take()?)))
         } else {
-            self.returned
-                .front()
-                .and_then(start)
-                .and_then(|started| Some((started, self.returned.pop_front()?)))
+            self.returned.front().and_then(start).and_then(|started| Some((started, self.returned.pop_front()?)))
         })
     }
 
@@ -91,14 +71,8 @@ impl<'a> Queue<'a> {
                 && let Ok(item) = self.plan.item(row)
             {
                 self.unread -= 1;
-                let (runs, last_error) =
-                    if slot.is_new { (0, None) } else { store.history(slot.id)? };
-                return Ok(Some(Work {
-                    id: slot.id,
-                    item: Item { last_error, ..item },
-                    runs,
-                    returns: 0,
-                }));
+                let (runs, last_error) = if slot.is_new { (0, None) } else { store.history(slot.id)? };
+                return Ok(Some(Work { id: slot.id, item: Item { last_error, ..item }, runs, returns: 0 }));
             }
         }
         self.unread = 0;

@@ -28,20 +28,21 @@ fn files_as_people_save_them_give_the_same_prompts() {
         ("a.CSV", "text|zip_code\nZoë, hi|007\n\"a\n\"\"b\"\"\"|1\n".into()),
         ("a.txt", utf16("zip_code\ttext\r\n007\tZoë, hi\r\n1\t\"a\n\"\"b\"\"\"\r\n")),
         ("a.tsv", "zip_code\ttext\n007\tZoë, hi\n1\t\"a\n\"\"b\"\"\"\n".into()),
-        ("a.jsonl", "{\"zip_code\":\"007\",\"text\":\"Zo\\u00eb, hi\"}\r\n\n{\"Text\":\"a\\n\\\"b\\\"\",\"zip_code\":1}".into()),
+        (
+            "a.jsonl",
+            "{\"zip_code\":\"007\",\"text\":\"Zo\\u00eb, hi\"}\r\n\n{\"Text\":\"a\\n\\\"b\\\"\",\"zip_code\":1}".into(),
+        ),
         ("a.json", r#"[{"zip_code":"007","text":"Zoë, hi"}, {"zip_code":1,"text":"a\n\"b\""}]"#.into()),
         ("a.jsonl", utf16(r#" [{"zip_code":"007","text":"Zoë, hi"}, {"zip_code":1,"text":"a\n\"b\""}]"#)),
-        ("a.json", "{\n \"zip_code\": \"007\",\n \"text\": \"Zoë, hi\"\n}\n{\"zip_code\":1,\"text\":\"a\\n\\\"b\\\"\"}".into()),
+        (
+            "a.json",
+            "{\n \"zip_code\": \"007\",\n \"text\": \"Zoë, hi\"\n}\n{\"zip_code\":1,\"text\":\"a\\n\\\"b\\\"\"}".into(),
+        ),
         ("a", "{\"zip_code\":\"007\",\"text\":\"Zoë, hi\"}\n{\"zip_code\":1,\"text\":\"a\\n\\\"b\\\"\"}\n".into()),
     ];
     for (name, contents) in saved {
         let read = prompts(name, &contents, "{zip_code}={text}");
-        assert_eq!(
-            read,
-            Ok(vec!["007=Zoë, hi".into(), "1=a\n\"b\"".into()]),
-            "{}",
-            String::from_utf8_lossy(&contents)
-        );
+        assert_eq!(read, Ok(vec!["007=Zoë, hi".into(), "1=a\n\"b\"".into()]), "{}", String::from_utf8_lossy(&contents));
     }
 }
 
@@ -49,10 +50,7 @@ fn files_as_people_save_them_give_the_same_prompts() {
 fn one_column_keeps_its_commas_and_quotes() {
     let lines = "Well, text, and more\n\"Hi\" she said\n";
     assert_eq!(prompts("a.txt", lines, "{line}").unwrap().join("\n"), lines.trim_end());
-    assert_eq!(
-        prompts("a.csv", format!("text\n{lines}"), "{text}").unwrap().join("\n"),
-        lines.trim_end()
-    );
+    assert_eq!(prompts("a.csv", format!("text\n{lines}"), "{text}").unwrap().join("\n"), lines.trim_end());
 }
 
 #[test]
@@ -68,33 +66,18 @@ fn a_malformed_line_is_named_and_spoils_no_other() {
         "line 7: it has no `text`",
         "g",
     ];
-    assert!(
-        read.len() == 7 && read.iter().zip(expected).all(|(read, start)| read.starts_with(start)),
-        "{read:#?}"
-    );
+    assert!(read.len() == 7 && read.iter().zip(expected).all(|(read, start)| read.starts_with(start)), "{read:#?}");
 
-    let read = prompts(
-        "a.jsonl",
-        "{\"text\": \"a\"\n\n{\"text\": 12345678901234567890123}\n{oops}\n",
-        "{text}",
-    )
-    .unwrap();
-    assert!(
-        read[0].starts_with("line 1: it is not valid JSON") && read[2].starts_with("line 4:"),
-        "{read:?}"
-    );
+    let read =
+        prompts("a.jsonl", "{\"text\": \"a\"\n\n{\"text\": 12345678901234567890123}\n{oops}\n", "{text}").unwrap();
+    assert!(read[0].starts_with("line 1: it is not valid JSON") && read[2].starts_with("line 4:"), "{read:?}");
     assert_eq!(read[1], "12345678901234567890123");
 }
 
 #[test]
 fn an_unusable_input_is_refused_with_its_cause() {
     for (name, contents, prompt, cause) in [
-        (
-            "a.csv",
-            &b"id,text\n1,a\n"[..],
-            "{txet}",
-            "did you mean `text`? The columns are `id`, `text`.",
-        ),
+        ("a.csv", &b"id,text\n1,a\n"[..], "{txet}", "did you mean `text`? The columns are `id`, `text`."),
         ("a.csv", b"id,text\n1,a\n", "Translate", "names no column"),
         ("a.csv", b"text,text\na,b\n", "{text}", "columns 1 and 2"),
         ("a.csv", b"id,text\n", "{text}", "no rows"),
@@ -120,31 +103,16 @@ fn a_workbook_reads_as_a_clean_csv_would() {
     let mut book = Workbook::new();
     book.add_worksheet().write(0, 0, "Read me first").unwrap();
     let sheet = book.add_worksheet();
-    sheet
-        .write(0, 1, "Orders")
-        .unwrap()
-        .write(2, 1, " Value ")
-        .unwrap()
-        .write(2, 2, "note")
-        .unwrap();
-    let numbers = [
-        (7.0, "000"),
-        (0.1 + 0.2, "General"),
-        (0.155, "0%"),
-        (12.5, "#,##0.00"),
-        (4e15, "0"),
-        (0.75, "h:mm"),
-    ];
+    sheet.write(0, 1, "Orders").unwrap().write(2, 1, " Value ").unwrap().write(2, 2, "note").unwrap();
+    let numbers =
+        [(7.0, "000"), (0.1 + 0.2, "General"), (0.155, "0%"), (12.5, "#,##0.00"), (4e15, "0"), (0.75, "h:mm")];
     for (row, (number, format)) in (4..).zip(numbers) {
         sheet.write_with_format(row, 1, number, &Format::new().set_num_format(format)).unwrap();
     }
     let date = ExcelDateTime::from_ymd(2026, 3, 4).unwrap();
     sheet.write_with_format(20, 1, &date, &Format::new().set_num_format("d/m/yy")).unwrap();
     let read = prompts("a.xlsx", book.save_to_buffer().unwrap(), "{value}").unwrap();
-    assert_eq!(
-        read,
-        ["007", "0.3", "15.5%", "12.50", "4000000000000000", "18:00:00", "2026-03-04"]
-    );
+    assert_eq!(read, ["007", "0.3", "15.5%", "12.50", "4000000000000000", "18:00:00", "2026-03-04"]);
 }
 
 proptest! {
@@ -174,19 +142,14 @@ async fn every_form_of_output_keeps_order_and_keeps_formulas_text() {
     let calls = Calls::default();
     for out in ["out.jsonl", "out.json", "out.csv", "out.xlsx"] {
         let agent = calls.agent(|brief| Ok(json!({"echo": brief.task, "size": 4}).to_string()));
-        let batch =
-            batch(agent.checks(Check::json_schema(schema.clone())), &input).prompt("{text}");
+        let batch = batch(agent.checks(Check::json_schema(schema.clone())), &input).prompt("{text}");
         run(batch.out(folder.path(out)).state(folder.path("state"))).await;
     }
     assert_eq!(calls.take().len(), 1);
 
-    let lines: Vec<Value> =
-        folder.read("out.jsonl").lines().map(|line| line.parse().unwrap()).collect();
+    let lines: Vec<Value> = folder.read("out.jsonl").lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(json!(lines), folder.read("out.json").parse::<Value>().unwrap());
-    assert_eq!(
-        (&lines[0]["input"], &lines[1]["status"]),
-        (&json!({"text": "=1+1", "status": "-5"}), &json!("failed"))
-    );
+    assert_eq!((&lines[0]["input"], &lines[1]["status"]), (&json!({"text": "=1+1", "status": "-5"}), &json!("failed")));
     let csv = folder.read("out.csv");
     let expected = "text,status,row,status_2,output,reasons,calls,echo,size\n'=1+1,-5,1,accepted,";
     assert!(csv.starts_with(expected) && csv.contains(",,1,'=1+1,4\n"), "{csv}");

@@ -37,10 +37,7 @@ impl Folder {
 struct Calls(Arc<Mutex<Vec<Brief>>>);
 
 impl Calls {
-    fn agent(
-        &self,
-        answer: impl Fn(&Brief) -> Result<String, Fault> + Send + Sync + 'static,
-    ) -> AgentBuilder {
+    fn agent(&self, answer: impl Fn(&Brief) -> Result<String, Fault> + Send + Sync + 'static) -> AgentBuilder {
         let calls = self.clone();
         Agent::builder().backoff(0.001).function(move |brief| {
             calls.0.lock().expect("no panic").push(brief.clone());

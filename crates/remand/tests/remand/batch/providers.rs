@@ -12,8 +12,7 @@ fn cause(report: &Report) -> Option<Halt> {
 #[tokio::test]
 async fn requests_in_flight_reach_the_ceiling_and_never_pass_it() {
     let faults = vec![remand_mock::Fault::ServerError];
-    let mock =
-        Mock::play(Script { latency: 0.1, fault_rate: 0.3, faults, ..Script::default() }).unwrap();
+    let mock = Mock::play(Script { latency: 0.1, fault_rate: 0.3, faults, ..Script::default() }).unwrap();
     let report = run(batch(agent(&mock).retries(8), numbered(60)).concurrency(6)).await;
     assert_eq!((report.summary.counts.accepted, mock.peak_open()), (60, 6));
 }
@@ -28,10 +27,7 @@ async fn a_bad_key_or_a_spent_quota_pauses_with_rows_pending() {
         };
         let report = again().await;
         let counts = &report.summary.counts;
-        assert_eq!(
-            (counts.accepted, counts.pending, cause(&report)),
-            (5, 195, Some(Halt::Barred(stop)))
-        );
+        assert_eq!((counts.accepted, counts.pending, cause(&report)), (5, 195, Some(Halt::Barred(stop))));
         assert!(mock.count() <= 9 && !folder.read("out.jsonl").contains("Sorry."));
 
         let before = mock.count();
@@ -46,12 +42,7 @@ async fn a_fallback_that_answers_does_not_hide_a_bad_key() {
     let (primary, spare) = (mock([Reply::auth()]), mock([Reply::text("yes")]));
     let (tell, notes) = std::sync::mpsc::channel();
     let batch = batch(agent_with_fallback(&primary, &spare), numbered(30));
-    assert!(
-        run(batch.on_note(move |note| tell.send(note.to_owned()).unwrap()))
-            .await
-            .summary
-            .is_complete()
-    );
+    assert!(run(batch.on_note(move |note| tell.send(note.to_owned()).unwrap())).await.summary.is_complete());
     let notes: Vec<_> = notes.iter().collect();
     assert!(notes.len() == 1 && notes[0].starts_with("lab/small: auth: "), "{notes:?}");
 }
@@ -61,44 +52,28 @@ async fn a_long_outage_fails_no_row() {
     let mock = mock([Reply::text("yes").times(3), Reply::status(503)]);
     let report = run(batch(agent(&mock).max_wait(0.4), numbered(5000))).await;
     let counts = &report.summary.counts;
-    assert_eq!(
-        (counts.accepted, counts.failed, cause(&report)),
-        (3, 0, Some(Halt::Outage(Stop::Transient)))
-    );
+    assert_eq!((counts.accepted, counts.failed, cause(&report)), (3, 0, Some(Halt::Outage(Stop::Transient))));
     assert!(mock.count() < 300, "{} requests", mock.count());
 }
 
 #[tokio::test]
 async fn a_short_outage_is_sat_out() {
-    let mock =
-        mock([Reply::text("yes").times(3), Reply::status(503).times(12), Reply::text("yes")]);
-    assert!(
-        run(batch(agent(&mock).retries(0), numbered(30)).concurrency(1))
-            .await
-            .summary
-            .is_complete()
-    );
+    let mock = mock([Reply::text("yes").times(3), Reply::status(503).times(12), Reply::text("yes")]);
+    assert!(run(batch(agent(&mock).retries(0), numbered(30)).concurrency(1)).await.summary.is_complete());
 }
 
 #[tokio::test]
 async fn rows_that_a_well_provider_cannot_answer_fail() {
-    let mock = mock([
-        Reply::status(500).when("row 2."),
-        Reply::status(400).when("row 9."),
-        Reply::text("yes"),
-    ]);
+    let mock = mock([Reply::status(500).when("row 2."), Reply::status(400).when("row 9."), Reply::text("yes")]);
     let summary = run(batch(agent(&mock), numbered(9))).await.summary;
-    let failed: Vec<_> =
-        summary.failures.iter().map(|failure| (failure.row, failure.status)).collect();
+    let failed: Vec<_> = summary.failures.iter().map(|failure| (failure.row, failure.status)).collect();
     assert_eq!((failed, summary.pause), (vec![(2, Status::Failed), (9, Status::Failed)], None));
 }
 
 #[tokio::test]
 async fn a_rate_limit_slows_the_batch_and_fails_nothing() {
     for rate_limit_hints in [true, false] {
-        let mock =
-            Mock::play(Script { rate_limit: Some(200.0), rate_limit_hints, ..Script::default() })
-                .unwrap();
+        let mock = Mock::play(Script { rate_limit: Some(200.0), rate_limit_hints, ..Script::default() }).unwrap();
         let summary = run(batch(agent(&mock).retries(0), numbered(700))).await.summary;
         assert!(summary.is_complete(), "{summary:?}");
         assert!(mock.count() < 770, "{} requests", mock.count());
@@ -108,8 +83,7 @@ async fn a_rate_limit_slows_the_batch_and_fails_nothing() {
 #[tokio::test]
 async fn a_cap_holds_across_redrafts_and_resumes() {
     let folder = Folder::new();
-    let mock =
-        mock([Reply::text("yes").usage(20, 80), Reply::text("no").usage(20, 80).delay(0.02)]);
+    let mock = mock([Reply::text("yes").usage(20, 80), Reply::text("no").usage(20, 80).delay(0.02)]);
     let capped = |cap| {
         let agent = agent(&mock).checks(Check::equals("yes"));
         run(batch(agent, numbered(100)).concurrency(50).max_tokens(cap).state(folder.path("state")))
@@ -125,16 +99,11 @@ async fn a_cap_holds_across_redrafts_and_resumes() {
 #[tokio::test]
 async fn a_cap_on_cost_needs_prices() {
     let mock = mock([Reply::text("yes").usage(1000, 1000)]);
-    assert!(
-        refusal(batch(agent(&mock), numbered(9)).max_cost(1.0))
-            .await
-            .contains("price of `lab/small`")
-    );
+    assert!(refusal(batch(agent(&mock), numbered(9)).max_cost(1.0)).await.contains("price of `lab/small`"));
 
     let priced = serde_json::json!({"base_url": mock.openai_url(), "prices": {"small": {"input": 100, "output": 200}}});
     let provider: Provider = serde_json::from_value(priced).unwrap();
-    let report =
-        run(batch(agent(&mock).add_provider("lab", provider), numbered(9)).max_cost(1.0)).await;
+    let report = run(batch(agent(&mock).add_provider("lab", provider), numbered(9)).max_cost(1.0)).await;
     assert_eq!((mock.count(), cause(&report)), (3, Some(Halt::MaxCost)));
 }
 
@@ -145,7 +114,6 @@ async fn a_model_is_told_why_its_last_run_was_rejected() {
         let agent = agent(&mock).checks(Check::equals("yes").message("Agree.")).max_attempts(1);
         run(batch(agent, numbered(1)).state(folder.path("state")).retry_failed(retry_failed)).await;
     }
-    let told: Vec<_> =
-        mock.requests().iter().map(|request| request.body.to_string().contains("Agree.")).collect();
+    let told: Vec<_> = mock.requests().iter().map(|request| request.body.to_string().contains("Agree.")).collect();
     assert_eq!(told, [false, true]);
 }

@@ -12,9 +12,8 @@ use super::*;
 #[tokio::test]
 async fn three_attempts_at_30_percent_failures_complete_97_percent() {
     let (calls, dice) = (Calls::default(), Mutex::new(fastrand::Rng::with_seed(1)));
-    let flaky = calls.agent(move |_| {
-        if dice.lock().unwrap().f64() < 0.3 { Err("busy".into()) } else { Ok("done".into()) }
-    });
+    let flaky =
+        calls.agent(move |_| if dice.lock().unwrap().f64() < 0.3 { Err("busy".into()) } else { Ok("done".into()) });
     let summary = run(batch(flaky, numbered(10_000)).concurrency(64)).await.summary;
     assert!((0.965..0.981).contains(&summary.completion_rate()), "{summary}");
     assert_eq!((summary.counts.pending, summary.failures.len()), (0, summary.counts.failed));
@@ -46,8 +45,7 @@ async fn a_waiting_item_holds_up_no_other_and_is_told_its_error() {
 async fn rows_that_are_added_moved_or_repeated_are_recognised() {
     let (folder, calls) = (Folder::new(), Calls::default());
     let again = async |rows: &[&str]| {
-        let batch =
-            batch(calls.shouting(), Input::rows(rows.to_vec())).out(folder.path("out.jsonl"));
+        let batch = batch(calls.shouting(), Input::rows(rows.to_vec())).out(folder.path("out.jsonl"));
         (outputs(&mut run(batch).await).concat(), calls.take_tasks().concat())
     };
     assert_eq!(again(&["a", "b", "a"]).await, ("ABA".into(), "aab".into()));
@@ -59,12 +57,9 @@ async fn rows_that_are_added_moved_or_repeated_are_recognised() {
 #[tokio::test]
 async fn a_change_of_terms_is_never_mixed_in_silently() {
     let (folder, calls) = (Folder::new(), Calls::default());
-    let with =
-        |agent, rows| batch(agent, numbered(rows)).prompt("Say {text}").out(folder.path("out.csv"));
+    let with = |agent, rows| batch(agent, numbered(rows)).prompt("Say {text}").out(folder.path("out.csv"));
     run(with(calls.shouting(), 2)).await;
-    assert!(
-        refusal(with(calls.shouting(), 2).prompt("Sing {text}")).await.contains("another `prompt`")
-    );
+    assert!(refusal(with(calls.shouting(), 2).prompt("Sing {text}")).await.contains("another `prompt`"));
     let strict = || calls.shouting().checks(Check::contains("ROW"));
     assert!(refusal(with(strict(), 2)).await.contains("another `checks`"));
     run(with(calls.shouting().retries(7).timeout(3), 2)).await;
@@ -88,10 +83,7 @@ async fn retry_failed_runs_only_what_was_not_accepted() {
             _ => Ok("right".into()),
         });
         let agent = agent.checks(Check::equals("right")).max_attempts(1);
-        run(batch(agent, numbered(3))
-            .concurrency(1)
-            .state(folder.path("state"))
-            .retry_failed(retry_failed))
+        run(batch(agent, numbered(3)).concurrency(1).state(folder.path("state")).retry_failed(retry_failed))
     };
     let statuses: Vec<_> = results(&mut again(false).await).iter().map(|row| row.status).collect();
     assert_eq!(statuses, [Status::Accepted, Status::Failed, Status::Rejected].map(Some));
@@ -102,17 +94,13 @@ async fn retry_failed_runs_only_what_was_not_accepted() {
     assert!(report.summary.is_complete());
     assert_eq!(results(&mut report).iter().map(|row| row.calls).collect::<Vec<_>>(), [1, 2, 2]);
     let told: Vec<_> = calls.take().into_iter().filter_map(|brief| brief.last_error).collect();
-    assert!(
-        told.len() == 2 && told[0] == "no licence" && told[1].contains("\"wrong\""),
-        "{told:?}"
-    );
+    assert!(told.len() == 2 && told[0] == "no licence" && told[1].contains("\"wrong\""), "{told:?}");
 }
 
 #[tokio::test]
 async fn checks_of_every_stage_get_their_rows_values() {
     let calls = Calls::default();
-    let first =
-        calls.shouting().checks(Check::not_contains("{banned}")).max_attempts(1).cache(true);
+    let first = calls.shouting().checks(Check::not_contains("{banned}")).max_attempts(1).cache(true);
     let last = calls.shouting().checks(Check::equals("{Wanted}")).max_attempts(1);
     let rows = [("a", "x", "A"), ("a", "a", "A"), ("a", "x", "B")]
         .map(|(text, banned, wanted)| json!({"text": text, "banned": banned, "wanted": wanted}));
@@ -141,10 +129,7 @@ async fn a_stop_lets_running_items_finish_and_waits_for_no_retry() {
     stopper.set(batch.stopper()).unwrap();
     let mut report = run(batch).await;
     assert_eq!(outputs(&mut report)[..3], ["", "done", ""]);
-    assert_eq!(
-        (report.summary.counts.pending, report.summary.pause.unwrap().cause),
-        (8, Halt::Stopped)
-    );
+    assert_eq!((report.summary.counts.pending, report.summary.pause.unwrap().cause), (8, Halt::Stopped));
 }
 
 #[tokio::test]
@@ -201,25 +186,20 @@ async fn items_can_be_run_elsewhere() {
     let agent = || Calls::default().shouting().checks(Check::contains("{text}"));
     let remote = |lost: &'static str| {
         let (worker, ids) = (Pipeline::from(agent().build().unwrap()), ids.clone());
-        batch(agent(), numbered(3)).state(folder.path("state")).concurrency(1).executor(
-            move |item| {
-                let (worker, sent) = (worker.clone(), serde_json::to_string(&item).unwrap());
-                ids.lock().unwrap().push(item.id);
-                async move {
-                    if item.task == lost {
-                        return Err(Error::Settings("no worker".into()));
-                    }
-                    let result = serde_json::from_str::<Item>(&sent).unwrap().run(&worker).await?;
-                    Ok(serde_json::from_value::<ItemResult>(json!(result)).unwrap())
+        batch(agent(), numbered(3)).state(folder.path("state")).concurrency(1).executor(move |item| {
+            let (worker, sent) = (worker.clone(), serde_json::to_string(&item).unwrap());
+            ids.lock().unwrap().push(item.id);
+            async move {
+                if item.task == lost {
+                    return Err(Error::Settings("no worker".into()));
                 }
-            },
-        )
+                let result = serde_json::from_str::<Item>(&sent).unwrap().run(&worker).await?;
+                Ok(serde_json::from_value::<ItemResult>(json!(result)).unwrap())
+            }
+        })
     };
     assert_eq!(refusal(remote("row 2.")).await, "no worker");
     assert_eq!(outputs(&mut run(remote("")).await), ["ROW 1.", "ROW 2.", "ROW 3."]);
     let ids = ids.lock().unwrap();
-    assert_eq!(
-        ids.iter().map(|id| id.split_once('-').unwrap().1).collect::<Vec<_>>(),
-        ["1-1", "2-1", "2-2", "3-1"]
-    );
+    assert_eq!(ids.iter().map(|id| id.split_once('-').unwrap().1).collect::<Vec<_>>(), ["1-1", "2-1", "2-2", "3-1"]);
 }
