@@ -1,15 +1,18 @@
 //! Accepts connections, drops those of slow clients, and lets running requests finish at the end.
 
+use std::convert::Infallible;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::time::Duration;
 
-use axum::Router;
+use axum::response::Response;
+use http::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::Service;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
-use hyper_util::service::TowerToHyperService;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
 /// Thousands of clients may connect in the same moment.
@@ -26,7 +29,10 @@ pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
 
 pub(crate) async fn serve(
     listener: TcpListener,
-    router: Router,
+    service: impl Service<Request<Incoming>, Response = Response, Error = Infallible, Future: Send + 'static>
+    + Clone
+    + Send
+    + 'static,
     client_timeout: Duration,
     stop: impl Future<Output = ()>,
 ) {
@@ -44,7 +50,7 @@ pub(crate) async fn serve(
         };
         if tune(&stream, client_timeout).is_ok() {
             // When a client hangs up, hyper drops its handler, and that cancels the upstream request.
-            let connection = http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router.clone()));
+            let connection = http.serve_connection(TokioIo::new(stream), service.clone());
             tokio::spawn(connections.watch(connection));
         }
     }

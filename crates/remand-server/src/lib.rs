@@ -22,11 +22,15 @@ use std::sync::Arc;
 
 use access::Access;
 use axum::Router;
-use axum::extract::State;
+use axum::body::Body;
 use axum::response::Response;
-use axum::routing::{get, post};
+use axum::routing::get;
 use body::Load;
-use http::{Method, StatusCode, Uri};
+use futures_util::FutureExt;
+use http::{Method, Request, StatusCode, Uri};
+use hyper::body::Incoming;
+use hyper::service::{Service, service_fn};
+use hyper_util::service::TowerToHyperService;
 use remand::gateway::{Dialect, Gateway, Problem};
 use serde_json::json;
 use tokio::net::TcpListener;
@@ -137,21 +141,24 @@ impl Server {
     /// Serves until `stop`, and then until the requests in hand have finished.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let timeout = self.app.limits.client_timeout;
-        connections::serve(self.listener, router(self.app), timeout, stop).await;
+        let (app, router) = (self.app.clone(), TowerToHyperService::new(router(self.app)));
+        let service = service_fn(move |request: Request<Incoming>| match relay::dialect_of(request.uri().path()) {
+            // The router would add a twentieth to the time of the requests that come most.
+            Some(dialect) if request.method() == Method::POST => {
+                relay::relay(app.clone(), dialect, request.map(Body::new)).map(Ok).left_future()
+            }
+            _ => router.call(request).right_future(),
+        });
+        connections::serve(self.listener, service, timeout, stop).await;
     }
 }
 
 fn router(app: Arc<App>) -> Router {
-    let mut router = api::Api::default()
+    api::Api::default()
         .route(judge::operation(), judge::judge)
         .route(records::run_operation(), records::run)
         .route(records::review_operation(), records::review)
-        .into_router();
-    for dialect in Dialect::ALL {
-        let handler = move |State(app), request| relay::relay(app, dialect, request);
-        router = router.route(&format!("/v1{}", dialect.path()), post(handler));
-    }
-    router
+        .into_router()
         .route("/v1/models", get(relay::models))
         .merge(dashboard::router())
         .route("/metrics", get(metrics::metrics))
@@ -161,7 +168,10 @@ fn router(app: Arc<App>) -> Router {
         .with_state(app)
 }
 
-async fn no_route(uri: Uri) -> Response {
+async fn no_route(method: Method, uri: Uri) -> Response {
+    if relay::dialect_of(uri.path()).is_some() {
+        return wrong_method(method, uri).await;
+    }
     let hint = "an OpenAI client's base URL ends in /v1, and an Anthropic client's does not";
     reply::refusal(
         &Problem::new(404, "unknown_route", format!("there is no route {}; {hint}", uri.path())),

@@ -18,6 +18,12 @@ const VIA: HeaderName = HeaderName::from_static("x-remand-via");
 const PROVIDER_HEADERS: &[&str] =
     &["x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "x-request-id", "request-id"];
 
+/// The dialect whose endpoint `path` is.
+pub(crate) fn dialect_of(path: &str) -> Option<Dialect> {
+    let endpoint = path.strip_prefix("/v1")?;
+    Dialect::ALL.into_iter().find(|dialect| dialect.path() == endpoint)
+}
+
 pub(crate) async fn relay(app: Arc<App>, dialect: Dialect, request: Request) -> Response {
     try_relay(&app, dialect, request).await.unwrap_or_else(|problem| reply::refusal(&problem, dialect))
 }

@@ -88,6 +88,13 @@ async fn a_bad_request_gets_its_cause_and_reaches_no_provider() {
 }
 
 #[tokio::test]
+async fn a_wrong_path_or_method_says_so() {
+    let server = Running::with("", &[], Limits::default()).await;
+    assert!(server.send("POST", "/chat/completions", &[], request()).await.has_status(404).text.contains("base URL"));
+    assert!(server.send("GET", CHAT, &[], "").await.has_status(405).text.contains("GET"));
+}
+
+#[tokio::test]
 async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
     let provider = mock([Reply::silence(), Reply::text("4")]);
     let limits = Limits { body_bytes: 2000, buffered_bytes: 2500, requests: 2, ..Limits::default() };
