@@ -165,7 +165,9 @@ def load(folder: Path, url: str, body: str, seconds: int, connections: int = 64)
 def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, seconds: int) -> float:
     url, body = gateway.url(case.provider), request_body(gateway.model.format(case.provider), case)
     before = cpu_seconds(pid)
-    replies, errors = load(folder, url, body, seconds, 64 if case.size < 1_000_000 else 8)
+    # Requests still in flight at the end are paid for and not counted, so slow ones go fewer at a time.
+    is_slow = gateway.name == "LiteLLM" or case.size >= 1_000_000
+    replies, errors = load(folder, url, body, seconds, 2 if is_slow else 64)
     if errors or not replies:
         raise RuntimeError(f"{gateway.name}, {case.name}: {errors} errors in {replies} replies")
     return (cpu_seconds(pid) - before) / replies * 1e6
@@ -190,7 +192,9 @@ def litellm(python: Path, folder: Path, provider: str) -> Gateway:
         {"model_name": name, "litellm_params": {"model": model, "api_base": f"{provider}/{path}", "api_key": "none"}}
         for name, (model, path) in routes.items()
     ]
-    config.write_text(json.dumps({"model_list": models}))
+    # Like the others, it listens on loopback and checks no key.
+    general = {"dangerously_permit_weak_or_unset_master_key": True}
+    config.write_text(json.dumps({"model_list": models, "general_settings": general}))
     command = [str(python.with_name("litellm")), "--config", str(config), "--host", "127.0.0.1", "--port", str(port)]
     return Gateway(
         "LiteLLM", command, port, {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}, model="{}"
@@ -242,7 +246,8 @@ def main() -> None:
         proxy = 'location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; }'
         gateways = [
             Gateway("nginx", nginx(folder, "proxy", proxy_port, provider_port, proxy), proxy_port, prefix="/{}"),
-            remand(options.binary, folder, "Remand", provider),
+            remand(options.binary, folder, "Remand", provider, "--no-ledger"),
+            remand(options.binary, folder, "Remand, ledger on", provider),
         ]
         peers = [peer(options.peers, folder, provider) for peer in [tensorzero, litellm]] if options.peers else []
         pids = {g.name: stack.enter_context(serving(g.command, g.port, g.environment)) for g in gateways + peers}

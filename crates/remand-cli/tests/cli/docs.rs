@@ -68,13 +68,13 @@ fn the_settings_files_are_valid() {
 fn the_commands_print_what_is_shown() {
     let (home, provider) = (Home::new(), mock([Reply::text(ANSWER)]));
     let remand = home.remand_on(&provider, &[]);
-    for example in blocks("docs/cli.md", "console") {
-        let (line, shown) = example.strip_prefix("$ ").unwrap().split_once('\n').unwrap();
+    for example in ["docs/cli.md", "docs/checks.md", "docs/judge.md"].iter().flat_map(|name| blocks(name, "console")) {
+        let (line, shown) = example.strip_prefix("$ ").unwrap().trim_end().rsplit_once('\n').unwrap();
         let mut shell = Command::new("sh");
         shell.env_clear().envs(remand.get_envs().filter_map(|(name, value)| Some((name, value?))));
         shell.args(["-c", &format!("remand() {{ \"$0\" \"$@\"; }}; {line}")]).arg(remand.get_program());
         let printed = String::from_utf8(shell.output().unwrap().stdout).unwrap();
-        assert!(printed.starts_with(shown.trim_end_matches(['…', '\n'])), "{line}\n{printed}");
+        assert!(printed.starts_with(shown.trim_end_matches('…')), "{line}\n{printed}");
     }
 }
 

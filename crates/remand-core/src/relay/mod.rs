@@ -2,6 +2,7 @@
 
 mod gist;
 mod original;
+mod outline;
 mod splice;
 mod view;
 mod writer;

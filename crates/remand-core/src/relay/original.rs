@@ -11,6 +11,7 @@ use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+use super::outline::Outline;
 use super::view::View;
 use crate::dialect::Dialect;
 
@@ -42,9 +43,12 @@ pub enum Format {
 impl Original {
     /// Splits `body`. The error says what is wrong with it.
     pub fn parse(dialect: Dialect, body: Bytes) -> Result<Self, String> {
-        let mut json = serde_json::Deserializer::from_str(text(&body)?);
-        let fields = json.deserialize_map(Spans(&body)).and_then(|fields| json.end().map(|()| fields));
-        let fields = fields.map_err(|error| format!("the body must be one JSON object: {error}"))?;
+        let outline = Outline::of(text(&body)?);
+        let mut json = serde_json::Deserializer::from_str(&outline.text);
+        let fields = json.deserialize_map(Spans(&outline)).and_then(|fields| json.end().map(|()| fields));
+        // The whole text's error has the true column.
+        let error = |error| serde_json::from_slice::<de::IgnoredAny>(&body).err().unwrap_or(error);
+        let fields = fields.map_err(|cause| format!("the body must be one JSON object: {}", error(cause)))?;
         let original = Self { dialect, body, fields, view: OnceLock::new() };
         let list = original.raw("messages").filter(|list| list.starts_with(b"["));
         match dialect {
@@ -162,8 +166,8 @@ pub(super) fn inside(list: &[u8]) -> &[u8] {
     list.get(1..list.len().saturating_sub(1)).unwrap_or_default().trim_ascii()
 }
 
-/// Finds where the fields of an object stand in the bytes that it is read from.
-struct Spans<'a>(&'a [u8]);
+/// Finds where the fields of an outlined object stand in the whole text.
+struct Spans<'a>(&'a Outline);
 
 impl<'a> Visitor<'a> for Spans<'a> {
     type Value = Vec<(Range<usize>, Range<usize>)>;
@@ -174,8 +178,8 @@ impl<'a> Visitor<'a> for Spans<'a> {
 
     fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
         let span = |text: &str| {
-            let start = text.as_ptr().addr() - self.0.as_ptr().addr();
-            start..start + text.len()
+            let start = text.as_ptr().addr() - self.0.text.as_ptr().addr();
+            self.0.place(start)..self.0.place(start + text.len())
         };
         let mut fields = Vec::with_capacity(8);
         // A name with an escape cannot be borrowed, and is refused: it could smuggle in a second `model`.

@@ -53,6 +53,19 @@ proptest! {
     }
 
     #[test]
+    fn fields_of_any_length_and_with_any_escapes_are_sent_on_whole(
+        fields in prop::collection::btree_map("[a-c]{1,300}", r#"["\\é\n a]{0,400}"#, 0..4),
+    ) {
+        let mut request = serde_json::json!(fields);
+        (request["model"], request["messages"]) = ("m".into(), serde_json::json!([fields]));
+        let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+        let (instructions, target) = (&Instructions::default(), target("openai"));
+        let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), addressee: Some(target.profile) };
+        let sent = original.render(&target, changes).unwrap().0.body;
+        prop_assert_eq!(serde_json::from_slice::<serde_json::Value>(&sent).unwrap(), request);
+    }
+
+    #[test]
     fn a_written_reply_reads_back_the_same(
         text in text(), calls in 0..3usize, streamed in 0..5usize,
         dialect in select(&[Dialect::Chat, Dialect::Messages, Dialect::Responses]),
