@@ -71,7 +71,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
             shown.show(event);
         }
     });
-    let judge = judge.build_judge()?;
+    // Test rows are not traffic, and would skew the report.
+    let judge = judge.ledger(false).review(false).build_judge()?;
 
     runtime::until_signal(async {
         let bar = ProgressBar::new(rows.len() as u64);

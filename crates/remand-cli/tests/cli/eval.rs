@@ -30,6 +30,7 @@ fn plain_and_compressed_files_are_scored_set_by_set() {
     assert_eq!(figures["mean"]["rows"], 8);
     let table = home.remand(&arguments[..5]).finish().exits(0).stdout;
     assert!(table.starts_with("set ") && table.contains("\nmean "), "{table}");
+    assert!(!home.path("data/ledger.sqlite").exists());
 }
 
 #[test]
