@@ -1,28 +1,25 @@
-"""Times `remand serve` beside nginx and other gateways: python3 bench/gateway.py target/release/remand
+"""`remand serve` beside nginx and other gateways, under load.
 
 Each gateway is pinned to one core. wrk and the provider, an nginx that answers at once, share another. The figure is
-the gateway's user and system time for each request. It needs Linux, nginx and wrk.
+the gateway's user and system time for each request.
 """
 
-import argparse
 import json
-import os
-import random
 import re
-import socket
 import statistics
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from ledger import fetch, report
+from rig import CHAT, Rig, Table, cpu_seconds, figure, free_port, memory_mib, serving
+
 ANSWER = "The crew size was four."
-CHAT = "/v1/chat/completions"
+ROUNDS = 3
 NGINX = """daemon off; master_process off; pid {name}.pid; error_log stderr warn;
 events {{ worker_connections 4096; }}
 http {{
@@ -57,11 +54,13 @@ class Case:
     size: int
     fields: dict[str, Any] = field(default_factory=dict)
     is_for_peers: bool = True
+    # Our targets as multiples of nginx, with the ledger off and on.
+    limits: tuple[float, ...] = ()
 
 
 CASES = [
-    Case("1 KB", "whole", 1_000),
-    Case("100 KB", "whole", 100_000),
+    Case("1 KB", "whole", 1_000, limits=(1.75, 2.2)),
+    Case("100 KB", "whole", 100_000, limits=(3, 3)),
     Case("1 MB", "whole", 1_000_000, is_for_peers=False),
     Case("1 KB, stream of 20 chunks", "stream", 1_000, {"stream": True}),
     Case("1 KB, Chat to Messages", "claude", 1_000),
@@ -69,42 +68,6 @@ CASES = [
     Case("1 KB, a check", "whole", 1_000, {"remand": {"checks": {"type": "contains", "value": "four"}}}, False),
     Case("1 KB, grounded", "whole", 1_000, {"remand": {"evidence": f"Mir flew in 1986. {ANSWER}"}}, False),
 ]
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
-
-
-@contextmanager
-def serving(command: list[str], port: int, environment: dict[str, str] | None = None, core: int = 1) -> Iterator[int]:
-    """Runs a server on one core, and gives its process id once it listens."""
-    with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            ["taskset", "-c", str(core), *command], env=os.environ | (environment or {}), stdout=log, stderr=log
-        )
-        try:
-            for _ in range(2400):
-                with socket.socket() as probe:
-                    if process.poll() is not None or probe.connect_ex(("127.0.0.1", port)) == 0:
-                        break
-                time.sleep(0.05)
-            if process.poll() is not None:
-                log.seek(0)
-                raise RuntimeError(f"{command[0]} did not start: {log.read().decode()[-2000:]}")
-            yield process.pid
-        finally:
-            process.kill()
-            process.wait()
-
-
-def cpu_seconds(pid: int) -> float:
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in Path(f"/proc/{pid}/task").iterdir()) / 1e9
-
-
-def memory_mib(pid: int) -> float:
-    return int(Path(f"/proc/{pid}/status").read_text().split("VmRSS:")[1].split()[0]) / 1024
 
 
 def nginx(folder: Path, name: str, port: int, provider: int, locations: str) -> list[str]:
@@ -138,36 +101,32 @@ def provider_locations() -> str:
     )
 
 
-def request_body(model: str, case: Case) -> str:
-    """A conversation of prose with quotes, line breaks and accents, in messages of about 1 KB."""
-    words = ["the", "crew", "of", "station", "returned", "après", "orbit", '"Mir"', "1986", "and", "a", "launch.\n"]
-    rng = random.Random(case.size)
-    count = max(1, case.size // 1_000) | 1
-    texts = [" ".join(rng.choices(words, k=case.size // count // 6)) for _ in range(count)]
-    messages = [{"role": ["user", "assistant"][at % 2], "content": text} for at, text in enumerate(texts)]
-    return json.dumps({"model": model, "max_tokens": 100, "messages": messages} | case.fields, ensure_ascii=False)
+def conversation(rig: Rig, size: int) -> list[dict[str, str]]:
+    """In messages of about 1 KB, the last of them the user's."""
+    return [{"role": ["user", "assistant"][at % 2], "content": rig.prose(900)} for at in range(size // 1000 | 1)]
 
 
-def load(folder: Path, url: str, body: str, seconds: int, connections: int = 64) -> tuple[int, int]:
-    """Posts `body` for so long. Returns how many replies came, and how many of them were errors."""
+def load(folder: Path, url: str, body: str, connections: int) -> tuple[int, int]:
+    """Posts `body` for a second. Returns how many replies came, and how many of them were errors."""
     (folder / "body.json").write_text(body)
     script = folder / "post.lua"
     script.write_text(
         'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"\n'
         f'wrk.body = io.open("{folder}/body.json"):read("*a")'
     )
-    wrk = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s", "-s", str(script), url]
-    report = subprocess.run(["taskset", "-c", "0", *wrk], capture_output=True, text=True, check=True).stdout
-    replies, errors = (re.search(pattern, report) for pattern in [r"(\d+) requests in", r"responses: (\d+)"])
+    wrk = ["wrk", "-t1", f"-c{connections}", "-d1s", "--timeout", "60s", "-s", str(script), url]
+    printed = subprocess.run(["taskset", "-c", "0", *wrk], capture_output=True, text=True, check=True).stdout
+    replies, errors = (re.search(pattern, printed) for pattern in [r"(\d+) requests in", r"responses: (\d+)"])
     return int(replies[1]) if replies else 0, int(errors[1]) if errors else 0
 
 
-def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, seconds: int) -> float:
-    url, body = gateway.url(case.provider), request_body(gateway.model.format(case.provider), case)
+def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, request: dict[str, Any]) -> float:
+    url = gateway.url(case.provider)
+    body = json.dumps({"model": gateway.model.format(case.provider)} | request, ensure_ascii=False)
     before = cpu_seconds(pid)
     # Requests still in flight at the end are paid for and not counted, so slow ones go fewer at a time.
     is_slow = gateway.name == "LiteLLM" or case.size >= 1_000_000
-    replies, errors = load(folder, url, body, seconds, 2 if is_slow else 64)
+    replies, errors = load(folder, url, body, 2 if is_slow else 64)
     if errors or not replies:
         raise RuntimeError(f"{gateway.name}, {case.name}: {errors} errors in {replies} replies")
     return (cpu_seconds(pid) - before) / replies * 1e6
@@ -196,9 +155,7 @@ def litellm(python: Path, folder: Path, provider: str) -> Gateway:
     general = {"dangerously_permit_weak_or_unset_master_key": True}
     config.write_text(json.dumps({"model_list": models, "general_settings": general}))
     command = [str(python.with_name("litellm")), "--config", str(config), "--host", "127.0.0.1", "--port", str(port)]
-    return Gateway(
-        "LiteLLM", command, port, {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}, model="{}"
-    )
+    return Gateway("LiteLLM", command, port, {"LITELLM_LOG": "ERROR"}, model="{}")
 
 
 def tensorzero(python: Path, folder: Path, provider: str) -> Gateway:
@@ -222,49 +179,43 @@ def tensorzero(python: Path, folder: Path, provider: str) -> Gateway:
     return Gateway("TensorZero", command, port, {"BENCH_KEY": "none"}, "/openai", "tensorzero::model_name::{}", address)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary")
-    parser.add_argument("--peers", type=Path, metavar="PYTHON", help="a Python with litellm[proxy] and tensorzero")
-    parser.add_argument("--seconds", type=int, default=2, help="for each measurement")
-    parser.add_argument("--rounds", type=int, default=3, help="the median of so many is shown")
-    parser.add_argument("--cases", type=int, default=len(CASES), help="only the first so many")
-    options = parser.parse_args()
+def ledger_kept_up(rig: Rig, port: int) -> None:
+    time.sleep(1)
+    served = sum(map(int, re.findall(r"^remand_runs_total.* (\d+)$", fetch(port, "/metrics"), re.MULTILINE)))
+    rig.at_most(f"Of {served:,} runs, those missing from the ledger", 0, served - report(rig)["total"]["runs"])
 
+
+def run(rig: Rig) -> None:
+    folder, provider_port, proxy_port = rig.folder, free_port(), free_port()
+    provider = f"http://127.0.0.1:{provider_port}"
+    proxy = 'location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; }'
+    gateways = [
+        Gateway("nginx", nginx(folder, "proxy", proxy_port, provider_port, proxy), proxy_port, prefix="/{}"),
+        remand(str(rig.remand), folder, "Remand", provider, "--no-ledger"),
+        remand(str(rig.remand), folder, "Remand, ledger on", provider),
+    ]
+    peers = [peer(rig.python("gateways"), folder, provider) for peer in [tensorzero, litellm]]
     with ExitStack() as stack:
-        folder, provider_port, proxy_port = (
-            Path(stack.enter_context(tempfile.TemporaryDirectory())),
-            free_port(),
-            free_port(),
-        )
-        provider = f"http://127.0.0.1:{provider_port}"
-        stack.enter_context(
-            serving(
-                nginx(folder, "provider", provider_port, provider_port, provider_locations()), provider_port, core=0
-            )
-        )
-        proxy = 'location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; }'
-        gateways = [
-            Gateway("nginx", nginx(folder, "proxy", proxy_port, provider_port, proxy), proxy_port, prefix="/{}"),
-            remand(options.binary, folder, "Remand", provider, "--no-ledger"),
-            remand(options.binary, folder, "Remand, ledger on", provider),
-        ]
-        peers = [peer(options.peers, folder, provider) for peer in [tensorzero, litellm]] if options.peers else []
-        pids = {g.name: stack.enter_context(serving(g.command, g.port, g.environment)) for g in gateways + peers}
-        idle = [f"{memory_mib(pid):.0f}" for pid in pids.values()]
+        answering = nginx(folder, "provider", provider_port, provider_port, provider_locations())
+        stack.enter_context(serving(answering, provider_port, {}, core=0))
+        pids = {
+            g.name: stack.enter_context(serving(g.command, g.port, rig.environment() | g.environment, core=1))
+            for g in gateways + peers
+        }
+        idle = {name: memory_mib(pid) for name, pid in pids.items()}
 
-        print(f"| µs of CPU for a request (times nginx) | {' | '.join(pids)} |\n|{'---|' * (len(pids) + 1)}")
-        for case in CASES[: options.cases]:
+        table = Table("CPU, µs (times nginx)", *pids)
+        for case in filter(lambda case: rig.wants(case.name), CASES):
+            request = {"max_tokens": 100, "messages": conversation(rig, case.size)} | case.fields
             runners = gateways + peers if case.is_for_peers else gateways
             rounds = [
-                [micros_per_request(folder, g, pids[g.name], case, options.seconds) for g in runners]
-                for _ in range(options.rounds)
+                [micros_per_request(folder, g, pids[g.name], case, request) for g in runners] for _ in range(ROUNDS)
             ]
             floor, *others = (statistics.median(column) for column in zip(*rounds, strict=True))
-            cells = [f"{floor:,.1f}", *(f"{micros:,.1f} ({micros / floor:,.2f})" for micros in others)]
-            print(f"| {case.name} | {' | '.join(cells + [''] * (len(pids) - len(cells)))} |", flush=True)
-        print(f"| Memory when idle, MiB | {' | '.join(idle)} |")
-
-
-if __name__ == "__main__":
-    main()
+            cells = [f"{figure(micros)} ({figure(micros / floor)})" for micros in others]
+            table.row(case.name, floor, *cells, *[None] * (len(pids) - len(runners)))
+            for gateway, limit, micros in zip(gateways[1:], case.limits, others, strict=False):
+                rig.at_most(f"Gateway at {case.name} over nginx: {gateway.name}", limit, micros / floor)
+        table.row("Memory when idle, MiB", *idle.values())
+        rig.at_most("The gateway when idle, MiB", 20, idle["Remand, ledger on"])
+        ledger_kept_up(rig, gateways[2].port)

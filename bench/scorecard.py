@@ -1,28 +1,19 @@
-"""The same scripted faults through Remand and its peers: python3 bench/scorecard.py
+"""The same scripted faults through Remand and its peers. With `--only`, each answer or error is shown too."""
 
-It needs redis-server, and these packages: remand, openai, pydantic-ai-slim, litellm, redis and dbos.
-"""
-
-import argparse
 import asyncio
 import json
 import multiprocessing
 import os
-import socket
-import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-# The peers read these as they are imported.
-os.environ.update(LITELLM_LOCAL_MODEL_COST_MAP="True", PYDANTIC_AI_NO_VERSION_CHECK="1", OTEL_SDK_DISABLED="true")
-
+from rig import Rig, Table, free_port, serving
 from scorecard_clients import CLIENTS, Crew, Mode, Setup, batch
 
 from remand.testing import Mock, Reply, tool_call
@@ -141,40 +132,21 @@ def cell(client: str, tuned: bool, fault: Fault, redis_port: int) -> tuple[str, 
         return f"{end} {primary.count + backup.count}", detail
 
 
-@contextmanager
-def redis() -> Iterator[int]:
-    """For LiteLLM's response cache."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
-        try:
-            yield port
-        finally:
-            server.terminate()
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default="", help="run the faults whose names hold this text")
-    parser.add_argument("--details", action="store_true", help="print each cell's answer or error")
-    arguments = parser.parse_args()
+def run(rig: Rig) -> None:
     os.environ["PYTHONPATH"] = str(Path(__file__).resolve().parent)
     PROCESSES.set_forkserver_preload(["scorecard_clients"])
-    faults = [fault for fault in FAULTS if arguments.only.lower() in fault.name.lower()]
-
-    print(", ".join(f"{name} {version(name)}" for name in ["remand", "openai", "pydantic-ai-slim", "litellm"]))
-    with redis() as port, ThreadPoolExecutor(4) as pool:
+    faults = [fault for fault in FAULTS if rig.wants(fault.name)]
+    # For LiteLLM's response cache.
+    port = free_port()
+    redis = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
+    with serving(redis, port, {}), ThreadPoolExecutor(4) as pool:
         for tuned in (False, True):
             cells = [[pool.submit(cell, client, tuned, fault, port) for client in CLIENTS] for fault in faults]
-            print(f"\n| {'Tuned' if tuned else 'As it comes'} | {' | '.join(CLIENTS)} |")
-            print("|---" * (len(CLIENTS) + 1) + "|")
+            table = Table("Tuned" if tuned else "As it comes", *CLIENTS)
             for fault, row in zip(faults, cells, strict=True):
-                print(f"| {fault.name} | {' | '.join(future.result()[0] for future in row)} |", flush=True)
-                if arguments.details:
+                table.row(fault.name, *(future.result()[0] for future in row))
+                if rig.only:
                     for client, future in zip(CLIENTS, row, strict=True):
                         print(f"    {client}: {future.result()[1][:200]}")
-
-
-if __name__ == "__main__":
-    main()
+            wrong = sum(row[0].result()[0].startswith("WRONG") for row in cells)
+            rig.at_most(f"Wrong answers as successes, {'tuned' if tuned else 'by default'}", 0, wrong)

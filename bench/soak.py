@@ -1,47 +1,33 @@
-"""Holds `remand serve` to its promises and its memory under load: python3 bench/soak.py target/release/remand
+"""`remand serve` held to its promises and its memory under load.
 
 First it opens 5,000 streams at once. Then clients send whole, streamed and judged requests to a mock that fails 30% of
-the time, and one in twenty hangs up. Every success must be the whole, right answer. It needs Linux.
+the time, and one in twenty hangs up. Every success must be the whole, right answer.
 """
 
-import argparse
 import asyncio
 import json
 import random
 import resource
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
-from gateway import CHAT, free_port, memory_mib, serving
+from rig import CHAT, Rig, Table, memory_mib
 
 ANSWER = "The crew size was 4, and all of them came home."
 WRONG = "The crew size was six."
-MAX_CALLS = 7
+MAX_CALLS, STREAMS, SECONDS = 7, 5000, 600
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @contextmanager
-def gateway_on_mock(binary: str, script: dict[str, Any]) -> Iterator[tuple[int, int]]:
+def gateway_on_mock(rig: Rig, **script: object) -> Iterator[tuple[int, int]]:
     """A gateway that falls back from one dialect of a mock to the other. Gives its port and its process id."""
-    with tempfile.TemporaryDirectory() as folder:
-        mock, port, path = free_port(), free_port(), Path(folder, "script.json")
-        path.write_text(json.dumps(script))
-        environment = {"REMAND_HOME": folder, "OPENAI_API_KEY": "none", "ANTHROPIC_API_KEY": "none"}
-        environment |= {
-            "OPENAI_BASE_URL": f"http://127.0.0.1:{mock}/v1",
-            "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{mock}",
-        }
-        flags = ["--fallback", "anthropic", "--backoff", "0.01", "--max-calls", str(MAX_CALLS)]
-        with (
-            serving([binary, "mock", "--listen", f"127.0.0.1:{mock}", "--script", str(path)], mock, core=0),
-            serving([binary, "serve", "--listen", f"127.0.0.1:{port}", *flags], port, environment) as pid,
-        ):
-            yield port, pid
+    flags = ["--fallback", "anthropic", "--backoff", "0.01", "--max-calls", str(MAX_CALLS)]
+    with rig.mock(0, **script) as provider, rig.gateway(provider, *flags, core=1) as gateway:
+        yield gateway
 
 
 def send(connection: Connection, text: str, **fields: object) -> None:
@@ -98,49 +84,49 @@ def descriptors(pid: int) -> int:
     return len(list(Path(f"/proc/{pid}/fd").iterdir()))
 
 
-async def open_streams(binary: str, count: int) -> None:
-    with gateway_on_mock(binary, {"replies": [{"stall": ANSWER}]}) as (port, pid):
-        idle = memory_mib(pid)
-        connections = [await asyncio.open_connection("127.0.0.1", port) for _ in range(count)]
-        for connection in connections:
-            send(connection, "crew " * 200, stream=True)
-        await asyncio.gather(*(reader.readuntil(b"home") for reader, _ in connections))
-        print(f"Idle: {idle:.0f} MiB. With {count:,} open streams: {memory_mib(pid):.0f} MiB.")
-        for _, writer in connections:
+async def open_streams(rig: Rig) -> None:
+    with gateway_on_mock(rig, replies=[{"stall": ANSWER}]) as (port, pid):
+        connections = [await asyncio.open_connection("127.0.0.1", port)]
+        send(connections[0], "The first request opens the ledger.", stream=True)
+        await connections[0][0].readuntil(b"home")
+        before = descriptors(pid)
+        connections += [await asyncio.open_connection("127.0.0.1", port) for _ in range(STREAMS)]
+        for connection in connections[1:]:
+            send(connection, rig.prose(1000), stream=True)
+        await asyncio.gather(*(reader.readuntil(b"home") for reader, _ in connections[1:]))
+        rig.at_most(f"{STREAMS:,} open streams, MiB", 400, memory_mib(pid))
+        for _, writer in connections[1:]:
             writer.close()
         await asyncio.sleep(2)
-        print(f"File descriptors left after their clients hung up: {descriptors(pid)}.")
+        rig.at_most("Sockets left when their clients had hung up", 0, descriptors(pid) - before)
+        connections[0][1].close()
 
 
-async def soak(binary: str, seconds: int) -> Counter[str]:
+async def soak(rig: Rig) -> None:
     rules = [("Never right.", WRONG), ("was not accepted", ANSWER), ("Mend it.", WRONG)]
     replies = [{"text": text, "when": when} for when, text in rules] + [{"text": ANSWER, "pace": 0.001}]
     endings: Counter[str] = Counter()
-    with gateway_on_mock(binary, {"replies": replies, "fault_rate": 0.3}) as (port, pid):
-        until = time.monotonic() + seconds
-        clients = asyncio.gather(*(client(port, random.Random(seed), until, endings) for seed in range(16)))
+    table, memory = Table("Seconds", "Requests", "Memory, MiB", "Descriptors"), []
+    with gateway_on_mock(rig, replies=replies, fault_rate=0.3) as (port, pid):
+        until = time.monotonic() + SECONDS
+        clients = asyncio.gather(*(client(port, rig.random, until, endings) for _ in range(16)))
         for tenth in range(1, 11):
-            await asyncio.sleep(seconds / 10)
-            held = f"{memory_mib(pid):5.1f} MiB, {descriptors(pid)} descriptors"
-            print(f"{seconds * tenth // 10:4} s: {endings.total():9,} requests, {held}", flush=True)
+            await asyncio.sleep(SECONDS / 10)
+            memory.append(memory_mib(pid))
+            table.row(SECONDS * tenth // 10, endings.total(), memory[-1], descriptors(pid))
         await clients
-    return endings
+    table = Table("The client got", "Requests")
+    for name, count in endings.most_common():
+        table.row(name, count)
+    broken = sum(count for name, count in endings.items() if name.isupper())
+    rig.at_most(f"Of {endings.total():,} requests, wrong successes and runs over budget", 0, broken)
+    rig.at_most("Memory in the last minute over the first", 1.1, memory[-1] / memory[0])
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("binary")
-    parser.add_argument("--streams", type=int, default=5000)
-    parser.add_argument("--seconds", type=int, default=600)
-    options = parser.parse_args()
+def run(rig: Rig) -> None:
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-
-    asyncio.run(open_streams(options.binary, options.streams))
-    endings = asyncio.run(soak(options.binary, options.seconds))
-    print(", ".join(f"{name}: {count:,}" for name, count in endings.most_common()))
-    raise SystemExit(any(name.isupper() for name in endings))
-
-
-if __name__ == "__main__":
-    main()
+    if rig.wants("streams"):
+        asyncio.run(open_streams(rig))
+    if rig.wants("faults"):
+        asyncio.run(soak(rig))

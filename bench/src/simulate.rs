@@ -1,9 +1,7 @@
-//! Fills a ledger with made-up traffic, to time it or to look at the dashboard:
-//! `cargo run --release --example simulate -- LEDGER RUNS DAYS RUNS_PER_WRITE`
+//! Fills a ledger with made-up traffic, to time it or to look at the dashboard.
 
 use std::time::{Duration, SystemTime};
 
-use anyhow::bail;
 use fastrand::Rng;
 use remand::ledger::{Flaw, Ledger, Record, Request, Ruling};
 use remand::{AttemptResult, Class, Decision, Role, Status, Stop, Usage};
@@ -22,10 +20,7 @@ const FLAWS: [(&str, &str); 5] = [
     ("length", "too_long"),
 ];
 
-fn main() -> anyhow::Result<()> {
-    let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let [path, runs, days, per_write] = &arguments[..] else { bail!("give LEDGER RUNS DAYS RUNS_PER_WRITE") };
-    let (runs, days, per_write): (u32, f64, u32) = (runs.parse()?, days.parse()?, per_write.parse()?);
+pub(crate) fn fill(path: &str, runs: u32, days: f64, per_write: u32) -> anyhow::Result<()> {
     let (ledger, mut rng, now) = (Ledger::open(path)?, Rng::with_seed(1), SystemTime::now());
     for number in 0..runs {
         // Traffic swells once a day, and the first model has one bad spell.
