@@ -6,20 +6,22 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use axum::body::Body;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use remand::gateway::Problem;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::App;
+use crate::{App, reply};
 
 /// Beyond its first `client_timeout`, a client must send at least this many bytes a second.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
+
+const SMALL_CHUNK_BYTES: usize = 4 << 10;
 
 /// What the server has in hand.
 #[derive(Debug, Default)]
@@ -55,8 +57,10 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Byt
 /// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
 async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Share), Problem> {
     let overloaded = || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
-    let too_large =
-        || Problem::new(413, "request_too_large", format!("the body is larger than the limit of {} MiB", limit >> 20));
+    let too_large = || {
+        let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+        Problem::new(413, "request_too_large", format!("the body is larger than the limit of {limit}; send less"))
+    };
     let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
 
     let mut share = Share { load: app.load.clone(), bytes: 0 };
@@ -66,7 +70,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
     if body.size_hint().lower() > limit as u64 {
         return Err(too_large());
     }
-    let (mut chunks, mut started) = (Vec::new(), None);
+    let (mut chunks, mut started) = (Chunks::default(), None);
     while !body.is_end_stream() {
         // Most bodies have arrived with their head, and need no timer.
         let frame = if let Some(frame) = body.frame().now_or_never() {
@@ -79,7 +83,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
         };
         let Some(frame) = frame else { break };
         let chunk = frame
-            .map_err(|error| Problem::new(400, "invalid_request", format!("the body broke off: {error}")))?
+            .map_err(|error| reply::invalid(format_args!("the body broke off: {error}")))?
             .into_data()
             .unwrap_or_default();
         share.bytes += chunk.len();
@@ -91,5 +95,28 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
         }
         chunks.push(chunk);
     }
-    Ok((if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() }, share))
+    Ok((chunks.join(), share))
+}
+
+/// A body's pieces, which are copied only if there are several.
+#[derive(Default)]
+struct Chunks {
+    kept: Vec<Bytes>,
+    /// Small ones after the first, which would each take more room than their bytes.
+    gathered: BytesMut,
+}
+
+impl Chunks {
+    fn push(&mut self, chunk: Bytes) {
+        if chunk.len() < SMALL_CHUNK_BYTES && !self.kept.is_empty() {
+            return self.gathered.extend_from_slice(&chunk);
+        }
+        self.kept.extend((!self.gathered.is_empty()).then(|| self.gathered.split().freeze()));
+        self.kept.push(chunk);
+    }
+
+    fn join(mut self) -> Bytes {
+        self.kept.extend((!self.gathered.is_empty()).then(|| self.gathered.freeze()));
+        if self.kept.len() == 1 { self.kept.remove(0) } else { self.kept.concat().into() }
+    }
 }

@@ -15,9 +15,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 
+use crate::Limits;
+
 /// Thousands of clients may connect in the same moment.
 const BACKLOG: u32 = 8192;
-/// After a failed accept, which mostly means that file descriptors ran out.
+/// When connections or file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
@@ -33,22 +35,28 @@ pub(crate) async fn serve(
     + Clone
     + Send
     + 'static,
-    client_timeout: Duration,
+    limits: Limits,
     stop: impl Future<Output = ()>,
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(client_timeout);
+    http.timer(TokioTimer::new()).header_read_timeout(limits.client_timeout).max_header_size(limits.header_bytes);
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        let accept = async {
+            loop {
+                if connections.count() < limits.connections
+                    && let Ok((stream, _)) = listener.accept().await
+                {
+                    return stream;
+                }
+                tokio::time::sleep(ACCEPT_PAUSE).await;
+            }
+        };
+        let stream = tokio::select! {
+            stream = accept => stream,
             () = &mut stop => break,
         };
-        let Ok((stream, _)) = accepted else {
-            tokio::time::sleep(ACCEPT_PAUSE).await;
-            continue;
-        };
-        if tune(&stream, client_timeout).is_ok() {
+        if tune(&stream, limits.client_timeout).is_ok() {
             // When a client hangs up, hyper drops its handler, and that cancels the upstream request.
             let connection = http.serve_connection(TokioIo::new(stream), service.clone());
             tokio::spawn(connections.watch(connection));

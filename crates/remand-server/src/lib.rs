@@ -4,12 +4,12 @@
 //! it to a [`Gateway`], and writes out what comes back.
 
 mod access;
-mod api;
 mod body;
 mod connections;
 mod dashboard;
 mod judge;
 mod metrics;
+mod openapi;
 mod records;
 mod relay;
 mod reply;
@@ -19,10 +19,12 @@ mod trace;
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use access::Access;
 use axum::Router;
 use axum::body::Body;
+use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::get;
 use body::Load;
@@ -31,9 +33,11 @@ use http::{Method, Request, StatusCode, Uri};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::service::TowerToHyperService;
+use openapi::operations;
 use remand::gateway::{Dialect, Gateway, Problem};
 use serde_json::json;
 use tokio::net::TcpListener;
+#[doc(hidden)]
 pub use trace::traceparent;
 
 /// Why the server could not start.
@@ -55,19 +59,24 @@ pub enum Error {
 
 /// The most that the server takes on. Past a limit it refuses at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Limits {
     /// Bytes in one request to the gateway.
     pub body_bytes: usize,
     /// Bytes in one request to the judge.
     pub judge_body_bytes: usize,
+    /// Bytes in the line and the headers of one request.
+    pub header_bytes: usize,
     /// Bytes of all requests in hand together.
     pub buffered_bytes: usize,
     /// Requests in hand.
     pub requests: usize,
+    /// Open connections. More wait to be accepted.
+    pub connections: usize,
     /// How long a client may be silent while it sends, or refuse to read.
-    pub client_timeout: std::time::Duration,
+    pub client_timeout: Duration,
     /// How long a stream may be silent before a keep-alive.
-    pub keep_alive: std::time::Duration,
+    pub keep_alive: Duration,
 }
 
 impl Default for Limits {
@@ -75,10 +84,12 @@ impl Default for Limits {
         Self {
             body_bytes: 64 << 20,
             judge_body_bytes: 8 << 20,
+            header_bytes: 64 << 10,
             buffered_bytes: 512 << 20,
             requests: 20_000,
-            client_timeout: std::time::Duration::from_secs(75),
-            keep_alive: std::time::Duration::from_secs(5),
+            connections: 40_000,
+            client_timeout: Duration::from_secs(75),
+            keep_alive: Duration::from_secs(5),
         }
     }
 }
@@ -105,7 +116,7 @@ pub struct Server {
 }
 
 impl Server {
-    /// Listens on `address`. With `keys`, every request but `/health` and `/openapi.json` needs one of them.
+    /// Listens on `address`. With `keys`, only `/health`, `/openapi.json` and the sign-in page are open to all.
     ///
     /// # Errors
     /// If the address is taken, or is not a loopback address and there are no keys.
@@ -140,7 +151,7 @@ impl Server {
 
     /// Serves until `stop`, and then until the requests in hand have finished.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let timeout = self.app.limits.client_timeout;
+        let limits = self.app.limits;
         let (app, router) = (self.app.clone(), TowerToHyperService::new(router(self.app)));
         let service = service_fn(move |request: Request<Incoming>| match relay::dialect_of(request.uri().path()) {
             // The router would add a twentieth to the time of the requests that come most.
@@ -149,15 +160,15 @@ impl Server {
             }
             _ => router.call(request).right_future(),
         });
-        connections::serve(self.listener, service, timeout, stop).await;
+        connections::serve(self.listener, service, limits, stop).await;
     }
 }
 
 fn router(app: Arc<App>) -> Router {
-    api::Api::default()
-        .route(judge::operation(), judge::judge)
-        .route(records::run_operation(), records::run)
-        .route(records::review_operation(), records::review)
+    openapi::Api::default()
+        .route(operations::judge(), judge::judge)
+        .route(operations::run(), records::run)
+        .route(operations::review(), records::review)
         .into_router()
         .route("/v1/models", get(relay::models))
         .merge(dashboard::router())
@@ -165,6 +176,7 @@ fn router(app: Arc<App>) -> Router {
         .route("/health", get(async || reply::json(StatusCode::OK, &json!({"status": "ok"}))))
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
+        .layer(map_response(async |response| reply::without_run(response)))
         .with_state(app)
 }
 

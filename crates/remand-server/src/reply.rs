@@ -31,11 +31,28 @@ pub(crate) fn json(status: StatusCode, value: &impl serde::Serialize) -> Respons
     with_body(status, JSON, serde_json::to_vec(value).unwrap_or_default())
 }
 
+/// Labels a reply that belongs to no run, so that every reply has the same three headers.
+pub(crate) fn without_run(mut response: Response) -> Response {
+    if !response.headers().contains_key(ID) {
+        let status = if response.status().as_u16() < 400 { "ok" } else { "invalid" };
+        label(response.headers_mut(), &request_id(), status, 0);
+    }
+    response
+}
+
+fn request_id() -> String {
+    format!("req_{:028x}", fastrand::u128(..) >> 16)
+}
+
+pub(crate) fn invalid(cause: impl ToString) -> Problem {
+    Problem::new(400, "invalid_request", cause.to_string())
+}
+
 /// The error of a request that started no run.
 pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
     let mut response = error(problem, dialect);
     let headers = response.headers_mut();
-    label(headers, &format!("req_{:028x}", fastrand::u128(..) >> 16), "invalid", 0);
+    label(headers, &request_id(), "invalid", 0);
     match problem.status {
         503 => headers.insert(header::RETRY_AFTER, 1.into()),
         408 => None,

@@ -13,6 +13,7 @@ use super::fields::Fields;
 use super::layout::{self, Page, ago, badge, choices, sentence, table, textarea, with_code};
 use super::session::Viewer;
 use crate::records::unknown;
+use crate::reply::invalid;
 
 const PAGE: usize = 25;
 
@@ -71,13 +72,7 @@ pub(super) async fn decide(viewer: Viewer, Path(id): Path<String>, body: Body) -
         ("reject", _) => Choice::Reject,
         (_, Ok(draft)) => Choice::Approve(Some(draft)),
         _ => {
-            return show_item(
-                &viewer,
-                id,
-                &form,
-                Some(Problem::new(400, "invalid_request", "approve, edit or reject it")),
-            )
-            .await;
+            return show_item(&viewer, id, &form, Some(invalid("approve, edit or reject it"))).await;
         }
     };
     let (target, note) = (id.clone(), form.owned("note"));

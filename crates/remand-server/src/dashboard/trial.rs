@@ -12,6 +12,8 @@ use super::drafts;
 use super::fields::Fields;
 use super::layout::{Page, sentence, textarea};
 use super::session::Viewer;
+use crate::judge::undecided;
+use crate::reply::invalid;
 
 const EXAMPLE: [(&str, &str); 3] = [
     ("task", "Summarise the mission."),
@@ -33,7 +35,6 @@ pub(super) async fn judge(viewer: Viewer, body: Body) -> Response {
 }
 
 async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
-    let invalid = |message: String| Problem::new(400, "invalid_request", message);
     let filled = |name| Some(form.text(name)).filter(|text| !text.trim().is_empty());
     let checks: Option<Value> = filled("checks")
         .map(serde_json::from_str)
@@ -43,17 +44,11 @@ async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
     let request = json!({
         "task": form.text("task"), "agent_output": form.text("answer"), "evidence": filled("evidence"), "criteria": criteria, "checks": checks,
     });
-    let request: JudgeRequest = serde_json::from_value(request).map_err(|error| invalid(error.to_string()))?;
-    let outcome = viewer
-        .app
-        .gateway
-        .judge()
-        .outcome_for(viewer.tenant, request)
-        .await
-        .map_err(|error| invalid(error.to_string()))?;
+    let request: JudgeRequest = serde_json::from_value(request).map_err(invalid)?;
+    let outcome = viewer.app.gateway.judge().outcome_for(viewer.tenant, request).await.map_err(invalid)?;
     match outcome.verdict {
         Some(_) => Ok(outcome),
-        None => Err(Problem::new(503, "judge_unavailable", outcome.error.unwrap_or_default())),
+        None => Err(undecided(&outcome)),
     }
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{CHAT, Running, ask, config, gateway, mock, until};
+use crate::support::{CHAT, Running, ask, config, gateway, limits, mock, until};
 
 fn request() -> String {
     ask(CHAT, json!({})).to_string()
@@ -97,7 +97,7 @@ async fn a_wrong_path_or_method_says_so() {
 #[tokio::test]
 async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
     let provider = mock([Reply::silence(), Reply::text("4")]);
-    let limits = Limits { body_bytes: 2000, buffered_bytes: 2500, requests: 2, ..Limits::default() };
+    let limits = limits(|it| (it.body_bytes, it.buffered_bytes, it.requests) = (2000, 2500, 2));
     let server = Running::with(&config("", &[("openai", &provider)]), &[], limits).await;
     let padded = |bytes| ask(CHAT, json!({"user": "x".repeat(bytes)}));
     server.post(CHAT, &padded(2000)).await.has_status(413);
@@ -121,9 +121,48 @@ async fn a_client_that_sends_all_before_it_reads_still_sees_the_refusal() {
 }
 
 #[tokio::test]
+async fn a_body_in_chunks_of_any_size_is_read_in_order() {
+    let provider = mock([Reply::echo()]);
+    let server = Running::start("", &[("openai", &provider)]).await;
+    let task = String::from_iter((0..5000).map(|number| format!("{number} ")));
+    let body = ask(CHAT, json!({"messages": [{"role": "user", "content": task}]})).to_string();
+    let mut sent = format!("POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ntransfer-encoding: chunked\r\n\r\n");
+    let (mut rest, mut sizes) = (&body[..], [1, 2, 3, 9000].into_iter().cycle());
+    while !rest.is_empty() {
+        let chunk;
+        (chunk, rest) = rest.split_at(rest.len().min(sizes.next().unwrap()));
+        sent += &format!("{:x}\r\n{chunk}\r\n", chunk.len());
+    }
+    let mut socket = TcpStream::connect(server.0).await.unwrap();
+    socket.write_all((sent + "0\r\n\r\n").as_bytes()).await.unwrap();
+    until(|| provider.count() == 1).await;
+    assert_eq!(provider.requests()[0].text(), task);
+}
+
+#[tokio::test]
+async fn headers_and_connections_are_limited() {
+    let server = Running::with("", &[], limits(|it| (it.header_bytes, it.connections) = (10_000, 1))).await;
+    let first = TcpStream::connect(server.0).await.unwrap();
+    let mut second = std::pin::pin!(server.send("GET", "/health", &[], ""));
+    assert!(tokio::time::timeout(Duration::from_millis(200), &mut second).await.is_err());
+    drop(first);
+    second.await.has_status(200);
+    server.send("GET", "/health", &[("cookie", &"x".repeat(12_000))], "").await.has_status(431);
+}
+
+#[tokio::test]
+async fn every_reply_has_an_id_a_status_and_a_count_of_calls() {
+    let server = Running::with("", &[], Limits::default()).await;
+    for (path, status) in [("/health", "ok"), ("/v1/models", "ok"), ("/metrics", "ok"), ("/nowhere", "invalid")] {
+        let answer = server.send("GET", path, &[], "").await;
+        assert!(answer.header("x-remand-id").starts_with("req_"), "{path}");
+        assert_eq!((answer.header("x-remand-status"), answer.header("x-remand-calls")), (status, "0"));
+    }
+}
+
+#[tokio::test]
 async fn a_slow_client_is_dropped() {
-    let server =
-        Running::with("", &[], Limits { client_timeout: Duration::from_millis(100), ..Limits::default() }).await;
+    let server = Running::with("", &[], limits(|it| it.client_timeout = Duration::from_millis(100))).await;
     for sent in [
         "",
         "POST /v1/judge HTTP/1.1\r\nhost",

@@ -5,6 +5,7 @@ mod dashboard;
 mod gateway;
 mod guards;
 mod judge;
+mod openapi;
 mod sdks;
 mod streams;
 mod support;

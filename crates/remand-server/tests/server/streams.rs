@@ -4,12 +4,11 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use remand_mock::Reply;
-use remand_server::Limits;
 use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{Answer, CHAT, MESSAGES, RESPONSES, Running, ask, config, mock, until};
+use crate::support::{Answer, CHAT, MESSAGES, RESPONSES, Running, ask, config, limits, mock, until};
 
 const WHOLE: &str = "The crew size was 4.";
 const PART: &str = "The crew, which";
@@ -111,7 +110,7 @@ async fn a_tool_call_is_held_until_it_is_whole() {
 async fn a_judged_stream_is_held_with_keep_alives_and_shows_only_the_accepted_draft() {
     for (path, dialect) in PAIRS {
         let provider = mock([Reply::text("Six.").delay(0.2), Reply::text(WHOLE)]);
-        let limits = Limits { keep_alive: Duration::from_millis(50), ..Limits::default() };
+        let limits = limits(|it| it.keep_alive = Duration::from_millis(50));
         let server =
             Running::with(&config("checks = [{type = 'contains', value = '4'}]", &[(dialect, &provider)]), &[], limits)
                 .await;

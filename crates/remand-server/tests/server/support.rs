@@ -41,6 +41,13 @@ pub(crate) fn gateway(config: &str) -> Gateway {
     Gateway::new(builder(None), config.agents.keys().map(|name| (name.clone(), builder(Some(name))))).unwrap()
 }
 
+/// The default limits, with a change.
+pub(crate) fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
+}
+
 /// Serves until its test's runtime ends.
 #[derive(Clone, Copy)]
 pub(crate) struct Running(pub SocketAddr);

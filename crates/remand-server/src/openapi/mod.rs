@@ -1,6 +1,8 @@
 //! Routes that describe themselves. Each is added to the router and to the OpenAPI document in one
 //! step, so the two cannot disagree on what there is.
 
+pub(crate) mod operations;
+
 use std::sync::Arc;
 
 use axum::Router;

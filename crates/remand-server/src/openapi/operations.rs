@@ -1,0 +1,164 @@
+//! What each route takes and gives. A test holds real replies to these schemas, field by field.
+
+use http::Method;
+use remand::{Decision, Status};
+use serde_json::{Value, json};
+
+use super::Operation;
+
+const LEDGER_ERRORS: &[(u16, &str)] =
+    &[(404, "The id is unknown, has expired, or came with another key"), (503, "The ledger cannot be read")];
+
+pub(crate) fn judge() -> Operation {
+    let on_fail = json!({"enum": ["retry", "fail"]});
+    let check = json!({
+        "type": "object", "required": ["type"], "properties": {"type": text(), "message": text(), "on_fail": on_fail},
+    });
+    let one_or_many = |item: Value| json!({"anyOf": [item, list(item.clone()), {"type": "null"}]});
+    let text_or_data = json!({"type": ["string", "object", "array"]});
+    let request = json!({
+        "type": "object", "required": ["agent_output"], "additionalProperties": false,
+        "properties": {
+            "task": about("What the agent was asked.", or_null(text())),
+            "agent_output": about("What it answered.", text_or_data.clone()),
+            "evidence": about("What its claims must rest on.", one_or_many(text_or_data)),
+            "criteria": about("Requirements in plain words, each judged by a model.", one_or_many(text())),
+            "checks": about("Exact checks of any type but `command`.", one_or_many(check)),
+            "retain": about("Keep the content for 24 hours.", or_null(switch())),
+        },
+        "examples": [
+            {"task": "State the crew size.", "agent_output": "The crew size was 6.", "evidence": ["The crew size was 4."]},
+        ],
+    });
+    Operation {
+        method: Method::POST,
+        path: "/v1/judge",
+        id: "judge",
+        summary: "Judge one answer",
+        request: Some(request),
+        response: verdict(),
+        errors: &[
+            (400, "The request is invalid"),
+            (408, "The body came too slowly"),
+            (413, "The body is too large"),
+            (503, "The judge could not decide, or the server is overloaded. This is no verdict."),
+            (508, "The request was referred here, and this server would refer it on"),
+        ],
+    }
+}
+
+pub(crate) fn run() -> Operation {
+    let kept = "Null unless it was retained in the last 24 hours or is held for review.";
+    let response = object(json!({
+        "id": text(),
+        "kind": {"enum": ["run", "judgement", "embeddings"]},
+        "agent": or_null(text()),
+        "model": about("The model that was first in line.", text()),
+        "started_us": about("Microseconds since 1970.", count()),
+        "duration_ms": count(),
+        "status": {"enum": Status::ALL},
+        "stop": about("What ended it.", text()),
+        "judged": switch(),
+        "cached": switch(),
+        "queued": about("Whether it was queued for review.", switch()),
+        "usage": {"type": "object"},
+        "cost": {"type": ["number", "null"]},
+        "attempts": objects(),
+        "verdicts": objects(),
+        "tools": objects(),
+        "content": about(kept, or_null(object(content()))),
+    }));
+    let summary = "Read a run by its x-remand-id, or a judgement by its request_id";
+    reading("/v1/runs/{id}", "run", summary, response)
+}
+
+pub(crate) fn review() -> Operation {
+    let mut fields = content();
+    fields["id"] = text();
+    fields["agent"] = or_null(text());
+    fields["model"] = text();
+    fields["state"] = json!({"enum": ["pending", "approved", "edited", "rejected"]});
+    fields["output"] = about("The answer, once a person has approved or written one.", or_null(text()));
+    fields["draft"] = about("The draft that was decided on.", or_null(count()));
+    fields["note"] = or_null(text());
+    fields["queued_at"] = about("Seconds since 1970.", count());
+    fields["decided_at"] = or_null(count());
+    let summary = "Read what a person decided on a run that was queued for review";
+    reading("/v1/reviews/{id}", "review", summary, object(fields))
+}
+
+fn reading(path: &'static str, id: &'static str, summary: &'static str, response: Value) -> Operation {
+    Operation { method: Method::GET, path, id, summary, request: None, response, errors: LEDGER_ERRORS }
+}
+
+fn verdict() -> Value {
+    let offset = about("In Unicode code points.", count());
+    let finding = json!({
+        "type": "object", "required": ["check"],
+        "properties": {"check": text(), "rule": text(), "start": offset, "end": offset, "evidence": text()},
+    });
+    object(json!({
+        "verdict": {"enum": [Decision::Pass, Decision::Retry, Decision::Fail]},
+        "score": {"description": "Higher is better.", "type": "number", "minimum": 0, "maximum": 1},
+        "engine": about("`llm` if a judge model was asked, else `deterministic`.", text()),
+        "request_id": text(),
+        "reasons": about("Each gives the place, the fault and the fix. Send them back to the agent.", list(text())),
+        "findings": about("Where each reason comes from.", list(finding)),
+        "checked": about("What the answer was held to.", list(text())),
+    }))
+}
+
+/// The fields of a run's text.
+fn content() -> Value {
+    let draft = object(json!({
+        "draft": count(),
+        "model": text(),
+        "text": about("Null if it held a secret.", or_null(text())),
+        "verdict": verdict(),
+    }));
+    json!({
+        "task": text(),
+        "evidence": list(text()),
+        "criteria": list(text()),
+        "drafts": list(draft),
+        "errors": about("For each request, what went wrong in the provider's words.", list(or_null(text()))),
+        "tools": objects(),
+        "notes": list(text()),
+    })
+}
+
+/// It always has these fields. A later release may add more.
+fn object(fields: Value) -> Value {
+    let names = Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()));
+    json!({"type": "object", "required": names, "properties": fields})
+}
+
+fn about(description: &str, mut schema: Value) -> Value {
+    schema["description"] = description.into();
+    schema
+}
+
+fn or_null(mut schema: Value) -> Value {
+    schema["type"] = json!([schema["type"], "null"]);
+    schema
+}
+
+fn list(item: Value) -> Value {
+    json!({"type": "array", "items": item})
+}
+
+fn objects() -> Value {
+    list(json!({"type": "object"}))
+}
+
+fn text() -> Value {
+    json!({"type": "string"})
+}
+
+fn count() -> Value {
+    json!({"type": "integer"})
+}
+
+fn switch() -> Value {
+    json!({"type": "boolean"})
+}
