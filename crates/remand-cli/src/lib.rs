@@ -4,11 +4,13 @@
 
 mod commands;
 mod exit;
+mod input;
 mod observe;
 mod options;
 mod output;
 mod progress;
 mod runtime;
+mod setting_flags;
 mod table;
 mod temporal;
 
@@ -58,6 +60,12 @@ enum Command {
     },
 }
 
+/// The definition of every command and flag, against which the manual is tested.
+#[doc(hidden)]
+pub fn definition() -> clap::Command {
+    Cli::command()
+}
+
 /// Runs the command with these arguments, the program's name first, and returns its exit code.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let Cli { command, log } = match Cli::try_parse_from(arguments) {
@@ -87,7 +95,7 @@ fn run(command: Command) -> anyhow::Result<Exit> {
         Command::Cache(command) => commands::cache::run(command),
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), "remand", &mut script);
+            clap_complete::generate(shell, &mut definition(), "remand", &mut script);
             output::print(String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     }

@@ -3,21 +3,18 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
-use clap::error::ErrorKind;
-use clap::{Arg, ArgAction, ArgMatches, Command};
 use remand::ledger::Ledger;
-use remand::settings::{Field, Form, Place};
+use remand::settings::Place;
 use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared, store, text};
-use serde_json::Value;
 
 use crate::observe;
+use crate::setting_flags::SettingFlags;
 
 /// The flags of every command that runs or judges.
 #[derive(clap::Args)]
 pub(crate) struct Options {
-    /// Read settings from FILE instead of remand/remand.toml in your config folder
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
     /// A file of evidence; repeatable
     #[arg(long, value_name = "FILE")]
     evidence_file: Vec<PathBuf>,
@@ -46,14 +43,14 @@ pub(crate) struct Setup {
 
 impl Options {
     pub(crate) fn load(self) -> anyhow::Result<Setup> {
-        self.load_with(shared())
+        self.load_with(shared_on_disk())
     }
 
     pub(crate) fn load_with(self, shared: Shared) -> anyhow::Result<Setup> {
-        let mut config = config(self.config)?;
+        let mut config = self.config.load()?;
         // With no home folder there is nowhere to record, which is no reason to refuse a run.
         config.defaults.ledger.get_or_insert(store::home().is_ok().into());
-        let mut overrides = self.flags.0.over(&Settings::from_env()?);
+        let mut overrides = self.flags.settings()?.over(&Settings::from_env()?);
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
         for path in &self.evidence_file {
@@ -81,14 +78,13 @@ pub(crate) struct LedgerOptions {
     /// The ledger to read [default: the one that runs write to]
     #[arg(long, value_name = "FILE", global = true)]
     ledger: Option<PathBuf>,
-    /// Read settings from FILE instead of remand/remand.toml in your config folder
-    #[arg(long, value_name = "FILE", global = true)]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    config: ConfigFile,
 }
 
 impl LedgerOptions {
     pub(crate) fn open(self) -> anyhow::Result<Ledger> {
-        let mut settings = Settings::from_env()?.over(&config(self.config)?.defaults);
+        let mut settings = self.config.defaults()?;
         // What was recorded before the ledger was turned off can still be read.
         let named = self.ledger.map(Place::Path).or(settings.ledger).filter(|place| matches!(place, Place::Path(_)));
         let is_named = named.is_some();
@@ -102,13 +98,27 @@ impl LedgerOptions {
     }
 }
 
-fn config(path: Option<PathBuf>) -> anyhow::Result<Config> {
-    let path = path.or_else(|| Config::user_path().filter(|path| path.exists()));
-    Ok(path.map(Config::load).transpose()?.unwrap_or_default())
+#[derive(clap::Args)]
+pub(crate) struct ConfigFile {
+    /// Read settings from FILE instead of remand/remand.toml in your config folder
+    #[arg(long, value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+}
+
+impl ConfigFile {
+    fn load(self) -> anyhow::Result<Config> {
+        let path = self.config.or_else(|| Config::user_path().filter(|path| path.exists()));
+        Ok(path.map(Config::load).transpose()?.unwrap_or_default())
+    }
+
+    /// Its top-level settings, under those of the environment.
+    pub(crate) fn defaults(self) -> anyhow::Result<Settings> {
+        Ok(Settings::from_env()?.over(&self.load()?.defaults))
+    }
 }
 
 /// A command's cache is on disk, or it would be gone before it was used.
-fn shared() -> Shared {
+pub(crate) fn shared_on_disk() -> Shared {
     store::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
 }
 
@@ -138,71 +148,5 @@ impl Setup {
     fn stage(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
         let builder = self.config.agent(name)?.shared(&self.shared).keyless(self.is_keyless);
         Ok(builder.evidence(self.evidence.clone()))
-    }
-}
-
-/// A flag for each setting, made from the one table of them.
-struct SettingFlags(Settings);
-
-impl clap::Args for SettingFlags {
-    fn augment_args(command: Command) -> Command {
-        command.args(Settings::FIELDS.iter().flat_map(flags))
-    }
-
-    fn augment_args_for_update(command: Command) -> Command {
-        Self::augment_args(command)
-    }
-}
-
-fn flags(field: &Field) -> Vec<Arg> {
-    let long = field.name.replace('_', "-");
-    let repeatable = if field.form == Form::List { " Repeatable." } else { "" };
-    let help = field.help.trim().to_owned() + repeatable;
-    let flag = Arg::new(field.name).long(&long).help(help).help_heading("Settings");
-    let text = match field.name {
-        "model" | "fallback" | "judge_model" | "escalate_to" | "grounding_model" => "MODEL",
-        "provider" | "grounding" => "NAME",
-        "exec" => "CMD",
-        "ledger" => "on|off|FILE",
-        "mcp" => "CMD|URL",
-        _ => "TEXT",
-    };
-    let one = flag.clone().overrides_with(field.name).allow_negative_numbers(true);
-    let on = match field.form {
-        Form::Text => one.value_name(text).allow_hyphen_values(text == "TEXT"),
-        Form::Count | Form::Number => one.value_name("N"),
-        Form::Seconds => one.value_name("SECONDS"),
-        Form::List if field.name == "checks" => {
-            flag.long("check").alias(&long).value_name("JSON").action(ArgAction::Append)
-        }
-        Form::List => flag.value_name(text).allow_hyphen_values(text == "TEXT").action(ArgAction::Append),
-        Form::Switch => one.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true"),
-    };
-    let off = Arg::new(format!("no_{}", field.name)).long(format!("no-{long}")).action(ArgAction::SetTrue);
-    [on].into_iter().chain(has_off_flag(field).then(|| off.overrides_with(field.name).hide(true))).collect()
-}
-
-fn has_off_flag(field: &Field) -> bool {
-    field.form == Form::Switch || field.name == "ledger"
-}
-
-impl clap::FromArgMatches for SettingFlags {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut flags = Self(Settings::default());
-        flags.update_from_arg_matches(matches).map(|()| flags)
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        for field in Settings::FIELDS {
-            let given = matches.get_many::<String>(field.name).map(|values| values.cloned());
-            let value = match (field.form, given) {
-                _ if has_off_flag(field) && matches.get_flag(&format!("no_{}", field.name)) => Value::Bool(false),
-                (_, None) => continue,
-                (Form::List, Some(values)) => values.collect(),
-                (_, Some(mut values)) => values.next_back().into(),
-            };
-            self.0.set(field.name, value).map_err(|error| clap::Error::raw(ErrorKind::ValueValidation, error))?;
-        }
-        Ok(())
     }
 }

@@ -64,13 +64,6 @@ pub(crate) fn warning(message: impl Display) {
     tell(format_args!("{} {}", style("warning:").for_stderr().yellow().bold(), inert(&message.to_string())));
 }
 
-/// Tells a person why nothing happens while stdin is their keyboard.
-pub(crate) fn prompt(wanted: impl Display) {
-    if io::IsTerminal::is_terminal(&io::stdin()) {
-        tell(format_args!("Type {wanted}, then Ctrl-D."));
-    }
-}
-
 /// A line on stderr. If that is closed there is nobody to tell.
 pub(crate) fn tell(line: impl Display) {
     if log::is_on() {

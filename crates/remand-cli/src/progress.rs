@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use console::style;
 use indicatif::{ProgressBar, ProgressStyle};
-use remand::{AttemptResult, Class, Event, Outcome, Status};
+use remand::{AttemptResult, Class, Event, Outcome, Pipeline, Status};
 
 use crate::output::{self, inert};
 
@@ -85,6 +85,11 @@ impl Progress {
     pub(crate) fn end(&self) {
         *self.state.lock().unwrap_or_else(PoisonError::into_inner) = State::default();
     }
+}
+
+/// Whether `debug` writes a line for each attempt already.
+pub(crate) fn is_logged(pipeline: &Pipeline) -> bool {
+    pipeline.stages().any(|agent| agent.settings().debug == Some(true))
 }
 
 /// A bar that clears itself when it is dropped.

@@ -1,10 +1,12 @@
 //! Runs a command's async part until it ends or a signal ends it.
 
+use std::pin::Pin;
 use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime, RuntimeFlavor};
 
 use crate::exit::Exit;
+use crate::output;
 
 /// How long a runtime's threads get to drop its tasks, which is what kills their commands. It is also the
 /// longest wait for a thread that still reads input or runs a local model.
@@ -40,6 +42,25 @@ pub(crate) struct Signals {
 }
 
 impl Signals {
+    /// Runs `work`. The first signal tells it to finish the `things` in hand, and a second ends it at once.
+    pub(crate) async fn wind_down<F: Future<Output = anyhow::Result<()>>>(
+        mut self,
+        things: &str,
+        work: impl FnOnce(Pin<Box<dyn Future<Output = ()>>>) -> F,
+    ) -> anyhow::Result<Exit> {
+        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+        let two_signals = async {
+            self.next().await;
+            output::tell(format_args!("Letting the running {things} finish. A second signal stops at once."));
+            drop(stop);
+            self.next().await
+        };
+        tokio::select! {
+            ended = work(Box::pin(async { _ = stopped.await })) => ended.map(|()| Exit::Success),
+            exit = two_signals => Ok(exit),
+        }
+    }
+
     #[cfg(unix)]
     pub(crate) fn listen() -> std::io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use indicatif::ProgressBar;
-use remand::{JudgeRequest, RunError, text};
+use remand::{JudgeRequest, RunError};
 use remand_judge::eval::{Metrics, Row, Scored, calibrate};
 use serde_json::json;
 
 use crate::exit::Exit;
+use crate::input::Input;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::{output, runtime};
@@ -25,7 +24,7 @@ const FEW_ROWS: usize = 50;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// JSON Lines, plain or .gz; each row has agent_output, evidence and supported, and may have task and set
+    /// JSON Lines, plain or .gz, or - for stdin; each row has agent_output, evidence and supported, and may have task and set
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Fit grounding_threshold to these rows, and print the setting
@@ -107,23 +106,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 
 /// Each row with its file and line. A row with no `set` belongs to one named after its file.
 fn read(path: &Path) -> anyhow::Result<Vec<(String, Row)>> {
-    let name = path.display();
-    let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-    let source: Box<dyn Read> = match path.extension().is_some_and(|end| end.eq_ignore_ascii_case("gz")) {
-        true => Box::new(flate2::read::MultiGzDecoder::new(file)),
-        false => Box::new(file),
-    };
-    let file_name = path.file_name().unwrap_or_default().to_string_lossy();
-    let (mut input, mut rows) = (BufReader::new(text::decoded(source)), Vec::new());
-    for number in 1.. {
-        let (place, mut bytes) = (format!("{name}, line {number}"), Vec::new());
-        let read = (&mut input).take(text::MAX_BYTES + 1).read_until(b'\n', &mut bytes);
-        let line = read.and_then(|_| text::from_bytes(bytes)).with_context(|| format!("cannot read {place}"))?;
-        if line.is_empty() {
-            break;
-        } else if line.trim().is_empty() {
-            continue;
-        }
+    let input = Input::open(path, format_args!("rows such as {EXAMPLE}"))?;
+    let (name, mut rows) = (input.name.clone(), Vec::new());
+    let file_name = Path::new(&name).file_name().unwrap_or_default().to_string_lossy();
+    for (number, line) in input.lines() {
+        let place = format!("{name}, line {number}");
+        let line = line.with_context(|| format!("cannot read {place}"))?;
         ensure!(line.trim_start().starts_with('{'), "{place}: each line must be one object, such as {EXAMPLE}");
         let mut row: Row = serde_json::from_str(&line).map_err(|error| {
             let error = error.to_string();

@@ -1,26 +1,28 @@
 //! `remand judge`.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use anyhow::Context;
-use remand::{Judge, JudgeRequest, RunError, Verdict, text};
+use remand::{Judge, JudgeRequest, RunError, Verdict};
 use serde_json::json;
 use tokio::sync::mpsc;
 
 use crate::exit::Exit;
+use crate::input::Input;
 use crate::options::Options;
 use crate::progress::Progress;
 use crate::{output, runtime};
 
 const EXAMPLE: &str = r#"{"task": "…", "agent_output": "…", "evidence": ["…"]}"#;
+/// Few, since each may be as large as a whole file.
+const LINES_AHEAD: usize = 4;
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// A request as JSON, with task, agent_output, evidence, criteria and checks [default: stdin]
-    file: Option<PathBuf>,
+    /// A request as JSON, with task, agent_output, evidence, criteria and checks; - for stdin
+    #[arg(default_value = "-")]
+    file: PathBuf,
     /// Read a request from each line, and print a line for each
     #[arg(long)]
     jsonl: bool,
@@ -36,21 +38,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let shown = progress.clone();
     let judge =
         args.options.load()?.agent(args.agent.as_deref())?.on_event(move |event| shown.show(event)).build_judge()?;
-    let (name, input): (_, Box<dyn Read + Send>) = match args.file.filter(|path| path.as_os_str() != "-") {
-        Some(path) => (
-            path.display().to_string(),
-            Box::new(File::open(&path).with_context(|| format!("cannot open {}", path.display()))?),
-        ),
-        None => {
-            output::prompt(format_args!("a request, such as {EXAMPLE}"));
-            ("stdin".to_owned(), Box::new(io::stdin()))
-        }
-    };
+    let input = Input::open(&args.file, format_args!("a request, such as {EXAMPLE}"))?;
     if args.jsonl {
         return runtime::until_signal(judge_lines(&judge, input, &progress));
     }
 
-    let json = text::read(input).with_context(|| format!("cannot read {name}"))?;
+    let (name, json) = (input.name.clone(), input.text()?);
     runtime::until_signal(async {
         let verdict = verdict(&judge, &json).await;
         progress.end();
@@ -65,7 +58,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 }
 
 /// A line that cannot be judged gets a line too, so that input and output stay in step.
-async fn judge_lines(judge: &Judge, input: impl Read + Send + 'static, progress: &Progress) -> anyhow::Result<Exit> {
+async fn judge_lines(judge: &Judge, input: Input, progress: &Progress) -> anyhow::Result<Exit> {
     let (mut lines, mut worst) = (lines(input), Exit::Success);
     while let Some((number, line)) = lines.recv().await {
         let verdict = match line {
@@ -84,23 +77,10 @@ async fn judge_lines(judge: &Judge, input: impl Read + Send + 'static, progress:
     Ok(worst)
 }
 
-/// The lines that are not blank, with their numbers. A thread reads them, so that Ctrl-C works while stdin is quiet.
-fn lines(input: impl Read + Send + 'static) -> mpsc::Receiver<(usize, io::Result<String>)> {
-    let (sender, lines) = mpsc::channel(64);
-    std::thread::spawn(move || {
-        let mut input = BufReader::new(text::decoded(input));
-        for number in 1.. {
-            let mut bytes = Vec::new();
-            let read = (&mut input).take(text::MAX_BYTES + 1).read_until(b'\n', &mut bytes);
-            // Without its line end, nothing after it can be found.
-            let is_last = !bytes.ends_with(b"\n");
-            let line = read.and_then(|_| text::from_bytes(bytes));
-            let is_blank = line.as_ref().is_ok_and(|line| line.trim().is_empty());
-            if (!is_blank && sender.blocking_send((number, line)).is_err()) || is_last {
-                return;
-            }
-        }
-    });
+/// A thread reads them, so that Ctrl-C works while stdin is quiet.
+fn lines(input: Input) -> mpsc::Receiver<(usize, io::Result<String>)> {
+    let (sender, lines) = mpsc::channel(LINES_AHEAD);
+    std::thread::spawn(move || input.lines().try_for_each(|line| sender.blocking_send(line)));
     lines
 }
 
@@ -111,6 +91,7 @@ async fn verdict(judge: &Judge, json: &str) -> Result<Verdict, (Exit, String)> {
             _ if error.to_string().starts_with("trailing") && error.line() > 1 => {
                 format!("{error}; for a request on each line, add --jsonl")
             }
+            _ if error.to_string().starts_with("recursion") => format!("it is nested too deeply ({error}); flatten it"),
             _ => format!("not JSON ({error}); a request looks like {EXAMPLE}"),
         };
         (Exit::Usage, message)

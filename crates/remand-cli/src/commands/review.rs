@@ -10,6 +10,7 @@ use remand::text;
 
 use super::report::timeline::{content_text, section};
 use crate::exit::Exit;
+use crate::input::Input;
 use crate::options::LedgerOptions;
 use crate::output;
 use crate::table::table;
@@ -111,7 +112,7 @@ fn read_answer(answer: Option<String>, file: Option<PathBuf>) -> anyhow::Result<
     let read = match (answer, file) {
         (_, Some(file)) => text::read_file(&file)?,
         (Some(answer), _) if answer != "-" => return Ok(answer),
-        _ => text::read(std::io::stdin()).context("cannot read the answer from stdin")?,
+        _ => Input::stdin("the answer").text()?,
     };
     Ok(read.trim_end_matches(['\r', '\n']).to_owned())
 }

@@ -3,10 +3,11 @@
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
 
-use anyhow::{Context, bail};
-use remand::{Event, Events, Outcome, Status, text};
+use anyhow::bail;
+use remand::{Event, Events, Outcome, Status};
 
 use crate::exit::Exit;
+use crate::input::Input;
 use crate::options::Options;
 use crate::output::{self, inert};
 use crate::progress::{self, Progress};
@@ -43,14 +44,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         bail!("the task is one argument; put it in quotes, as in: remand run \"State the crew size.\"");
     }
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
-    let task = if args.task == "-" {
-        output::prompt("the task");
-        text::read(io::stdin()).context("cannot read the task from stdin")?
-    } else {
-        args.task
-    };
-    let is_logged = pipeline.stages().any(|agent| agent.settings().debug == Some(true));
-    let progress = Arc::new(Progress::new(is_logged, args.stream));
+    let task = if args.task == "-" { Input::stdin("the task").text()? } else { args.task };
+    let progress = Arc::new(Progress::new(progress::is_logged(&pipeline), args.stream));
 
     if pipeline.stages().next().is_some_and(|agent| agent.settings().mcp.is_some()) {
         progress.begin("Starting the MCP servers...");

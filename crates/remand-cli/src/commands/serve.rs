@@ -31,22 +31,15 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
     let mut builder = if cores == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
     runtime::block_on(builder.enable_all().build()?, async {
-        let mut signals = Signals::listen()?;
+        let signals = Signals::listen()?;
         let server =
             Server::bind(&args.listen, gateway, &keys.split(',').collect::<Vec<_>>(), Limits::default()).await?;
         output::tell(format_args!("Listening on http://{}", server.address()));
-
-        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let two_signals = async {
-            signals.next().await;
-            output::tell("Letting the running requests finish. A second signal stops at once.");
-            drop(stop);
-            signals.next().await
+        let serve = async |stop| {
+            server.run(stop).await;
+            Ok(())
         };
-        Ok(tokio::select! {
-            () = server.run(async { _ = stopped.await }) => Exit::Success,
-            exit = two_signals => exit,
-        })
+        signals.wind_down("requests", serve).await
     })
 }
 

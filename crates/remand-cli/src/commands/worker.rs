@@ -34,19 +34,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
     runtime::block_on(Builder::new_multi_thread().enable_all().build()?, async {
         let queue = Queue::connect(&args.temporal, &pipeline).await?;
-        let mut signals = Signals::listen()?;
+        let signals = Signals::listen()?;
         output::tell(format_args!("Taking up to {concurrency} rows at once from {queue}"));
-
-        let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
-        let two_signals = async {
-            signals.next().await;
-            output::tell("Letting the running rows finish. A second signal stops at once.");
-            drop(stop);
-            signals.next().await
-        };
-        Ok(tokio::select! {
-            ended = queue.work(concurrency, async { _ = stopped.await }) => ended.map(|()| Exit::Success)?,
-            exit = two_signals => exit,
-        })
+        signals.wind_down("rows", async |stop| Ok(queue.work(concurrency, stop).await?)).await
     })
 }

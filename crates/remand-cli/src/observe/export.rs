@@ -1,7 +1,6 @@
 //! Sends spans to the collector that OpenTelemetry's standard variables name, as OTLP over HTTP.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::bail;
@@ -11,11 +10,13 @@ use opentelemetry_http::{Bytes, HttpClient, HttpError, Request, Response};
 use opentelemetry_otlp::{SpanExporter, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider};
-use ureq::tls::{Certificate, RootCerts, TlsConfig};
+use remand::Shared;
+use tokio::runtime::{Builder, Runtime};
 
 use crate::output;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const MAX_REPLY_BYTES: usize = 1 << 20;
 /// How long a command waits for its last spans to leave.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -34,7 +35,7 @@ impl Exporter {
         if let Some(protocol) = otlp_variable("PROTOCOL").filter(|protocol| protocol != "http/protobuf") {
             bail!("OTEL_EXPORTER_OTLP_PROTOCOL is `{protocol}`; use `http/protobuf`, usually on port 4318");
         }
-        let exporter = SpanExporter::builder().with_http().with_http_client(Client::default()).build()?;
+        let exporter = SpanExporter::builder().with_http().with_http_client(Client::new()?).build()?;
         let is_named = variable("OTEL_SERVICE_NAME").is_some()
             || variable("OTEL_RESOURCE_ATTRIBUTES").is_some_and(|list| list.contains("service.name"));
         let resource = if is_named { Resource::builder() } else { Resource::builder().with_service_name("remand") };
@@ -63,25 +64,36 @@ fn otlp_variable(name: &str) -> Option<String> {
     variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }
 
-/// Blocks, which suits the exporter's own thread.
-#[derive(Debug, Default)]
+/// The client that providers are asked with, so that proxies and certificates work alike.
+#[derive(Debug)]
 struct Client {
-    agent: OnceLock<ureq::Agent>,
+    /// The exporter's own thread has none.
+    runtime: Runtime,
+    shared: Shared,
+    timeout: Duration,
     is_failing: AtomicBool,
+}
+
+impl Client {
+    fn new() -> std::io::Result<Self> {
+        let millis = otlp_variable("TIMEOUT").and_then(|millis| millis.parse().ok());
+        Ok(Self {
+            runtime: Builder::new_multi_thread().worker_threads(1).enable_all().build()?,
+            shared: Shared::default(),
+            timeout: millis.map_or(DEFAULT_TIMEOUT, Duration::from_millis),
+            is_failing: AtomicBool::new(false),
+        })
+    }
 }
 
 #[async_trait::async_trait]
 impl HttpClient for Client {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let (head, body) = request.into_parts();
-        let agent = self.agent.get_or_init(|| agent(head.uri.scheme_str() == Some("https")));
-        let reply = agent.run(Request::from_parts(head, &body[..])).and_then(|reply| {
-            let (head, mut body) = reply.into_parts();
-            Ok(Response::from_parts(head, Bytes::from(body.read_to_vec()?)))
-        });
+        let fetch = async { tokio::time::timeout(self.timeout, self.shared.fetch(request, MAX_REPLY_BYTES)).await };
+        let reply = self.runtime.block_on(fetch).unwrap_or_else(|_| Err("it did not answer in time".into()));
         let fault = match &reply {
             Ok(reply) => (!reply.status().is_success()).then(|| reply.status().to_string()),
-            Err(error) => Some(error.to_string()),
+            Err(error) => Some(error.clone()),
         };
         // Once for each outage.
         if !self.is_failing.swap(fault.is_some(), Ordering::Relaxed)
@@ -91,19 +103,4 @@ impl HttpClient for Client {
         }
         Ok(reply?)
     }
-}
-
-fn agent(is_secure: bool) -> ureq::Agent {
-    let roots = if is_secure { rustls_native_certs::load_native_certs().certs } else { Vec::new() };
-    let roots = roots.iter().map(|root| Certificate::from_der(root).to_owned()).collect();
-    #[allow(deprecated, reason = "the alternative, aws-lc, is a long C build")]
-    let crypto = Arc::new(rustls::crypto::ring::default_provider());
-    let tls = TlsConfig::builder()
-        .unversioned_rustls_crypto_provider(crypto)
-        .root_certs(RootCerts::Specific(Arc::new(roots)));
-    let timeout =
-        otlp_variable("TIMEOUT").and_then(|ms| ms.parse().ok()).map_or(DEFAULT_TIMEOUT, Duration::from_millis);
-    // A redirect would carry the collector's key to another host.
-    let config = ureq::Agent::config_builder().max_redirects(0).http_status_as_error(false);
-    config.tls_config(tls.build()).timeout_global(Some(timeout)).build().new_agent()
 }

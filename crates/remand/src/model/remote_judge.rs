@@ -5,13 +5,11 @@ use std::time::SystemTime;
 
 use bytes::Bytes;
 use http::{HeaderMap, HeaderValue, Method, Uri, header};
-use http_body_util::{BodyExt, Full, Limited};
 use remand_core::dialect::{Head, Reply};
 use remand_core::recovery::{Route, RouteKind};
 use remand_core::{Class, Failure, Message, Part, Secret};
 
 use super::{Backend, Model, Request, Response};
-use crate::error::with_causes;
 use crate::settings::variable_value;
 use crate::{Error, Judge, Settings, Shared};
 
@@ -44,7 +42,6 @@ impl Model {
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(header::USER_AGENT, super::USER_AGENT);
         headers.insert(Judge::REFERRAL_HEADER, HeaderValue::from_static("1"));
-        headers.extend(shared.client().proxy_header(&url));
         if let Some(key) = &key {
             let mut value = HeaderValue::try_from(format!("Bearer {}", key.expose()))
                 .map_err(|_| invalid("the judge's key holds a line break or control character; copy it again"))?;
@@ -74,19 +71,13 @@ impl RemoteJudge {
             Some(Message::User { content }) => content.iter().filter_map(Part::text).collect(),
             _ => String::new(),
         };
-        let mut outgoing = http::Request::new(Full::new(Bytes::from(body)));
+        let mut outgoing = http::Request::new(Bytes::from(body));
         *outgoing.method_mut() = Method::POST;
         *outgoing.uri_mut() = self.url.clone();
         *outgoing.headers_mut() = self.headers.clone();
 
-        let broken = |error: &(dyn std::error::Error + 'static)| {
-            let cause = with_causes(error.source().unwrap_or(error));
-            Failure::new(Class::Transient, format!("connection error: {}: {cause}", self.url))
-        };
-        let response = request.shared.client().send(outgoing).await;
-        let (incoming, body) = response.map_err(|error| broken(&error))?.into_parts();
-        let body = Limited::new(body, MAX_REPLY_BYTES).collect().await;
-        let body = body.map_err(|error| broken(&*error))?.to_bytes();
+        let broken = |cause| Failure::new(Class::Transient, format!("connection error: {}: {cause}", self.url));
+        let (incoming, body) = request.shared.fetch(outgoing, MAX_REPLY_BYTES).await.map_err(broken)?.into_parts();
         if incoming.status.is_success() {
             return Ok(Reply::text(String::from_utf8_lossy(&body).into_owned()).into());
         }

@@ -4,6 +4,7 @@
 //! [`Recovery`]: remand_core::recovery::Recovery
 
 mod connector;
+mod fetch;
 
 use std::time::Duration;
 

@@ -11,9 +11,9 @@ use tokio::runtime::Builder;
 use self::display::Display;
 use crate::exit::Exit;
 use crate::options::Options;
-use crate::output;
 use crate::runtime::{self, Signals};
 use crate::temporal::{self, Queue};
+use crate::{output, progress};
 
 /// The prompts that `--dry-run` shows, unless `--limit` says how many.
 const PREVIEW_ROWS: usize = 5;
@@ -83,7 +83,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let mut setup = args.options.load()?;
     setup.is_keyless = args.temporal.is_some();
     let pipeline = setup.pipeline(&args.agent)?;
-    let display = Display::new(pipeline.stages().any(|agent| agent.settings().debug == Some(true)));
+    let display = Display::new(progress::is_logged(&pipeline));
     let input = if args.file.as_os_str() == "-" { Input::stdin() } else { args.file.into() };
     let mut batch = Batch::new(pipeline.clone(), input)
         .evidence_column(args.evidence_column)
