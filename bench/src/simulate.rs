@@ -75,7 +75,7 @@ fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outag
     };
     let fault = if model.starts_with("lab") { (Class::Transient, 503) } else { (Class::RateLimited, 429) };
     let fault = (rng.f64() < risk).then_some(fault);
-    let spent = Usage { input_tokens: rng.u64(500..1100), output_tokens: rng.u64(60..300) };
+    let spent = Usage::new(rng.u64(500..1100), rng.u64(60..300));
     let usage = if fault.is_some() { Usage::default() } else { spent };
     let request = Request {
         model: model.into(),

@@ -2,7 +2,7 @@
 //!
 //! Nothing here opens a socket, reads a clock or keeps global state: time and randomness come in as
 //! arguments, so every rule can be tested by table and by property. Most programs want the `remand`
-//! crate, whose driver carries out what [`recovery::Recovery`] decides.
+//! crate, whose driver carries out what [`recovery::Recovery`] decides. Only what that crate re-exports is stable API.
 
 pub mod dialect;
 mod failure;

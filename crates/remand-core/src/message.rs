@@ -15,6 +15,7 @@ const IMAGE_TOKENS: u64 = 1000;
 /// One entry of a conversation.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(tag = "role", rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Message {
     /// What the user said.
     User {
@@ -40,7 +41,7 @@ impl Message {
 
     /// An assistant message of plain text.
     pub fn assistant(text: impl Into<String>) -> Self {
-        Self::Assistant(Turn { text: text.into(), ..Turn::default() })
+        Self::Assistant(Turn::new(text, Vec::new()))
     }
 
     /// The tools that this entry called.
@@ -52,6 +53,7 @@ impl Message {
     }
 
     /// How many messages a provider sees for this entry.
+    #[doc(hidden)]
     pub fn count(&self) -> usize {
         match self {
             Self::Returned { .. } => 2,
@@ -73,6 +75,7 @@ impl Message {
 /// A piece of a user message.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Part {
     /// Plain text.
     Text(String),
@@ -123,6 +126,7 @@ impl Image {
 
 /// What a model said in one reply.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Turn {
     /// The visible text.
     #[serde(default)]
@@ -131,11 +135,17 @@ pub struct Turn {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
     /// What only its author may be shown again.
+    #[doc(hidden)]
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub native: Option<Box<Native>>,
 }
 
 impl Turn {
+    /// A turn that says `text` and makes `calls`.
+    pub fn new(text: impl Into<String>, calls: Vec<ToolCall>) -> Self {
+        Self { text: text.into(), calls, native: None }
+    }
+
     /// Whether the model neither said anything nor called a tool.
     pub fn is_empty(&self) -> bool {
         self.calls.is_empty() && self.text.trim().is_empty()
@@ -168,6 +178,7 @@ pub struct Native {
 
 /// A model's request to run a tool.
 #[derive(Clone, Debug, Default, PartialEq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolCall {
     /// The provider's id, which may be empty or repeat an earlier one.
     pub id: String,
@@ -181,7 +192,13 @@ pub struct ToolCall {
 }
 
 impl ToolCall {
+    /// A call that has no result yet.
+    pub fn new(id: impl Into<String>, name: impl Into<String>, arguments: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), arguments: arguments.into(), result: None }
+    }
+
     /// What the model is told, so that no call is ever sent without a result.
+    #[doc(hidden)]
     pub fn result_text(&self) -> &str {
         match &self.result {
             Some(result) if result.text.trim().is_empty() => "(no output)",
@@ -211,6 +228,7 @@ impl ToolCall {
 
 /// What came of a tool call.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolResult {
     /// How it ended.
     pub outcome: ToolOutcome,
@@ -242,6 +260,7 @@ crate::named! {
 
 /// Tokens spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Usage {
     /// Tokens read, cached ones included.
     pub input_tokens: u64,
@@ -250,6 +269,11 @@ pub struct Usage {
 }
 
 impl Usage {
+    /// These tokens read, and these written.
+    pub const fn new(input_tokens: u64, output_tokens: u64) -> Self {
+        Self { input_tokens, output_tokens }
+    }
+
     /// Input and output together.
     pub fn total(self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)

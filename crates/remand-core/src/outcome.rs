@@ -3,10 +3,11 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Class, ToolOutcome, Usage, Verdict};
+use crate::{Class, ToolCall, ToolOutcome, Usage, Verdict};
 
 /// Everything that happened in one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Outcome {
     /// Names the run in logs and in the ledger.
     pub id: String,
@@ -49,13 +50,14 @@ pub struct Outcome {
     /// What else the caller should know, such as a trim or a model that was passed over.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
-    /// For a pipeline, each stage that ran. The fields above then cover them all.
+    /// For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
 }
 
 /// One agent's run within a pipeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Stage {
     /// The agent's name.
     pub name: String,
@@ -64,8 +66,17 @@ pub struct Stage {
     pub outcome: Outcome,
 }
 
+impl Stage {
+    /// The run of the agent `name`.
+    #[doc(hidden)]
+    pub fn new(name: String, outcome: Outcome) -> Self {
+        Self { name, outcome }
+    }
+}
+
 impl Outcome {
     /// The account of a run that has not ended. It reads as failed until something says otherwise.
+    #[doc(hidden)]
     pub fn new(id: String) -> Self {
         Self {
             id,
@@ -90,6 +101,7 @@ impl Outcome {
     }
 
     /// The account of a pipeline, which ends as its last stage did.
+    #[doc(hidden)]
     pub fn of_stages(stages: Vec<Stage>) -> Option<Self> {
         let (last, earlier) = stages.split_last()?;
         let mut whole = last.outcome.clone();
@@ -127,6 +139,7 @@ impl Outcome {
     }
 
     /// Adds a note, unless it is there already.
+    #[doc(hidden)]
     pub fn note(&mut self, note: String) {
         if !self.notes.contains(&note) {
             self.notes.push(note);
@@ -135,7 +148,7 @@ impl Outcome {
 }
 
 crate::named! {
-    /// How a run ended.
+    /// How a run ended. There will be no more of these: a new cause is a new [`Stop`].
     pub enum Status {
         /// A draft passed.
         Accepted = "accepted",
@@ -259,6 +272,7 @@ impl From<Class> for Stop {
 
 crate::named! {
     /// What a request was for.
+    #[non_exhaustive]
     pub enum Role {
         /// A draft by the model or a fallback.
         Draft = "draft",
@@ -271,6 +285,7 @@ crate::named! {
 
 /// One request to a model, or one launch of a command or function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Attempt {
     /// Who was asked, as `provider/model`.
     pub model: String,
@@ -301,7 +316,7 @@ pub struct Attempt {
     pub request_id: Option<String>,
 }
 
-/// How one request ended.
+/// How one request ended. There will be no more of these: a new kind of failure is a new [`Class`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptResult {
@@ -327,6 +342,7 @@ impl AttemptResult {
 
 /// A draft that did not pass.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Draft {
     /// Its number, from 1.
     pub draft: u32,
@@ -341,6 +357,7 @@ pub struct Draft {
 
 /// One tool call that a model asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolRecord {
     /// The tool's name.
     pub name: String,
@@ -360,4 +377,21 @@ pub struct ToolRecord {
     /// What went wrong.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
+}
+
+impl ToolRecord {
+    /// The record of `call` before its tool starts. It reads as failed with `error` until something says otherwise.
+    #[doc(hidden)]
+    pub fn new(call: &ToolCall, asked_ms: u64, error: &str) -> Self {
+        Self {
+            name: call.name.clone(),
+            arguments: call.parsed_arguments().unwrap_or_else(|_| call.arguments.clone().into()),
+            outcome: ToolOutcome::Failed,
+            tries: 0,
+            replayed: false,
+            asked_ms,
+            duration_ms: 0,
+            error: Some(error.to_owned()),
+        }
+    }
 }

@@ -27,6 +27,7 @@ impl Decision {
 
 /// A decision on one draft, with the reasons for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Verdict {
     /// Pass, retry or fail.
     #[serde(rename = "verdict")]
@@ -51,6 +52,19 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// A verdict by `engine` that has no reasons yet.
+    pub fn new(decision: Decision, score: f64, engine: impl Into<String>) -> Self {
+        Self {
+            decision,
+            score,
+            engine: engine.into(),
+            request_id: String::new(),
+            reasons: Vec::new(),
+            findings: Vec::new(),
+            checked: Vec::new(),
+        }
+    }
+
     /// Whether the draft passed.
     pub fn passed(&self) -> bool {
         self.decision == Decision::Pass
@@ -59,6 +73,7 @@ impl Verdict {
 
 /// The source and place of one reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Finding {
     /// The check that objected, such as `contains` or `grounding`.
     pub check: String,
@@ -74,4 +89,11 @@ pub struct Finding {
     /// For grounding, the nearest evidence.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<String>,
+}
+
+impl Finding {
+    /// A fault of the draft as a whole.
+    pub fn new(check: impl Into<String>, rule: impl Into<String>) -> Self {
+        Self { check: check.into(), rule: rule.into(), ..Self::default() }
+    }
 }

@@ -28,13 +28,10 @@ impl Fault {
 
     pub(crate) fn publish(self, draft: &str) -> (String, Finding) {
         let code_points = |end: usize| draft.get(..end).map(|before| before.chars().count());
-        let finding = Finding {
-            check: self.check.into_owned(),
-            rule: self.rule.to_owned(),
-            start: self.span.as_ref().and_then(|span| code_points(span.start)),
-            end: self.span.as_ref().and_then(|span| code_points(span.end)),
-            evidence: self.evidence,
-        };
+        let mut finding = Finding::new(self.check, self.rule);
+        finding.start = self.span.as_ref().and_then(|span| code_points(span.start));
+        finding.end = self.span.as_ref().and_then(|span| code_points(span.end));
+        finding.evidence = self.evidence;
         (self.reason, finding)
     }
 }

@@ -34,6 +34,10 @@ pub struct Script {
     pub context_limit: Option<u64>,
     /// The only API key accepted. With none, any request is.
     pub key: Option<String>,
+    /// Makes every literal end in `..Script::default()`, so that fields can be added.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub _more: (),
 }
 
 /// A random fault. Each is one that a resend can cure.

@@ -149,6 +149,7 @@ fn write_attempt(f: &mut fmt::Formatter<'_>, attempt: &Attempt, retry: Option<u3
         (Class::BadRequest, _) => ("Request refused", error),
         (Class::ContentFilter, _) => ("Content refused", error),
         (Class::Truncated, _) => ("Reply cut off", error),
+        _ => ("Error", error),
     };
     match retry {
         Some(retry) if attempt.wait_ms > 0 => {

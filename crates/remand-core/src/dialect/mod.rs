@@ -18,6 +18,7 @@ pub use schema::OutputSchema;
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Dialect {
     /// OpenAI's Chat Completions, which most providers copy.
     Chat,
@@ -31,6 +32,7 @@ pub enum Dialect {
 
 impl Dialect {
     /// Every dialect, in the order of its discriminant.
+    #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings];
 
     /// The path of its endpoint, after `/v1`.

@@ -48,12 +48,7 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
                 }
             }
             Some("function_call") => {
-                reply.turn.calls.push(ToolCall {
-                    id: field("call_id"),
-                    name: field("name"),
-                    arguments: field("arguments"),
-                    result: None,
-                });
+                reply.turn.calls.push(ToolCall::new(field("call_id"), field("name"), field("arguments")));
             }
             Some("reasoning") => {}
             _ => reply.has_other_output = true,

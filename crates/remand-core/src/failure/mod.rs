@@ -13,6 +13,7 @@ use signs::Signs;
 
 crate::named! {
     /// The kinds of failure that call for different cures.
+    #[non_exhaustive]
     pub enum Class {
         /// A 5xx, a reset, a cut stream or an empty reply: the same request may pass later.
         Transient = "transient",
@@ -52,8 +53,6 @@ pub struct Failure {
     pub is_final: bool,
     /// The provider's id for the request.
     pub request_id: Option<String>,
-    /// The provider's own name for the error, such as `insufficient_quota`.
-    pub code: Option<String>,
     /// Tokens that were paid for all the same.
     pub usage: Usage,
 }
@@ -68,7 +67,6 @@ impl Failure {
             hint: None,
             is_final: false,
             request_id: None,
-            code: None,
             usage: Usage::default(),
         }
     }
@@ -83,7 +81,6 @@ impl Failure {
             hint: if may_wait && rule.trusts_hint { hint::find(head, &signs) } else { None },
             is_final: head.header("x-should-retry") == Some("false"),
             request_id: head.header("x-request-id").or(head.header("request-id")).map(str::to_owned),
-            code: signs.code.clone(),
             ..Self::new(rule.class, signs.summary(head))
         }
     }

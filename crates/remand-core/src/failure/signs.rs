@@ -22,8 +22,6 @@ pub(super) struct Signs {
     pub status: u16,
     /// Every code and type, in lower case.
     pub codes: Vec<String>,
-    /// The outermost `code`, as written.
-    pub code: Option<String>,
     /// Gemini's violated quotas, in lower case.
     pub quotas: Vec<String>,
     /// Every message, in lower case.
@@ -77,9 +75,6 @@ impl Signs {
                     self.status = status;
                 }
                 self.codes.push(code.to_lowercase());
-                if key == "code" && value.is_string() && code.len() <= 64 {
-                    self.code.get_or_insert(code);
-                }
             }
             _ => {}
         }

@@ -138,6 +138,7 @@ pub enum RouteKind {
 /// The price of a million tokens, in any one currency.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Price {
     /// For tokens read.
     pub input: f64,
@@ -146,6 +147,11 @@ pub struct Price {
 }
 
 impl Price {
+    /// The prices of a million tokens read, and of a million written.
+    pub const fn new(input: f64, output: f64) -> Self {
+        Self { input, output }
+    }
+
     /// What `usage` costs.
     pub fn of(self, usage: Usage) -> f64 {
         (usage.input_tokens as f64 * self.input + usage.output_tokens as f64 * self.output) / 1e6

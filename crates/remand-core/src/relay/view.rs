@@ -189,5 +189,5 @@ fn part(block: Value) -> Result<Part, String> {
 
 fn call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     let arguments = arguments.as_str().map_or_else(|| arguments.to_string(), str::to_owned);
-    ToolCall { id: text(id), name: text(name), arguments, result: None }
+    ToolCall::new(text(id), text(name), arguments)
 }

@@ -20,6 +20,7 @@ pub struct Writer {
 
 /// An error for a client.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Problem {
     /// The HTTP status.
     pub status: u16,

@@ -70,8 +70,8 @@ proptest! {
         text in text(), calls in 0..3usize, streamed in 0..5usize,
         dialect in select(&[Dialect::Chat, Dialect::Messages, Dialect::Responses]),
     ) {
-        let call = |at| ToolCall { id: format!("call_{at}"), name: "look".into(), arguments: format!("{{\"at\":{at}}}"), result: None };
-        let reply = Reply { turn: Turn { text, calls: (0..calls).map(call).collect(), native: None }, ..Reply::default() };
+        let call = |at| ToolCall::new(format!("call_{at}"), "look", format!("{{\"at\":{at}}}"));
+        let reply = Reply { turn: Turn::new(text, (0..calls).map(call).collect()), ..Reply::default() };
         prop_assume!(!reply.turn.is_empty());
         let mut writer = Writer::new(dialect, "1", "m", 0);
         prop_assert_eq!(&read(dialect, 200, &[], &writer.whole(&reply), 9).unwrap().turn, &reply.turn);

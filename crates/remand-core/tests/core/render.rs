@@ -54,15 +54,13 @@ fn call() -> impl Strategy<Value = ToolCall> {
         "call_with_a_name_that_is_longer_than_forty_characters",
     ]);
     let result = prop::option::of((select(ToolOutcome::ALL), text(), 0..2usize));
-    (id, select(&["", "{}", r#"{"a": 1}"#, r#"{"a": "#, "[1]"]), result).prop_map(|(id, arguments, result)| ToolCall {
-        id: id.into(),
-        name: "look".into(),
-        arguments: arguments.into(),
-        result: result.map(|(outcome, text, images)| ToolResult {
-            outcome,
-            text,
-            images: vec![Image::base64("image/png", "AAAA"); images],
-        }),
+    (id, select(&["", "{}", r#"{"a": 1}"#, r#"{"a": "#, "[1]"]), result).prop_map(|(id, arguments, result)| {
+        let mut call = ToolCall::new(id, "look", arguments);
+        if let Some((outcome, text, images)) = result {
+            call.result.insert(ToolResult::new(outcome, text)).images =
+                vec![Image::base64("image/png", "AAAA"); images];
+        }
+        call
     })
 }
 
@@ -78,7 +76,11 @@ fn not_user() -> impl Strategy<Value = Message> {
         serde_json::from_value(json!({"origin": "another/model", "reasoning": "Hm.", "blocks": [thinking]})).unwrap();
     let turn = (text(), vec(call(), 0..4), prop::option::of(Just(native)));
     prop_oneof![
-        2 => turn.prop_map(|(text, calls, native)| Message::Assistant(Turn { text, calls, native })),
+        2 => turn.prop_map(|(text, calls, native)| {
+            let mut turn = Turn::new(text, calls);
+            turn.native = native;
+            Message::Assistant(turn)
+        }),
         1 => text().prop_map(|draft| Message::Returned { draft, feedback: "Wrong.".into() }),
     ]
 }

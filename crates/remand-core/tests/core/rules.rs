@@ -148,7 +148,7 @@ fn a_run_stays_with_the_model_that_answered() {
 fn each_budget_stops_a_run_by_name() {
     let limited = |limit: fn(&mut World)| {
         let mut world = World::new(&["a"]);
-        world.routes[0].price = Some(Price { input: 1000.0, output: 0.0 });
+        world.routes[0].price = Some(Price::new(1000.0, 0.0));
         limit(&mut world);
         (world.run([Play::ToolTurn]).stop, world.sent.len())
     };

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use remand_core::recovery::{Next, Policy, Recovery, Route, RouteKind, Size, Step, Terms};
 use remand_core::{Class, Decision, Failure, Outcome, Role, Stop, Usage, Verdict};
 
-pub(crate) const USAGE: Usage = Usage { input_tokens: 100, output_tokens: 20 };
+pub(crate) const USAGE: Usage = Usage::new(100, 20);
 
 /// What the next request meets.
 #[derive(Clone, Debug)]

@@ -216,16 +216,10 @@ impl Trial {
             secrets::scrub(&mut fault.reason);
             fault.evidence.iter_mut().for_each(secrets::scrub);
         }
-        let (reasons, findings) = distinct.into_iter().map(|fault| fault.publish(&output)).unzip();
-        let verdict = Verdict {
-            decision,
-            score: self.score.unwrap_or(f64::from(decision == Decision::Pass)),
-            engine: if self.asked_model { "llm" } else { "deterministic" }.into(),
-            request_id: String::new(),
-            reasons,
-            findings,
-            checked: self.checked,
-        };
+        let score = self.score.unwrap_or(f64::from(decision == Decision::Pass));
+        let mut verdict = Verdict::new(decision, score, if self.asked_model { "llm" } else { "deterministic" });
+        (verdict.reasons, verdict.findings) = distinct.into_iter().map(|fault| fault.publish(&output)).unzip();
+        verdict.checked = self.checked;
         let output = match self.json {
             Some(json) if json.len() < output.len() => output[json].to_owned(),
             _ => output,

@@ -19,6 +19,7 @@ pub(crate) const UNKNOWN_FIELD: &str = "unknown_parameter";
 /// A provider whose rules the mock enforces. It parses from its name in any letter case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
 #[serde(try_from = "String")]
+#[non_exhaustive]
 pub enum Strict {
     /// OpenAI, in Chat Completions and Responses.
     OpenAI,
@@ -35,7 +36,8 @@ pub enum Strict {
 }
 
 impl Strict {
-    /// Every provider.
+    /// Every provider. The length is part of its type, so it is no stable API.
+    #[doc(hidden)]
     pub const ALL: [Self; 6] = [Self::OpenAI, Self::Anthropic, Self::Mistral, Self::Groq, Self::Gemini, Self::DeepSeek];
 
     /// Its name in lower case.

@@ -174,7 +174,7 @@ async fn in_a_row(jobs: Vec<Job<'_>>, task: String) -> Option<Outcome> {
         job.observers.emit(|| Event::Stage { name: name.clone() });
         let outcome = driver::run(&job, &mut Vec::new()).await;
         input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
-        stages.push(Stage { name, outcome });
+        stages.push(Stage::new(name, outcome));
     }
     Outcome::of_stages(stages)
 }

@@ -202,9 +202,8 @@ impl Store {
         let query = "SELECT id, tokens, cost, excess_input, excess_output FROM batch";
         let (id, tokens, cost, input, output): (_, i64, _, Option<i64>, Option<i64>) =
             self.with(|connection| connection.query_row(query, [], |row| row.try_into()))?;
-        let excess =
-            input.zip(output).map(|(input, output)| Usage { input_tokens: input as u64, output_tokens: output as u64 });
-        Ok((id, Spending { total: Spend { tokens: tokens as u64, cost }, excess }))
+        let excess = input.zip(output).map(|(input, output)| Usage::new(input as u64, output as u64));
+        Ok((id, Spending { total: Spend::new(tokens as u64, cost), excess }))
     }
 
     fn execute(&self, sql: &str, parameters: impl rusqlite::Params) -> Result<(), Error> {

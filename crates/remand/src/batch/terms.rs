@@ -39,11 +39,11 @@ impl Options {
                     .into(),
             );
         }
-        let mut price = Price { input: 0.0, output: 0.0 };
+        let mut price = Price::new(0.0, 0.0);
         for model in models(&self.pipeline) {
             match model.route.price {
-                Some(Price { input, output }) => {
-                    price = Price { input: price.input.max(input), output: price.output.max(output) };
+                Some(Price { input, output, .. }) => {
+                    price = Price::new(price.input.max(input), price.output.max(output));
                 }
                 None if self.max_cost.is_some() => {
                     return refuse(format!(

@@ -36,10 +36,12 @@ impl KeyWriter {
             Message::User { content } => content.iter().fold(self.text("user"), |writer, part| match part {
                 Part::Text(text) => writer.text("text").text(text),
                 Part::Image(image) => writer.text("image").text(image.as_url()),
+                other => writer.text(&format!("{other:?}")),
             }),
             Message::Assistant(turn) => self.turn(turn),
             // The accepted answer is filed under the request that first asked for it.
             Message::Returned { .. } => self,
+            other => self.text(&format!("{other:?}")),
         }
     }
 

@@ -58,7 +58,7 @@ pub(super) async fn fly(
         }
         ready!(alarm.as_mut().poll(cx));
         // A piece is about a token, and what came is paid for.
-        let usage = Usage { input_tokens: 0, output_tokens: pieces.load(Relaxed) };
+        let usage = Usage::new(0, pieces.load(Relaxed));
         Poll::Ready(Err(Failure {
             usage,
             ..Failure::new(Class::Timeout, format!("{what} within {} s", limit.as_secs_f64()))

@@ -196,15 +196,10 @@ pub(super) fn evidence(job: &Job<'_>, toolbox: &Toolbox, history: &[Message]) ->
 /// `retry` if there are `reasons`.
 pub(super) fn own_verdict(check: &str, reasons: Vec<String>, draft: &str) -> Judged {
     let is_passed = reasons.is_empty();
-    let finding = |_| Finding { check: check.into(), rule: "failed".into(), ..Finding::default() };
-    let verdict = Verdict {
-        decision: if is_passed { Decision::Pass } else { Decision::Retry },
-        score: f64::from(is_passed),
-        engine: "deterministic".into(),
-        request_id: String::new(),
-        findings: reasons.iter().map(finding).collect(),
-        checked: if is_passed { Vec::new() } else { vec![check.into()] },
-        reasons,
-    };
+    let decision = if is_passed { Decision::Pass } else { Decision::Retry };
+    let mut verdict = Verdict::new(decision, f64::from(is_passed), "deterministic");
+    verdict.findings = vec![Finding::new(check, "failed"); reasons.len()];
+    verdict.checked.extend((!is_passed).then(|| check.into()));
+    verdict.reasons = reasons;
     Judged { verdict, output: draft.to_owned() }
 }

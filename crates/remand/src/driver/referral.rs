@@ -71,8 +71,7 @@ impl Ruling {
             reasons.push("The judge did not accept the answer, and gave no reason.".into());
         }
         let mut findings = self.findings.unwrap_or_default();
-        let unnamed = Finding { check: "remote".into(), rule: "failed".into(), ..Finding::default() };
-        findings.resize(reasons.len(), unnamed);
+        findings.resize(reasons.len(), Finding::new("remote", "failed"));
 
         let mut checked = local.checked;
         for name in self.checked.into_iter().flatten().chain(["remote".into()]) {
@@ -80,14 +79,9 @@ impl Ruling {
                 checked.push(name);
             }
         }
-        Verdict {
-            decision: self.verdict,
-            score: self.score.unwrap_or(f64::from(is_pass)).clamp(0.0, 1.0),
-            engine: self.engine.unwrap_or_else(|| "remote".into()),
-            request_id: String::new(),
-            reasons,
-            findings,
-            checked,
-        }
+        let score = self.score.unwrap_or(f64::from(is_pass)).clamp(0.0, 1.0);
+        let mut verdict = Verdict::new(self.verdict, score, self.engine.as_deref().unwrap_or("remote"));
+        (verdict.reasons, verdict.findings, verdict.checked) = (reasons, findings, checked);
+        verdict
     }
 }

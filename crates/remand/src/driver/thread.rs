@@ -59,13 +59,13 @@ impl Drop for Thread<'_> {
         let called_tools = self.messages[self.start..].iter().any(|message| !message.calls().is_empty());
         let unwanted = self.messages.extract_if(self.start.., |message| match message {
             Message::Returned { .. } => true,
-            Message::User { .. } => !is_accepted && !called_tools,
             Message::Assistant(_) if is_accepted => false,
             Message::Assistant(turn) => {
                 // What the model said beside its calls was never judged.
                 (turn.text, turn.native) = Default::default();
                 turn.calls.is_empty()
             }
+            _ => !is_accepted && !called_tools,
         });
         unwanted.for_each(drop);
     }

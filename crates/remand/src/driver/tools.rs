@@ -119,16 +119,7 @@ impl<'a> Driver<'a> {
         // Listed first, so that a run which is cut off accounts for every call as it then stands.
         for call in &mut turn.calls {
             call.result = Some(ToolResult::new(ToolOutcome::Failed, NOT_STARTED));
-            recovery.outcome_mut().tools.push(ToolRecord {
-                name: call.name.clone(),
-                arguments: call.parsed_arguments().unwrap_or_else(|_| call.arguments.clone().into()),
-                outcome: ToolOutcome::Failed,
-                tries: 0,
-                replayed: false,
-                asked_ms,
-                duration_ms: 0,
-                error: Some(NOT_STARTED.into()),
-            });
+            recovery.outcome_mut().tools.push(ToolRecord::new(call, asked_ms, NOT_STARTED));
         }
 
         // One at a time, since approval may ask a person.
@@ -243,7 +234,9 @@ async fn execute(
         let running = timeout(tool.timeout, (tool.handler)(arguments.clone(), context.clone()));
         let fault = match running.await.unwrap_or_else(timed_out) {
             Ok(ToolOutput { text, images }) => {
-                return (Ok(ToolResult { outcome: ToolOutcome::Ran, text, images }), context.attempt);
+                let mut result = ToolResult::new(ToolOutcome::Ran, text);
+                result.images = images;
+                return (Ok(result), context.attempt);
             }
             Err(fault) => fault,
         };

@@ -107,6 +107,9 @@ fn problem(outcome: &Outcome) -> Problem {
         // That includes a key that the provider refused: it is the gateway's, not the caller's.
         _ => (502, outcome.stop.as_str()),
     };
-    let reasons = if status == 422 { outcome.reasons().to_vec() } else { Vec::new() };
-    Problem { reasons, ..Problem::new(status, code, outcome.error.clone().unwrap_or_default()) }
+    let mut problem = Problem::new(status, code, outcome.error.clone().unwrap_or_default());
+    if status == 422 {
+        problem.reasons = outcome.reasons().to_vec();
+    }
+    problem
 }

@@ -267,7 +267,7 @@ impl Record {
 impl Request {
     /// Its HTTP status, tokens and waits, as short phrases.
     pub fn details(&self) -> impl Iterator<Item = String> + use<> {
-        let Usage { input_tokens, output_tokens } = self.usage;
+        let Usage { input_tokens, output_tokens, .. } = self.usage;
         let tokens = || format!("{} tokens in, {} out", count(input_tokens), count(output_tokens));
         let phrases = [
             self.http_status.map(|status| format!("HTTP {status}")),

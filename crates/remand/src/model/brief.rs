@@ -41,7 +41,7 @@ impl Brief {
             match message {
                 Message::User { content } => sections.extend(content.iter().filter_map(Part::text).map(str::to_owned)),
                 Message::Assistant(turn) => sections.push(format!("You answered:\n{}", turn.text)),
-                Message::Returned { .. } => {}
+                _ => {}
             }
         }
         if let Some((draft, feedback)) = returned {

@@ -55,7 +55,7 @@ impl Catalog {
         let (provider, model) = split(name.trim());
         if provider == "local" {
             let weights = local::weights(model)?;
-            let price = Some(Price { input: 0.0, output: 0.0 });
+            let price = Some(Price::new(0.0, 0.0));
             let route = Route { price, highest_limit: HIGHEST_LOCAL_LIMIT, ..Route::new(name, RouteKind::InProcess) };
             return Ok(Model::here(route, Here::Local(weights)));
         }

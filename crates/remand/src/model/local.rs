@@ -110,7 +110,7 @@ pub(super) async fn generate(
         }
     };
     let generation = off_thread(work, show).await.map_err(classify)?;
-    let usage = Usage { input_tokens: generation.input_tokens, output_tokens: generation.output_tokens };
+    let usage = Usage::new(generation.input_tokens, generation.output_tokens);
     let finish = if generation.truncated { Finish::Truncated } else { Finish::Complete };
     Ok(Reply { usage, finish, ..Reply::text(generation.text) }.into())
 }
@@ -132,12 +132,12 @@ fn chat_messages(instructions: &Instructions, history: &[&Message]) -> Result<Ve
             Message::Assistant(turn) if turn.calls.is_empty() => {
                 messages.push(said("assistant", &turn.text));
             }
-            Message::Assistant(_) => return Err(text_only()),
             // A model this small copies a draft that it is shown, however the reasons are worded.
             Message::Returned { draft, feedback } => match reasons_in(feedback) {
                 Some(more) => reasons += more,
                 None => messages.extend([said("assistant", draft), said("user", feedback)]),
             },
+            _ => return Err(text_only()),
         }
     }
     let task = messages.iter_mut().rfind(|message| message.role == "user");

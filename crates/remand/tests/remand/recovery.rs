@@ -132,7 +132,7 @@ async fn a_cut_answer_is_asked_for_again_unless_the_user_chose_the_limit() {
 #[tokio::test]
 async fn budgets_are_checked_before_each_request() {
     let priced = |mock: &Mock| Provider {
-        prices: [("*".to_owned(), Price { input: 1000.0, output: 1000.0 })].into(),
+        prices: [("*".to_owned(), Price::new(1000.0, 1000.0))].into(),
         ..Provider::at(mock.openai_url())
     };
     for (budget, stop) in [

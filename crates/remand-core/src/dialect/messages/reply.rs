@@ -108,8 +108,7 @@ impl Parser {
                     Some(input) if block.partial_json.is_empty() => input.to_string(),
                     _ => std::mem::take(&mut block.partial_json),
                 };
-                let (id, name) = (block.text("id").to_owned(), block.text("name").to_owned());
-                assembly.reply.turn.calls.push(ToolCall { id, name, arguments, result: None });
+                assembly.reply.turn.calls.push(ToolCall::new(block.text("id"), block.text("name"), arguments));
             }
         }
         if self.blocks.iter().any(|block| block.beat() == Beat::Reasoning) {

@@ -24,6 +24,7 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(10);
 /// What the end of one item's run says about the batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Ending {
     /// A draft was accepted or rejected.
     Answered,
@@ -42,6 +43,7 @@ pub enum Ending {
 impl Ending {
     /// Reads `stop` and not `status`, so that a `fallback_answer` hides no outage. `is_provider` says
     /// whether a name in the attempts is a provider's model, and not a command or a function.
+    #[doc(hidden)]
     pub fn of(outcome: &Outcome, is_provider: impl Fn(&str) -> bool) -> Self {
         let last = outcome.attempts.last();
         let stop = match (outcome.stop, last.map(|attempt| attempt.result)) {

@@ -9,11 +9,19 @@ use crate::Usage;
 
 /// Tokens, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Spend {
     /// Read and written together.
     pub tokens: u64,
     /// In the currency of the providers' prices; 0 where there are none.
     pub cost: f64,
+}
+
+impl Spend {
+    /// These tokens at this cost.
+    pub const fn new(tokens: u64, cost: f64) -> Self {
+        Self { tokens, cost }
+    }
 }
 
 impl Add for Spend {
