@@ -2,6 +2,7 @@
 
 use serde::Deserialize;
 
+use crate::failure::one_line;
 use crate::{Class, Failure, Native, Turn, Usage};
 
 /// Finish reasons other than a plain end, in lower case. A reason may carry a suffix, as in
@@ -129,7 +130,7 @@ impl Assembly {
     pub(super) fn finish_with(&mut self, reason: Option<&str>) -> Beat {
         let Some(reason) = reason.filter(|reason| !reason.is_empty()) else { return Beat::Quiet };
         if self.finish_reason.as_deref().is_none_or(|earlier| finish(earlier) == Some(Finish::Complete)) {
-            self.finish_reason = Some(reason.to_ascii_lowercase());
+            self.finish_reason = Some(one_line([reason]).to_ascii_lowercase());
         }
         Beat::Finish
     }

@@ -14,6 +14,8 @@ use crate::{Class, Failure, Usage};
 /// The most that one reply may hold, framing included.
 pub const MAX_REPLY_BYTES: usize = 128 << 20;
 
+const EVENT_STREAM: &str = "text/event-stream";
+
 /// The status and headers of a reply.
 #[derive(Clone, Debug)]
 pub struct Head {
@@ -93,8 +95,8 @@ enum Parser {
 impl Reader {
     /// Begins to read. The reply's content type, not the request, says whether it is a stream.
     pub fn new(dialect: Dialect, head: Head) -> Self {
-        let is_stream =
-            head.is_success() && head.header("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
+        let kind = head.header("content-type").and_then(|kind| kind.get(..EVENT_STREAM.len()));
+        let is_stream = head.is_success() && kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
         let parser = match dialect {
             Dialect::Chat => Parser::Chat(chat::Parser::default()),
             Dialect::Messages => Parser::Messages(messages::Parser::default()),

@@ -10,6 +10,7 @@ use std::time::Duration;
 use crate::Usage;
 use crate::dialect::Head;
 use signs::Signs;
+pub(crate) use signs::one_line;
 
 crate::named! {
     /// The kinds of failure that call for different cures.

@@ -14,7 +14,9 @@ const NESTING_KEYS: &[&str] = &["details", "innererror", "metadata", "violations
 
 /// Errors are short; more than this is a page or an echo of the request.
 const MAX_TEXT_BYTES: usize = 4096;
-const MAX_SUMMARY_CHARS: usize = 500;
+const MAX_SUMMARY_BYTES: usize = 500;
+/// Each proxy may wrap an error in a string, and each string begins the parser's count of depth anew.
+const MAX_WRAPPINGS: u8 = 3;
 
 #[derive(Debug, Default)]
 pub(super) struct Signs {
@@ -33,6 +35,7 @@ pub(super) struct Signs {
     /// Whether OpenRouter's moderation flagged the input.
     pub flagged: bool,
     messages: Vec<String>,
+    wrappings: u8,
 }
 
 impl Signs {
@@ -65,7 +68,11 @@ impl Signs {
             Value::String(text) if TEXT_KEYS.contains(&key) => {
                 match serde_json::from_str::<Value>(text) {
                     // OpenRouter relays the real provider's error as JSON inside a string.
-                    Ok(inner) if inner.is_object() || inner.is_array() => self.walk(key, &inner),
+                    Ok(inner) if (inner.is_object() || inner.is_array()) && self.wrappings < MAX_WRAPPINGS => {
+                        self.wrappings += 1;
+                        self.walk(key, &inner);
+                        self.wrappings -= 1;
+                    }
                     _ => self.say(text),
                 }
             }
@@ -89,22 +96,29 @@ impl Signs {
     /// One printable line for people.
     pub(super) fn summary(&self, head: &Head) -> String {
         if let (300..400, Some(location)) = (head.status, head.header("location")) {
-            let location = location.split('?').next().unwrap_or_default();
+            let location = one_line(location.split('?').take(1));
             return format!("HTTP {}, redirected to {location}; set the base URL to the final address", head.status);
         }
-        let words =
-            self.messages.iter().flat_map(|message| message.split(|c: char| c.is_whitespace() || c.is_control()));
-        let mut line = String::new();
-        for word in words.filter(|word| !word.is_empty()).map(scrub_echo) {
-            // Whole words only: half of a key could not be recognised and masked later.
-            if line.len() + word.len() > MAX_SUMMARY_CHARS {
-                line.push_str(" …");
-                break;
-            }
-            line.extend([if line.is_empty() { "" } else { " " }, word]);
-        }
+        let line = one_line(self.messages.iter().map(String::as_str));
         if line.is_empty() { format!("HTTP {} with no message", head.status) } else { line }
     }
+}
+
+/// A provider's words as one short, printable line.
+pub(crate) fn one_line<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
+    let words = texts.into_iter().flat_map(|text| text.split(|c: char| c.is_whitespace() || c.is_control()));
+    let mut line = String::new();
+    for word in words.filter(|word| !word.is_empty()).map(scrub_echo) {
+        line.push_str(if line.is_empty() { "" } else { " " });
+        let room = MAX_SUMMARY_BYTES.saturating_sub(line.len());
+        if word.len() > room {
+            // Half of a key could not be recognised and masked later. A script without spaces can still be cut.
+            let fitting = &word[..word.floor_char_boundary(room)];
+            return line + fitting.trim_end_matches(|c: char| c.is_ascii()) + "…";
+        }
+        line.push_str(word);
+    }
+    line
 }
 
 fn plain(value: &Value) -> String {

@@ -162,6 +162,70 @@ fn other_replies_of_the_same_kinds_get_their_class() {
 }
 
 #[test]
+fn a_status_that_misleads_is_overruled_by_the_code_or_the_words() {
+    use Class::{Auth, BadRequest, ContentFilter, ContextOverflow, ModelUnavailable, Quota, Transient};
+    for (status, code, message, class) in [
+        (404, "404", "No endpoints found that support image input", BadRequest),
+        (404, "404", "No endpoints found for lab/model:free.", ModelUnavailable),
+        (404, "model_not_found", "The model `llamafile-7b` does not exist.", ModelUnavailable),
+        (404, "", "No such File object: file-01", BadRequest),
+        (429, "429", "Rate limit exceeded: free-models-per-day.", Quota),
+        (429, "RESOURCE_EXHAUSTED", "Your project has exceeded its monthly spending cap.", Quota),
+        (429, "RESOURCE_EXHAUSTED", "Your prepayment credits are depleted.", Quota),
+        (403, "403", "Key limit exceeded.", Quota),
+        (400, "budget_exceeded", "Budget has been exceeded!", Quota),
+        (400, "billing_hard_limit_reached", "", Quota),
+        (400, "organization_restricted", "", Auth),
+        (400, "invalid_request_error", "This organization has been disabled.", Auth),
+        (400, "FAILED_PRECONDITION", "User location is not supported for the API use.", Auth),
+        (400, "INVALID_ARGUMENT", "API key expired.", Auth),
+        (400, "invalid_request_error", "Output blocked by content filtering policy", ContentFilter),
+        (200, "invalid_request_error", "Output blocked by content filtering policy", ContentFilter),
+        (400, "invalid_request_error", "Content Exists Risk", ContentFilter),
+        (400, "json_validate_failed", "Failed to generate JSON.", Transient),
+        (400, "output_parse_failed", "", Transient),
+        (400, "BadRequestError", "However, the model's context length is only 8 tokens.", ContextOverflow),
+        (400, "BadRequestError", "max_tokens must be at least 1, got -20.", ContextOverflow),
+        (400, "", "This model's maximum prompt length is 8 but the request contains 9 tokens.", ContextOverflow),
+        (400, "", "The number of tokens to keep is greater than the context length.", ContextOverflow),
+        (400, "", "prompt too long; exceeded max context length by 9 tokens", ContextOverflow),
+    ] {
+        assert_eq!(failure(status, &[], &error(code, message)).class, class, "{status} {code} {message}");
+    }
+}
+
+#[test]
+fn a_message_is_one_short_line_in_any_script() {
+    let long = "错误".repeat(400);
+    let finished = json!({"choices": [{"finish_reason": format!("error\n{long}")}]});
+    for (status, body) in [(400, error("", &long)), (200, finished)] {
+        let message = failure(status, &[], &body).message;
+        assert!(message.contains("错误…") && message.len() < 600 && !message.contains('\n'), "{message}");
+    }
+    let key = "k".repeat(40);
+    assert!(!failure(401, &[], &error("", &format!("{}{key}", "错".repeat(160)))).message.contains('k'));
+}
+
+#[test]
+fn an_error_wrapped_in_strings_without_end_does_not_overflow_the_stack() {
+    let mut body = "[]".to_owned();
+    for _ in 0..300 {
+        let escaped = body.replace('\\', "\\u005c").replace('"', "\\u0022");
+        body = format!("{}\"{escaped}\"{}", "[".repeat(120), "]".repeat(120));
+    }
+    assert_eq!(read(Dialect::Chat, 500, &[], body.as_bytes(), usize::MAX).unwrap_err().class, Class::Transient);
+}
+
+#[test]
+fn a_choice_with_both_a_message_and_a_delta_is_read_once() {
+    let both = |message: &str, delta: &str, reason: Option<&str>| json!({"choices": [{"message": {"content": message}, "delta": {"content": delta}, "finish_reason": reason}]});
+    let whole = both("It is 4.", "", Some("stop")).to_string();
+    assert_eq!(read(Dialect::Chat, 200, &[], whole.as_bytes(), 9).unwrap().turn.text, "It is 4.");
+    let events = [both("It is", "It is", None), both("It is 4.", " 4.", Some("stop"))];
+    assert_eq!(stream(&events).unwrap().turn.text, "It is 4.");
+}
+
+#[test]
 fn hints_are_read_in_every_spelling_and_useless_ones_are_dropped() {
     let hint = |headers: &[(&str, &str)], message| failure(429, headers, &error("", message)).hint;
     let millis = |millis| Some(Duration::from_millis(millis));

@@ -42,7 +42,9 @@ impl Parser {
                 beat = beat.max(Beat::Reasoning);
                 continue;
             }
-            if let Some(delta) = choice.delta.or(choice.message) {
+            // Perplexity sends both: an empty `delta` in a whole reply, and all the text so far in a chunk's `message`.
+            let delta = if is_chunk { choice.delta.or(choice.message) } else { choice.message.or(choice.delta) };
+            if let Some(delta) = delta {
                 beat = beat.max(self.add(delta, is_chunk, assembly));
             }
             beat = beat.max(assembly.finish_with(choice.finish_reason.as_deref()));
@@ -93,7 +95,7 @@ impl Parser {
         // Gemini sends each call whole, with no index or always the same one.
         let continues = |at: &usize| match part.index {
             _ if !id.is_empty() && !calls[*at].id.is_empty() => id == calls[*at].id,
-            Some(_) => name.is_empty() || calls[*at].arguments.is_empty() || calls[*at].parsed_arguments().is_err(),
+            Some(_) => name.is_empty() || !is_whole(&calls[*at].arguments),
             None => name.is_empty(),
         };
         let open = self.indices.iter().rposition(|index| part.index.is_none() || *index == part.index);
@@ -119,6 +121,11 @@ impl Parser {
             native.signatures[at] = signature;
         }
     }
+}
+
+/// The last character tells for most parts, so that a server which repeats the name in each costs no parse.
+fn is_whole(arguments: &str) -> bool {
+    arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
 }
 
 #[derive(Deserialize)]
