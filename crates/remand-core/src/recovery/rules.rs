@@ -1,6 +1,6 @@
 //! What each way for a request to end means for the call that it belongs to.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::call::{Call, LaneState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
@@ -11,6 +11,10 @@ use crate::{AttemptResult, Class, Failure, Role, Stop, Usage};
 /// the second, and every current one with a higher limit takes the third.
 const LOW_LIMIT: u32 = 1024;
 const HIGHER_LIMITS: [u32; 2] = [8192, 32000];
+
+/// The longest that one run's hint keeps other runs from a model. A provider may ask for a day, and a quota that
+/// was raised meanwhile would otherwise stay out of reach until the process is restarted.
+const LONGEST_HOLD: Duration = Duration::from_secs(15 * 60);
 
 impl<'a> Recovery<'a> {
     /// A whole, usable reply came.
@@ -110,7 +114,7 @@ impl<'a> Recovery<'a> {
         let lane = &mut call.lanes[at];
         let borrowed = match lane.route.health() {
             Some(health) if is_providers_fault(failure) => health.spend(self.policy.is_patient, now),
-            _ => Some(std::time::Duration::ZERO),
+            _ => Some(Duration::ZERO),
         };
         let Some(borrowed) = borrowed else { return call.close(at, Stop::RetryBudget) };
         let due = match hinted.flatten() {
@@ -132,7 +136,8 @@ impl<'a> Recovery<'a> {
 
     fn tell_other_runs(&self, call: &Call<'a>, order: Order, failure: &Failure, now: Instant) {
         let Some(health) = call.lanes[order.lane].route.health() else { return };
-        if let Some(until) = failure.hint.and_then(|hint| now.checked_add(hint)) {
+        let longest = LONGEST_HOLD.max(self.policy.max_wait);
+        if let Some(until) = failure.hint.and_then(|hint| now.checked_add(hint.min(longest))) {
             health.hold(until);
         }
         match failure.class {

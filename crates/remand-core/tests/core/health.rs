@@ -22,6 +22,16 @@ fn a_hint_holds_back_other_runs() {
 }
 
 #[test]
+fn a_hint_of_a_day_holds_back_other_runs_for_a_quarter_of_an_hour() {
+    let mut world = World::new(&["a", "b"]);
+    world.run([hinted(86_400.0), PASS]);
+    world.now += 14 * 60 * SECOND;
+    assert_eq!(world.run([PASS]).model.unwrap(), "b");
+    world.now += 61 * SECOND;
+    assert_eq!(world.run([PASS]).model.unwrap(), "a");
+}
+
+#[test]
 fn a_dead_model_is_passed_over_probed_and_back_within_half_a_minute() {
     let mut world = World::new(&["a", "b"]);
     world.policy.backoff = Duration::ZERO;
