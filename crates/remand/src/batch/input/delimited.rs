@@ -110,6 +110,8 @@ fn split(
                 Some(after) if ends_cell(after) => (rest, quoted) = (after, Some(cell)),
                 // As in `"Hello" she said`, where the quotes are text.
                 Some(_) => {}
+                // The lines ahead were put back for closing no record. Each would read them all again.
+                None if lines.is_rereading() => return Ok(None),
                 None => loop {
                     let Some(next) = lines.next()? else { return Ok(None) };
                     bytes += next.text.len() + size_of::<Line>();

@@ -12,12 +12,15 @@ use super::lines::{Lines, TOO_LONG};
 use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, too_many_columns};
 use crate::batch::table::{Cell, Layout, TableWriter};
 
-/// Whether text that starts so is an array or indented objects, and not a value on each line.
+/// Whether text that starts so is one array or indented objects, and not a value on each line.
 pub(super) fn is_document(start: &[u8], is_named_so: bool) -> bool {
     let first_line = start.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
     let is_whole = || serde_json::from_slice::<IgnoredAny>(first_line).is_ok();
     let first = || serde_json::Deserializer::from_slice(start).into_iter::<IgnoredAny>().next();
-    start.starts_with(b"[") || (!is_whole() && (is_named_so || matches!(first(), Some(Ok(_)))))
+    if start.starts_with(b"[") {
+        return start[first_line.len()..].trim_ascii().is_empty() || !is_whole();
+    }
+    !is_whole() && (is_named_so || matches!(first(), Some(Ok(_))))
 }
 
 pub(super) fn read_lines(

@@ -25,6 +25,11 @@ impl<R: BufRead> Lines<R> {
         Self { source, number: 0, follows_return: false, put_back: Vec::new() }
     }
 
+    /// Whether the next line has been read before.
+    pub(super) fn is_rereading(&self) -> bool {
+        !self.put_back.is_empty()
+    }
+
     pub(super) fn put_back(&mut self, lines: Vec<Line>) {
         self.put_back.extend(lines.into_iter().rev());
     }

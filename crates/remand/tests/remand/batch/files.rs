@@ -75,6 +75,18 @@ fn a_malformed_line_is_named_and_spoils_no_other() {
 }
 
 #[test]
+fn lines_that_each_leave_a_quote_open_are_read_in_one_pass() {
+    let read = prompts("a.csv", format!("id,text\n{}2,b\n", "5\",\"6\n".repeat(50_000)), "{text}").unwrap();
+    assert!(read[..50_000].iter().all(|why| why.contains("a quote is opened")));
+    assert_eq!(read[50_000..], ["b"]);
+}
+
+#[test]
+fn json_lines_may_be_lists() {
+    assert_eq!(prompts("a.jsonl", "[\"a\", 1]\n[\"b\"]\n", "{text}").unwrap(), [r#"["a",1]"#, r#"["b"]"#]);
+}
+
+#[test]
 fn an_unusable_input_is_refused_with_its_cause() {
     for (name, contents, prompt, cause) in [
         ("a.csv", &b"id,text\n1,a\n"[..], "{txet}", "did you mean `text`? The columns are `id`, `text`."),
