@@ -1,7 +1,10 @@
 //! A request in no provider's words. Each provider's is built afresh from it, so nothing that one
 //! provider needs can leak into another's.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
@@ -84,7 +87,7 @@ pub struct Target {
     pub model: String,
     /// The provider's ways.
     pub profile: &'static Profile,
-    /// Fields that the user wants in every request to this provider.
+    /// Fields that the user wants in every request to this provider, unless it has them already.
     pub extra_body: Map<String, Value>,
 }
 
@@ -110,9 +113,23 @@ pub struct Rendered {
 
 /// Writes the request that `target` accepts for this history.
 pub fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
-    match target.profile.dialect {
+    let mut rendered = match target.profile.dialect {
         Dialect::Messages => messages::render(target, instructions, history, shape),
         _ => chat::render(target, instructions, history, shape),
+    };
+    add_missing(&mut rendered.body, &target.extra_body);
+    rendered
+}
+
+/// Adds to an object the fields that it lacks. Of a name written twice, providers take either value, or neither.
+fn add_missing(object: &mut Vec<u8>, fields: &Map<String, Value>) {
+    if fields.is_empty() {
+        return;
+    }
+    let present: BTreeMap<String, IgnoredAny> = serde_json::from_slice(object).unwrap_or_default();
+    for (name, value) in fields.iter().filter(|(name, _)| !present.contains_key(*name)) {
+        object.pop();
+        object.extend(format!(",{}:{value}}}", Value::from(&**name)).bytes());
     }
 }
 

@@ -36,6 +36,7 @@ impl Original {
         let Some(entries) = entries("messages").or_else(|| entries("input")) else {
             return Gist { task: text(&field("input")), ..gist };
         };
+        let mut systems = vec![std::mem::take(&mut gist.system)];
         for entry in entries.into_iter().rev() {
             let content = || {
                 entry
@@ -45,7 +46,7 @@ impl Original {
                     .unwrap_or_default()
             };
             match entry.role {
-                Some("system" | "developer") => gist.system.insert_str(0, &(text(&content()) + "\n")),
+                Some("system" | "developer") => systems.push(text(&content()) + "\n"),
                 Some("user") if gist.task.is_empty() || wants_tool_results => {
                     let content = content();
                     let results =
@@ -60,6 +61,7 @@ impl Original {
                 _ => {}
             }
         }
+        gist.system = systems.into_iter().rev().collect();
         gist.tool_results.retain(|result| !result.is_empty());
         gist.tool_results.reverse();
         gist

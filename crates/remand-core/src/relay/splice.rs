@@ -61,23 +61,20 @@ impl Original {
 
     fn copy(&self, target: &Target, changes: Changes<'_>) -> Vec<u8> {
         let (profile, dialect) = (target.profile, self.dialect);
+        let limit = changes.shape.max_tokens.filter(|_| dialect != Dialect::Embeddings);
         let mut ours: Vec<(&str, Vec<u8>)> = Vec::new();
         if dialect != Dialect::Embeddings {
             self.change_messages(target, changes, &mut ours);
-            ours.extend(
-                changes
-                    .instructions
-                    .temperature
-                    .filter(|_| !self.has("temperature"))
-                    .map(|value| ("temperature", json(&value))),
-            );
-            ours.extend(
-                target
-                    .extra_body
-                    .iter()
-                    .filter(|(name, _)| !self.has(name))
-                    .map(|(name, value)| (&**name, json(value))),
-            );
+            let temperature = changes.instructions.temperature.filter(|_| !self.has("temperature"));
+            ours.extend(temperature.map(|value| ("temperature", json(&value))));
+            for (name, value) in &target.extra_body {
+                let is_ours = name == "model"
+                    || (limit.is_some() && LIMIT_FIELDS.contains(&name.as_str()))
+                    || ours.iter().any(|(ours, _)| ours == name);
+                if !is_ours && !self.has(name) {
+                    ours.push((name, json(value)));
+                }
+            }
         }
         let limit_name = match dialect {
             Dialect::Responses => "max_output_tokens",
@@ -91,7 +88,6 @@ impl Original {
             Dialect::Chat if profile.says_completion_tokens => "max_completion_tokens",
             _ => "max_tokens",
         };
-        let limit = changes.shape.max_tokens.filter(|_| dialect != Dialect::Embeddings);
 
         let mut out = Vec::with_capacity(self.body.len() + target.model.len() + 64);
         let mut write = |name: &[u8], value: &[u8]| {

@@ -1,7 +1,7 @@
 //! A client's request in neutral form, for another dialect or a trim. Whatever would change the
 //! meaning if it were left out is an error, never dropped.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::gist::text;
 use super::{Format, Original};
@@ -33,7 +33,8 @@ impl View {
         if original.get::<u32>("n")?.is_some_and(|n| n > 1) {
             return Err("`n`".into());
         }
-        if let Some(name) = ["audio", "functions", "mcp_servers"].into_iter().find(|name| original.has(name)) {
+        let particular = ["audio", "functions", "mcp_servers", "web_search_options"];
+        if let Some(name) = particular.into_iter().find(|name| original.has(name)) {
             return Err(format!("`{name}`"));
         }
         let mut view = Self { instructions: instructions(original)?, messages: Vec::new() };
@@ -102,6 +103,9 @@ impl View {
                         }
                     }
                 }
+                if turn.calls.iter().any(|call| call.name.is_empty()) {
+                    return Err("a call of a tool that is no function".into());
+                }
                 self.messages.push(Message::Assistant(turn));
             }
             role => return Err(format!("a message with the role `{role}`")),
@@ -155,13 +159,16 @@ fn tool(tool: &Value) -> Result<ToolSpec, String> {
     let Some(function) = tool.get("function").or(tool.get("input_schema").map(|_| tool)) else {
         return Err(format!("a tool of the type {}", tool["type"]));
     };
-    let none = json!({"type": "object", "properties": {}});
-    let schema =
-        function.get("input_schema").or(function.get("parameters")).filter(|schema| schema.get("type").is_some());
+    // Some providers take a schema without a type, or no schema. Anthropic takes neither.
+    let mut schema = match function.get("input_schema").or(function.get("parameters")) {
+        Some(Value::Object(schema)) if !schema.is_empty() => schema.clone(),
+        _ => Map::from_iter([("properties".to_owned(), json!({}))]),
+    };
+    schema.entry("type").or_insert("object".into());
     Ok(ToolSpec {
         name: text(&function["name"]),
         description: text(&function["description"]),
-        parameters: serde_json::value::to_raw_value(schema.unwrap_or(&none)).map_err(|error| error.to_string())?,
+        parameters: serde_json::value::to_raw_value(&schema).map_err(|error| error.to_string())?,
     })
 }
 

@@ -2,9 +2,11 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use remand_core::dialect::{Dialect, Instructions, Reply, Shape, render};
+use remand_core::dialect::{Dialect, Instructions, Reply, Shape, Target, render};
+use remand_core::provider::Profile;
 use remand_core::relay::{Changes, Original, Writer};
-use remand_core::{Message, ToolCall, Turn};
+use remand_core::{Class, Failure, Message, ToolCall, Turn};
+use serde_json::{Value, json};
 
 use crate::classify::{STREAM, read};
 use crate::render::{PROVIDERS, assert_valid, history, instructions, target, text};
@@ -14,6 +16,50 @@ const SHAPE: Shape = Shape { max_tokens: Some(100), stream: true };
 fn request_of(client: &str, history: &[Message]) -> (Dialect, Vec<u8>) {
     let rendered = render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
     (rendered.dialect, rendered.body)
+}
+
+/// What `target` is sent for a client of OpenAI's whose request has these fields.
+fn sent(target: &Target, mut request: Value) -> Result<String, Failure> {
+    if request["messages"].is_null() {
+        request["messages"] = json!([{"role": "user", "content": "The task."}]);
+    }
+    let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+    let instructions = &Instructions { temperature: Some(0.5), ..instructions() };
+    let addressee = Profile::find("openai");
+    let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, addressee };
+    Ok(String::from_utf8(original.render(target, changes)?.0.body).unwrap())
+}
+
+#[test]
+fn a_forced_call_of_a_tool_whose_schema_has_no_type_reaches_every_fallback_whole() {
+    let tool = json!({"type": "function", "function": {"name": "look", "parameters": {"properties": {"city": {}}}}});
+    for provider in PROVIDERS {
+        let body = sent(&target(provider), json!({"tools": [tool], "tool_choice": "required"})).unwrap();
+        assert_valid(provider, body.as_bytes());
+        assert!(body.contains("city"), "{body}");
+    }
+}
+
+#[test]
+fn what_another_dialect_cannot_say_is_not_sent_without_it() {
+    let call = json!({"id": "a", "type": "custom", "custom": {"name": "look", "input": "x"}});
+    let messages =
+        json!([{"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "a", "content": "4"}]);
+    for request in [json!({"web_search_options": {}}), json!({"messages": messages})] {
+        assert_eq!(sent(&target("anthropic"), request).unwrap_err().class, Class::BadRequest);
+    }
+}
+
+#[test]
+fn extra_fields_never_repeat_a_name() {
+    let extra = json!({"model": "other", "temperature": 0.9, "max_tokens": 5, "seed": 7});
+    for provider in PROVIDERS {
+        let target = Target { extra_body: extra.as_object().unwrap().clone(), ..target(provider) };
+        let body = sent(&target, json!({})).unwrap();
+        assert!(["model", "temperature", "max_tokens"].iter().all(|name| body.matches(name).count() <= 1), "{body}");
+        let body: Value = serde_json::from_str(&body).unwrap();
+        assert_eq!(json!([body["model"], body["temperature"], body["seed"]]), json!(["m", 0.5, 7]));
+    }
 }
 
 proptest! {
@@ -48,7 +94,7 @@ proptest! {
         let _ = (original.gist(true), original.tools(), original.format());
         let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, addressee: Some(target(client).profile) };
         for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
-            prop_assert!(serde_json::from_slice::<serde_json::Value>(&rendered.body).is_ok());
+            prop_assert!(serde_json::from_slice::<Value>(&rendered.body).is_ok());
         }
     }
 
@@ -56,13 +102,13 @@ proptest! {
     fn fields_of_any_length_and_with_any_escapes_are_sent_on_whole(
         fields in prop::collection::btree_map("[a-c]{1,300}", r#"["\\é\n a]{0,400}"#, 0..4),
     ) {
-        let mut request = serde_json::json!(fields);
-        (request["model"], request["messages"]) = ("m".into(), serde_json::json!([fields]));
+        let mut request = json!(fields);
+        (request["model"], request["messages"]) = ("m".into(), json!([fields]));
         let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
         let (instructions, target) = (&Instructions::default(), target("openai"));
         let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), addressee: Some(target.profile) };
         let sent = original.render(&target, changes).unwrap().0.body;
-        prop_assert_eq!(serde_json::from_slice::<serde_json::Value>(&sent).unwrap(), request);
+        prop_assert_eq!(serde_json::from_slice::<Value>(&sent).unwrap(), request);
     }
 
     #[test]

@@ -116,6 +116,9 @@ fn openai(asked: &Asked, messages: &[Value]) -> Checked {
         asked.body["stream_options"].is_null() || asked.body["stream"] == true,
         "The 'stream_options' parameter is only allowed when 'stream' is enabled."
     );
+    for kind in items(&asked.body["tools"]).iter().filter_map(|tool| tool["function"]["parameters"].get("type")) {
+        require!(kind == "object", "Invalid schema for function: schema must be of type \"object\", got {kind}.");
+    }
     for (index, message) in messages.iter().enumerate() {
         let role = role(message);
         require!(

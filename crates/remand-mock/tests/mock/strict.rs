@@ -60,6 +60,11 @@ fn chat_providers_refuse_what_they_are_known_to() {
         (OpenAI, request(&[user(), call(ID), result(ID), result(ID)]), "must be a response to"),
         (OpenAI, request(&[user(), call(&long), result(&long)]), "string too long"),
         (OpenAI, field("tools", json!([{"type": "function", "function": {"name": "fs.read"}}])), "fs.read"),
+        (
+            OpenAI,
+            field("tools", json!([{"function": {"name": "f", "parameters": {"type": "array"}}}])),
+            "Invalid schema",
+        ),
         (OpenAI, field("model", json!("gpt-5-mini")), "max_completion_tokens"),
         (OpenAI, field("remand", json!({})), "Unknown parameter: 'remand'"),
         (Mistral, request(&[user(), call("call_1"), result("call_1")]), "length of 9"),

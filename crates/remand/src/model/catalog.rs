@@ -97,10 +97,11 @@ impl Catalog {
 
         let name = if model.is_empty() { provider.to_owned() } else { format!("{provider}/{model}") };
         let account = (base_url, key.as_ref().map(|(key, _)| key.clone()));
+        let extra_limit = table.extra_body.get("max_tokens").and_then(|limit| u32::try_from(limit.as_u64()?).ok());
         let route = Route {
             throttle: self.shared.throttle(&account, (table.rpm, table.tpm)),
             price: table.prices.get(model).or(table.prices.get("*")).copied(),
-            default_limit: (profile.dialect == Dialect::Messages).then_some(DEFAULT_LIMIT),
+            default_limit: (profile.dialect == Dialect::Messages).then_some(extra_limit.unwrap_or(DEFAULT_LIMIT)),
             highest_limit: HIGHEST_LIMIT,
             ..Route::new(&name, RouteKind::Remote(self.shared.health(&account, model)))
         };

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
 use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
@@ -15,6 +15,7 @@ use crate::{Image, Message, Part, ToolCall, Turn};
 pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let profile = target.profile;
     let has_tools = !instructions.tools.is_empty();
+    let forces_call = has_tools && matches!(instructions.tool_choice, Some(ToolChoice::Any | ToolChoice::Named(_)));
     let body = Body {
         model: &target.model,
         messages: messages(target, instructions, history),
@@ -25,6 +26,8 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
             ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
         }),
         parallel_tool_calls: (has_tools && instructions.one_call_at_a_time).then_some(false),
+        // DeepSeek cannot be made to call a tool while it thinks.
+        thinking: (forces_call && profile.reasoning == Reasoning::Content).then(|| json!({"type": "disabled"})),
         response_format: instructions.schema_for(profile).map(|schema| ResponseFormat {
             r#type: "json_schema",
             json_schema: JsonSchema { name: "answer", schema: &schema.json, strict: schema.is_strict },
@@ -36,7 +39,6 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         stop: &instructions.stop,
         stream: shape.stream.then_some(true),
         stream_options: (shape.stream && profile.asks_stream_usage).then(|| json!({"include_usage": true})),
-        extra: &target.extra_body,
     };
     Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Chat, prefix: 0 }
 }
@@ -169,6 +171,8 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     parallel_tool_calls: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    thinking: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<ResponseFormat<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u32>,
@@ -184,8 +188,6 @@ struct Body<'a> {
     stream: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<Value>,
-    #[serde(flatten)]
-    extra: &'a Map<String, Value>,
 }
 
 #[derive(Default, Serialize)]

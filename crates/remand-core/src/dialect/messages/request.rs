@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use serde::Serialize;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
 use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
@@ -33,7 +33,6 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         top_p: instructions.top_p.filter(|_| instructions.temperature.is_none()),
         stop_sequences: &instructions.stop,
         stream: shape.stream.then_some(true),
-        extra: &target.extra_body,
     };
     Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Messages, prefix }
 }
@@ -155,8 +154,6 @@ struct Body<'a> {
     stop_sequences: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     stream: Option<bool>,
-    #[serde(flatten)]
-    extra: &'a Map<String, Value>,
 }
 
 #[derive(Serialize)]
