@@ -1,0 +1,28 @@
+//! Time grows no faster than the input. The input is a parser's number, a stretch to repeat, and that parser's input.
+
+use std::time::Duration;
+
+use cpu_time::ThreadTime;
+
+const SMALL_BYTES: usize = 8 << 10;
+const FACTOR: u32 = 8;
+/// Shorter times are mostly noise.
+const NOTICEABLE: Duration = Duration::from_millis(100);
+
+pub fn check(input: &[u8]) {
+    let [parser, start, length, input @ ..] = input else { return };
+    let (name, parser) = crate::PARSERS[usize::from(*parser) % crate::PARSERS.len()];
+    let (before, rest) = input.split_at((usize::from(*start) * input.len() / 256 + 1).min(input.len()));
+    let (stretch, after) = rest.split_at(usize::from(*length).min(rest.len()));
+    let time = |bytes: usize| {
+        let input = [before, &stretch.repeat(bytes / stretch.len().max(1)), after].concat();
+        let clock = ThreadTime::now();
+        parser(&input);
+        clock.elapsed()
+    };
+    let small = time(SMALL_BYTES);
+    let is_slow = |large: Duration| large > NOTICEABLE && large > small * FACTOR * 4;
+    let large = SMALL_BYTES * FACTOR as usize;
+    // Twice, since one time may have been disturbed.
+    assert!(!(is_slow(time(large)) && is_slow(time(large))), "{name} is slow on many of `{}`", stretch.escape_ascii());
+}

@@ -1,0 +1,105 @@
+//! A client's request at the gateway. The input is a byte that picks the dialect and the changes, and the body.
+
+use remand_core::Message;
+use remand_core::dialect::{Dialect, Instructions, Shape, Target};
+use remand_core::provider::Profile;
+use remand_core::relay::{Changes, Original};
+use remand_core::trim::{self, Limits};
+use remand_mock::{Strict, refusal};
+use serde_json::{Value, json};
+
+const LIMIT: u32 = 77;
+
+pub fn check(input: &[u8]) {
+    let [choice, body @ ..] = input else { return };
+    let dialect = Dialect::ALL[usize::from(choice % 4)];
+    let [has_system, is_sent_back, is_trimmed] = [4, 8, 16].map(|bit| choice & bit != 0);
+    let parsed = serde_json::from_slice::<Value>(body);
+    let original = match Original::parse(dialect, body.to_vec().into()) {
+        Ok(original) => original,
+        Err(_) => return assert!(!parsed.is_ok_and(|json| is_plain_request(&json, body)), "a request was refused"),
+    };
+    let _ = (original.gist(true), original.tools(), original.format(), original.substance(), original.tokens());
+    let _ = (original.model(), original.max_tokens());
+    let json = match parsed {
+        Ok(json) => json,
+        // What is wrong inside a string or a number, or too deep, is left for the provider to refuse.
+        Err(error) => {
+            let is_left = ["escape", "control character", "code point", "out of range", "recursion"];
+            return assert!(is_left.iter().any(|fault| error.to_string().contains(fault)), "this passed: {error}");
+        }
+    };
+    for (name, value) in json.as_object().expect("only an object passes") {
+        assert_eq!(original.get::<Value>(name), Ok(Some(value.clone()).filter(|value| !value.is_null())), "{name}");
+    }
+
+    let client = if dialect == Dialect::Messages { Strict::Anthropic } else { Strict::OpenAI };
+    let is_valid = matches!(dialect, Dialect::Chat | Dialect::Messages)
+        && json.get("input").is_none()
+        && refusal(client, &json).is_none();
+    let instructions = Instructions { system: has_system.then(|| "Be brief.".into()), ..Instructions::default() };
+    let returned = Message::Returned { draft: "6".into(), feedback: "Wrong.".into() };
+    let own = original.messages().filter(|_| is_trimmed);
+    let limits = Limits { messages: Some(usize::from(choice / 32)), tokens: None };
+    let mut messages = own.map_or(Vec::new(), |own| trim::select(own, limits).messages);
+    messages.extend(is_sent_back.then_some(&returned));
+    let changes = Changes {
+        instructions: &instructions,
+        messages: &messages,
+        is_trimmed: own.is_some(),
+        shape: Shape { max_tokens: Some(LIMIT), stream: json["stream"] == true },
+        addressee: Some(target(client).profile),
+    };
+
+    for provider in Strict::ALL {
+        let Ok((rendered, is_copy)) = original.render(&target(provider), changes) else { continue };
+        let Ok(sent) = serde_json::from_slice::<Value>(&rendered.body) else {
+            serde_json::from_slice::<serde::de::IgnoredAny>(&rendered.body).expect("what is sent is JSON");
+            continue;
+        };
+        if provider == client && !has_system && !changes.is_trimmed {
+            assert!(is_copy, "a request for its own provider was rebuilt");
+            assert_eq!(sent, edited(&json, dialect, is_sent_back), "a splice differs from parsing and printing");
+        }
+        if is_valid && (!is_copy || provider == client) {
+            assert_eq!(refusal(provider, &sent), None, "{provider:?} refuses {sent}");
+        }
+    }
+}
+
+/// An object with what every dialect needs, few fields, and no escape that could be in a name.
+fn is_plain_request(json: &Value, body: &[u8]) -> bool {
+    json["messages"].as_array().is_some_and(|list| !list.is_empty())
+        && !json["input"].is_null()
+        && !body.contains(&b'\\')
+        && body.iter().filter(|byte| **byte == b':').count() < 256
+}
+
+/// What the gateway should send, made the slow way.
+fn edited(json: &Value, dialect: Dialect, is_sent_back: bool) -> Value {
+    let mut fields = json.as_object().expect("an object").clone();
+    fields.retain(|name, _| !["remand", "max_tokens", "max_completion_tokens", "max_output_tokens"].contains(&&**name));
+    fields.insert("model".into(), "m".into());
+    let (limit, list) = match dialect {
+        Dialect::Embeddings => return fields.into(),
+        Dialect::Responses => ("max_output_tokens", "input"),
+        Dialect::Chat if json["max_tokens"].is_null() => ("max_completion_tokens", "messages"),
+        _ => ("max_tokens", "messages"),
+    };
+    fields.insert(limit.into(), LIMIT.into());
+    if is_sent_back {
+        let mut items = match &json[list] {
+            Value::Array(items) => items.clone(),
+            Value::Null => Vec::new(),
+            text => vec![json!({"role": "user", "content": text})],
+        };
+        items.extend([json!({"role": "assistant", "content": "6"}), json!({"role": "user", "content": "Wrong."})]);
+        fields.insert(list.into(), items.into());
+    }
+    fields.into()
+}
+
+fn target(provider: Strict) -> Target {
+    let profile = Profile::find(provider.name()).expect("a built-in provider");
+    Target { name: format!("{}/m", profile.name), model: "m".into(), profile, extra_body: Default::default() }
+}
