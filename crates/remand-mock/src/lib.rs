@@ -37,3 +37,12 @@ pub use strict::{Strict, refusal};
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mock.md")]
 struct Manual;
+
+/// For Remand's own tests: says that one is skipped for want of `what`, which in CI is a failure.
+#[doc(hidden)]
+pub fn skip(what: &str) {
+    use std::io::Write;
+    assert!(std::env::var("CI").as_deref() != Ok("true"), "this test needs {what}");
+    // Written directly, because the harness hides what a passing test prints.
+    let _ = writeln!(std::io::stderr(), "skipped: this test needs {what}; run `source .ci/setup.sh`");
+}

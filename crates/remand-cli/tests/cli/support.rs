@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+pub(crate) use remand_mock::skip;
 use remand_mock::{Mock, Reply};
 use serde_json::Value;
 use tempfile::TempDir;
@@ -129,10 +130,4 @@ pub(crate) fn eventually(what: &str, has_happened: impl Fn() -> bool) {
         assert!(start.elapsed() < Duration::from_secs(20), "still waiting until {what}");
         std::thread::sleep(Duration::from_millis(10));
     }
-}
-
-/// Says that a test is skipped for want of `what`, which in CI is a failure.
-pub(crate) fn skip(what: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing");
-    let _ = writeln!(std::io::stderr(), "skipped: {what} is missing");
 }

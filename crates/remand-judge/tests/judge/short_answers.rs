@@ -34,8 +34,7 @@ fn short_answers_are_judged_rightly_by_the_lexical_tests() {
 fn short_answers_are_judged_rightly_with_the_entailment_model() {
     let model = match Entailment::load(ENTAILMENT_MODEL, &|_| {}) {
         Ok(model) => model,
-        Err(error) if std::env::var_os("CI").is_none() => return eprintln!("skipped: {error}"),
-        Err(error) => panic!("{error}"),
+        Err(error) => return remand_mock::skip(&format!("the entailment model ({error})")),
     };
     judge_all("+-±~", |case| match begin(&[], Options::default(), case) {
         Progress::Entailment(needs) => {

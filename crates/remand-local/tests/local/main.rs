@@ -6,19 +6,16 @@ mod chat;
 mod entailment;
 mod tiny;
 
-use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use remand_local::{ChatMessage, ChatModel, Error, Generation, Sampling};
 
 /// The model, or `None` with a message if the hub cannot supply it. In CI that is a failure.
 fn or_skip<T>(loaded: Result<T, Error>) -> Option<T> {
-    let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
     match loaded {
         Ok(model) => Some(model),
-        Err(error @ (Error::Unreachable { .. } | Error::NotFound { .. })) if !in_ci => {
-            // Written directly, because the harness hides what a passing test prints.
-            let _ = writeln!(io::stderr(), "skipped: {error}");
+        Err(error @ (Error::Unreachable { .. } | Error::NotFound { .. })) => {
+            remand_mock::skip(&format!("a model ({error})"));
             None
         }
         Err(error) => panic!("{error}"),

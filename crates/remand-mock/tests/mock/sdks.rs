@@ -1,4 +1,3 @@
-use std::env;
 use std::process::Command;
 
 use remand_mock::{Mock, Reply, Script, Strict};
@@ -8,9 +7,7 @@ use serde_json::json;
 fn the_official_python_sdks_read_every_dialect() {
     let found = Command::new("python3").args(["-c", "import anthropic, openai"]).output();
     if !found.is_ok_and(|found| found.status.success()) {
-        assert!(env::var("CI").as_deref() != Ok("true"), "python3 lacks the openai and anthropic packages");
-        eprintln!("skipped: python3 lacks the openai and anthropic packages");
-        return;
+        return remand_mock::skip("the openai and anthropic packages for python3");
     }
     let replies = vec![
         Reply::quota().when("spend").header("x-should-retry", "false"),

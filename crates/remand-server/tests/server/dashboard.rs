@@ -148,9 +148,7 @@ async fn a_person_can_use_every_page_in_chromium() {
     let python = |arguments: &[&str]| Command::new("python3").args(arguments).env("no_proxy", "127.0.0.1").output();
     let found = python(&["-c", "import playwright, shutil; assert shutil.which('chromium')"]);
     if !found.is_ok_and(|found| found.status.success()) {
-        let lack = "this needs chromium on PATH, and python3 with playwright";
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{lack}");
-        return eprintln!("skipped: {lack}");
+        return remand_mock::skip("chromium on PATH, and python3 with playwright");
     }
     let mock = mock([Reply::status(503), Reply::text(HOSTILE)]);
     let (_folder, server) = with_keys(&mock).await;

@@ -10,8 +10,7 @@ use crate::support::{Running, mock};
 /// Runs a client that takes the gateway's URL. Its providers are `a` (OpenAI), `b` (Anthropic) and `c` (out of credit).
 async fn passes(program: &'static str, flag: &'static str, probe: &str, client: &'static str) {
     if !Command::new(program).args([flag, probe]).output().is_ok_and(|probe| probe.status.success()) {
-        assert!(std::env::var("CI").as_deref() != Ok("true"), "{program} lacks the official SDKs");
-        return eprintln!("skipped: {program} lacks the official SDKs");
+        return remand_mock::skip(&format!("the official SDKs for {program}"));
     }
     let replies = vec![
         Reply::text("It is sunny.").when("22 degrees"),

@@ -1,10 +1,10 @@
 //! Agents on mock providers.
 
-use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use remand::{Agent, AgentBuilder, Fault, Outcome, Provider, Tool, ToolContext};
+pub(crate) use remand_mock::skip;
 use remand_mock::{Mock, Reply, Script, Strict};
 use serde_json::{Value, json};
 
@@ -108,10 +108,4 @@ impl Starts {
 /// The model calls `pay`.
 pub(crate) fn pay(amount: u32) -> Reply {
     Reply::tool_call("pay", json!({"amount": amount}))
-}
-
-/// Says that a test is skipped for want of `what`, which in CI is a failure.
-pub(crate) fn skip(what: &str) {
-    assert!(std::env::var("CI").as_deref() != Ok("true"), "{what} is missing");
-    let _ = writeln!(std::io::stderr(), "skipped: {what} is missing; run `source .ci/setup.sh`");
 }
