@@ -4,7 +4,7 @@ use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
 use remand::ledger::{Flaw, Ledger, Record, Request, Ruling};
-use remand::{AttemptResult, Class, Decision, Role, Status, Stop, Usage};
+use remand::{AttemptResult, Class, Status, Stop, Usage};
 
 /// A name, a model and its fallback, and the chance that each draft passes.
 const AGENTS: [(&str, [&str; 2], [f64; 4]); 3] = [
@@ -50,13 +50,8 @@ fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
             break;
         };
         let (is_good, (check, rule)) = (rng.f64() < chance, FLAWS[skewed(rng, FLAWS.len())]);
-        record.verdicts.push(Ruling {
-            draft,
-            model: model.into(),
-            decision: if is_good { Decision::Pass } else { Decision::Retry },
-            score: f64::from(is_good),
-            findings: Vec::from_iter((!is_good).then(|| Flaw { check: check.into(), rule: rule.into() })),
-        });
+        let flaw = (!is_good).then(|| Flaw { check: check.into(), rule: rule.into() });
+        record.verdicts.push(Ruling::new(model, draft, Vec::from_iter(flaw)));
         if is_good {
             (record.status, record.stop) = (Status::Accepted, Stop::Passed);
             break;
@@ -77,18 +72,12 @@ fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outag
     let fault = (rng.f64() < risk).then_some(fault);
     let spent = Usage::new(rng.u64(500..1100), rng.u64(60..300));
     let usage = if fault.is_some() { Usage::default() } else { spent };
-    let request = Request {
-        model: model.into(),
-        draft,
-        role: Role::Draft,
-        result: fault.map_or(AttemptResult::Ok, |(class, _)| AttemptResult::Failed(class)),
-        http_status: fault.map(|(_, status)| status),
-        hint_ms: None,
-        start_ms: record.duration_ms,
-        duration_ms: rng.u64(40..90) + usage.output_tokens * if model == "lab/small" { 4 } else { 9 },
-        wait_ms: fault.map_or(0, |_| rng.u64(750..1250)),
-        usage,
-    };
+    let mut request =
+        Request::new(model, draft, fault.map_or(AttemptResult::Ok, |(class, _)| AttemptResult::Failed(class)));
+    (request.http_status, request.start_ms, request.usage) =
+        (fault.map(|(_, status)| status), record.duration_ms, usage);
+    request.duration_ms = rng.u64(40..90) + usage.output_tokens * if model == "lab/small" { 4 } else { 9 };
+    request.wait_ms = fault.map_or(0, |_| rng.u64(750..1250));
     record.duration_ms += request.duration_ms + request.wait_ms;
     record.usage += usage;
     record.attempts.push(request);

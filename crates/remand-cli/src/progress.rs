@@ -44,7 +44,7 @@ impl Progress {
 
     pub(crate) fn show(&self, event: &Event) {
         let mut state = self.state.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Event::Download { file, done, total } = event {
+        if let Event::Download { file, done, total, .. } = event {
             return self.download(&mut state, file, *done, *total);
         }
         if !self.is_terminal || matches!(event, Event::Text { .. }) {

@@ -152,8 +152,9 @@ impl Agent {
         Ok(Task::start(py, engine, async move { judge.outcome(request).await }))
     }
 
-    fn ending(&self, py: Python<'_>, drafts: &str) -> PyResult<Option<Mail>> {
-        let drafts: Vec<(String, Verdict)> = parse(drafts)?;
-        Ok(self.built(Engine::current(py)?)?.judge.ending(drafts).map(Mail::from))
+    fn ending(&self, py: Python<'_>, terms: &str, drafts: &str, max_attempts: Option<u32>) -> PyResult<Option<Mail>> {
+        let (terms, drafts): (JudgeRequest, Vec<(String, Verdict)>) = (parse(terms)?, parse(drafts)?);
+        let judge = self.built(Engine::current(py)?)?.judge.clone();
+        Ok(py.detach(|| judge.ending(terms, drafts, max_attempts)).map_err(invalid)?.map(Mail::from))
     }
 }

@@ -51,7 +51,7 @@ impl From<ToolSpec> for Tool {
     fn from(ToolSpec { slot, name, description, parameters, timeout, idempotent }: ToolSpec) -> Self {
         let run = move |arguments, context| async move {
             let (text, images): (String, Vec<Image>) = call(slot, (arguments, context)).await?;
-            Ok(ToolOutput { text, images })
+            Ok(images.into_iter().fold(ToolOutput::new(text), ToolOutput::image))
         };
         let tool = Self::from_schema(name, description, parameters, run);
         let tool = timeout.into_iter().fold(tool, Self::timeout);

@@ -32,6 +32,7 @@ pub enum Error {
 
 impl Error {
     /// For `map_err`: blames the file at `path`.
+    #[doc(hidden)]
     pub fn file<E: fmt::Display>(path: &Path) -> impl Fn(E) -> Self + use<'_, E> {
         move |problem| Self::File { path: path.to_owned(), problem: problem.to_string() }
     }

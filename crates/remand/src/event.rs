@@ -14,6 +14,7 @@ use serde_json::Value;
 #[non_exhaustive]
 pub enum Event {
     /// A request starts.
+    #[non_exhaustive]
     Request {
         /// Who is asked.
         model: String,
@@ -23,6 +24,7 @@ pub enum Event {
         role: Role,
     },
     /// A request has ended.
+    #[non_exhaustive]
     Attempt {
         /// How it went, and the wait that follows.
         #[serde(flatten)]
@@ -31,11 +33,13 @@ pub enum Event {
         retry: Option<u32>,
     },
     /// The run waits its turn, for a rate limit that it has not met itself.
+    #[non_exhaustive]
     Wait {
         /// How long.
         wait_ms: u64,
     },
     /// More text. All since the last `tool` or `restart` event is the draft in hand.
+    #[non_exhaustive]
     Text {
         /// The new text.
         text: String,
@@ -45,6 +49,7 @@ pub enum Event {
     /// The draft in hand broke off or was sent back. Discard it; a new one follows.
     Restart,
     /// The model calls a tool.
+    #[non_exhaustive]
     Tool {
         /// The tool's name.
         name: String,
@@ -54,6 +59,7 @@ pub enum Event {
     /// A tool call has ended.
     ToolResult(ToolRecord),
     /// The judge has ruled on a draft.
+    #[non_exhaustive]
     Verdict {
         /// The draft's number.
         draft: u32,
@@ -62,6 +68,7 @@ pub enum Event {
         verdict: Verdict,
     },
     /// A local model is being downloaded.
+    #[non_exhaustive]
     Download {
         /// The file in hand.
         file: String,
@@ -71,6 +78,7 @@ pub enum Event {
         total: u64,
     },
     /// A pipeline starts its next stage.
+    #[non_exhaustive]
     Stage {
         /// The stage's name.
         name: String,
@@ -81,6 +89,7 @@ pub enum Event {
 
 impl Event {
     /// Whether this event deserves a line in a log, as an attempt or a verdict does and each word does not.
+    #[doc(hidden)]
     pub fn is_milestone(&self) -> bool {
         matches!(
             self,

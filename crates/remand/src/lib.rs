@@ -25,7 +25,32 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Dropping a run cancels its request, its tools and its commands. Nothing is spawned that outlives it.
+//! Dropping a run cancels its request, its tools and its commands. Runs need a Tokio runtime.
+//!
+//! # Where to start
+//!
+//! | To | See |
+//! |---|---|
+//! | Choose models, limits and checks | [`AgentBuilder`], [`Check`], [`Provider`], or [`Config`] for `remand.toml` |
+//! | Get a typed value, or a stream | [`Run::output`], [`Run::stream`] |
+//! | Let the model act | [`Tool`], [`AgentBuilder::mcp`], [`AgentBuilder::approve`] |
+//! | Keep a history, or put agents in a row | [`Conversation`], [`Pipeline`] |
+//! | Put the loop round code of your own | [`AgentBuilder::function`] |
+//! | Judge an answer that was written elsewhere | [`Judge`] |
+//! | Find out what a run did | [`Outcome`], [`Event`], [`ledger`] |
+#![cfg_attr(feature = "batch", doc = "| Run every row of a file | [`batch`] |")]
+//!
+//! # Features
+//!
+//! | Feature | Default | Gives |
+//! |---|---|---|
+//! | `local` | on | The in-process chat and entailment models |
+//! | `mcp` | on | Tools from MCP servers |
+//! | `batch` | on | `remand::batch` |
+//! | `redis` | on | A cache and rate limits that processes share |
+//! | `mock` | off | `remand::mock`, a scripted provider for your tests |
+//!
+//! Items that these pages do not show serve Remand's other crates, and may change in any release.
 
 // What only the MCP client uses is checked in the default build.
 #![cfg_attr(not(feature = "mcp"), allow(dead_code))]
@@ -38,6 +63,7 @@ mod driver;
 mod error;
 mod event;
 mod fleet;
+#[doc(hidden)]
 pub mod gateway;
 pub mod ledger;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
@@ -47,13 +73,17 @@ mod net;
 mod process;
 pub mod settings;
 mod shared;
+#[doc(hidden)]
 pub mod store;
 mod tenant;
+#[doc(hidden)]
 pub mod text;
 mod tool;
 
 pub use agent::{Agent, AgentBuilder, Answer, Conversation, Events, Judge, Pipeline, Run};
-pub use driver::{Assessment, feedback};
+pub use driver::Assessment;
+#[doc(hidden)]
+pub use driver::feedback;
 pub use error::{Error, Fault, RunError};
 pub use event::Event;
 pub use model::Brief;
@@ -62,11 +92,12 @@ pub use remand_core::{
     Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role, Secret, Stage,
     Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict,
 };
-pub use remand_judge::{Check, Grounding, Request as JudgeRequest, Unit};
+pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Unit};
 #[cfg(feature = "mock")]
 pub use remand_mock as mock;
 pub use settings::{Config, Provider, Settings};
 pub use shared::Shared;
+#[doc(hidden)]
 pub use tenant::Tenant;
 pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
 

@@ -22,6 +22,13 @@ const MAX_MODELS: usize = 4096;
 ///
 /// Each agent has its own unless it is built with [`AgentBuilder::shared`](crate::AgentBuilder::shared).
 /// Clones share everything. Connections belong to the Tokio runtime that opened them.
+///
+/// ```
+/// # use remand::{Agent, Shared};
+/// let shared = Shared::with_cache_file("answers.sqlite");
+/// let base = Agent::builder().shared(&shared).cache(true);
+/// let (planner, writer) = (base.clone().system("Write a plan."), base.system("Write the article."));
+/// ```
 #[derive(Clone, Default)]
 pub struct Shared(Arc<State>);
 

@@ -6,11 +6,12 @@ import json
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, NamedTuple, TypeVar
+from weakref import WeakKeyDictionary
 
 from .. import _native
 from .._callbacks import Callback, Final
 from .._errors import Invalid, RunError
-from .._json import as_text, dumps
+from .._json import as_evidence, as_text, dumps
 from .._judge import Judge, verdict_of
 from .._policy import Loop
 from .._pump import Pump, error_of
@@ -50,16 +51,21 @@ class Gate:
         self._evidence = fixed.pop("evidence") if callable(settings.get("evidence")) else lambda _: None
         self._judge = Judge(**fixed)
         self._open_runs: OrderedDict[Hashable, Drafts] = OrderedDict()
+        self._evidence_of: WeakKeyDictionary[Pump, Any] = WeakKeyDictionary()
 
     def start(self, task: object, output: object, source: object) -> Pump:
         """`source` is what the framework has to give to an `evidence` function."""
-        return self._judge._start(as_text(task), output, self._evidence(source), None)
+        evidence = self._evidence(source)
+        judged = self._judge._start(as_text(task), output, evidence, None)
+        self._evidence_of[judged] = evidence
+        return judged
 
     def rule(self, task: object, output: object, judged: Pump, earlier: Drafts, cap: int | None = None) -> Ruling:
         verdict = verdict_of(judged)
         holds_secret = any(finding.check == "no_secrets" for finding in verdict.findings)
         drafts = [*earlier, ("" if holds_secret else as_text(output), json.loads(dumps(verdict)))]
-        ending = (self._judge if cap is None else Judge(max_attempts=cap))._native.ending(dumps(drafts))
+        terms = {"task": as_text(task), "agent_output": "", "evidence": as_evidence(self._evidence_of.pop(judged))}
+        ending = self._judge._native.ending(dumps(terms), dumps(drafts), cap)
         if ending is None:
             return Ruling(verdict, drafts, feedback=_native.feedback(as_text(task), verdict.reasons))
         if ending.ending == "accepted":

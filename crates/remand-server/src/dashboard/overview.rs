@@ -25,11 +25,9 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
 /// Unless one is asked for, the period is the one that shows the latest runs best.
 fn report(ledger: &Ledger, query: &Fields) -> Result<(&'static str, Report), Error> {
     let over = |period| {
-        let whole = Query::from(Period::parse(period, None)?);
-        Ok::<_, Error>((
-            period,
-            ledger.report(&Query { agent: query.owned("agent"), model: query.owned("model"), ..whole })?,
-        ))
+        let mut wanted = Query::from(Period::parse(period, None)?);
+        (wanted.agent, wanted.model) = (query.owned("agent"), query.owned("model"));
+        Ok::<_, Error>((period, ledger.report(&wanted)?))
     };
     if let Some(period) = PERIODS.into_iter().find(|period| *period == query.text("period")) {
         return over(period);

@@ -22,12 +22,10 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
             String::from_iter(form_urlencoded::byte_serialize(id.as_bytes()))
         ));
     }
-    let filter = Filter {
-        status: Status::ALL.iter().copied().find(|status| status.as_str() == query.text("status")),
-        agent: query.owned("agent"),
-        model: query.owned("model"),
-        before: query.text("before").parse().ok(),
-    };
+    let mut filter = Filter::default();
+    filter.status = Status::ALL.iter().copied().find(|status| status.as_str() == query.text("status"));
+    (filter.agent, filter.model) = (query.owned("agent"), query.owned("model"));
+    filter.before = query.text("before").parse().ok();
     let found = viewer.read(move |ledger| ledger.runs(&filter, PAGE)).await;
     viewer.show("/runs", found.map(|found| Page::new("Runs", draw(&found, &query)))).await
 }

@@ -60,6 +60,7 @@ impl AgentBuilder {
 
     /// Lets the agent be built without its providers' keys, for a batch whose items run elsewhere.
     #[must_use]
+    #[doc(hidden)]
     pub fn keyless(self, is_keyless: bool) -> Self {
         Self { is_keyless, ..self }
     }
@@ -163,8 +164,8 @@ impl AgentBuilder {
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
         let lineup = match own {
             _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,
-            Some(own) => Lineup::led_by(own, &catalog, &settings)?,
-            None => Lineup::led_by(catalog.model(&catalog.primary(&settings)?)?, &catalog, &settings)?,
+            Some(_) => Lineup::led_by(own, &catalog, &settings)?,
+            None => Lineup::led_by(Some(catalog.model(&catalog.primary(&settings)?)?), &catalog, &settings)?,
         };
         lineup.check_judges(settings.criteria.as_deref().unwrap_or_default())?;
 
@@ -209,55 +210,6 @@ impl AgentBuilder {
             ledger,
             keys: OnceLock::new(),
         })))
-    }
-}
-
-impl Lineup {
-    /// `first`, and the other models that `settings` name.
-    pub(crate) fn led_by(first: Arc<Model>, catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
-        let mut drafters = vec![first];
-        for name in settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(',')) {
-            let model = catalog.model(name)?;
-            // A model that is listed twice would get twice its resends.
-            if drafters.iter().all(|earlier| earlier.route.name != model.route.name) {
-                drafters.push(model);
-            }
-        }
-        let escalation = settings.escalate_to.iter().map(|name| catalog.model(name)).collect::<Result<_, _>>()?;
-        let judges = match &settings.judge_model {
-            None if drafters[0].is_model() && settings.judge_url.is_none() => Ok(drafters.clone()),
-            _ => Self::without_drafters(catalog, settings)?.judges,
-        };
-        let lineup = Self { drafters, escalation, judges };
-        let unpriced = lineup.all().find(|model| model.is_model() && model.route.price.is_none());
-        match unpriced.filter(|_| settings.max_cost.is_some()) {
-            Some(model) => Err(Error::Settings(format!(
-                "`max_cost` needs the price of `{}`; add it to the provider's table, as in \
-                 prices = {{ \"MODEL\" = {{ input = 0.15, output = 0.6 }} }} for a million tokens",
-                model.route.name
-            ))),
-            None => Ok(lineup),
-        }
-    }
-
-    fn without_drafters(catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
-        let judge = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
-            (Some(remote), _) => Ok(remote),
-            (None, Some(name)) => Ok(catalog.model(name)?),
-            (None, None) => {
-                catalog.primary(settings).and_then(|name| catalog.model(&name)).map_err(|error| error.to_string())
-            }
-        };
-        Ok(Self { drafters: Vec::new(), escalation: Vec::new(), judges: judge.map(|model| vec![model]) })
-    }
-
-    pub(super) fn check_judges(&self, criteria: &[String]) -> Result<(), Error> {
-        match &self.judges {
-            Err(why) if criteria.iter().any(|criterion| !criterion.trim().is_empty()) => {
-                Err(Error::Settings(format!("`criteria` need a model to judge them; set `judge_model` ({why})")))
-            }
-            _ => Ok(()),
-        }
     }
 }
 

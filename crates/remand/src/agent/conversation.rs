@@ -12,6 +12,18 @@ const FORMAT: u32 = 1;
 ///
 /// The history holds tasks, tool calls and accepted answers. A run that is rejected, fails or is
 /// dropped leaves no draft in it, but does leave the record of the tools that it called.
+///
+/// ```
+/// # async fn talk(agent: remand::Agent) -> Result<(), Box<dyn std::error::Error>> {
+/// let mut chat = agent.chat();
+/// chat.run("I am planning a trip to Lisbon.").await?;
+/// let saved = chat.save();
+///
+/// let mut later = agent.chat();
+/// later.load(&saved)?;
+/// later.run("What should I pack?").await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Conversation {
     agent: Agent,

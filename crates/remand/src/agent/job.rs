@@ -25,7 +25,6 @@ pub(crate) struct Extras {
     pub type_check: Option<fn(&str) -> Option<String>>,
     pub observers: Observers,
     pub is_streamed: bool,
-    pub is_patient: bool,
     /// In place of the agent's.
     pub lineup: Option<Arc<Lineup>>,
 }
@@ -69,17 +68,8 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job with no task yet. All that can be wrong with its terms is found here.
     pub(crate) fn new(agent: &'a Setup, extras: Extras) -> Result<Self, Error> {
-        let Extras {
-            evidence,
-            criteria,
-            checks,
-            check_functions,
-            type_check,
-            mut observers,
-            is_streamed,
-            is_patient,
-            lineup,
-        } = extras;
+        let Extras { evidence, criteria, checks, check_functions, type_check, mut observers, is_streamed, lineup } =
+            extras;
         let judge = agent.judge.with_checks(&checks)?;
         let judge = if check_functions.is_empty() { judge } else { judge.with_functions() };
         let evidence = if evidence.is_empty() {
@@ -92,18 +82,15 @@ impl<'a> Job<'a> {
         lineup.check_judges(&criteria)?;
         observers.join(&agent.observers);
 
-        let (mut instructions, mut policy) = (Cow::Borrowed(&agent.instructions), Cow::Borrowed(&agent.policy));
+        let mut instructions = Cow::Borrowed(&agent.instructions);
         if agent.judge.schema().is_none() && judge.schema().is_some() {
             instructions.to_mut().schema = agent.settings.output_schema(&judge);
-        }
-        if is_patient {
-            policy.to_mut().is_patient = true;
         }
         Ok(Self {
             agent,
             task: String::new(),
             images: Vec::new(),
-            policy,
+            policy: Cow::Borrowed(&agent.policy),
             lineup,
             instructions,
             judge,
@@ -127,6 +114,7 @@ impl<'a> Job<'a> {
             let (judge, filled) = self.judge.map_values(|value| host.fill(value))?;
             self.judge = judge;
             self.own_checks.extend(filled);
+            self.policy.to_mut().is_patient = true;
         }
         self.host = host;
         Ok(())

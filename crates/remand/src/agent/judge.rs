@@ -4,7 +4,7 @@ use remand_core::{Outcome, Verdict};
 use remand_judge::Request;
 
 use super::job::Extras;
-use super::{Agent, Job};
+use super::{Agent, Job, Lineup};
 use crate::{Error, RunError, Tenant, driver};
 
 /// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
@@ -28,9 +28,11 @@ pub struct Judge(pub(crate) Agent);
 impl Judge {
     /// Marks a request that a `judge_url` sent. A server that would refer it further refuses it, so
     /// that one whose `judge_url` is its own address does not call itself for ever.
+    #[doc(hidden)]
     pub const REFERRAL_HEADER: &str = "x-remand-referred";
 
     /// Whether it refers answers to a `judge_url`.
+    #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.0.settings().judge_url.is_some()
     }
@@ -58,6 +60,7 @@ impl Judge {
     ///
     /// # Errors
     /// If the request is invalid.
+    #[doc(hidden)]
     pub async fn outcome_for(&self, tenant: Option<Tenant>, request: Request) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, retain } = request;
         let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
@@ -67,8 +70,23 @@ impl Judge {
     }
 
     /// For a loop that a framework drives: how a run ends after these drafts and their verdicts, or
-    /// `None` if it may have another, to be asked for with [`feedback`](crate::feedback).
-    pub fn ending(&self, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
-        driver::ending(&self.0.0.policy, drafts)
+    /// `None` if it may have another. `terms` has the task and the evidence, and `max_attempts` stands
+    /// in for the setting. A run that has ended is recorded, and blocks while it is queued for review.
+    ///
+    /// # Errors
+    /// If `terms` are invalid.
+    #[doc(hidden)]
+    pub fn ending(
+        &self,
+        terms: Request,
+        drafts: impl IntoIterator<Item = (String, Verdict)>,
+        max_attempts: Option<u32>,
+    ) -> Result<Option<Outcome>, Error> {
+        let (agent, extras) = (&self.0.0, Extras::untrusted(terms.evidence, terms.criteria, terms.checks)?);
+        let lineup = Lineup { drafters: Vec::new(), escalation: Vec::new(), judges: agent.lineup.judges.clone() };
+        let mut job = Job::new(agent, Extras { lineup: Some(lineup.into()), ..extras })?;
+        job.task = terms.task;
+        job.policy.to_mut().max_attempts = max_attempts.unwrap_or(agent.policy.max_attempts);
+        Ok(driver::ending(&job, drafts))
     }
 }

@@ -5,6 +5,7 @@ mod conversation;
 mod events;
 mod job;
 mod judge;
+mod lineup;
 mod pipeline;
 mod run;
 
@@ -17,6 +18,7 @@ pub use conversation::Conversation;
 pub use events::Events;
 pub(crate) use job::{Extras, Job};
 pub use judge::Judge;
+pub(crate) use lineup::Lineup;
 pub use pipeline::Pipeline;
 use remand_core::Secret;
 use remand_core::dialect::Instructions;
@@ -29,13 +31,21 @@ use crate::driver::CheckFunction;
 use crate::event::Observers;
 use crate::ledger::Ledger;
 use crate::mcp::Servers;
-use crate::model::{Catalog, Model};
+use crate::model::Catalog;
 use crate::tool::{Approver, Toolbox};
 use crate::{Error, Settings, Shared};
 
 /// A model, a command or a function, with the limits and the checks that its answers are held to.
 ///
 /// Clones are cheap and share everything. An agent keeps no history, so many tasks may use one at once.
+///
+/// ```no_run
+/// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
+/// let agent = remand::Agent::builder().model("openai/gpt-4o-mini").fallback("mistral").timeout(60).build()?;
+/// let answer = agent.run("State the crew size.").evidence("The crew size was 4.").await?;
+/// println!("{answer} ({} requests)", answer.outcome.calls);
+/// # Ok(()) }
+/// ```
 #[derive(Clone)]
 pub struct Agent(pub(crate) Arc<Setup>);
 
@@ -59,20 +69,6 @@ pub(crate) struct Setup {
     pub cache: Option<(Key, Duration)>,
     pub ledger: Option<Ledger>,
     keys: OnceLock<Vec<Secret>>,
-}
-
-/// Who is asked for what, each list in the order in which it is tried.
-pub(crate) struct Lineup {
-    pub drafters: Vec<Arc<Model>>,
-    pub escalation: Vec<Arc<Model>>,
-    /// Or why there are none, which matters only to a run with criteria.
-    pub judges: Result<Vec<Arc<Model>>, String>,
-}
-
-impl Lineup {
-    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Model>> {
-        self.drafters.iter().chain(&self.escalation).chain(self.judges.iter().flatten())
-    }
 }
 
 impl Setup {

@@ -5,6 +5,13 @@ use super::{Agent, Run};
 /// Agents in a row, each given the accepted answer of the one before.
 ///
 /// A stage that is not accepted ends the pipeline. The outcome lists each stage that ran.
+///
+/// ```
+/// # async fn publish(research: remand::Agent, write: remand::Agent) -> Result<(), remand::RunError> {
+/// let article = research.then(write).run("Tomatoes on a balcony").await?;
+/// assert_eq!(article.outcome.stages.len(), 2);
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct Pipeline {
     earlier: Vec<Agent>,

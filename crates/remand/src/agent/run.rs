@@ -102,23 +102,43 @@ impl<'a> Run<'a> {
         self
     }
 
-    /// Waits for an open breaker or a spent retry budget instead of giving up, as suits work that nobody is waiting for.
-    pub fn patient(mut self) -> Self {
-        self.extras.is_patient = true;
-        self
-    }
-
+    /// Makes this the run of a batch's item.
     #[cfg(feature = "batch")]
     pub(crate) fn hosted(self, host: Arc<dyn driver::Host>) -> Self {
         Self { host: Some(host), ..self }
     }
 
     /// Runs, and gives the events as they happen, the text included. The last is [`Event::Outcome`].
+    ///
+    /// ```
+    /// # use remand::Event;
+    /// # async fn show(agent: remand::Agent) -> Result<(), remand::Error> {
+    /// let mut events = agent.run("Write a haiku.").stream();
+    /// while let Some(event) = events.next().await {
+    ///     match event? {
+    ///         Event::Text { text, .. } => print!("{text}"),
+    ///         Event::Restart => println!(" (discard that)"),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
     pub fn stream(self) -> Events<'a> {
         Events::new(self)
     }
 
     /// Runs for a value of type `T`. A draft that does not match its schema is sent back with the path and the fault.
+    ///
+    /// ```
+    /// #[derive(serde::Deserialize, schemars::JsonSchema)]
+    /// struct Mission {
+    ///     crew: u8,
+    /// }
+    ///
+    /// # async fn describe(agent: remand::Agent) -> Result<(), remand::RunError> {
+    /// let mission: Mission = agent.run("Describe Artemis II.").output().await?.output;
+    /// # Ok(()) }
+    /// ```
     ///
     /// # Errors
     /// If no draft is accepted.
@@ -141,12 +161,8 @@ impl<'a> Run<'a> {
         if task.trim().is_empty() && images.is_empty() {
             return Err(Error::Input("the task is empty; say what the agent is to do".into()));
         }
-        let shared_extras = || Extras {
-            evidence: extras.evidence.clone(),
-            observers: extras.observers.clone(),
-            is_patient: extras.is_patient,
-            ..Extras::default()
-        };
+        let shared_extras =
+            || Extras { evidence: extras.evidence.clone(), observers: extras.observers.clone(), ..Extras::default() };
         let mut jobs =
             earlier.iter().map(|agent| Job::new(&agent.0, shared_extras())).collect::<Result<Vec<_>, _>>()?;
         let mut last = Job::new(&agent.0, extras)?;

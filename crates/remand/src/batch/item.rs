@@ -44,8 +44,7 @@ pub struct ItemResult {
     pub run_id: Option<String>,
     /// As in its outcome.
     pub status: Status,
-    /// What it says about the batch.
-    pub ending: Ending,
+    pub(super) ending: Ending,
     /// The accepted answer or the `fallback_answer`.
     pub output: Option<String>,
     /// Why there is no accepted answer.
@@ -53,7 +52,7 @@ pub struct ItemResult {
     /// What the next try should be told.
     pub last_error: Option<String>,
     /// Whether its answer now waits for a person, under `run_id`.
-    pub is_in_review: bool,
+    pub(super) is_in_review: bool,
     /// Requests made.
     pub calls: u32,
     /// Tokens spent.
@@ -73,7 +72,7 @@ impl Item {
 
     pub(super) async fn run_in(self, seat: Option<Seat>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
         let Self { task, evidence, values, last_error, .. } = self;
-        let mut run = pipeline.run(task).evidence(evidence).patient();
+        let mut run = pipeline.run(task).evidence(evidence);
         if let Some(seat) = seat.clone() {
             run = run.on_event(move |event| seat.observe(event));
         }

@@ -1,8 +1,8 @@
 //! A run for each row of a file, which survives anything and pays for no row twice.
 //!
 //! Each item's state is kept in SQLite, so running the same batch again resumes it. Within an item,
-//! recovery decides as in any run. Across items, the [governor](remand_core::recovery::governor) finds
-//! the provider's rate limit, keeps the caps, and pauses the batch when every item would fail.
+//! recovery decides as in any run. Across items, the batch finds the provider's rate limit,
+//! keeps its caps, and pauses when every item would fail.
 //!
 //! ```
 //! use remand::batch::{Batch, Input};
@@ -47,10 +47,11 @@ use futures_util::future::BoxFuture;
 pub use input::Input;
 pub use item::{Item, ItemResult};
 use plan::Plan;
-pub use remand_core::recovery::governor::{Ending, Halt, Spend};
+pub use remand_core::recovery::governor::Halt;
 pub use report::{Failure, Pause, Preview, Progress, Report, RowResult, Summary};
 use runner::Link;
 use state::Store;
+#[doc(hidden)]
 pub use terms::terms_of;
 use tokio::task::spawn_blocking;
 
@@ -58,8 +59,10 @@ use crate::settings::List;
 use crate::{Error, Pipeline};
 
 /// The default for [`Batch::concurrency`].
+#[doc(hidden)]
 pub const DEFAULT_CONCURRENCY: usize = 16;
 /// The most that [`Batch::concurrency`] may be.
+#[doc(hidden)]
 pub const MAX_CONCURRENCY: usize = 100_000;
 
 type Executor = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<ItemResult, Error>> + Send + Sync>;
@@ -235,6 +238,7 @@ impl Batch {
 
     /// Wraps the future of each item. Items are tasks of their own, so this is how they get a
     /// task-local value or a tracing span.
+    #[doc(hidden)]
     pub fn around(
         mut self,
         wrap: impl Fn(BoxFuture<'static, ()>) -> BoxFuture<'static, ()> + Send + Sync + 'static,

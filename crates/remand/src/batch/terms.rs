@@ -42,16 +42,8 @@ impl Options {
         let mut price = Price::new(0.0, 0.0);
         for model in models(&self.pipeline) {
             match model.route.price {
-                Some(Price { input, output, .. }) => {
-                    price = Price::new(price.input.max(input), price.output.max(output));
-                }
-                None if self.max_cost.is_some() => {
-                    return refuse(format!(
-                        "`batch_max_cost` needs the price of `{}`; add it to the provider's table, as in \
-                         prices = {{ \"MODEL\" = {{ input = 0.15, output = 0.6 }} }} for a million tokens",
-                        model.route.name
-                    ));
-                }
+                Some(own) => price = Price::new(price.input.max(own.input), price.output.max(own.output)),
+                None if self.max_cost.is_some() => return Err(model.unpriced("batch_max_cost")),
                 None => {}
             }
         }

@@ -21,6 +21,7 @@ pub(crate) type CheckFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<
 
 /// What a check function says of a draft.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Assessment {
     /// It is good.
     Pass,

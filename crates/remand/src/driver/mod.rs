@@ -26,7 +26,7 @@ pub(crate) use prompt::with_terms;
 #[cfg(feature = "local")]
 pub(crate) use prompt::{afresh, reasons_in};
 use remand_core::dialect::{Finish, Instructions, Reply, Wire};
-use remand_core::recovery::{Next, Policy, Recovery, Terms};
+use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
 use remand_core::{Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
@@ -37,6 +37,9 @@ use crate::agent::Job;
 use crate::model::Response;
 use crate::tool::Toolbox;
 use crate::{Error, Event, ledger};
+
+/// Stands for the author of a draft that was written elsewhere.
+pub(crate) const CALLER: &str = "caller";
 
 /// Runs `job` after `history`, and leaves in `history` what may be kept of it.
 pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
@@ -69,7 +72,7 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
         Ok(Judged { mut verdict, output }) => {
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
-            match caller.recovery.judged("caller", &answer, verdict) {
+            match caller.recovery.judged(CALLER, &answer, verdict) {
                 Next::Stop(Stop::Passed) => Ok(output),
                 Next::Stop(stop) => Err(stop),
                 Next::Redraft => Err(Stop::MaxAttempts),
@@ -98,14 +101,16 @@ impl Drop for Caller<'_> {
 }
 
 /// How a run ends after these drafts, or `None` if it goes on.
-pub(crate) fn ending(policy: &Policy, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
-    let mut recovery = Recovery::new(new_id("run"), policy, Terms::default(), 0, now());
-    let end = drafts.into_iter().find_map(|(text, verdict)| match recovery.judged("caller", &text, verdict) {
+pub(crate) fn ending(job: &Job<'_>, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
+    let mut recovery = Recovery::new(new_id("run"), &job.policy, job.terms(), 0, now());
+    let end = drafts.into_iter().find_map(|(text, verdict)| match recovery.judged(CALLER, &text, verdict) {
         Next::Redraft => None,
         Next::Stop(Stop::Passed) => Some(Ok(text)),
         Next::Stop(stop) => Some(Err(stop)),
     })?;
-    Some(recovery.finish(end, now()))
+    let mut outcome = recovery.finish(end, now());
+    ledger::close_blocking(job, &mut outcome);
+    Some(outcome)
 }
 
 struct Driver<'a> {

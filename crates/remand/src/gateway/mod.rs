@@ -52,11 +52,10 @@ impl Gateway {
         let agents = agents.into_iter().map(named).collect::<Result<_, _>>()?;
         let gateway = Self { defaults: defaults.build_judge()?.0, agents, lineups: Lru::new(MAX_NAMES) };
         let setup = &gateway.defaults.0;
-        for name in setup.settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(',')) {
-            setup.catalog.model(name)?;
-        }
         if setup.settings.model.is_some() || setup.settings.provider.is_some() {
             gateway.lineup("")?;
+        } else {
+            Lineup::led_by(None, &setup.catalog, &setup.settings)?;
         }
         Ok(gateway)
     }
@@ -120,7 +119,7 @@ impl Gateway {
         self.lineups.get_or_insert_with(name, || {
             let setup = &self.defaults.0;
             let model = setup.catalog.model(&self.full_name(name)?)?;
-            Lineup::led_by(model, &setup.catalog, &setup.settings).map(Arc::new)
+            Lineup::led_by(Some(model), &setup.catalog, &setup.settings).map(Arc::new)
         })
     }
 

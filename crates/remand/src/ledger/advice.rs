@@ -28,6 +28,7 @@ pub struct Share {
 
 impl Share {
     /// `count` out of `of`.
+    #[doc(hidden)]
     pub fn new(count: u64, of: u64) -> Self {
         const Z: f64 = 1.959_964;
         if of == 0 {
@@ -49,6 +50,7 @@ impl Share {
 
 /// How many drafts are worth allowing.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Advice {
     /// The cap, or `None` if there are too few runs to say.
     pub max_attempts: Option<u32>,

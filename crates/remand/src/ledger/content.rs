@@ -31,6 +31,7 @@ pub struct Content {
 
 /// One draft and its whole verdict.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct DraftText {
     /// Its number, from 1.
     pub draft: u32,

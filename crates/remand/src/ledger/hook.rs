@@ -10,27 +10,44 @@ use crate::agent::Job;
 /// Queues a rejected run for review if its agent asks for that, and records it.
 pub(crate) async fn close(job: &Job<'_>, outcome: &mut Outcome, evidence: &Evidence) {
     let run = Closing { job, outcome, evidence };
-    let is_wanted = job.agent.settings.review == Some(true) && run.outcome.was_rejected();
-    let Some(ledger) = job.agent.ledger.as_ref().filter(|_| is_wanted) else { return };
+    if let Some(enqueue) = review(job, run.outcome, evidence) {
+        let queued = tokio::task::spawn_blocking(enqueue).await;
+        mark(run.outcome, queued.unwrap_or_else(|error| Err(Error::Input(error.to_string()))));
+    }
+}
 
-    let ledger = ledger.of(job.tenant);
-    let (record, content) = (Record::of(job, run.outcome), Content::json(job, run.outcome, evidence));
-    let queued = tokio::task::spawn_blocking(move || ledger.enqueue(&record, &content)).await;
-    match queued.unwrap_or_else(|error| Err(Error::Input(error.to_string()))) {
+/// As [`close`], on the calling thread.
+pub(crate) fn close_blocking(job: &Job<'_>, outcome: &mut Outcome) {
+    if let Some(enqueue) = review(job, outcome, &job.evidence) {
+        mark(outcome, enqueue());
+    }
+    note_down(job, outcome, &job.evidence);
+}
+
+/// The work of queueing the run, if a person is to see it.
+fn review(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) -> Option<impl FnOnce() -> Result<(), Error> + use<>> {
+    let is_wanted = job.agent.settings.review == Some(true) && outcome.was_rejected();
+    let ledger = job.agent.ledger.as_ref().filter(|_| is_wanted)?.of(job.tenant);
+    let (record, content) = (Record::of(job, outcome), Content::json(job, outcome, evidence));
+    Some(move || ledger.enqueue(&record, &content))
+}
+
+fn mark(outcome: &mut Outcome, queued: Result<(), Error>) {
+    let notice = match queued {
         Ok(()) => {
-            run.outcome.queued = true;
-            let notice = ["\n- It is queued for review as ", &run.outcome.id, "."];
-            run.outcome.error.get_or_insert_default().extend(notice);
-            if run.outcome.status == Status::Rejected {
-                run.outcome.status = Status::Review;
+            outcome.queued = true;
+            if outcome.status == Status::Rejected {
+                outcome.status = Status::Review;
             }
+            format!("It is queued for review as {}.", outcome.id)
         }
         Err(error) => {
             let note = format!("It could not be queued for review: {error}");
-            run.outcome.error.get_or_insert_default().extend(["\n- ", &note]);
-            run.outcome.note(note);
+            outcome.note(note.clone());
+            note
         }
-    }
+    };
+    outcome.error.get_or_insert_default().extend(["\n- ", &notice]);
 }
 
 /// Records its run when dropped, which covers a caller that leaves while the review is being stored.

@@ -37,6 +37,7 @@ mod record;
 mod report;
 mod review;
 mod runs;
+#[doc(hidden)]
 pub mod show;
 mod tally;
 mod watchers;
@@ -47,11 +48,15 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use advice::{Advice, Share};
 pub use content::{Content, DraftText};
-pub(crate) use hook::{close, note_down};
+pub(crate) use hook::{close, close_blocking, note_down};
 pub use period::Period;
-pub use record::{Flaw, Kind, Record, Request, Ruling, Step, ToolUse};
+#[doc(hidden)]
+pub use record::Step;
+pub use record::{Flaw, Kind, Record, Request, Ruling, ToolUse};
 pub use report::{DraftRow, Group, Point, ProviderRow, Query, ReasonRow, Report, Saved, Summary};
-pub use review::{Choice, LabelledRow, Review, ReviewState};
+#[doc(hidden)]
+pub use review::LabelledRow;
+pub use review::{Choice, Review, ReviewState};
 pub use runs::{Filter, Page, StoredRun};
 use rusqlite::Connection;
 pub use tally::Statuses;
@@ -100,6 +105,7 @@ impl Ledger {
 
     /// The same ledger, showing only what came with one API key or, for `None`, with no key.
     #[must_use]
+    #[doc(hidden)]
     pub fn of(&self, tenant: Option<Tenant>) -> Self {
         Self { open: self.open.clone(), scope: Some(owner(tenant.as_ref()).to_vec()) }
     }
@@ -110,6 +116,7 @@ impl Ledger {
     }
 
     /// Queues a run that was made elsewhere, such as by a simulation. An agent adds its own.
+    #[doc(hidden)]
     pub fn add(&self, record: Record, content: Option<&Content>) {
         let content = content.and_then(|content| serde_json::to_string(content).ok());
         self.open.writer.push(self.owner(), record, content);

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::period::micros;
 use super::show::{count, duration};
 use crate::agent::Job;
-use crate::driver::id_at;
+use crate::driver::{CALLER, id_at};
 
 /// A gateway's callers choose model names, so their length is bounded.
 const MAX_NAME_BYTES: usize = 96;
@@ -21,6 +21,7 @@ const MAX_FLAWS: usize = 64;
 /// What was asked of Remand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum Kind {
     /// A run that drafted.
     Run,
@@ -53,7 +54,7 @@ pub struct Record {
     pub kind: Kind,
     /// The agent's name, if it has one.
     pub agent: Option<String>,
-    /// The model that was first in line. For a judgement, `judge`.
+    /// The model that was first in line. For a judgement, `judge`; for a framework's loop, `caller`.
     pub model: String,
     /// How it ended.
     #[serde(with = "by_name")]
@@ -83,6 +84,7 @@ pub struct Record {
 
 /// An [`Attempt`] without the provider's words.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Request {
     /// Who was asked.
     pub model: String,
@@ -110,6 +112,7 @@ pub struct Request {
 
 /// A [`Verdict`] without the text of its reasons.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Ruling {
     /// The draft, from 1.
     pub draft: u32,
@@ -135,6 +138,7 @@ pub struct Flaw {
 
 /// A tool call without its arguments.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolUse {
     /// The tool's name, or `(refused)` for a call that never ran, whose name the model may have made up.
     pub name: String,
@@ -159,7 +163,8 @@ pub enum Step<'a> {
 }
 
 impl Record {
-    /// An accepted run of `model` with nothing in it yet, for [`Ledger::add`](super::Ledger::add).
+    /// An accepted run of `model` with nothing in it yet, for a simulation.
+    #[doc(hidden)]
     pub fn new(model: &str, started: SystemTime) -> Self {
         let started_us = micros(started);
         Self {
@@ -188,7 +193,7 @@ impl Record {
             _ if outcome.id.starts_with("req_") => Kind::Judgement,
             _ => Kind::Run,
         };
-        let first = job.lineup.drafters.first().filter(|_| kind != Kind::Judgement);
+        let first = job.lineup.drafters.first().map(|model| model.route.name.as_str());
         let tools = outcome.tools.iter().map(|tool| ToolUse {
             name: name(if tool.tries > 0 || tool.replayed { &tool.name } else { "(refused)" }),
             outcome: tool.outcome,
@@ -201,11 +206,12 @@ impl Record {
             started_us: time_of(&outcome.id).unwrap_or_default(),
             kind,
             agent: job.agent.name.as_deref().map(name),
-            model: name(first.map_or("judge", |model| &model.route.name)),
+            model: name(if kind == Kind::Judgement { "judge" } else { first.unwrap_or(CALLER) }),
             status: outcome.status,
             stop: outcome.stop,
             // A program's exit status is a verdict too.
-            judged: kind != Kind::Embeddings && (job.is_judged() || job.agent.settings.exec.is_some()),
+            judged: kind != Kind::Embeddings
+                && (job.is_judged() || job.agent.settings.exec.is_some() || first.is_none()),
             cached: outcome.cached,
             queued: outcome.queued,
             usage: outcome.usage,
@@ -223,6 +229,7 @@ impl Record {
     }
 
     /// Its requests, with each verdict after the last request for its draft.
+    #[doc(hidden)]
     pub fn timeline(&self) -> Vec<Step<'_>> {
         let requests = self.attempts.iter().enumerate().map(|(place, request)| Step::Request(place, request));
         let mut steps: Vec<_> = requests.chain(self.verdicts.iter().map(Step::Verdict)).collect();
@@ -234,12 +241,14 @@ impl Record {
     }
 
     /// What went wrong, if anything. A judgement that gave its verdict has done its job.
+    #[doc(hidden)]
     pub fn fault(&self) -> Option<Stop> {
         let has_ruled = self.kind == Kind::Judgement && !self.verdicts.is_empty();
         Some(self.stop).filter(|stop| *stop != Stop::Passed && !has_ruled)
     }
 
     /// One sentence on how it ended.
+    #[doc(hidden)]
     pub fn explain(&self) -> &'static str {
         match (self.fault(), self.stop) {
             (Some(stop), _) | (None, stop @ Stop::Passed) => stop.explain(),
@@ -248,24 +257,45 @@ impl Record {
     }
 
     /// The verdict that passed, if one did.
+    #[doc(hidden)]
     pub fn pass(&self) -> Option<&Ruling> {
         self.verdicts.last().filter(|ruling| ruling.decision == Decision::Pass)
     }
 
     /// The number of its last draft.
+    #[doc(hidden)]
     pub fn drafts(&self) -> u32 {
         let requested = self.attempts.last().map(|request| request.draft);
         requested.max(self.verdicts.last().map(|ruling| ruling.draft)).unwrap_or(0)
     }
 
     /// Whether `escalate_to` wrote this draft.
+    #[doc(hidden)]
     pub fn is_escalated(&self, draft: u32) -> bool {
         self.attempts.iter().any(|request| request.draft == draft && request.role == Role::Escalation)
     }
 }
 
+impl Ruling {
+    /// A pass unless there are `findings`, for a simulation.
+    #[doc(hidden)]
+    pub fn new(model: &str, draft: u32, findings: Vec<Flaw>) -> Self {
+        let (decision, score) = if findings.is_empty() { (Decision::Pass, 1.0) } else { (Decision::Retry, 0.0) };
+        Self { draft, model: name(model), decision, score, findings }
+    }
+}
+
 impl Request {
+    /// A request for a draft that took no time and no tokens, for a simulation.
+    #[doc(hidden)]
+    pub fn new(model: &str, draft: u32, result: AttemptResult) -> Self {
+        let (http_status, hint_ms, start_ms, duration_ms, wait_ms, usage) = Default::default();
+        let (model, role) = (name(model), Role::Draft);
+        Self { model, draft, role, result, http_status, hint_ms, start_ms, duration_ms, wait_ms, usage }
+    }
+
     /// Its HTTP status, tokens and waits, as short phrases.
+    #[doc(hidden)]
     pub fn details(&self) -> impl Iterator<Item = String> + use<> {
         let Usage { input_tokens, output_tokens, .. } = self.usage;
         let tokens = || format!("{} tokens in, {} out", count(input_tokens), count(output_tokens));
@@ -312,9 +342,10 @@ pub(super) fn drafts(outcome: &Outcome) -> impl Iterator<Item = Judged<'_>> {
         verdict: &draft.verdict,
         text: draft.rejected_text.as_deref(),
     });
+    let after_returned = outcome.returned.last().map_or(1, |draft| draft.draft + 1);
     let passed = outcome.verdict.as_ref().filter(|verdict| verdict.passed());
     returned.chain(passed.map(|verdict| Judged {
-        draft: outcome.attempts.last().map_or(1, |attempt| attempt.draft),
+        draft: outcome.attempts.last().map_or(1, |attempt| attempt.draft).max(after_returned),
         model: outcome.model.as_deref().unwrap_or_default(),
         verdict,
         text: outcome.output.as_deref().filter(|_| outcome.status == Status::Accepted),

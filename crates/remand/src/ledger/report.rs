@@ -14,6 +14,7 @@ use crate::Error;
 
 /// What to report on.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Query {
     /// When.
     pub period: Period,
@@ -51,6 +52,7 @@ pub struct Report {
 
 /// The runs of one agent with one model first in line.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Group {
     /// The agent's name, if it has one.
     pub agent: Option<String>,
@@ -63,6 +65,7 @@ pub struct Group {
 
 /// The runs that began in one step of time.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Point {
     /// The step's start, in seconds since 1970.
     pub start: i64,
@@ -113,6 +116,7 @@ pub struct Summary {
 
 /// One draft number.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct DraftRow {
     /// From 1.
     pub draft: u32,
@@ -126,6 +130,7 @@ pub struct DraftRow {
 
 /// Accepted answers, by what they needed. One answer can count under several.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Saved {
     /// A second or later draft passed.
     pub by_drafts: u64,
@@ -145,6 +150,7 @@ pub struct Saved {
 
 /// One kind of reason.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct ReasonRow {
     /// The check that objected.
     pub check: String,
@@ -156,6 +162,7 @@ pub struct ReasonRow {
 
 /// The requests to one model.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct ProviderRow {
     /// The model.
     pub model: String,
@@ -226,6 +233,7 @@ impl Ledger {
 
 impl Group {
     /// The agent and the model, for a heading.
+    #[doc(hidden)]
     pub fn title(&self) -> String {
         self.agent.as_ref().map_or_else(|| self.model.clone(), |agent| format!("{agent} · {}", self.model))
     }
@@ -233,6 +241,7 @@ impl Group {
 
 impl Saved {
     /// The counts of answers, each with a name for what saved them.
+    #[doc(hidden)]
     pub fn by_cause(&self) -> [(&'static str, u64); 5] {
         [
             ("new drafts", self.by_drafts),

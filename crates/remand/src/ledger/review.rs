@@ -10,6 +10,7 @@ use crate::Error;
 /// Where a review stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum ReviewState {
     /// Nobody has decided.
     #[default]
@@ -36,6 +37,7 @@ impl ReviewState {
 
 /// What a person decides.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Choice {
     /// The draft of this number, or the last, is the answer after all.
     Approve(Option<u32>),
@@ -101,6 +103,7 @@ pub struct LabelledRow {
 
 impl Review {
     /// The first reason against the last draft.
+    #[doc(hidden)]
     pub fn reason(&self) -> &str {
         let reason = self.content.drafts.last().and_then(|draft| draft.verdict.reasons.first());
         reason.map_or("", String::as_str)
@@ -109,6 +112,7 @@ impl Review {
     /// What the decision says about grounding. An approved or written answer is supported. A draft
     /// that was turned down is unsupported only if grounding had objected to it, since one that was
     /// merely too long may be true. Without evidence there is nothing to label.
+    #[doc(hidden)]
     pub fn labelled_rows(&self) -> Vec<LabelledRow> {
         if self.content.evidence.is_empty() {
             return Vec::new();

@@ -30,6 +30,7 @@ pub struct StoredRun {
 
 /// Which runs to list.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct Filter {
     /// Only those that ended so.
     pub status: Option<Status>,
@@ -43,6 +44,7 @@ pub struct Filter {
 
 /// Some runs, the last to end first.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Page {
     /// The runs.
     pub runs: Vec<Record>,

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::period::{GRAINS, now};
 use super::{Kind, Record, file};
+use crate::driver::CALLER;
 
 /// Where names go that pass a bound. A gateway's callers choose model names, so every table has one.
 pub(super) const OTHER: &str = "(other)";
@@ -144,7 +145,9 @@ impl Tally {
                 requests.durations.add(request.duration_ms);
             }
         }
-        for findings in record.verdicts.iter().map(|ruling| &ruling.findings) {
+        // Each draft of a framework's loop has been counted as a judgement.
+        let is_counted = record.kind == Kind::Run && record.model == CALLER;
+        for findings in record.verdicts.iter().filter(|_| !is_counted).map(|ruling| &ruling.findings) {
             // Five unsupported claims in one draft sent it back once.
             for (place, flaw) in findings.iter().enumerate() {
                 *self.reasons.at(&flaw.check).at(&flaw.rule) += u64::from(!findings[..place].contains(flaw));

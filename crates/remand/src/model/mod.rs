@@ -23,10 +23,10 @@ use remand_core::relay::Changes;
 use remand_core::{Failure, Message, Secret};
 use remote_judge::RemoteJudge;
 
-use crate::Shared;
 use crate::event::Observers;
 use crate::fleet::Membership;
 use crate::gateway::Relay;
+use crate::{Error, Shared};
 
 const USER_AGENT: http::HeaderValue = http::HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION")));
 
@@ -163,6 +163,15 @@ impl Model {
     /// Whether this is a language model, which can also judge, and whose tokens count.
     pub(crate) fn is_model(&self) -> bool {
         matches!(self.backend, Backend::Remote(_) | Backend::Here(Here::Local(_)))
+    }
+
+    /// The error for a `cap` on cost when this has no price.
+    pub(crate) fn unpriced(&self, cap: &str) -> Error {
+        Error::Settings(format!(
+            "`{cap}` needs the price of `{}`; add it to the provider's table, as in \
+             prices = {{ \"MODEL\" = {{ input = 0.15, output = 0.6 }} }} for a million tokens",
+            self.route.name
+        ))
     }
 
     pub(crate) fn can_call_tools(&self) -> bool {

@@ -10,8 +10,19 @@ use serde_json::{Map, Value};
 use super::{Provider, Settings};
 use crate::{Agent, AgentBuilder, Error};
 
-/// Providers, named agents, and the settings that they share.
+/// A `remand.toml`: providers, named agents, and the settings that they share.
+///
+/// ```
+/// let config: remand::Config = r#"
+///     model = "lab/qwen"
+///     providers.lab.base_url = "http://127.0.0.1:8000/v1"
+///     agents.planner.system = "Write a research plan."
+/// "#.parse()?;
+/// let planner = config.agent(Some("planner"))?.max_attempts(2).build()?;
+/// # Ok::<(), remand::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct Config {
     /// Every agent's defaults.
     pub defaults: Settings,
@@ -27,7 +38,7 @@ impl Config {
     /// Reads a TOML file.
     ///
     /// # Errors
-    /// If it cannot be read, or as [`Config::from_str`](std::str::FromStr::from_str).
+    /// If it cannot be read, is not TOML, or holds an unknown name or a value of the wrong kind.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
         crate::text::read_file(path)?.parse().map_err(Error::file(path))
@@ -62,6 +73,7 @@ impl Config {
     ///
     /// # Errors
     /// If a name is unknown or a value is of the wrong kind.
+    #[doc(hidden)]
     pub fn from_map(mut top: Map<String, Value>) -> Result<Self, Error> {
         let agent = |table| match table {
             Value::Object(settings) => Settings::from_map(settings),

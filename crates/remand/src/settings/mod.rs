@@ -11,13 +11,16 @@ use remand_core::{Secret, unknown_name};
 use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
+#[doc(hidden)]
+pub use value::Form;
 use value::Setting;
-pub use value::{Form, List, Place, Seconds};
+pub use value::{List, Place, Seconds};
 
 use crate::{AgentBuilder, Error};
 
 /// The name, form and meaning of one setting.
 #[derive(Clone, Copy, Debug)]
+#[doc(hidden)]
 pub struct Field {
     /// As in `remand.toml`.
     pub name: &'static str,
@@ -39,6 +42,7 @@ macro_rules! settings {
 
         impl Settings {
             /// Every setting.
+            #[doc(hidden)]
             pub const FIELDS: &[Field] = &[$(Field { name: stringify!($name), form: <$stored>::FORM, help: concat!($($help),+) },)*];
 
             /// Sets one setting by name. Null unsets it, and text is read as a flag's value would be.

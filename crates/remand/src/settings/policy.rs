@@ -55,6 +55,7 @@ impl Settings {
     ///
     /// # Errors
     /// If it is on and there is no home folder, or it is off and `review` needs it.
+    #[doc(hidden)]
     pub fn ledger_path(&self) -> Result<Option<PathBuf>, Error> {
         let path = match &self.ledger {
             Some(Place::Switch(true)) => crate::store::home()?.join("ledger.sqlite"),

@@ -13,8 +13,17 @@ const FIELDS: &[&str] =
     &["base_url", "dialect", "api_key_env", "api_key", "default_model", "rpm", "tpm", "prices", "extra_body"];
 
 /// A provider of your own, or changes to a built-in one of the same name.
+///
+/// ```
+/// use remand::{Agent, Price, Provider};
+///
+/// let lab = Provider::at("http://127.0.0.1:8000/v1").rpm(600).price("qwen", Price::new(0.15, 0.6));
+/// let agent = Agent::builder().add_provider("lab", lab).model("lab/qwen").max_cost(0.01).build()?;
+/// # Ok::<(), remand::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Provider {
     /// Where it listens, such as `http://127.0.0.1:8000/v1`. `<NAME>_BASE_URL` overrides this.
     pub base_url: Option<String>,
@@ -55,11 +64,33 @@ impl Provider {
         Self { api_key: Some(key.into()), ..self }
     }
 
-    /// Reads a table by its field names.
-    ///
-    /// # Errors
-    /// If a field is unknown or of the wrong kind.
-    pub fn from_value(table: Value) -> Result<Self, Error> {
+    /// Keeps within this many requests a minute.
+    #[must_use]
+    pub fn rpm(self, rpm: u64) -> Self {
+        Self { rpm: Some(rpm), ..self }
+    }
+
+    /// Keeps within this many tokens a minute.
+    #[must_use]
+    pub fn tpm(self, tpm: u64) -> Self {
+        Self { tpm: Some(tpm), ..self }
+    }
+
+    /// Gives the price of `model` or, for `*`, of any other.
+    #[must_use]
+    pub fn price(mut self, model: impl Into<String>, price: Price) -> Self {
+        self.prices.insert(model.into(), price);
+        self
+    }
+
+    /// Adds a field to every request, such as `reasoning_effort`.
+    #[must_use]
+    pub fn extra_field(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.extra_body.insert(name.into(), value.into());
+        self
+    }
+
+    pub(super) fn from_value(table: Value) -> Result<Self, Error> {
         let Value::Object(fields) = table else {
             return Err(Error::Settings("a provider is a table, with fields such as `base_url`".into()));
         };

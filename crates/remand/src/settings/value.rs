@@ -53,8 +53,9 @@ impl From<Duration> for Seconds {
 /// Where a file is kept, from a switch or a path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
+#[non_exhaustive]
 pub enum Place {
-    /// Under [`store::home`](crate::store::home), or nowhere.
+    /// In `REMAND_HOME`, or nowhere.
     Switch(bool),
     /// At this path.
     Path(PathBuf),

@@ -159,11 +159,26 @@ pub struct ToolContext {
 
 /// What a tool returned.
 #[derive(Clone, Debug, Default, PartialEq)]
+#[non_exhaustive]
 pub struct ToolOutput {
     /// What the model reads.
     pub text: String,
     /// What it sees.
     pub images: Vec<Image>,
+}
+
+impl ToolOutput {
+    /// An output of text alone.
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), images: Vec::new() }
+    }
+
+    /// Adds a picture.
+    #[must_use]
+    pub fn image(mut self, image: Image) -> Self {
+        self.images.push(image);
+        self
+    }
 }
 
 impl From<Value> for ToolOutput {
@@ -173,7 +188,7 @@ impl From<Value> for ToolOutput {
             Value::String(text) => text,
             other => other.to_string(),
         };
-        Self { text, images: Vec::new() }
+        Self::new(text)
     }
 }
 
@@ -189,6 +204,7 @@ pub struct ToolRequest {
 
 /// Whether a call may run.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Approval {
     /// It may.
     Allow,

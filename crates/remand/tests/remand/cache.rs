@@ -55,14 +55,13 @@ async fn whatever_can_change_the_answer_or_its_acceptance_is_in_the_key() {
     let says = || mock([Reply::text(r#"{"size": 4}"#)]);
     let (mock, other, shared) = (says(), says(), Shared::default());
     let base = cached(&mock, &shared).grounding(Grounding::Lexical).show_evidence(false);
-    let effort = [("reasoning_effort".to_owned(), json!("low"))].into_iter().collect();
     let lab = Provider::at(mock.openai_url());
     let variants = [
         base.clone(),
         base.clone().model("lab/large"),
         base.clone().add_provider("lab", Provider::at(other.openai_url())),
         base.clone().add_provider("lab", lab.clone().dialect("anthropic")),
-        base.clone().add_provider("lab", Provider { extra_body: effort, ..lab }),
+        base.clone().add_provider("lab", lab.extra_field("reasoning_effort", "high")),
         base.clone().system("Be brief."),
         base.clone().temperature(0.5),
         base.clone().max_tokens(50),
@@ -134,7 +133,7 @@ async fn a_hit_streams_its_text() {
     let agent = cached(&mock, &Shared::default()).build().unwrap();
     agent.run("Crew size?").await.unwrap();
     let first = agent.run("Crew size?").stream().next().await.unwrap().unwrap();
-    assert_eq!(first, Event::Text { text: "It was 4.".into(), unjudged: false });
+    assert!(matches!(&first, Event::Text { text, unjudged: false, .. } if text == "It was 4."), "{first:?}");
 }
 
 #[tokio::test]

@@ -170,7 +170,9 @@ async fn the_report_recovers_seeded_pass_rates_and_the_right_cap() {
     assert_eq!(summary.recommendation.max_attempts, Some(3));
     assert_eq!(summary.saved.by_drafts, summary.statuses.accepted - summary.drafts[0].passed.count);
 
-    let generous = ledger.report(&Query { worth: 0.4, ..Period::default().into() }).unwrap();
+    let mut query = Query::from(Period::default());
+    query.worth = 0.4;
+    let generous = ledger.report(&query).unwrap();
     assert_eq!(generous.total.recommendation.max_attempts, Some(2));
 }
 
@@ -225,7 +227,8 @@ fn pages_list_every_wanted_run_once() {
         }
         ledger.add(record, None);
     }
-    let (mut filter, mut listed) = (Filter { status: Some(Status::Failed), ..Filter::default() }, Vec::new());
+    let (mut filter, mut listed) = (Filter::default(), Vec::new());
+    filter.status = Some(Status::Failed);
     loop {
         let page = ledger.runs(&filter, 10).unwrap();
         listed.extend(page.runs.into_iter().map(|run| run.id));

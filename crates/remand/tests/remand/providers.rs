@@ -12,7 +12,7 @@ const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJ";
 
 fn camera() -> Tool {
     Tool::from_schema("camera", "", json!({"type": "object"}), async |_, _| {
-        Ok(ToolOutput { text: String::new(), images: vec![Image::base64("image/png", PIXEL)] })
+        Ok(ToolOutput::new("").image(Image::base64("image/png", PIXEL)))
     })
 }
 
@@ -114,10 +114,10 @@ async fn a_paused_turn_is_continued_and_judged_whole() {
 #[tokio::test]
 async fn nothing_of_one_provider_reaches_another() {
     let (primary, spare) = (mock([Reply::status(400)]), mock([Reply::text("4")]));
-    let table = Provider {
-        extra_body: [("cache_control".into(), json!({"type": "ephemeral"}))].into_iter().collect(),
-        ..Provider::at(primary.url()).dialect("anthropic").api_key("sk-ant-primary-key")
-    };
+    let table = Provider::at(primary.url())
+        .dialect("anthropic")
+        .api_key("sk-ant-primary-key")
+        .extra_field("cache_control", json!({"type": "ephemeral"}));
     outcome(agent_with_fallback(&primary, &spare).add_provider("lab", table)).await;
     assert!(primary.requests()[0].body["cache_control"].is_object());
     let request = spare.requests().remove(0);

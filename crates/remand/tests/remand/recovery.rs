@@ -131,10 +131,7 @@ async fn a_cut_answer_is_asked_for_again_unless_the_user_chose_the_limit() {
 
 #[tokio::test]
 async fn budgets_are_checked_before_each_request() {
-    let priced = |mock: &Mock| Provider {
-        prices: [("*".to_owned(), Price::new(1000.0, 1000.0))].into(),
-        ..Provider::at(mock.openai_url())
-    };
+    let priced = |mock: &Mock| Provider::at(mock.openai_url()).price("*", Price::new(1000.0, 1000.0));
     for (budget, stop) in [
         (Agent::builder().max_calls(2), Stop::MaxCalls),
         (Agent::builder().max_total_tokens(2000), Stop::MaxTotalTokens),

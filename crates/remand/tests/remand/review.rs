@@ -115,3 +115,31 @@ async fn a_deleted_review_is_gone_from_every_file() {
     assert_eq!(ledger.delete_reviews(&[id]).unwrap(), 1);
     assert!(!is_on_disk(folder.path(), "crew"));
 }
+
+#[tokio::test]
+async fn a_loop_that_a_framework_drives_is_recorded_and_reviewed_like_any_run() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("ledger.sqlite");
+    let judge = Agent::builder().checks(Check::equals("4")).ledger(path.as_path()).review(true).build_judge().unwrap();
+    let drive = async |texts: [&str; 2]| {
+        let (mut drafts, mut ending) = (Vec::new(), None);
+        for text in texts {
+            assert_eq!(ending, None);
+            let terms = serde_json::json!({"task": "State the crew size.", "agent_output": text});
+            let terms: remand::JudgeRequest = serde_json::from_value(terms).unwrap();
+            drafts.push((text.to_owned(), judge.verdict(terms.clone()).await.unwrap()));
+            ending = judge.ending(terms, drafts.clone(), Some(2)).unwrap();
+        }
+        ending.unwrap()
+    };
+    let (accepted, queued) = (drive(["six", "4"]).await, drive(["six", "five"]).await);
+    assert_eq!((accepted.status, queued.status), (Status::Accepted, Status::Review));
+    drop(judge);
+
+    let ledger = remand::ledger::Ledger::open(path).unwrap();
+    let content = ledger.review(&queued.id).unwrap().unwrap().content;
+    assert_eq!((content.task.as_str(), content.drafts.len()), ("State the crew size.", 2));
+    let total = ledger.report(&remand::ledger::Period::default().into()).unwrap().total;
+    let passes: Vec<_> = total.drafts.iter().map(|row| (row.passed.count, row.passed.of)).collect();
+    assert_eq!((passes, total.reasons[0].drafts, total.saved.by_fallbacks), (vec![(0, 2), (1, 2)], 3, 0));
+}

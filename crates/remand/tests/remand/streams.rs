@@ -19,7 +19,7 @@ async fn watch(builder: AgentBuilder) -> Watched {
     let (mut shown, mut was_unjudged) = (String::new(), false);
     loop {
         match events.next().await.expect("an outcome").unwrap() {
-            Event::Text { text, unjudged } => {
+            Event::Text { text, unjudged, .. } => {
                 shown += &text;
                 was_unjudged |= unjudged;
             }

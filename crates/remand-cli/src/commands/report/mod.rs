@@ -48,7 +48,8 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let period = Period::parse(&args.since, args.until.as_deref())?;
     let ledger = args.ledger.open()?;
-    let filter = Filter { status: args.status, agent: args.agent, model: args.model, before: None };
+    let mut filter = Filter::default();
+    (filter.status, filter.agent, filter.model) = (args.status, args.agent, args.model);
 
     if let Some(mut id) = args.id {
         if id == "last" {
@@ -78,7 +79,8 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
             table(["Run", "Started (UTC)", "Status", "Stop", "Agent", "Model", ">Drafts", ">Time"], rows)
         })
     } else {
-        let query = Query { period, agent: filter.agent, model: filter.model, worth: args.worth };
+        let mut query = Query::from(period);
+        (query.agent, query.model, query.worth) = (filter.agent, filter.model, args.worth);
         output::print_as(args.json, &ledger.report(&query)?, summary::text)
     }?;
     Ok(Exit::Success)
