@@ -49,7 +49,7 @@ impl<'a> Draft<'a> {
         let mut folded = 0;
         let found = self.text.char_indices().find(|(_, c)| {
             let reached = folded >= offset;
-            folded += fold_char(*c).map(char::len_utf8).sum::<usize>();
+            folded += if c.is_ascii() { 1 } else { fold_char(*c).map(char::len_utf8).sum() };
             reached
         });
         found.map_or(self.text.len(), |(at, _)| at)
@@ -62,7 +62,11 @@ fn fold_char(c: char) -> impl Iterator<Item = char> {
 }
 
 fn fold(text: &str) -> String {
-    if text.is_ascii() { text.to_ascii_lowercase() } else { text.chars().flat_map(fold_char).collect() }
+    let mut folded = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_ascii() { folded.push(c.to_ascii_lowercase()) } else { folded.extend(fold_char(c)) }
+    }
+    folded
 }
 
 #[derive(Debug)]
