@@ -35,6 +35,20 @@ class Field(NamedTuple):
     description: str | None = None
 
 
+class _Pydantic:
+    """A `read` that would rather have the JSON's text."""
+
+    def __init__(self, from_text: Callable[[str], Any]) -> None:
+        self.from_text = from_text
+
+    def __call__(self, value: Any) -> Any:
+        return self.from_text(json.dumps(value))
+
+
+def text_reader(read: Callable[[Any], Any]) -> Callable[[str], Any]:
+    return read.from_text if isinstance(read, _Pydantic) else lambda text: read(json.loads(text))
+
+
 def _expect(value: Any, *kinds: type) -> Any:
     if type(value) not in kinds:
         raise ValueError(f"{json.dumps(value)[:60]} is of the wrong type")
@@ -48,10 +62,12 @@ def _integer(value: Any) -> int:
 
 
 def _decimal(value: Any) -> decimal.Decimal:
-    try:
-        return decimal.Decimal(str(_expect(value, int, float, str)))
-    except ArithmeticError:
-        raise ValueError(f"{value!r} is not a number") from None
+    number = decimal.Decimal(str(_expect(value, int, float, str)), decimal.Context(traps=[]))
+    if not number.is_finite():
+        raise ValueError(f"{value!r} is not a number")
+    if type(value) is float and len(number.as_tuple().digits) > sys.float_info.dig:
+        raise ValueError("this number would lose digits; write it as a string")
+    return number
 
 
 def _text(parse: Callable[[str], Any], **schema: str) -> Shape:
@@ -199,7 +215,7 @@ class Shaper:
                 f"{hint!r} has no JSON form; use plain types, enums, dataclasses, TypedDicts or pydantic models"
             ) from (None if isinstance(error, KeyError) else error)
         self._definitions.update((prefix + name, part) for name, part in schema.pop("$defs", {}).items())
-        return Shape(schema, lambda value: adapter.validate_json(json.dumps(value)))
+        return Shape(schema, _Pydantic(adapter.validate_json))
 
 
 def _fields(kind: Any) -> Iterable[Field]:

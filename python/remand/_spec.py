@@ -63,25 +63,25 @@ class Spec:
 
 def _output(output: Any) -> tuple[Mapping[str, Any], Callback]:
     if isinstance(output, Mapping):
-        return output, _reader(lambda value: value)
+        return output, _reader(json.loads)
     return _typed_output(output) if isinstance(output, type) else _typed_output.__wrapped__(output)
 
 
 @lru_cache(maxsize=256)
 def _typed_output(hint: Any) -> tuple[Mapping[str, Any], Callback]:
-    from ._hints import Shaper
+    from ._hints import Shaper, text_reader
 
     shaper = Shaper()
     schema, read = shaper.finish(shaper.shape(hint))
-    return schema, _reader(read)
+    return schema, _reader(text_reader(read))
 
 
-def _reader(read: Callable[[Any], Any]) -> Callback:
+def _reader(read: Callable[[str], Any]) -> Callback:
     """A check that makes the typed answer, so that the objection of a validator becomes feedback."""
 
     def call(text: str) -> Parsed | Retry:
         try:
-            return Parsed(read(json.loads(text)))
+            return Parsed(read(text))
         except (ValueError, AssertionError) as error:
             from ._hints import faults_of
 

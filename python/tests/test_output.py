@@ -134,3 +134,10 @@ def test_a_type_with_no_json_form_is_refused(mock):
         Agent(output=type("Opaque", (), {}))
     with pytest.raises(Invalid, match="its own `output`"):
         Agent(output=Person).run_sync("Go.", output=Crew)
+
+
+@pytest.mark.parametrize("amount", ['"NaN"', '"-Infinity"', '"four"', "12345678901234567.89"])
+def test_a_decimal_is_a_number_with_all_its_digits(mock, amount):
+    mock.replace(f'{{"amount": {amount}}}', '{"amount": "12345678901234567.89"}')
+    result = Agent(output=Line).run_sync("State the amount.")
+    assert (result.output.amount, result.calls) == (Decimal("12345678901234567.89"), 2)
