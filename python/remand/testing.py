@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ Reply = str | int | Mapping[str, Any]
 
 # Each hosted provider, so that no fallback of the code under test can leave the machine.
 _OPENAI_STYLE = ["OPENAI", "MISTRAL", "GEMINI", "GROQ", "OPENROUTER", "DEEPSEEK", "AZURE"]
+_numbers = itertools.count(1)
 
 
 class Request(Record):
@@ -52,7 +54,8 @@ class Mock:
 
     def __init__(self, *replies: Reply, environment: bool = True, **script: Any) -> None:
         self._native = _native.Mock(dumps({"replies": replies, **script}))
-        self._key: str = script.get("key") or "mock-key"
+        # With the same key, a mock that gets an earlier one's port would get its record of health too.
+        self._key: str = script.get("key") or f"mock-key-{next(_numbers)}"
         self._sets_environment = environment
         self._replaced: dict[str, str | None] = {}
 

@@ -23,8 +23,7 @@ def isolated(monkeypatch, tmp_path):
 
 @pytest.fixture
 def mock():
-    # A key of its own, so that a mock which gets an earlier one's port does not get its record of health too.
-    with Mock(key=f"mock-{time.monotonic_ns()}") as mock:
+    with Mock() as mock:
         yield mock
 
 
