@@ -83,7 +83,9 @@ def completions(job: Job, create: Callable[..., Any]) -> Callable[[], object]:
         message = create(messages=messages, **options).choices[0].message
         for call in message.tool_calls or []:
             json.loads(call.function.arguments)
-            return ask([*messages, message, {"role": "tool", "tool_call_id": call.id, "content": job.tool_result}])
+            function = {"name": call.function.name, "arguments": call.function.arguments}
+            turn = {"role": "assistant", "tool_calls": [{"id": call.id, "type": "function", "function": function}]}
+            return ask([*messages, turn, {"role": "tool", "tool_call_id": call.id, "content": job.tool_result}])
         return message.content
 
     def stream() -> str:

@@ -80,7 +80,7 @@ class Rig:
         homes = {"HOME": str(self.folder), "HF_HOME": str(Path.home() / ".cache/huggingface")}
         keys = {"OPENAI_BASE_URL": f"{provider}/v1", "ANTHROPIC_BASE_URL": provider}
         keys |= {"OPENAI_API_KEY": "any", "ANTHROPIC_API_KEY": "any"}
-        return homes | kept | OFFLINE | (keys if provider else {})
+        return homes | kept | OFFLINE | {"PYTHONWARNINGS": "ignore"} | (keys if provider else {})
 
     @contextmanager
     def mock(self, core: int | None = None, **script: object) -> Iterator[str]:

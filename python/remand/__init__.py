@@ -8,11 +8,11 @@ import atexit as _atexit
 
 from . import _native
 from ._agent import Agent, Chat, Pipeline, clear_cache, pipeline
-from ._batch import Progress, Report, Row, Summary, abatch, batch
+from ._batch import Pause, Progress, Report, Row, Summary, abatch, batch
 from ._errors import Error, Fail, Failed, Invalid, Rejected, Retry, RunError, Timeout
 from ._image import Image
 from ._judge import Judge, ajudge, judge
-from ._policy import arun_with_policy, retry, run_with_policy
+from ._policy import PolicyResult, arun_with_policy, retry, run_with_policy
 from ._records import (
     Attempt,
     Brief,
@@ -50,7 +50,9 @@ __all__ = [
     "Invalid",
     "Judge",
     "Outcome",
+    "Pause",
     "Pipeline",
+    "PolicyResult",
     "Progress",
     "Rejected",
     "Report",

@@ -20,6 +20,12 @@ class Mail:
         line: str
 
     @final
+    class Text(Mail):
+        slot: int | None
+        text: str
+        unjudged: bool
+
+    @final
     class Done(Mail):
         ending: str
         output: str | None

@@ -143,12 +143,11 @@ class Pump:
         """Returns an event for a stream, or the work of an async hook."""
         if self._fatal is not None:
             raise self._fatal
+        if isinstance(mail, Mail.Text):
+            text = mail.text
+            return self._tell(mail.slot, Event({"type": "text", "text": text, "unjudged": mail.unjudged}, text))
         if isinstance(mail, Mail.Event):
-            event = Event(json.loads(mail.json), mail.line)
-            if mail.slot is None:
-                return event
-            said = self._callbacks[mail.slot].call(event)
-            return said if isinstance(said, Awaitable) else None
+            return self._tell(mail.slot, Event(json.loads(mail.json), mail.line))
         if isinstance(mail, Mail.Call):
             self._start(mail.id, mail.slot, json.loads(mail.json))
         elif isinstance(mail, Mail.Cancel):
@@ -160,6 +159,12 @@ class Pump:
         else:
             raise RuntimeError("Remand panicked, which is a bug; its message is on stderr")
         return None
+
+    def _tell(self, slot: int | None, event: Event) -> Event | Awaitable[Any] | None:
+        if slot is None:
+            return event
+        said = self._callbacks[slot].call(event)
+        return said if isinstance(said, Awaitable) else None
 
     def _start(self, id: int, slot: int, argument: Any) -> None:
         callback = self._callbacks[slot]

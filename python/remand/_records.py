@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 Status = Literal["accepted", "rejected", "review", "fallback", "failed"]
@@ -175,6 +176,9 @@ class Event(Record):
         __await__: ClassVar[None]
 
         def __getattr__(self, name: str) -> Any: ...
+    else:
+        # Read for each word of a stream, and `__getattr__` runs only after a failed look-up.
+        type = property(itemgetter("type"))
 
 
 class Brief(Record):

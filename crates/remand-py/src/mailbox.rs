@@ -39,6 +39,12 @@ pub(crate) enum Mail {
         json: String,
         line: String,
     },
+    /// The commonest event, spared the way through JSON.
+    Text {
+        slot: Option<Slot>,
+        text: String,
+        unjudged: bool,
+    },
     /// `ending` picks the exception, so that an outcome need not be parsed until it is read.
     Done {
         ending: String,
@@ -55,7 +61,10 @@ pub(crate) enum Mail {
 
 impl Mail {
     pub(crate) fn event(slot: Option<Slot>, event: &Event) -> Self {
-        Self::Event { slot, json: json(event), line: event.to_string() }
+        match event {
+            Event::Text { text, unjudged, .. } => Self::Text { slot, text: text.clone(), unjudged: *unjudged },
+            _ => Self::Event { slot, json: json(event), line: event.to_string() },
+        }
     }
 }
 
