@@ -76,7 +76,7 @@ class Rig:
     def environment(self, provider: str = "") -> dict[str, str]:
         """With none of the user's own keys, settings or ledger. `provider` is the URL of a mock."""
         (self.folder / ".guardrailsrc").write_text("enable_metrics=false\nuse_remote_inferencing=false\n")
-        kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith("HF_")}
+        kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith(("HF_", "SSL_"))}
         homes = {"HOME": str(self.folder), "HF_HOME": str(Path.home() / ".cache/huggingface")}
         keys = {"OPENAI_BASE_URL": f"{provider}/v1", "ANTHROPIC_BASE_URL": provider}
         keys |= {"OPENAI_API_KEY": "any", "ANTHROPIC_API_KEY": "any"}
