@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::check::Compiled;
+use crate::schema::count_patterns;
 use crate::trial::Trial;
 use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits};
 
@@ -76,7 +77,12 @@ impl Judge {
             return Ok(self.clone());
         }
         limits::enforce("checks", self.checks.len() + more.len(), limits::CHECKS)?;
-        let more = more.iter().map(|check| Compiled::new(check).map(Arc::new));
+        let patterns = self.written().chain(more).map(|check| match &check.rule {
+            Rule::JsonSchema { schema } => count_patterns(schema),
+            rule => usize::from(matches!(rule, Rule::Regex { .. })),
+        });
+        let pattern_bytes = limits::pattern_share(patterns.sum());
+        let more = more.iter().map(|check| Compiled::new(check, pattern_bytes).map(Arc::new));
         let checks = self.checks.iter().cloned().map(Ok).chain(more).collect::<Result<_, _>>()?;
         Ok(Self { checks, options: self.options })
     }
@@ -98,7 +104,7 @@ impl Judge {
             if check == old.check {
                 return Ok(old.clone());
             }
-            Compiled::new(&check).map(Arc::new).inspect(|_| changed.push(check))
+            Compiled::new(&check, limits::COMPILED_PATTERN_BYTES).map(Arc::new).inspect(|_| changed.push(check))
         };
         let checks = self.checks.iter().map(filled).collect::<Result<_, _>>()?;
         Ok((Self { checks, options: self.options }, changed))

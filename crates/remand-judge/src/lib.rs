@@ -28,6 +28,7 @@ mod grounding;
 mod judge;
 pub mod limits;
 mod opinion;
+mod references;
 mod request;
 mod schema;
 mod trial;

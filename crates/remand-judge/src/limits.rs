@@ -16,10 +16,19 @@ pub const CRITERIA: usize = 100;
 pub const PATTERN_BYTES: usize = 64 << 10;
 /// Bytes in a compiled regular expression.
 pub const COMPILED_PATTERN_BYTES: usize = 10 << 20;
+/// Bytes in all of a judge's compiled patterns, which each get an equal share.
+pub const ALL_COMPILED_PATTERN_BYTES: usize = 100 << 20;
 /// Levels of nesting in a JSON Schema.
 pub const SCHEMA_DEPTH: usize = 100;
 /// JSON values in a JSON Schema.
 pub const SCHEMA_VALUES: usize = 100_000;
+/// References and combinators, such as `anyOf`, that lead one to the next for the same value.
+pub const SCHEMA_CHAIN: usize = 32;
+
+/// The most that each of so many patterns may take once compiled.
+pub(crate) fn pattern_share(patterns: usize) -> usize {
+    COMPILED_PATTERN_BYTES.min(ALL_COMPILED_PATTERN_BYTES / patterns.max(1))
+}
 
 pub(crate) fn enforce(what: &'static str, size: usize, limit: usize) -> Result<(), Error> {
     if size > limit { Err(Error::TooLarge { what, size, limit }) } else { Ok(()) }

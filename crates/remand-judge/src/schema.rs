@@ -1,10 +1,14 @@
 //! JSON Schema validation that never leaves the document.
 
+use std::collections::HashSet;
+use std::sync::Arc;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::fault::excerpt;
+use crate::references::{self, References};
 use crate::{Error, limits};
 
 /// More faults than this would crowd the task out of the next prompt.
@@ -12,7 +16,11 @@ const MAX_FAULTS: usize = 50;
 
 /// A compiled JSON Schema. Formats such as `email` and `date` are enforced.
 #[derive(Clone, Debug)]
-pub struct Schema(Validator);
+pub struct Schema {
+    validator: Validator,
+    /// Kept if it has references.
+    source: Option<Arc<Value>>,
+}
 
 impl Schema {
     /// Compiles `schema`.
@@ -20,16 +28,29 @@ impl Schema {
     /// # Errors
     /// If it is invalid, past the [limits](crate::limits), or has a `$ref` to a file or URL.
     pub fn new(schema: &Value) -> Result<Self, Error> {
+        Self::within(schema, limits::pattern_share(count_patterns(schema)))
+    }
+
+    /// Each of its patterns may take `pattern_bytes` once compiled.
+    pub(crate) fn within(schema: &Value, pattern_bytes: usize) -> Result<Self, Error> {
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Error::Schema(r#"it must be an object, such as {"type": "object"}"#.into()));
         }
         enforce_limits(schema)?;
-        let patterns = PatternOptions::fancy_regex().size_limit(limits::COMPILED_PATTERN_BYTES);
+        let source = references::are_in(schema).then(|| Arc::new(schema.clone()));
+        if source.is_some() {
+            References::of(schema).enforce_depth()?;
+        }
+        let patterns = PatternOptions::fancy_regex().size_limit(pattern_bytes);
         let options = jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns);
-        options.build(schema).map(Self).map_err(|error| {
+        options.build(schema).map(|validator| Self { validator, source }).map_err(|error| {
             Error::Schema(match error.kind() {
                 ValidationErrorKind::Referencing(cause) => {
                     format!("{cause}. A `$ref` must point inside the schema: put its target under `$defs`")
+                }
+                ValidationErrorKind::Format { format } if format == "regex" => {
+                    describe(&error)
+                        + ", or is too large once compiled; correct it, or use fewer patterns or lower repeat counts"
                 }
                 // The validator's own words are only that no alternative matched.
                 _ if error.instance_path().as_str().ends_with("/type") => {
@@ -42,11 +63,25 @@ impl Schema {
 
     /// What is wrong with `value`: a path and a fault each, and nothing if it is valid.
     pub fn faults(&self, value: &Value) -> Vec<String> {
-        if self.0.is_valid(value) {
+        if self.validator.is_valid(value) {
             return Vec::new();
         }
-        self.0.iter_errors(value).take(MAX_FAULTS).map(|error| describe(&error)).collect()
+        if self.source.as_ref().is_some_and(|source| !References::of(source).can_explain(value)) {
+            return vec![
+                "somewhere inside: it is nested too deeply for the place to be named; check each level".into(),
+            ];
+        }
+        self.validator.iter_errors(value).take(MAX_FAULTS).map(|error| describe(&error)).collect()
     }
+}
+
+/// How many different patterns `schema` holds.
+pub(crate) fn count_patterns(schema: &Value) -> usize {
+    let patterns = references::values(schema).flat_map(|value| {
+        let of_names = value["patternProperties"].as_object().into_iter().flat_map(|fields| fields.keys());
+        of_names.map(String::as_str).chain(value["pattern"].as_str())
+    });
+    patterns.collect::<HashSet<_>>().len()
 }
 
 fn describe(error: &ValidationError<'_>) -> String {

@@ -97,10 +97,11 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    pub(crate) fn new(check: &Check) -> Result<Self, Error> {
+    /// Each of its patterns may take `pattern_bytes` once compiled.
+    pub(crate) fn new(check: &Check, pattern_bytes: usize) -> Result<Self, Error> {
         let test = match &check.rule {
-            Rule::JsonSchema { schema } => Test::Json(Some(Schema::new(schema)?)),
-            rule => compile(rule).map_err(|problem| Error::Check { check: rule.name(), problem })?,
+            Rule::JsonSchema { schema } => Test::Json(Some(Schema::within(schema, pattern_bytes)?)),
+            rule => compile(rule, pattern_bytes).map_err(|problem| Error::Check { check: rule.name(), problem })?,
         };
         Ok(Self { check: check.clone(), test })
     }
@@ -207,7 +208,7 @@ impl Compiled {
     }
 }
 
-fn compile(rule: &Rule) -> Result<Test, String> {
+fn compile(rule: &Rule, pattern_bytes: usize) -> Result<Test, String> {
     let needle = |text: &String, exact: bool| Needle { text: text.clone(), folded: (!exact).then(|| fold(text)) };
     let path = |path: &Option<String>| path.as_deref().map(Path::new).transpose();
     let paths = |field: &str, paths: &[String]| match paths {
@@ -222,7 +223,7 @@ fn compile(rule: &Rule) -> Result<Test, String> {
             return Err("`values` is empty; give at least one".into());
         }
         Rule::OneOf { values, path: at } => Test::OneOf(values.clone(), path(at)?),
-        Rule::Regex { pattern, path: at } => Test::Regex(regex(pattern)?, path(at)?),
+        Rule::Regex { pattern, path: at } => Test::Regex(regex(pattern, pattern_bytes)?, path(at)?),
         Rule::Length { min: None, max: None, .. } => return Err("give `min`, `max` or both".into()),
         Rule::Length { min: Some(min), max: Some(max), .. } if min > max => {
             return Err(format!("`min` ({min}) is more than `max` ({max}); swap them"));
@@ -242,12 +243,14 @@ fn compile(rule: &Rule) -> Result<Test, String> {
     })
 }
 
-fn regex(pattern: &str) -> Result<Regex, String> {
+fn regex(pattern: &str, pattern_bytes: usize) -> Result<Regex, String> {
     if pattern.len() > limits::PATTERN_BYTES {
         return Err(format!("`pattern` is longer than {} bytes; shorten it", limits::PATTERN_BYTES));
     }
-    RegexBuilder::new(pattern).size_limit(limits::COMPILED_PATTERN_BYTES).build().map_err(|error| match error {
-        regex::Error::CompiledTooBig(_) => "`pattern` is too large once compiled; lower its repeat counts".into(),
+    RegexBuilder::new(pattern).size_limit(pattern_bytes).build().map_err(|error| match error {
+        regex::Error::CompiledTooBig(_) => {
+            "`pattern` is too large once compiled; lower its repeat counts, or use fewer patterns".into()
+        }
         error => format!("correct `pattern`: {}", excerpt(&error.to_string(), 600)),
     })
 }

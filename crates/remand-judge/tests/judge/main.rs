@@ -1,6 +1,7 @@
 //! The judge, through its public API.
 
 mod checks;
+mod limits;
 mod metrics;
 mod properties;
 mod short_answers;
