@@ -13,13 +13,16 @@ use hyper::body::Body as _;
 use remand::gateway::Problem;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{App, reply};
+use crate::{App, Limits, reply};
 
 /// Beyond its first `client_timeout`, a client must send at least this many bytes a second.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
+
+/// An index of evidence takes about twice this many times its size, as a body in flight takes twice its own.
+const JUDGING_WEIGHT: usize = 12;
 
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
 
@@ -35,6 +38,26 @@ pub(crate) struct Load {
 pub(crate) struct Share {
     load: Arc<Load>,
     bytes: usize,
+}
+
+impl Share {
+    fn add(&mut self, bytes: usize, limits: &Limits) -> Result<(), Problem> {
+        self.bytes += bytes;
+        if self.load.bytes.fetch_add(bytes, Relaxed) + bytes > limits.buffered_bytes {
+            Err(overloaded())
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Books the memory for judging so much text. One request alone always has room.
+    pub(crate) fn add_judging(&mut self, bytes: usize, limits: &Limits) -> Result<(), Problem> {
+        self.add((bytes * JUDGING_WEIGHT).min(limits.buffered_bytes.saturating_sub(self.bytes)), limits)
+    }
+}
+
+fn overloaded() -> Problem {
+    Problem::new(503, "overloaded", "the server has too much in hand; try again shortly")
 }
 
 impl Drop for Share {
@@ -56,7 +79,6 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Byt
 
 /// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
 async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Share), Problem> {
-    let overloaded = || Problem::new(503, "overloaded", "the server has too much in hand; try again shortly");
     let too_large = || {
         let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
         Problem::new(413, "request_too_large", format!("the body is larger than the limit of {limit}; send less"))
@@ -86,10 +108,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
             .map_err(|error| reply::invalid(format_args!("the body broke off: {error}")))?
             .into_data()
             .unwrap_or_default();
-        share.bytes += chunk.len();
-        if app.load.bytes.fetch_add(chunk.len(), Relaxed) + chunk.len() > app.limits.buffered_bytes {
-            return Err(overloaded());
-        }
+        share.add(chunk.len(), &app.limits)?;
         if share.bytes > limit {
             return Err(too_large());
         }

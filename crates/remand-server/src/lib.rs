@@ -67,7 +67,7 @@ pub struct Limits {
     pub judge_body_bytes: usize,
     /// Bytes in the line and the headers of one request.
     pub header_bytes: usize,
-    /// Bytes of all requests in hand together.
+    /// Bytes of all requests in hand together. Text that is to be judged counts several times.
     pub buffered_bytes: usize,
     /// Requests in hand.
     pub requests: usize,

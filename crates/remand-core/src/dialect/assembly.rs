@@ -17,6 +17,9 @@ const FINISH_REASONS: &[(&[&str], Option<Finish>)] = &[
     (&["malformed_", "unexpected_tool_call", "function_call_filter"], None),
 ];
 
+/// More in one reply is a model that loops, and none of them is to run.
+pub(super) const MAX_CALLS: usize = 1024;
+
 /// A reply that arrived to its end.
 #[derive(Clone, Debug, Default)]
 pub struct Reply {
@@ -167,6 +170,9 @@ impl Assembly {
         }
         if reply.finish == Finish::Complete && reply.turn.calls.iter().any(|call| call.name.is_empty()) {
             return transient("the reply held a tool call without a name".into());
+        }
+        if reply.turn.calls.len() > MAX_CALLS {
+            return transient(format!("the reply held more than {MAX_CALLS} tool calls; ask for less at a time"));
         }
         if native != Native::default() {
             reply.turn.native = Some(Box::new(Native { origin: origin.to_owned(), prefix, ..native }));

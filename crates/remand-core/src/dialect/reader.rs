@@ -9,6 +9,7 @@ use http::HeaderMap;
 use super::assembly::{Assembly, Beat, Broken, Reply};
 use super::sse::{Event, Splitter};
 use super::{Dialect, chat, messages, responses};
+use crate::failure::MAX_ERROR_BYTES;
 use crate::{Class, Failure, Usage};
 
 /// The most that one reply may hold, framing included.
@@ -121,7 +122,8 @@ impl Reader {
     pub fn push(&mut self, bytes: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         self.received += bytes.len();
         if self.received > MAX_REPLY_BYTES {
-            let failure = self.broken(&format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20));
+            let failure =
+                self.broken(&format!("the reply is larger than {} MiB; set `max_tokens`", MAX_REPLY_BYTES >> 20));
             return Err(Failure { is_final: true, ..failure });
         }
         match &mut self.body {
@@ -225,7 +227,7 @@ impl Reader {
         match broken {
             Broken::Malformed if body.trim_ascii().is_empty() => self.broken("the reply was empty"),
             // The body is not quoted: it may hold an answer that no judge has seen.
-            Broken::Malformed if !holds_error() => {
+            Broken::Malformed if body.len() > MAX_ERROR_BYTES || !holds_error() => {
                 self.broken("the reply was cut off, or is not in the provider's format")
             }
             _ => Failure { usage: self.spent(), ..Failure::from_reply(&self.head, body) },

@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use crate::Usage;
 use crate::dialect::Head;
+pub(crate) use signs::MAX_ERROR_BYTES;
 use signs::Signs;
 pub(crate) use signs::one_line;
 

@@ -17,6 +17,8 @@ const MAX_TEXT_BYTES: usize = 4096;
 const MAX_SUMMARY_BYTES: usize = 500;
 /// Each proxy may wrap an error in a string, and each string begins the parser's count of depth anew.
 const MAX_WRAPPINGS: u8 = 3;
+/// Parsed, a body can take forty times its size. Past this, its status alone counts.
+pub(crate) const MAX_ERROR_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
 pub(super) struct Signs {
@@ -41,6 +43,14 @@ pub(super) struct Signs {
 impl Signs {
     pub(super) fn read(head: &Head, body: &[u8]) -> Self {
         let mut signs = Self { status: head.status, ..Self::default() };
+        if body.len() > MAX_ERROR_BYTES {
+            signs.say(&format!(
+                "HTTP {} with more than {} MiB, which was not read",
+                head.status,
+                MAX_ERROR_BYTES >> 20
+            ));
+            return signs;
+        }
         match serde_json::from_slice(body) {
             Ok(json) => signs.walk("error", &json),
             Err(_) => signs.say(page_title(&String::from_utf8_lossy(body))),

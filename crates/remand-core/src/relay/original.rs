@@ -18,6 +18,9 @@ use crate::dialect::Dialect;
 /// Far more than any dialect defines.
 const MAX_FIELDS: usize = 256;
 
+/// Parsed, a value of two bytes takes about a hundred. No context holds so many.
+const MAX_VALUES: usize = 1_000_000;
+
 /// The names of the output limit.
 pub(super) const LIMIT_FIELDS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
 
@@ -44,6 +47,9 @@ impl Original {
     /// Splits `body`. The error says what is wrong with it.
     pub fn parse(dialect: Dialect, body: Bytes) -> Result<Self, String> {
         let outline = Outline::of(text(&body)?);
+        if outline.has_more_values_than(MAX_VALUES) {
+            return Err(format!("the body holds more than {MAX_VALUES} JSON values; send less at a time"));
+        }
         let mut json = serde_json::Deserializer::from_str(&outline.text);
         let fields = json.deserialize_map(Spans(&outline)).and_then(|fields| json.end().map(|()| fields));
         // The whole text's error has the true column.

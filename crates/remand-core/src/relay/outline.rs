@@ -31,6 +31,11 @@ impl Outline {
         Self { text, cuts }
     }
 
+    /// Goes by the marks that a value follows, so a comma in a short string counts too.
+    pub(super) fn has_more_values_than(&self, limit: usize) -> bool {
+        self.text.len() > limit && memchr::memchr3_iter(b',', b'[', b'{', self.text.as_bytes()).nth(limit).is_some()
+    }
+
     /// Where a place in the outline is in the whole text.
     pub(super) fn place(&self, at: usize) -> usize {
         at + self.cuts[..self.cuts.partition_point(|(cut, _)| *cut <= at)].last().map_or(0, |(_, missing)| *missing)

@@ -78,6 +78,7 @@ async fn a_bad_request_gets_its_cause_and_reaches_no_provider() {
         (with(json!({"messages": []})), 400, "`messages`"),
         (with(json!({"max_tokens": -1})), 400, "`max_tokens`"),
         ("[".repeat(100_000), 400, "JSON object"),
+        (with(json!({"tools": vec![0; 1_000_000]})), 400, "1000000 JSON values"),
         (String::new(), 400, "JSON object"),
     ] {
         let answer = server.send("POST", CHAT, &[], body).await.has_status(status);
@@ -108,6 +109,23 @@ async fn past_its_limits_it_refuses_at_once_and_then_recovers() {
     held.abort();
     until(|| provider.open() == 0).await;
     server.post(CHAT, &padded(1500)).await.has_status(200);
+}
+
+#[tokio::test]
+async fn evidence_books_the_room_that_judging_it_takes() {
+    let provider = mock([Reply::silence(), Reply::text("4")]);
+    let limits = limits(|it| it.buffered_bytes = 20_000);
+    let server = Running::with(&config("", &[("openai", &provider)]), &[], limits).await;
+    let evidence = |count| "It was 4. ".repeat(count);
+    let judge =
+        async |count| server.post("/v1/judge", &json!({"agent_output": "4", "evidence": evidence(count)})).await;
+    judge(1000).await.has_status(200);
+
+    let grounded = ask(CHAT, json!({"remand": {"evidence": evidence(100)}}));
+    let _held = tokio::spawn(async move { server.post(CHAT, &grounded).await });
+    until(|| provider.open() == 1).await;
+    judge(100).await.has_status(503);
+    server.post(CHAT, &ask(CHAT, json!({"user": evidence(100)}))).await.has_status(200);
 }
 
 #[tokio::test]

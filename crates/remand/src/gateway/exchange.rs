@@ -53,6 +53,11 @@ impl Exchange {
         self.relay.own_header = Some((name, value));
     }
 
+    /// The size of the evidence that the request brought.
+    pub fn evidence_bytes(&self) -> usize {
+        self.extras.evidence.iter().map(String::len).sum()
+    }
+
     /// Where the events appear while it runs, if the client asked for a stream.
     pub fn outlet(&self) -> Option<Outlet> {
         self.relay.outlet.clone()

@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::ToolCall;
-use crate::dialect::assembly::{Assembly, Beat, Broken, WireUsage};
+use crate::dialect::assembly::{Assembly, Beat, Broken, MAX_CALLS, WireUsage};
 
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
@@ -91,6 +91,9 @@ impl Parser {
             return;
         };
         let calls = &mut reply.turn.calls;
+        if calls.len() > MAX_CALLS {
+            return;
+        }
         let (id, name) = (part.id.unwrap_or_default(), function.name.unwrap_or_default());
         // Gemini sends each call whole, with no index or always the same one.
         let continues = |at: &usize| match part.index {
