@@ -92,6 +92,12 @@ impl std::str::FromStr for Config {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        // Parsed, TOML can take over a hundred times its size.
+        const MAX_BYTES: usize = 4 << 20;
+        if text.len() > MAX_BYTES {
+            let limit = MAX_BYTES >> 20;
+            return Err(Error::Settings(format!("settings may take {limit} MiB; give long evidence with the run")));
+        }
         Self::from_map(toml::from_str(text).map_err(|error| {
             // The parser's own display quotes the line, which may hold a key.
             let line =

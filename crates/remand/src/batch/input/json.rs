@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::io::{self, BufRead};
+use std::io::{self, BufRead, BufReader, Read};
+use std::rc::Rc;
 
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
@@ -43,13 +44,17 @@ pub(super) fn read_document(
 ) -> io::Result<Layout> {
     let mut copier = Copier::new(request, to);
     let is_array = source.fill_buf()?.trim_ascii_start().starts_with(b"[");
-    let mut document = serde_json::Deserializer::from_reader(source);
+    let since_item = copier.since_item.clone();
+    let mut document = serde_json::Deserializer::from_reader(BufReader::new(Rationed { source, since_item }));
     let read = if is_array {
         document.deserialize_seq(&mut copier).and_then(|()| document.end())
     } else {
         document.into_iter::<Box<RawValue>>().try_for_each(|value| copier.append(value?.get()))
     };
-    read.map_err(|error| io::Error::other(format!("it is not valid JSON: {error}; mend it there")))?;
+    read.map_err(|error| match error.is_io() {
+        true => error.into(),
+        false => io::Error::other(format!("it is not valid JSON: {error}; mend it there")),
+    })?;
     Ok(copier.layout("item"))
 }
 
@@ -59,7 +64,24 @@ pub(super) fn read_values(values: Vec<Value>, request: &Request<'_>, to: &mut Ta
     Ok(copier.layout("item"))
 }
 
+/// Ends a document at an item that is far too large, since the parser holds each one whole.
+struct Rationed<R> {
+    source: R,
+    since_item: Rc<std::cell::Cell<usize>>,
+}
+
+impl<R: Read> Read for Rationed<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.since_item.get() > 4 * MAX_ROW_BYTES {
+            return Err(io::Error::other(format!("an item is far larger than {} MiB; split it", MAX_ROW_BYTES >> 20)));
+        }
+        self.source.read(buffer).inspect(|count| self.since_item.update(|bytes| bytes + count))
+    }
+}
+
 struct Copier<'a> {
+    /// Bytes of a document that were read since its last item.
+    since_item: Rc<std::cell::Cell<usize>>,
     to: &'a mut TableWriter,
     bare_column: &'static str,
     columns: Vec<String>,
@@ -68,10 +90,17 @@ struct Copier<'a> {
 
 impl<'a> Copier<'a> {
     fn new(request: &Request<'_>, to: &'a mut TableWriter) -> Self {
-        Self { to, bare_column: request.bare_column(), columns: Vec::new(), places: HashMap::new() }
+        Self {
+            since_item: Rc::default(),
+            to,
+            bare_column: request.bare_column(),
+            columns: Vec::new(),
+            places: HashMap::new(),
+        }
     }
 
     fn append(&mut self, json: &str) -> serde_json::Result<()> {
+        self.since_item.set(0);
         if self.to.is_full() {
             return Ok(());
         }

@@ -2,6 +2,7 @@
 
 mod delimited;
 mod grid;
+mod inflation;
 mod json;
 mod lines;
 mod xlsx;

@@ -6,10 +6,12 @@ use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, Xl
 use remand_core::unknown_name;
 
 use super::grid::{self, HEADER_ROWS, Record};
-use super::{MAX_COLUMNS, Request, too_many_columns};
+use super::lines::TOO_LONG;
+use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, inflation, too_many_columns};
 use crate::batch::table::{Layout, TableWriter, folded};
 
-pub(super) fn read(file: impl Read + Seek, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
+pub(super) fn read(mut file: impl Read + Seek, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
+    inflation::enforce_limits(&mut file)?;
     let mut book = Xlsx::new(file).map_err(unreadable)?;
     let (sheet, note) = choose_sheet(&mut book, request)?;
     let mut layout = grid::read(records(&mut book, &sheet)?, "row", request, to)?;
@@ -53,13 +55,17 @@ fn records<'a, R: Read + Seek>(
     sheet: &str,
 ) -> io::Result<impl FnMut() -> io::Result<Option<Record>> + use<'a, R>> {
     let mut cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
-    let (mut row, mut is_over) = (Record::default(), false);
+    let (mut row, mut row_bytes, mut is_over) = (Record::default(), 0, false);
     Ok(move || {
         while !is_over {
             let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? else {
                 is_over = true;
                 break;
             };
+            // Every cell of a row may name the same long text.
+            if row.problem.is_some() && cell.get_position().0 as usize + 1 == row.line {
+                continue;
+            }
             let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
             let (text, is_number) = shown(cell.get_value(), format.map_or("", |it| &it.format_code));
             let (line, column) = cell.get_position();
@@ -71,6 +77,8 @@ fn records<'a, R: Read + Seek>(
                 return Err(too_many_columns());
             }
             let done = (line != row.line).then(|| std::mem::replace(&mut row, Record { line, ..Record::default() }));
+            row_bytes = text.len() + if done.is_some() { 0 } else { row_bytes };
+            row.problem = (row_bytes > MAX_ROW_BYTES).then_some(TOO_LONG);
             row.cells.resize(row.cells.len().max(column + 1), String::new());
             row.cells[column] = text;
             row.numbers.extend(is_number.then_some(column));
