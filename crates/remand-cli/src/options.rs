@@ -37,7 +37,7 @@ pub(crate) struct Setup {
     pub evidence: Vec<String>,
     pub criteria: Vec<String>,
     pub checks: Vec<Check>,
-    /// Whether other machines make the requests, and hold the keys.
+    /// Whether no request is made from here, so that no key is needed.
     pub is_keyless: bool,
 }
 
@@ -53,9 +53,12 @@ impl Options {
         let mut overrides = self.flags.settings()?.over(&Settings::from_env()?);
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
+        // Every draft would be paid for and sent back.
+        if !evidence.is_empty() && evidence.iter().all(|text| text.trim().is_empty()) {
+            bail!("the evidence is empty, so it can support no answer; give some, or leave it out");
+        }
         for path in &self.evidence_file {
             let text = text::read_file(path)?;
-            // Every draft would be paid for and sent back.
             if text.trim().is_empty() {
                 bail!("{}: the file is empty, so it can support no answer", path.display());
             }

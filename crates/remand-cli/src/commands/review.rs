@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Context;
+use anyhow::{Context, bail};
 use console::style;
 use remand::ledger::show::{counted, excerpt, time};
 use remand::ledger::{Choice, Ledger, Review};
@@ -22,6 +22,9 @@ const PAGE: usize = 200;
 pub(crate) struct Args {
     /// Show this review, and the decision if there is one
     id: Option<String>,
+    /// Caught only to say that an action is misspelt.
+    #[arg(hide = true)]
+    stray: Option<String>,
     #[command(subcommand)]
     action: Option<Action>,
     /// List those that were decided instead of those that wait
@@ -83,6 +86,9 @@ struct Target {
 }
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
+    if let (Some(word), Some(_)) = (&args.id, &args.stray) {
+        bail!("`{word}` is no action; use approve, edit, reject, export or delete, and put it before the id");
+    }
     let ledger = args.ledger.open()?;
     let decide = |Target { id, note }, choice| {
         let review = ledger.decide(id.trim(), choice, note)?;
@@ -150,7 +156,13 @@ fn delete(ledger: &Ledger, mut ids: Vec<String>, all_decided: bool) -> anyhow::R
             Ok(())
         })?;
     }
-    output::tell(format_args!("Erased {}.", counted(ledger.delete_reviews(&ids)? as u64, "review")));
+    ids.sort_unstable();
+    ids.dedup();
+    let erased = ledger.delete_reviews(&ids)?;
+    output::tell(format_args!("Erased {}.", counted(erased as u64, "review")));
+    if erased < ids.len() && !all_decided {
+        bail!("{} named no review; `remand review` lists them", counted((ids.len() - erased) as u64, "id"));
+    }
     Ok(())
 }
 

@@ -166,3 +166,9 @@ fn a_build_without_temporal_says_how_to_get_it() {
         command.finish().exits(2).says("--features temporal");
     }
 }
+
+#[test]
+fn a_dry_run_needs_no_key() {
+    let arguments = ["batch", "-", "--prompt", "Say {text}", "--dry-run", "--model", "openai"];
+    assert!(Home::new().remand(&arguments).feed("one").exits(0).stdout.contains("Say one"));
+}

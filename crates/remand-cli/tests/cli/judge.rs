@@ -54,3 +54,10 @@ fn an_outage_of_the_judges_model_is_no_verdict() {
     let ended = Home::new().remand_on(&mock([Reply::status(503)]), &["judge"]).feed(input);
     assert_eq!(ended.exits(3).stdout, "");
 }
+
+#[test]
+fn a_line_that_is_too_long_spoils_no_other() {
+    let input = format!("{}\n{{\"agent_output\": \"4\"}}\n", "x".repeat(remand::text::MAX_BYTES as usize + 100));
+    let lines = Home::new().remand(&["judge", "--jsonl"]).feed(input).exits(2).says("line 1").json_lines();
+    assert!(lines.len() == 2 && lines[1]["verdict"] == "pass", "{lines:?}");
+}

@@ -110,20 +110,3 @@ fn a_person_decides_and_the_decisions_export_for_eval() {
     assert_eq!(review(&["--decided", "--json"]).json(), Value::Array(Vec::new()));
     assert!(!stored_bytes(&home).contains("zebra"));
 }
-
-#[cfg(unix)]
-#[test]
-fn the_examples_in_the_docs_run() {
-    let pages = [include_str!("../../../../docs/ledger.md"), include_str!("../../../../docs/observability.md")];
-    let blocks = pages.iter().flat_map(|page| page.split("```sh\n").skip(1));
-    let script: String = blocks.filter_map(|block| block.split("```").next()).collect();
-    let home = Home::new();
-    let binary = std::path::Path::new(env!("CARGO_BIN_EXE_remand"));
-    let path = format!("{}:{}", binary.parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let mut shell = std::process::Command::new("sh");
-    shell.args(["-ec", &script]).current_dir(home.path("")).env_clear().env("PATH", path);
-    let output = shell.env("HOME", home.path("")).output().unwrap();
-
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-    assert_eq!(std::fs::read_to_string(home.path("labelled.jsonl")).unwrap().lines().count(), 2);
-}

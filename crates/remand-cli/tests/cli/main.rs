@@ -5,8 +5,11 @@
 mod batch;
 mod docs;
 mod eval;
+mod examples;
+mod fleet;
 mod judge;
 mod ledger;
+mod limits;
 mod mock;
 mod network;
 mod observe;

@@ -58,17 +58,22 @@ fn authority() -> CertifiedIssuer<'static, KeyPair> {
     CertifiedIssuer::self_signed(params, KeyPair::generate().unwrap()).unwrap()
 }
 
+/// A certificate for `localhost`, and its key. Its CA is written to `ca.pem`.
+pub(crate) fn certify_localhost(home: &Home) -> (rcgen::Certificate, KeyPair) {
+    let (authority, key) = (authority(), KeyPair::generate().unwrap());
+    home.write("ca.pem", authority.pem());
+    (CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority).unwrap(), key)
+}
+
 /// TLS for `localhost`, which offers `protocol`. Its CA is written to `ca.pem`.
 #[expect(deprecated, reason = "ring is the provider that the product builds")]
 pub(crate) fn tls_acceptor(home: &Home, protocol: &str) -> TlsAcceptor {
-    let (authority, key) = (authority(), KeyPair::generate().unwrap());
-    home.write("ca.pem", authority.pem());
-    let leaf = CertificateParams::new(["localhost".into()]).unwrap().signed_by(&key, &authority);
+    let (leaf, key) = certify_localhost(home);
     let mut config = ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into())
         .with_safe_default_protocol_versions()
         .unwrap()
         .with_no_client_auth()
-        .with_single_cert(vec![leaf.unwrap().into()], key.into())
+        .with_single_cert(vec![leaf.into()], key.into())
         .unwrap();
     config.alpn_protocols = vec![protocol.into()];
     TlsAcceptor::from(Arc::new(config))

@@ -168,3 +168,14 @@ fn the_local_model_answers_and_is_judged_without_a_key() {
     assert_eq!(outcome["model"], "local");
     assert!(outcome["verdict"]["checked"].as_array().unwrap().contains(&json!("grounding")));
 }
+
+#[test]
+fn a_slip_in_the_arguments_is_named_and_nothing_is_done() {
+    for (arguments, cause) in [
+        (&["run", "Crew?", "--exec", "cat", "--grounding", "lexical", "--evidence", ""][..], "evidence is empty"),
+        (&["review", "aprove", "run_1"], "use approve"),
+        (&["review", "delete", "run_1"], "1 id named no review"),
+    ] {
+        Home::new().remand(arguments).finish().exits(2).says(cause);
+    }
+}

@@ -3,43 +3,18 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::net::TcpStream;
+use std::process::{Command, Stdio};
 
 use remand_mock::{Mock, Reply};
 use serde_json::{Value, json};
 
 use crate::network::{Server, https_provider, tls_acceptor};
 use crate::processes::{STUBBORN, assert_ends, stubborn_pid};
-use crate::support::{Finish, Home, KEY, eventually, mock, skip};
+use crate::support::{Finish, Home, KEY, Running, eventually, free_port, mock, skip};
 
 const MODEL: [&str; 2] = ["--model", "openai/gpt-4o-mini"];
 const BATCH: [&str; 6] = ["batch", "in.jsonl", "--prompt", "Say {text}", "--out", "out.jsonl"];
-
-/// A process that ends with its test.
-struct Running(Child);
-
-impl Running {
-    fn start(command: &mut Command) -> Self {
-        Self(command.spawn().unwrap())
-    }
-
-    fn signal(&self, name: &str) {
-        let kill = format!("kill -{name} {}", self.0.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
-    }
-
-    fn code(&mut self) -> Option<i32> {
-        self.0.wait().unwrap().code()
-    }
-}
-
-impl Drop for Running {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
-}
 
 /// A server, a provider, and the folder in which the submitter and the workers run.
 struct Fleet {
@@ -107,10 +82,6 @@ fn temporal(home: &Home) -> Command {
     command.env_clear().env("HOME", home.path("")).stderr(Stdio::null());
     command.env("PATH", std::env::var_os("PATH").unwrap_or_default());
     command
-}
-
-fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
 }
 
 #[test]

@@ -81,7 +81,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         temporal::require()?;
     }
     let mut setup = args.options.load()?;
-    setup.is_keyless = args.temporal.is_some();
+    setup.is_keyless = args.temporal.is_some() || args.dry_run;
     let pipeline = setup.pipeline(&args.agent)?;
     let display = Display::new(progress::is_logged(&pipeline));
     let input = if args.file.as_os_str() == "-" { Input::stdin() } else { args.file.into() };
