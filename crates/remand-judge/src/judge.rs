@@ -140,6 +140,9 @@ impl Judge {
         if self.has_checks() || !case.evidence.is_empty() || !case.criteria.is_empty() {
             limits::enforce("bytes in the answer", case.output.len(), limits::OUTPUT_BYTES)?;
         }
+        if !case.evidence.is_empty() {
+            limits::enforce("bytes in the task", case.task.len() + case.system.len(), limits::EVIDENCE_BYTES)?;
+        }
         Trial::begin(self.clone(), case)
     }
 

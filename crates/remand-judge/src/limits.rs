@@ -4,7 +4,7 @@ use crate::Error;
 
 /// Bytes in a draft that is held to checks, evidence or criteria.
 pub const OUTPUT_BYTES: usize = 8 << 20;
-/// Bytes of evidence, all texts together.
+/// Bytes of evidence, all texts together. The task and the system prompt beside it may take as much again.
 pub const EVIDENCE_BYTES: usize = 16 << 20;
 /// Sentences or JSON values in a draft that is held to evidence.
 pub const CLAIMS: usize = 10_000;
@@ -12,6 +12,10 @@ pub const CLAIMS: usize = 10_000;
 pub const CHECKS: usize = 1_000;
 /// Criteria in one case. Each costs a request.
 pub const CRITERIA: usize = 100;
+/// Reasons in one verdict. More would crowd the task out of the next prompt.
+pub const REASONS: usize = 50;
+/// Steps in a path. JSON is never nested deeper.
+pub const PATH_STEPS: usize = 128;
 /// Bytes in the text of a regular expression.
 pub const PATTERN_BYTES: usize = 64 << 10;
 /// Bytes in a compiled regular expression.

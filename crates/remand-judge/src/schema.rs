@@ -11,9 +11,6 @@ use crate::fault::excerpt;
 use crate::references::{self, References};
 use crate::{Error, limits};
 
-/// More faults than this would crowd the task out of the next prompt.
-const MAX_FAULTS: usize = 50;
-
 /// A compiled JSON Schema. Formats such as `email` and `date` are enforced.
 #[derive(Clone, Debug)]
 pub struct Schema {
@@ -71,7 +68,7 @@ impl Schema {
                 "somewhere inside: it is nested too deeply for the place to be named; check each level".into(),
             ];
         }
-        self.validator.iter_errors(value).take(MAX_FAULTS).map(|error| describe(&error)).collect()
+        self.validator.iter_errors(value).take(limits::REASONS).map(|error| describe(&error)).collect()
     }
 }
 

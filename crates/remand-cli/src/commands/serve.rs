@@ -22,6 +22,9 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let setup = args.options.load_with(remand::Shared::default())?;
+    if setup.config.overrides.exec.is_some() || setup.config.defaults.exec.is_some() {
+        output::warning("at the gateway `exec` answers only for a named agent; put it under [agents.NAME]");
+    }
     let agents = setup.config.agents.keys().map(|name| Ok((name.clone(), setup.agent(Some(name))?)));
     let gateway = Gateway::new(setup.agent(None)?, agents.collect::<anyhow::Result<Vec<_>>>()?)?;
     let keys = std::env::var("REMAND_API_KEYS").unwrap_or_default();

@@ -72,3 +72,12 @@ fn sigterm_lets_a_running_request_finish() {
     });
     assert_eq!(gateway.process.code(), Some(0));
 }
+
+#[test]
+fn a_command_answers_for_a_named_agent_and_no_other() {
+    let provider = mock([]);
+    let gateway = Gateway::start(&provider, "[agents.'openai/m']\nexec = 'tr a-z A-Z'");
+    assert!(gateway.ask("Crew?").contains("CREW?") && provider.count() == 0);
+    let unnamed = ["serve", "--exec", "cat", "--listen", "no address"];
+    Home::new().remand(&unnamed).finish().exits(2).says("[agents.NAME]");
+}

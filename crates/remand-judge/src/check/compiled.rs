@@ -142,7 +142,7 @@ impl Compiled {
                 Some(value) if accepts(value) => None,
                 Some(value) => Some(fault("mismatch", format!("`{place}` is {}. {}", shown(value), fix()))),
             });
-            Ok(faults.collect())
+            Ok(faults.take(limits::REASONS).collect())
         };
         let found = match &self.test {
             Test::Contains(needle) => draft.find(needle).is_none().then(|| {
@@ -153,7 +153,7 @@ impl Compiled {
                 fault("present", reason).at(span)
             }),
             Test::OneOf(values, Some(path)) => {
-                let accepts = |value: &Value| values.iter().any(|wanted| same(value, wanted));
+                let accepts = |value: &Value| values.contains(value) || values.iter().any(|wanted| same(value, wanted));
                 return each_at(path, &accepts, &|| format!("Make it {}.", choices(values)));
             }
             Test::OneOf(values, None) => {
@@ -193,7 +193,7 @@ impl Compiled {
                 let root = &draft.json()?.value;
                 let places = paths.iter().flat_map(|path| path.places(root));
                 let lacking = places.filter(|(_, value)| value.is_none_or(Value::is_null));
-                return Ok(lacking.map(|(place, _)| missing(name, &place)).collect());
+                return Ok(lacking.take(limits::REASONS).map(|(place, _)| missing(name, &place)).collect());
             }
             Test::Sum(sum) => return Ok(sum.faults(&draft.json()?.value)),
             Test::NoSecrets => {

@@ -4,6 +4,8 @@ use std::fmt;
 
 use serde_json::Value;
 
+use crate::limits;
+
 #[derive(Debug)]
 pub(crate) struct Path(Vec<String>);
 
@@ -14,6 +16,9 @@ impl Path {
     pub(crate) fn new(text: &str) -> Result<Self, String> {
         if text.starts_with("$.") || text.contains("[") && text.contains("]") || text.split('.').any(str::is_empty) {
             return Err(format!("`{text}` is not a path; write it like `items.0.amount` or `items.*.amount`"));
+        }
+        if text.split('.').count() > limits::PATH_STEPS {
+            return Err(format!("a path has more than {} steps; shorten it", limits::PATH_STEPS));
         }
         Ok(Self(text.split('.').map(str::to_owned).collect()))
     }

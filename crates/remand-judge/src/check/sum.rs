@@ -7,6 +7,7 @@ use super::Total;
 use super::compiled::{missing, shown};
 use super::path::Path;
 use crate::fault::Fault;
+use crate::limits;
 
 #[derive(Debug)]
 pub(super) struct Sum {
@@ -58,6 +59,7 @@ fn add(paths: &[Path], root: &Value, faults: &mut Vec<Fault>) -> Decimal {
     for (place, value) in paths.iter().flat_map(|path| path.places(root)) {
         match (value, value.and_then(decimal).and_then(|number| sum.checked_add(number))) {
             (_, Some(more)) => sum = more,
+            _ if faults.len() == limits::REASONS => break,
             (None, _) => faults.push(missing("sum", &place)),
             (Some(value), _) => {
                 let reason = format!("`{place}` is {}. Make it a plain number of at most 28 digits.", shown(value));

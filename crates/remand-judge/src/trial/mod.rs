@@ -15,10 +15,7 @@ use crate::check::{Draft, secrets};
 use crate::fault::{Fault, excerpt};
 use crate::grounding::{self, Inquiry, THRESHOLD};
 use crate::opinion::{self, Ruling};
-use crate::{Case, Error, Grounding, Judge, basics};
-
-/// More reasons than this would crowd the task out of the next prompt.
-const MAX_REASONS: usize = 50;
+use crate::{Case, Error, Grounding, Judge, basics, limits};
 
 #[derive(Debug)]
 pub(crate) struct Trial {
@@ -208,7 +205,7 @@ impl Trial {
         let mut distinct: Vec<Fault> = Vec::new();
         for fault in faults {
             let repeats = |kept: &Fault| kept.reason == fault.reason && kept.span == fault.span;
-            if distinct.len() < MAX_REASONS && !distinct.iter().any(repeats) {
+            if distinct.len() < limits::REASONS && !distinct.iter().any(repeats) {
                 distinct.push(fault);
             }
         }

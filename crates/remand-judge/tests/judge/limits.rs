@@ -1,6 +1,6 @@
 //! Small checks that could ask for much memory, time or stack.
 
-use remand_judge::{Check, Judge, Options, Schema, limits};
+use remand_judge::{Case, Check, Judge, Options, Schema, limits};
 use serde_json::{Map, Value, json};
 
 /// Definitions that each lead to the next by `link`, and end in a string.
@@ -51,4 +51,27 @@ fn all_patterns_share_one_limit() {
     }
     judge(checks(1000, "[a-z]+")).unwrap();
     judge(schema(1000, "[a-z]+")).unwrap();
+}
+
+#[test]
+fn a_check_stops_at_the_reasons_that_a_verdict_holds() {
+    // Listed in full, each would be a hundred million faults.
+    let (draft, paths) = (json!(vec![json!({}); 100_000]).to_string(), vec!["*.amount"; 1000]);
+    for check in
+        [json!({"type": "required_fields", "paths": paths}), json!({"type": "sum", "parts": paths, "total": 1})]
+    {
+        let checks = [serde_json::from_value(check).unwrap()];
+        let judged = crate::done(crate::begin(&checks, Options::default(), crate::case(&draft, &[])));
+        assert_eq!(judged.verdict.reasons.len(), limits::REASONS);
+    }
+}
+
+#[test]
+fn a_path_and_a_task_that_is_read_as_evidence_are_limited() {
+    let path = ["a"; 1000].join(".");
+    let check = json!({"type": "required_fields", "paths": [path]});
+    let refused = Judge::new(&[serde_json::from_value(check).unwrap()], Options::default());
+    assert!(refused.unwrap_err().to_string().contains("128 steps"));
+    let case = Case { task: "1".repeat(limits::EVIDENCE_BYTES + 1), ..crate::case("4", &["4"]) };
+    assert!(Judge::default().begin(case).unwrap_err().to_string().contains("in the task"));
 }

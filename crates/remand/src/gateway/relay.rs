@@ -1,5 +1,6 @@
 //! What a run carries when its request is a client's own and not a task.
 
+use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
@@ -72,6 +73,7 @@ impl Relay {
     /// What is wrong with these calls, by the tools that the client offered.
     pub(crate) fn call_faults(&self, calls: &[ToolCall]) -> Vec<String> {
         let tools = if calls.is_empty() { Vec::new() } else { self.original.tools() };
+        let mut compiled = HashMap::new();
         let fault = |call: &ToolCall| {
             let name = &call.name;
             let Some((_, schema)) = tools.iter().find(|(offered, _)| offered == name) else {
@@ -83,7 +85,8 @@ impl Relay {
             };
             let faults = match call.parsed_arguments() {
                 Ok(arguments @ Value::Object(_)) => {
-                    Schema::new(schema).map(|schema| schema.faults(&arguments)).unwrap_or_default()
+                    let schema = compiled.entry(name.clone()).or_insert_with(|| Schema::new(schema).ok());
+                    schema.as_ref().map(|schema| schema.faults(&arguments)).unwrap_or_default()
                 }
                 _ => vec!["they are not a JSON object".to_owned()],
             };

@@ -54,6 +54,10 @@ impl From<ServiceError> for Trouble {
         match error {
             ServiceError::TransportSend(error) => Self::Disconnected(http::describe(&*error.error)),
             ServiceError::TransportClosed => Self::closed(),
+            ServiceError::ResponseTooLarge { max_line_length } => Self::Other(format!(
+                "its reply is larger than {} MiB; have it offer fewer tools",
+                max_line_length >> 20
+            )),
             ServiceError::McpError(error) => Self::Other(format!("it answered with an error: {}", error.message)),
             other => Self::Other(with_causes(&other)),
         }
