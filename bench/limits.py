@@ -184,6 +184,11 @@ def calls(count: int) -> list[dict[str, object]]:
     return [{"index": n, "id": f"call{n}", "type": "function", "function": function} for n in range(count)]
 
 
+def large_tool(fields: int) -> dict[str, object]:
+    schema = {"type": "object", "properties": {f"p{i}": {"type": "string"} for i in range(fields)}}
+    return {"type": "function", "function": {"name": "look", "parameters": schema}}
+
+
 def silence(seconds: float) -> Iterator[str]:
     time.sleep(seconds)
     yield ""
@@ -373,6 +378,12 @@ LIMITS = [
     Limit("evidence, JSON values", 1_000_000, lambda r, n: r.judge(evidence={"k" * 1000: list(range(n))})),
     Limit("evidence, table cells", 1_000_000,
           lambda r, n: r.judge(evidence="\n".join(",".join(f"c{i}" for i in range(n // 100)) for _ in range(100)))),
+    Limit("task beside evidence, bytes", near(16 * MIB), lambda r, n: r.judge(task=prose(n), evidence=ANSWER),
+          48 * MIB, "limit is"),
+    Limit("draft, one sentence of numbers", 20_000,
+          lambda r, n: r.judge(" ".join(map(str, range(n))), evidence=prose(100 * KIB))),
+    Limit("missing fields", 100_000,
+          lambda r, n: r.check(json.dumps([{}] * n), type="required_fields", paths=["*.a"] * (n // 10))),
     Limit("checks", 1_000, lambda r, n: r.judge(prose(100 * KIB), checks=[{"type": "regex", "pattern": r"\d"}] * n),
           100_000, "limit is"),
     Limit("checks, compiled patterns", 10,
@@ -405,6 +416,8 @@ LIMITS = [
     Limit("schema, faults", 1_000_000, lambda r, n: r.schema([1] * n, {"items": {"type": "string"}})),
     # Replies.
     Limit("reply, bytes", near(128 * MIB), lambda r, n: r.ask(whole(ANSWER, n)), 100 * GIB, "128 MiB"),
+    Limit("reply, calls of a tool with a large schema", 1_000,
+          lambda r, n: chat(r, question(tools=[large_tool(n * 40)]), whole(None, tool_calls=calls(n)))),
     Limit("reply, streamed bytes", 126 * MIB, lambda r, n: r.ask(words_stream(n), "--json"), 100 * GIB, "128 MiB"),
     Limit("reply, an error's bytes", near(4 * MIB), error, 100 * MIB, "4 MiB"),
     Limit("reply, tool calls", 1_024,
@@ -417,7 +430,7 @@ LIMITS = [
           128 * MIB, "8 MiB"),
     Limit("check command's output, bytes", 256 * MIB,
           lambda r, n: r.run("run", "a", "--exec", "cat", "--check-command", f"yes | head -c {n}")),
-    Limit("MCP reply, bytes", near(16 * MIB), lambda r, n: mcp(r, n, 1), 64 * MIB, "16777216"),
+    Limit("MCP reply, bytes", near(16 * MIB), lambda r, n: mcp(r, n, 1), 64 * MIB, "16 MiB"),
     Limit("MCP tool list, pages", 64, lambda r, n: mcp(r, KIB, n), 1_000_000, "64 pages"),
     # Time, with each setting at 1 s.
     Limit("timeout, ms", 500, lambda r, n: r.ask(slow_answer(n / 1000), "--timeout", "1"), 60_000, "timeout"),
