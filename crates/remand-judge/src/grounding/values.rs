@@ -1,5 +1,7 @@
 //! Holds each number, date, name and code of a claim to the one that stands in its place in the evidence.
 
+use std::cell::LazyCell;
+
 use super::arithmetic;
 use super::search::{Search, Term};
 use super::text::vocabulary::Role;
@@ -33,6 +35,14 @@ struct Slot {
     remote: usize,
 }
 
+/// Where one passage has the words around a claim's value. A list has a slot for every item, and all share this.
+struct Echoes {
+    /// For each near word: the clauses that have it, in order, or else whether the passage's context has it.
+    near: Vec<(Vec<u16>, bool)>,
+    /// How many of the far words the passage or its context has.
+    far: usize,
+}
+
 /// A claim of at most this many words of content says one thing.
 const SMALL_CLAIM: usize = 5;
 
@@ -51,11 +61,12 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
     let (mut own, mut rivals) = (Vec::new(), Vec::new());
     let holding = term.found.iter().take(4).map(|id| *id as usize).filter(|id| !search.candidates.contains(id));
     for passage in search.candidates.iter().copied().chain(holding) {
+        let echoes = LazyCell::new(|| context.echoes(passage));
         for (at, fact) in search.index.tokens(passage).iter().enumerate() {
             if value.reports(fact) {
-                own.push(context.slot(passage, at));
+                own.push(context.slot(passage, at, &echoes));
             } else if context.is_rival(fact) && context.could_replace(passage, at) {
-                rivals.push(context.slot(passage, at));
+                rivals.push(context.slot(passage, at, &echoes));
             }
         }
     }
@@ -168,24 +179,35 @@ impl<'a> Context<'a> {
         parts.is_empty() || !self.name.is_empty() || parts.iter().any(beside)
     }
 
-    fn slot(&self, passage: usize, at: usize) -> Slot {
+    fn echoes(&self, passage: usize) -> Echoes {
+        let Search { index, .. } = self.search;
+        let is_around = |token: &Token| index.passages[passage].context.is_some_and(|id| self.search.holds(id, token));
+        let echo = |token: &&Token| {
+            let facts = index.tokens(passage).iter().filter(|fact| token.reports(fact));
+            let clauses: Vec<_> = facts.map(|fact| fact.clause).collect();
+            let is_around = clauses.is_empty() && is_around(token);
+            (clauses, is_around)
+        };
+        Echoes {
+            near: self.near.iter().map(echo).collect(),
+            far: self.far.iter().filter(|token| self.search.holds(passage, token) || is_around(token)).count(),
+        }
+    }
+
+    fn slot(&self, passage: usize, at: usize, echoes: &Echoes) -> Slot {
         let index = self.search.index;
         let tokens = index.tokens(passage);
         let (clause, is_record) = (tokens[at].clause, index.passages[passage].is_record);
         let before = || tokens[..at].iter().filter(|token| token.clause == clause);
         let refers_back = before().any(|token| token.kind == Kind::Function(Role::Pronoun));
-        let nearness = |token: &Token| {
-            let here = tokens.iter().filter(|fact| token.reports(fact)).map(|fact| match fact.clause {
-                other if other == clause || other < clause && refers_back => SAME_CLAUSE,
-                other if other < clause || is_record => SAME_SUBJECT,
-                _ => NEARBY,
-            });
-            let around = || index.passages[passage].context.filter(|id| self.search.holds(*id, token));
-            here.max()
-                .or_else(|| around().map(|_| if refers_back || is_record { SAME_SUBJECT } else { NEARBY }))
-                .unwrap_or(0)
+        let nearness = |(clauses, is_around): &(Vec<u16>, bool)| match clauses.first() {
+            Some(first) if clauses.binary_search(&clause).is_ok() || *first < clause && refers_back => SAME_CLAUSE,
+            Some(first) if *first < clause || is_record => SAME_SUBJECT,
+            None if !is_around => 0,
+            None if refers_back || is_record => SAME_SUBJECT,
+            _ => NEARBY,
         };
-        let levels: Vec<_> = self.near.iter().map(|token| nearness(token)).collect();
+        let levels: Vec<_> = echoes.near.iter().map(nearness).collect();
         let counts_the_same = matches!(self.term.token.kind, Kind::Number(_))
             && self
                 .neighbours(tokens, at, 1)
@@ -195,7 +217,7 @@ impl<'a> Context<'a> {
             at,
             fit: levels.iter().sum::<u32>() + 2 * u32::from(counts_the_same),
             shared: levels.iter().filter(|level| **level > 0).count(),
-            remote: self.far.iter().filter(|token| nearness(token) > 0).count(),
+            remote: echoes.far,
         }
     }
 
