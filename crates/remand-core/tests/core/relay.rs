@@ -41,6 +41,14 @@ fn a_forced_call_of_a_tool_whose_schema_has_no_type_reaches_every_fallback_whole
 }
 
 #[test]
+fn a_system_prompt_alone_reaches_every_fallback() {
+    for provider in PROVIDERS {
+        let request = json!({"messages": [{"role": "system", "content": "Say 4."}]});
+        assert_valid(provider, sent(&target(provider), request).unwrap().as_bytes());
+    }
+}
+
+#[test]
 fn what_another_dialect_cannot_say_is_not_sent_without_it() {
     let call = json!({"id": "a", "type": "custom", "custom": {"name": "look", "input": "x"}});
     let messages =

@@ -66,8 +66,8 @@ pub(crate) fn messages<'a>(
             }
         }
     }
-    // Only a paused turn ends a history so, and providers refuse to go on from one.
-    if writer.last_role() == "assistant" {
+    // Strict providers go on neither from a paused turn nor from a system prompt alone.
+    if matches!(writer.last_role(), "system" | "assistant") {
         writer.user(Content::Text("Continue."));
     }
     writer.entries
