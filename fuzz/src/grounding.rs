@@ -21,6 +21,11 @@ pub fn check(input: &[u8]) {
     let Some(verdict) = run(&LEXICAL, evidence, draft) else { return };
     run(&Judge::default(), evidence, draft);
 
+    // A `[1]` in a draft is taken for a citation, and left out.
+    if let Some(copied) = run(&LEXICAL, draft, draft).filter(|_| !draft.contains('[')) {
+        let is_grounded = copied.findings.iter().all(|finding| finding.check != "grounding");
+        assert!(is_grounded, "a copy of the evidence is not supported: {:?}", copied.reasons);
+    }
     if !evidence.contains('\r') && evidence.contains('\n') {
         let from_windows = run(&LEXICAL, &evidence.replace('\n', "\r\n"), draft);
         assert_eq!(from_windows.map(|it| it.decision), Some(verdict.decision), "line ends changed the verdict");

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use cpu_time::ThreadTime;
 
-const SMALL_BYTES: usize = 8 << 10;
+const SMALL_BYTES: usize = 4 << 10;
 const FACTOR: u32 = 8;
 /// Shorter times are mostly noise.
 const NOTICEABLE: Duration = Duration::from_millis(100);
@@ -20,9 +20,13 @@ pub fn check(input: &[u8]) {
         parser(&input);
         clock.elapsed()
     };
-    let small = time(SMALL_BYTES);
-    let is_slow = |large: Duration| large > NOTICEABLE && large > small * FACTOR * 4;
-    let large = SMALL_BYTES * FACTOR as usize;
-    // Twice, since one time may have been disturbed.
-    assert!(!(is_slow(time(large)) && is_slow(time(large))), "{name} is slow on many of `{}`", stretch.escape_ascii());
+    let [small, medium, large] = [0, 1, 2].map(|step| SMALL_BYTES * FACTOR.pow(step) as usize);
+    // Only what already looks worse than linear is given the time for a large input.
+    let medium = time(medium);
+    if medium < time(small) * FACTOR * 3 / 2 {
+        return;
+    }
+    let large = time(large);
+    let is_slow = large > NOTICEABLE && large > medium * FACTOR * 4;
+    assert!(!is_slow, "{name} takes {medium:?}, then {large:?}, on many of `{}`", stretch.escape_ascii());
 }

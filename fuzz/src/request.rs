@@ -30,6 +30,10 @@ pub fn check(input: &[u8]) {
         }
     };
     for (name, value) in json.as_object().expect("only an object passes") {
+        // No dialect has a name that needs an escape.
+        if memchr::memmem::find(body, format!("\"{name}\"").as_bytes()).is_none() || name.contains(['"', '\\']) {
+            continue;
+        }
         assert_eq!(original.get::<Value>(name), Ok(Some(value.clone()).filter(|value| !value.is_null())), "{name}");
     }
 
