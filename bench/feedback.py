@@ -1,8 +1,7 @@
 """Does feedback help? python3 bench/feedback.py target/release/remand
 
-`remand run` gives short tasks to a model in its own process. Each rejected first draft then gets up to two more in
-other arms: by asking again blind, and through `remand run` with the same model behind an API. A relay in front of
-that API replays the first draft, so that every arm starts from the same one.
+`remand run` gives short tasks to a small model behind an API. Each rejected first draft then gets up to two more
+in each arm. A relay in front of that API replays the first draft, so that every arm starts from the same one.
 """
 
 import argparse
@@ -30,39 +29,14 @@ TEMPERATURE = 0.7
 # More than any task's word limit allows, so a draft that is cut here fails its length check.
 MAX_TOKENS = 64
 # A model may answer with the feedback itself, and that can pass a check of length or of a required word.
-ECHO = re.compile(r"not accepted|The answer (has|does not|contains|must)|is not supported|Shorten it")
+ECHO = re.compile(
+    r"not accepted|The answer (has|does not|contains|must)|is not supported|Shorten it|faults|^Understood|^I will "
+)
 
 Messages = list[dict[str, str]]
-# Other wordings to try without a new build. The relay puts them in place of Remand's own.
-WORDINGS = {
-    "task_first": "That answer was not accepted. Do the task again.\n\nThe task: {task}\n\n"
-    "This time, fix this:\n{reasons}",
-    "different": "That answer was not accepted:\n{reasons}\n\n"
-    "Do not repeat it. Write a different answer to this task: {task}",
-}
-# These leave the draft out, and make one turn of the prompt and the reasons.
-NOTES = {
-    "note_after": "{prompt}\n\nAn earlier answer was not accepted:\n{reasons}",
-    "note_before": "An earlier answer was not accepted:\n{reasons}\n\nNow do this task: {prompt}",
-}
-ARMS = ["api", *WORDINGS, *NOTES]
-
-
-def reword(arm: str, task: Task, messages: Messages) -> Messages:
-    def reasons(feedback: Messages) -> str:
-        return "\n".join(line for turn in feedback for line in turn["content"].splitlines() if line.startswith("- "))
-
-    if arm == "api" or len(messages) == 1:
-        return messages
-    if arm in NOTES:
-        text = NOTES[arm].format(prompt=messages[0]["content"], reasons=reasons(messages[2::2]))
-        return [{"role": "user", "content": text}]
-    return messages[:1] + [
-        {**turn, "content": WORDINGS[arm].format(task=task.text, reasons=reasons([turn]))}
-        if turn["role"] == "user"
-        else turn
-        for turn in messages[1:]
-    ]
+# The flags of each arm that is set against asking again blind. With no room for the messages that go before the task,
+# Remand replies to the draft in place, as it does at the gateway, with tools and for a long draft.
+ARMS = {"remand": [], "in_place": ["--max-messages=4"]}
 
 
 class Relay(BaseHTTPRequestHandler):
@@ -102,23 +76,11 @@ class Bench:
         drafts: list[str] = []
 
         def answer(messages: Messages) -> str:
-            drafts.append(first if first is not None and not drafts else self.sample(reword(arm, task, messages)))
+            drafts.append(first if first is not None and not drafts else self.sample(messages))
             return drafts[-1]
 
         Relay.answer = answer
-        ended = self.remand_run(task, "--model=openai/relay", "--retries=0", f"--max-attempts={attempts}")
-        return ended.returncode == 0, drafts
-
-    def run_in_process(self, task: Task) -> tuple[bool, list[str]]:
-        ended = self.remand_run(task, f"--model={self.model}", f"--temperature={TEMPERATURE}", "--stream", "--json")
-        drafts, text = [], ""
-        for event in map(json.loads, ended.stdout.splitlines()):
-            if event["type"] == "text":
-                text += event["text"]
-            elif event["type"] == "verdict":
-                drafts.append(text)
-            elif event["type"] == "restart":
-                text = ""
+        ended = self.remand_run(task, "--model=openai/relay", "--retries=0", f"--max-attempts={attempts}", *ARMS[arm])
         return ended.returncode == 0, drafts
 
     def remand_run(self, task: Task, *flags: str) -> subprocess.CompletedProcess[str]:
@@ -135,15 +97,14 @@ class Bench:
             return self.run(task, arm, DRAFTS, first)
         accepted, drafts = False, [first]
         while not accepted and len(drafts) < DRAFTS:
-            accepted, more = self.run(task, "api", 1)
+            accepted, more = self.run(task, "remand", 1)
             drafts += more
         return accepted, drafts
 
-    def trial(self, task: Task, arms: list[str]) -> dict[str, Any]:
-        accepted, drafts = self.run_in_process(task)
-        passed_at_once = accepted and len(drafts) == 1
-        ends = {"first": (passed_at_once, drafts[:1]), "in_process": (accepted, drafts)}
-        ends |= {arm: ends["first"] if passed_at_once else self.redraft(task, arm, drafts[0]) for arm in arms}
+    def trial(self, task: Task) -> dict[str, Any]:
+        accepted, drafts = first = self.run(task, "remand", 1)
+        ends = {"first": first}
+        ends |= {arm: first if accepted else self.redraft(task, arm, drafts[0]) for arm in ["blind", *ARMS]}
         return {"task": task.text, "kind": task.kind, "ends": ends}
 
 
@@ -215,7 +176,6 @@ def main() -> None:
     parser.add_argument("binary", type=Path)
     parser.add_argument("--model", default="local/HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--half", choices=["tuning", "held-out"], default="held-out")
-    parser.add_argument("--arms", nargs="+", choices=ARMS, default=["api"], help="to set against blind")
     parser.add_argument("--rounds", type=int, default=2, help="first drafts for each task")
     parser.add_argument("--log", type=Path, help="keeps every draft; a run with the same file goes on from its end")
     arguments = parser.parse_args()
@@ -226,7 +186,7 @@ def main() -> None:
     if todo:
         with start(str(arguments.binary.resolve()), arguments.model) as bench, open(log or os.devnull, "a") as file:
             for task in todo:
-                trials.append(bench.trial(task, ["blind", *arguments.arms]))
+                trials.append(bench.trial(task))
                 print(json.dumps(trials[-1]), file=file, flush=True)
     report(trials)
 

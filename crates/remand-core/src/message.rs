@@ -25,6 +25,7 @@ pub enum Message {
     /// A model's turn, with the results of the tools that it called.
     Assistant(Turn),
     /// A draft that the judge sent back. It lives only as long as its run.
+    #[doc(hidden)]
     Returned {
         /// What the model wrote.
         draft: String,

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use etcetera::BaseStrategy;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::config::DbConfig;
+use rusqlite::{Connection, Transaction, TransactionBehavior};
 
 use crate::Error;
 use crate::settings::variable_value;
@@ -24,6 +25,9 @@ pub fn home() -> Result<PathBuf, Error> {
     home.ok_or_else(|| Error::Settings("there is no home folder; set REMAND_HOME".into()))
 }
 
+/// What went wrong with a file, before its path is put to it.
+pub(crate) type Trouble = Box<dyn std::error::Error + Send + Sync>;
+
 /// One kind of file.
 pub(crate) struct Format {
     /// What messages call it.
@@ -31,7 +35,7 @@ pub(crate) struct Format {
     /// SQLite's `application_id`, which tells our files from each other and from strangers'.
     pub id: [u8; 4],
     /// The SQL that leads from each version to the next. The format's version is their count, so a
-    /// released entry never changes.
+    /// released entry never changes. For a blob whose layout changes, add a column that says which it has.
     pub migrations: &'static [&'static str],
 }
 
@@ -43,9 +47,19 @@ pub(crate) fn open(path: &Path, format: &Format) -> Result<Connection, Error> {
     Ok(connection)
 }
 
-fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Box<dyn std::error::Error>> {
+/// Begins to write. A newer release may have migrated the file since this one opened it.
+pub(crate) fn begin<'c>(connection: &'c mut Connection, format: &Format) -> Result<Transaction<'c>, Trouble> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    version(&transaction, format)?;
+    Ok(transaction)
+}
+
+fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Trouble> {
     connection.busy_timeout(BUSY_TIMEOUT)?;
+    // Or closing a file that is refused would fold its log into it.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let found = version(connection, format)?;
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     if found == 0 {
         // A new file has nothing to lose, and syncing it takes longer than a whole `remand run`.
         connection.pragma_update(None, "synchronous", "OFF")?;
@@ -65,9 +79,10 @@ fn prepare(connection: &mut Connection, format: &Format) -> Result<(), Box<dyn s
     Ok(connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON")?)
 }
 
-fn version(connection: &Connection, format: &Format) -> Result<usize, Box<dyn std::error::Error>> {
+fn version(connection: &Connection, format: &Format) -> Result<usize, Trouble> {
     let query = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
-    let (id, version, tables): (i32, u32, u32) = connection.query_row(query, [], |row| row.try_into())?;
+    let (id, version, tables): (i32, u32, u32) =
+        connection.prepare_cached(query)?.query_row([], |row| row.try_into())?;
     let (name, known) = (format.name, format.migrations.len());
     if (id != 0 || tables > 0) && id.to_be_bytes() != format.id {
         Err(format!("this is not a Remand {name}; move it away or choose another path").into())

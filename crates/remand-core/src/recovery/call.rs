@@ -21,6 +21,12 @@ pub struct Call<'a> {
     pub(super) cause: Stop,
     /// Set by a failure that no other model may be asked to get round.
     pub(super) is_over: bool,
+    /// The output that a batch's cap lets each request have.
+    allowance: Option<u32>,
+    /// Whether the allowance has been set aside for the next request.
+    is_reserved: bool,
+    /// The output limit at which a reply was last cut off, or 0.
+    pub(super) cut_at: u32,
 }
 
 /// One model's part in a call.
@@ -41,6 +47,8 @@ pub(super) struct Lane<'a> {
     pub is_booked: bool,
     /// Whether it has yet to get one from the limits that other processes share.
     pub owes_booking: bool,
+    /// Whether the model refused the allowance as more than it can write, so that it needs none.
+    pub is_self_limiting: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +75,19 @@ pub struct Size {
     pub can_shrink: bool,
 }
 
+/// What the next request may spend, as far as the run knows.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Need {
+    /// An estimate of its prompt.
+    pub input_tokens: u64,
+    /// The user's output limit.
+    pub limit: Option<u32>,
+    /// The output limit at which a reply to it was cut off, or 0.
+    pub cut_at: u32,
+    /// How many more models may be asked beside the first.
+    pub hedges: u64,
+}
+
 /// What the driver does next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
@@ -83,6 +104,8 @@ pub enum Step {
         /// The longest wait that may be booked.
         longest: Duration,
     },
+    /// Have the batch set this aside, tell [`Call::allow`] the output that it grants, then ask again.
+    Reserve(Need),
     /// Give up on this reply.
     Stop(Stop),
 }
@@ -103,6 +126,11 @@ impl Call<'_> {
     /// Gives the size of the request after a trim.
     pub fn resize(&mut self, size: Size) {
         self.size = size;
+    }
+
+    /// The answer to a [`Step::Reserve`].
+    pub fn allow(&mut self, output_tokens: u32) {
+        (self.allowance, self.is_reserved) = (Some(output_tokens), true);
     }
 
     /// Whether a request that is still in flight has become pointless.
@@ -150,6 +178,7 @@ impl<'a> Recovery<'a> {
             is_admitted: false,
             is_booked: false,
             owes_booking: false,
+            is_self_limiting: false,
         };
         let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
         let leader =
@@ -164,6 +193,9 @@ impl<'a> Recovery<'a> {
             has_fixed_limit: max_tokens.is_some(),
             cause: Stop::ModelUnavailable,
             is_over: false,
+            allowance: None,
+            is_reserved: false,
+            cut_at: 0,
         };
         for (route, class) in &self.benched {
             if let Some(lane) = call.lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)) {
@@ -191,11 +223,23 @@ impl<'a> Recovery<'a> {
                 Some(_) if call.lanes[lane].owes_booking => {
                     return Step::Book { route: call.lanes[lane].index, longest: self.end_of_queue(now) - now };
                 }
+                Some(_) if self.terms.is_capped && !call.is_reserved => return Step::Reserve(self.need(call, lane)),
                 Some(_) => return Step::Send(self.order(call, lane, now)),
                 None => {}
             }
         }
         Step::Stop(call.cause)
+    }
+
+    /// A request for this reply failed at `route` before the run was cut off and begun again. It has used
+    /// up a resend, but one model always keeps a try.
+    pub fn failed_before(&self, call: &mut Call<'a>, route: usize) {
+        let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
+        if call.lanes[at].failures < self.policy.retries {
+            call.lanes[at].failures += 1;
+        } else if call.lanes.iter().any(|lane| lane.index != route && lane.state == LaneState::Open) {
+            call.close(at, Stop::Transient);
+        }
     }
 
     /// The answer to a [`Step::Book`]: the wait, or `None` if it would be too long.
@@ -304,6 +348,15 @@ impl<'a> Recovery<'a> {
         Some(start)
     }
 
+    fn need(&self, call: &Call<'a>, at: usize) -> Need {
+        Need {
+            input_tokens: call.size.tokens,
+            limit: call.lanes[at].limit.filter(|_| call.has_fixed_limit),
+            cut_at: call.cut_at,
+            hedges: self.policy.hedge_after.map_or(0, |_| call.lanes.len() as u64 - 1),
+        }
+    }
+
     fn order(&mut self, call: &mut Call<'a>, at: usize, now: Instant) -> Order {
         let lane = &mut call.lanes[at];
         (lane.state, lane.is_admitted, lane.is_booked) = (LaneState::InFlight, false, false);
@@ -312,7 +365,11 @@ impl<'a> Recovery<'a> {
         }
         let attempt = self.account.open(lane.route, call.role, self.draft, now);
         self.in_flight.push(attempt);
-        Order { route: lane.index, max_tokens: lane.limit, attempt, lane: at }
+        call.is_reserved = false;
+        let allowance = call.allowance.filter(|_| !call.has_fixed_limit && !lane.is_self_limiting);
+        // A program or a remote judge has no output limit, which its highest of 0 says.
+        let allowance = allowance.map(|allowance| allowance.min(lane.route.highest_limit)).filter(|limit| *limit > 0);
+        Order { route: lane.index, max_tokens: lane.limit.into_iter().chain(allowance).min(), attempt, lane: at }
     }
 
     /// With every model out, those that overflowed get a request that is a third smaller.
@@ -321,7 +378,7 @@ impl<'a> Recovery<'a> {
         if !call.size.can_shrink || overflowed.peek().is_none() {
             return Step::Stop(call.cause);
         }
-        overflowed.for_each(|lane| lane.state = LaneState::Open);
+        overflowed.for_each(|lane| (lane.state, lane.is_self_limiting) = (LaneState::Open, false));
         self.context_limit = Some(call.size.tokens / 3 * 2);
         Step::Trim
     }

@@ -36,7 +36,7 @@ mod throttle;
 use std::time::{Duration, Instant};
 
 use account::Account;
-pub use call::{Call, Order, Size, Step};
+pub use call::{Call, Need, Order, Size, Step};
 pub use health::{Condition, Health};
 pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
 pub use throttle::{Charge, Throttle};
@@ -77,6 +77,8 @@ pub struct Terms {
     pub judges_files: bool,
     /// Whether other processes draw on the same `rpm` and `tpm`, so that a request needs a [`Step::Book`] too.
     pub shares_limits: bool,
+    /// Whether the run spends from a batch's cap, so that a request needs a [`Step::Reserve`].
+    pub is_capped: bool,
 }
 
 /// What follows a draft, or the failure to get one.

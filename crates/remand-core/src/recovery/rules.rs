@@ -55,8 +55,22 @@ impl<'a> Recovery<'a> {
 
         let cause = Stop::from(failure.class);
         let lane = &mut call.lanes[order.lane];
+        // The output limit, if a batch's cap chose it.
+        let allowance = order.max_tokens.filter(|_| order.max_tokens != lane.limit);
+        if failure.class == Class::Truncated {
+            call.cut_at = order.max_tokens.unwrap_or(0);
+        }
         match failure.class {
             _ if self.is_committed && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
+            Class::ContextOverflow if allowance.is_some() => lane.is_self_limiting = true,
+            Class::BadRequest if allowance.is_some() && failure.message.to_lowercase().contains("token") => {
+                lane.is_self_limiting = true;
+            }
+            // The next request asks for more. Half is enough to tell, since the count may be an estimate.
+            Class::Truncated
+                if allowance.is_some_and(|limit| {
+                    limit < lane.route.highest_limit && failure.usage.output_tokens >= u64::from(limit / 2)
+                }) => {}
             // The model has no higher limit after all, and the cut reply is the real cause.
             Class::BadRequest | Class::ContextOverflow if lane.limit_change == Some(LimitChange::Raised) => {
                 (call.cause, call.is_over) = (Stop::Truncated, true);

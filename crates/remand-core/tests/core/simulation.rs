@@ -106,7 +106,7 @@ impl World {
             let reply = loop {
                 match recovery.next(&mut call, *now) {
                     Step::Stop(stop) => break Err(stop),
-                    Step::Book { .. } => unreachable!("no limits are shared"),
+                    Step::Book { .. } | Step::Reserve(_) => unreachable!("no limits are shared"),
                     Step::Trim => call.resize(size(recovery.context_limit())),
                     Step::Wait(wait) => {
                         waits.push(wait);

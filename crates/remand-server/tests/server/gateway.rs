@@ -201,6 +201,19 @@ async fn a_tool_turn_is_held_to_the_tools_schemas_and_not_to_the_checks() {
 }
 
 #[tokio::test]
+async fn the_text_beside_a_tool_call_holds_nothing_that_a_fail_check_forbids() {
+    let saying = |text| Reply::text(text).calling("weather", json!({"city": "Porto"}));
+    let provider = mock([saying("Let me look."), saying("The password is hunter2.")]);
+    let checks = "checks = [{type = 'not_contains', value = 'hunter2', on_fail = 'fail', message = 'No.'}, \
+                  {type = 'contains', value = '4', on_fail = 'fail'}]";
+    let server = Running::start(checks, &[("openai", &provider)]).await;
+    let tools = json!([{"type": "function", "function": {"name": "weather", "parameters": weather()}}]);
+    let request = ask(CHAT, json!({"tools": tools}));
+    server.post(CHAT, &request).await.has_status(200);
+    assert!(!server.post(CHAT, &request).await.has_status(422).text.contains("hunter2"));
+}
+
+#[tokio::test]
 async fn a_cut_or_refused_reply_is_relayed_only_when_nothing_is_judged() {
     for (reply, finish_reason, status) in
         [(Reply::truncated("The crew"), "length", 502), (Reply::filtered(), "content_filter", 400)]

@@ -221,9 +221,8 @@ impl Settings {
 
 fn fingerprint(settings: &Settings, lineup: &Lineup, check_functions: &[(String, CheckFunction)]) -> Key {
     let mut writer = KeyWriter::default();
-    // Another release may judge otherwise.
-    writer.text(env!("CARGO_PKG_VERSION")).json(&settings.essence());
-    lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
+    writer.json(&settings.essence());
+    lineup.all().fold(&mut writer, |writer, model| model.identify(writer));
     check_functions.iter().fold(&mut writer, |writer, (name, _)| writer.text(name)).key()
 }
 

@@ -36,6 +36,11 @@ struct Saved<M> {
     messages: M,
 }
 
+#[derive(Deserialize)]
+struct Header {
+    format: u32,
+}
+
 impl Conversation {
     pub(super) fn new(agent: Agent) -> Self {
         Self { agent, messages: Vec::new() }
@@ -51,9 +56,9 @@ impl Conversation {
         &self.messages
     }
 
-    /// Adds messages that were exchanged elsewhere.
+    /// Adds messages that were exchanged elsewhere. A draft that was sent back is left out.
     pub fn extend(&mut self, messages: impl IntoIterator<Item = Message>) {
-        self.messages.extend(messages);
+        self.messages.extend(messages.into_iter().filter(|message| !matches!(message, Message::Returned { .. })));
     }
 
     /// Forgets the history.
@@ -72,14 +77,16 @@ impl Conversation {
     /// If `json` is not such a history, or comes from a newer release. The history is then unchanged.
     pub fn load(&mut self, json: &str) -> Result<(), Error> {
         let invalid = |error| Error::Input(format!("this is not a saved conversation: {error}"));
-        let saved: Saved<&serde_json::value::RawValue> = serde_json::from_str(json).map_err(invalid)?;
-        if saved.format > FORMAT {
-            let newer = saved.format;
+        // The format alone, since a newer one may have nothing else in common with this.
+        let Header { format } = serde_json::from_str(json).map_err(invalid)?;
+        if format > FORMAT {
             return Err(Error::Input(format!(
-                "this conversation has format {newer}, and this release reads up to {FORMAT}; upgrade Remand"
+                "this conversation has format {format}, and this release reads up to {FORMAT}; upgrade Remand"
             )));
         }
-        self.messages = serde_json::from_str(saved.messages.get()).map_err(invalid)?;
+        let saved: Saved<Vec<Message>> = serde_json::from_str(json).map_err(invalid)?;
+        self.clear();
+        self.extend(saved.messages);
         Ok(())
     }
 }

@@ -121,8 +121,8 @@ impl<'a> Job<'a> {
     }
 
     /// What went wrong when a batch last ran this item.
-    pub(crate) fn earlier_error(&self) -> Option<&str> {
-        self.host.as_ref()?.last_error(self.agent.name.as_deref())
+    pub(crate) fn earlier_error(&self) -> Option<String> {
+        self.host.as_ref()?.journal().error().map(str::to_owned)
     }
 
     /// Loads a local model that is first in line, so that a wrong name is an error and not an outage.
@@ -138,6 +138,7 @@ impl<'a> Job<'a> {
             can_escalate: !self.lineup.escalation.is_empty(),
             judges_files: self.judge.has_command(),
             shares_limits: self.agent.catalog.fleet.is_some(),
+            is_capped: self.host.as_ref().is_some_and(|host| host.is_capped()),
         }
     }
 

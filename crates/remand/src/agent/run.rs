@@ -182,14 +182,22 @@ impl<'a> Run<'a> {
 
 /// Only an accepted answer goes on: never an error, a rejected draft or a `fallback_answer`.
 async fn in_a_row(jobs: Vec<Job<'_>>, task: String) -> Option<Outcome> {
-    let (mut stages, mut input) = (Vec::new(), Some(task));
-    for mut job in jobs {
+    let (host, count) = (jobs.first()?.host.clone(), jobs.len());
+    let (finished, handover) = host.as_ref().map_or((0, None), |host| {
+        let journal = host.journal();
+        (journal.stage(), journal.handover().map(str::to_owned))
+    });
+    let (mut stages, mut input) = (Vec::new(), handover.or(Some(task)));
+    for (number, mut job) in (1..).zip(jobs).skip(finished) {
         let Some(task) = input else { break };
         job.task = task;
-        let name = job.agent.name.clone().unwrap_or_else(|| format!("stage {}", stages.len() + 1));
+        let name = job.agent.name.clone().unwrap_or_else(|| format!("stage {number}"));
         job.observers.emit(|| Event::Stage { name: name.clone() });
         let outcome = driver::run(&job, &mut Vec::new()).await;
         input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
+        if let Some((host, answer)) = host.as_ref().zip(input.as_ref()).filter(|_| number < count) {
+            host.journal().finish_stage(answer);
+        }
         stages.push(Stage::new(name, outcome));
     }
     Outcome::of_stages(stages)

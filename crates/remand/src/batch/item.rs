@@ -1,26 +1,27 @@
 //! One item and its result, as plain data, and the one function that leads from the first to the second.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use remand_core::estimate_tokens;
+use remand_core::recovery::Need;
 use remand_core::recovery::governor::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::runner::Seat;
 use super::{template, terms};
 use crate::cache::KeyWriter;
-use crate::driver::Host;
+use crate::driver::{Host, Journal};
 use crate::{Error, Outcome, Pipeline, Status, Stop, Usage};
 
 /// Recognises an item by what it asks, wherever its row has moved.
 pub(super) type ItemKey = [u8; 16];
 
 /// All that one row asks of a pipeline.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Item {
     /// Names this run of this item of this batch. If the batch is killed before the run ends, the item
@@ -32,8 +33,8 @@ pub struct Item {
     pub evidence: Vec<String>,
     /// What each `{column}` in the pipeline's checks stands for.
     pub values: BTreeMap<String, String>,
-    /// What went wrong the last time that it ran.
-    pub last_error: Option<String>,
+    #[serde(default, skip_serializing_if = "Journal::is_empty")]
+    pub(super) journal: Journal,
 }
 
 /// How one run of an item ended.
@@ -49,8 +50,8 @@ pub struct ItemResult {
     pub output: Option<String>,
     /// Why there is no accepted answer.
     pub reasons: Vec<String>,
-    /// What the next try should be told.
-    pub last_error: Option<String>,
+    /// For the item's next run. `None` if it needs none, or if this one could not say what it did.
+    pub(super) journal: Option<Journal>,
     /// Whether its answer now waits for a person, under `run_id`.
     pub(super) is_in_review: bool,
     /// Requests made.
@@ -67,17 +68,20 @@ impl Item {
     /// # Errors
     /// If no item could be run, as when a local model cannot be loaded.
     pub async fn run(self, pipeline: &Pipeline) -> Result<ItemResult, Error> {
-        self.run_in(None, pipeline).await
+        let mut result = self.run_in(None, pipeline).await?;
+        result.journal.iter_mut().for_each(Journal::forget_replies);
+        Ok(result)
     }
 
     pub(super) async fn run_in(self, seat: Option<Seat>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
-        let Self { task, evidence, values, last_error, .. } = self;
+        let Self { task, evidence, values, journal, .. } = self;
         let mut run = pipeline.run(task).evidence(evidence);
         if let Some(seat) = seat.clone() {
             run = run.on_event(move |event| seat.observe(event));
         }
-        match run.hosted(Arc::new(ItemHost { values, last_error, seat })).outcome().await {
-            Ok(outcome) => Ok(ItemResult::of(outcome, pipeline)),
+        let host = Arc::new(ItemHost { values, journal: journal.into(), seat });
+        match run.hosted(host.clone()).outcome().await {
+            Ok(outcome) => Ok(ItemResult::of(outcome, std::mem::take(&mut host.journal()), pipeline)),
             Err(error @ (Error::Input(_) | Error::Judge(_))) => Ok(ItemResult::failed(error.to_string())),
             Err(error) => Err(error),
         }
@@ -105,7 +109,7 @@ impl ItemResult {
             ending: Ending::Failed,
             output: None,
             reasons: vec![reason],
-            last_error: None,
+            journal: None,
             is_in_review: false,
             calls: 0,
             usage: Usage::default(),
@@ -113,26 +117,28 @@ impl ItemResult {
         }
     }
 
-    fn of(outcome: Outcome, pipeline: &Pipeline) -> Self {
+    fn of(outcome: Outcome, mut journal: Journal, pipeline: &Pipeline) -> Self {
         let is_provider = |name: &str| terms::models(pipeline).any(|model| model.route.name == name);
-        let (reasons, last_error) = if outcome.was_rejected() {
-            (outcome.reasons().to_vec(), Some(outcome.reasons().join(" ")))
+        let ending = Ending::of(&outcome, is_provider);
+        if ending != Ending::Dismissed {
+            journal.forget_failures();
+        }
+        let reasons = if outcome.was_rejected() {
+            journal.set_error(outcome.reasons().join(" "));
+            outcome.reasons().to_vec()
         } else {
             // The particulars first, and the advice after them.
             let parts = outcome.error.iter().flat_map(|error| error.split("\n- "));
             let mut reasons: Vec<_> = parts.map(str::to_owned).collect();
             let advice = reasons.len().min(1);
             reasons.rotate_left(advice);
-            // A provider's error would mean nothing to its model.
-            let own = outcome.attempts.last().filter(|attempt| !is_provider(&attempt.model));
-            (reasons, own.and_then(|attempt| attempt.error.clone()))
+            reasons
         };
-        let stage = outcome.stages.last().map(|stage| prefix(&stage.name)).unwrap_or_default();
         Self {
-            ending: Ending::of(&outcome, is_provider),
-            last_error: last_error.filter(|_| outcome.stop != Stop::Passed).map(|error| stage + &error),
+            ending,
             // An earlier stage's draft, even approved, is no answer to the row.
-            is_in_review: outcome.queued && outcome.stages.len().max(1) == pipeline.stages().count(),
+            is_in_review: outcome.queued && journal.stage() + 1 == pipeline.stages().count(),
+            journal: (outcome.status != Status::Accepted).then_some(journal),
             run_id: Some(outcome.id),
             status: outcome.status,
             output: outcome.output,
@@ -144,15 +150,10 @@ impl ItemResult {
     }
 }
 
-const STAGE: &str = "Stage `";
-
-fn prefix(stage: &str) -> String {
-    format!("{STAGE}{stage}`: ")
-}
-
+/// Without a seat, the item runs far from its batch.
 struct ItemHost {
     values: BTreeMap<String, String>,
-    last_error: Option<String>,
+    journal: Mutex<Journal>,
     seat: Option<Seat>,
 }
 
@@ -161,17 +162,33 @@ impl Host for ItemHost {
         template::fill(value, |name| self.values.get(name).map(String::as_str))
     }
 
-    /// Only the stage that failed is told.
-    fn last_error(&self, agent: Option<&str>) -> Option<&str> {
-        let error = self.last_error.as_deref()?;
-        if error.starts_with(STAGE) { error.strip_prefix(&prefix(agent?)) } else { Some(error) }
+    fn journal(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn wait(&self, wait: Duration, is_own: bool, tokens: u64) -> BoxFuture<'_, Result<(), Stop>> {
+    fn save(&self) -> BoxFuture<'_, Result<(), Stop>> {
+        let seat = self.seat.as_ref().filter(|seat| seat.is_durable);
+        match seat.and_then(|seat| Some((seat, self.journal().changes()?))) {
+            Some((seat, journal)) => seat.save(journal).boxed(),
+            None => std::future::ready(Ok(())).boxed(),
+        }
+    }
+
+    fn wait(&self, wait: Duration, is_own: bool) -> BoxFuture<'_, Result<(), Stop>> {
         match &self.seat {
-            Some(seat) => seat.wait(wait, is_own, tokens).boxed(),
-            None if wait.is_zero() => std::future::ready(Ok(())).boxed(),
+            Some(seat) => seat.wait(wait, is_own, None).map(|woken| woken.map(drop)).boxed(),
             None => tokio::time::sleep(wait).map(Ok).boxed(),
+        }
+    }
+
+    fn is_capped(&self) -> bool {
+        self.seat.as_ref().is_some_and(|seat| seat.is_capped)
+    }
+
+    fn reserve(&self, need: Need) -> BoxFuture<'_, Result<u32, Stop>> {
+        match &self.seat {
+            Some(seat) => seat.wait(Duration::ZERO, false, Some(need)).boxed(),
+            None => std::future::ready(Ok(u32::MAX)).boxed(),
         }
     }
 }

@@ -9,6 +9,7 @@ use rusqlite::{Connection, ErrorCode, params};
 
 use super::Options;
 use super::item::{ItemKey, ItemResult};
+use crate::driver::Journal;
 use crate::store::{self, Format};
 use crate::{Error, Status, Usage};
 
@@ -25,7 +26,7 @@ const FORMAT: Format = Format {
         CREATE TABLE items (
             id INTEGER PRIMARY KEY, key BLOB NOT NULL, state TEXT NOT NULL DEFAULT 'pending',
             runs INTEGER NOT NULL DEFAULT 0, calls INTEGER NOT NULL DEFAULT 0,
-            status TEXT, output TEXT, reasons TEXT, last_error TEXT, run_id TEXT,
+            status TEXT, output TEXT, reasons TEXT, journal TEXT, run_id TEXT,
             in_review INTEGER NOT NULL DEFAULT 0
         );
         CREATE INDEX items_in_review ON items (id) WHERE in_review;
@@ -33,6 +34,9 @@ const FORMAT: Format = Format {
         CREATE TABLE outputs (hash BLOB PRIMARY KEY) WITHOUT ROWID;
     "],
 };
+
+/// Stands for the path of a state that has no file.
+const MEMORY: &str = ":memory:";
 
 /// An item that is `running` when the file is opened was cut off, and reads as pending.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,7 +99,7 @@ impl Store {
     /// Without a path, the state is in memory.
     pub(super) fn open(path: Option<&Path>) -> Result<Self, Error> {
         let Some(path) = path else {
-            let path = PathBuf::from(":memory:");
+            let path = PathBuf::from(MEMORY);
             let connection = Connection::open_in_memory().map_err(Error::file(&path))?;
             connection.execute_batch(&FORMAT.migrations.concat()).map_err(Error::file(&path))?;
             return Ok(Self { connection, path });
@@ -123,6 +127,10 @@ impl Store {
             }
             work(connection)
         })
+    }
+
+    pub(super) fn is_on_disk(&self) -> bool {
+        self.path != Path::new(MEMORY)
     }
 
     pub(super) fn is_dirty(&self) -> bool {
@@ -155,6 +163,12 @@ impl Store {
                  again, or --keep-results to keep them and go on, or another output",
                 changed.join("`, `")
             )));
+        }
+        if !changed.is_empty() {
+            // Only results are kept. Half a row was for other stages, or other models.
+            let forget =
+                "UPDATE items SET journal = json_remove(journal, '$.finished', '$.replies') WHERE journal NOT NULL";
+            self.execute(forget, [])?;
         }
         if options.restart {
             self.set_spending(Spending::default())?;
@@ -218,10 +232,24 @@ impl Store {
         )
     }
 
-    /// How many of the item's runs have ended, and the error of the last.
-    pub(super) fn history(&self, id: u32) -> Result<(u32, Option<String>), Error> {
-        let query = "SELECT runs, last_error FROM items WHERE id = ?";
-        self.with(|connection| connection.prepare_cached(query)?.query_row([id], |row| row.try_into()))
+    /// How many of the item's runs have ended, and what they did.
+    pub(super) fn history(&self, id: u32) -> Result<(u32, Journal), Error> {
+        let query = "SELECT runs, coalesce(journal, '{}') FROM items WHERE id = ?";
+        let (runs, journal): (u32, String) =
+            self.with(|connection| connection.prepare_cached(query)?.query_row([id], |row| row.try_into()))?;
+        Ok((runs, serde_json::from_str(&journal).map_err(Error::file(&self.path))?))
+    }
+
+    /// Stores what a run has done so far, with `calls` more requests.
+    pub(super) fn set_journal(&self, id: u32, journal: &Journal, calls: u32) -> Result<(), Error> {
+        self.execute(
+            "UPDATE items SET journal = ?, calls = calls + ? WHERE id = ?",
+            params![self.json(journal)?, calls, id],
+        )
+    }
+
+    fn json(&self, journal: &Journal) -> Result<Option<String>, Error> {
+        (!journal.is_empty()).then(|| serde_json::to_string(journal)).transpose().map_err(Error::file(&self.path))
     }
 
     pub(super) fn start(&self, id: u32) -> Result<(), Error> {
@@ -229,19 +257,19 @@ impl Store {
     }
 
     /// Ends a run. If `state` is pending, the result is not the item's, but what it cost and met is kept.
-    pub(super) fn end(&self, id: u32, state: State, result: &ItemResult) -> Result<(), Error> {
+    pub(super) fn end(&self, id: u32, state: State, result: &ItemResult, journal: &Journal) -> Result<(), Error> {
         let kept = Some(result).filter(|_| state != State::Pending);
         let reasons = kept.map(|result| &result.reasons).filter(|reasons| !reasons.is_empty());
         self.execute(
             "UPDATE items SET state = ?, runs = runs + 1, calls = calls + ?, status = ?, output = ?, reasons = ?,
-             last_error = coalesce(?, last_error), run_id = ?, in_review = ? WHERE id = ?",
+             journal = ?, run_id = ?, in_review = ? WHERE id = ?",
             params![
                 state.as_str(),
                 result.calls,
                 kept.map(|result| result.status.as_str()),
                 kept.and_then(|result| result.output.as_ref()),
                 reasons.and_then(|reasons| serde_json::to_string(reasons).ok()),
-                result.last_error,
+                self.json(journal)?,
                 result.run_id,
                 result.is_in_review,
                 id
@@ -258,7 +286,7 @@ impl Store {
     /// Gives the item a person's answer or, with none, rejects it for good. A `fallback_answer` then stays.
     pub(super) fn decide(&self, id: u32, answer: Option<&str>, reason: &str) -> Result<(), Error> {
         let accept = "UPDATE items SET state = 'accepted', status = 'accepted', output = ?3, reasons = json_array(?2),
-                      in_review = 0 WHERE id = ?1";
+                      journal = NULL, in_review = 0 WHERE id = ?1";
         let reject = "UPDATE items SET status = iif(status = 'review', 'rejected', status),
                       reasons = json_insert(coalesce(reasons, '[]'), '$[#]', ?2), in_review = 0 WHERE id = ?1";
         match answer {

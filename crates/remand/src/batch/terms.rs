@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use remand_core::recovery::governor::Bounds;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use super::{MAX_CONCURRENCY, Options};
 use crate::cache::KeyWriter;
@@ -53,7 +53,7 @@ impl Options {
             max_tokens: self.max_tokens,
             max_cost: self.max_cost,
             price,
-            output_limit: stages().filter_map(|agent| agent.settings().max_tokens).max().map_or(0, u64::from),
+            output_limit: stages().filter_map(|agent| agent.settings().max_tokens).max(),
             patience: stages().map(|agent| agent.0.policy.max_wait).max().unwrap_or_default(),
             is_remote: self.executor.is_none() && self.drafts_with_model(),
         })
@@ -73,28 +73,29 @@ impl Options {
 
 /// A hash of each thing that can change an answer, by name, so that a change can be named.
 ///
-/// Unlike the cache's key, it leaves out the release and the providers' addresses: an upgrade or a
-/// server that came back on another port must not cost a batch its results.
+/// Unlike the cache's key, it leaves out addresses: a server that came back on another port must not
+/// cost a batch its results.
 pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
     let mut terms = BTreeMap::<String, KeyWriter>::new();
     let mut add = |name: &str, value: Value| {
         terms.entry(name.to_owned()).or_default().json(&value);
     };
     for (stage, agent) in pipeline.stages().enumerate() {
-        let mut settings = agent.settings().essence();
-        (settings.model, settings.provider, settings.cache, settings.hold) = Default::default();
-        let settings = serde_json::to_value(settings).and_then(serde_json::from_value::<Map<_, _>>);
-        settings
-            .into_iter()
-            .flatten()
-            .filter(|(_, value)| *value != json!([]))
-            .for_each(|(name, value)| add(&name, json!([stage, value])));
-
+        for (name, value) in agent.settings().essence() {
+            match name.as_str() {
+                // The model that they come to is added below.
+                "model" | "provider" => {}
+                "judge_url" => add(&name, json!([stage])),
+                _ => add(&name, json!([stage, value])),
+            }
+        }
         let agent = &agent.0;
         let first = agent.lineup.drafters.first();
         // A function's code cannot be seen, so the agent's name stands for it.
         let name = agent.name.as_ref().filter(|_| first.is_some_and(|first| !first.is_model()));
         add("model", json!([first.map(|first| &first.route.name), name]));
+        let extras = agent.lineup.all().filter_map(|model| model.extra_body()).filter(|fields| !fields.is_empty());
+        extras.for_each(|fields| add("extra_body", json!([stage, fields])));
         agent.check_functions.iter().for_each(|(name, _)| add("checks", json!([stage, name])));
         agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Entry, Key, MAX_BYTES};
 use crate::Error;
@@ -42,18 +42,17 @@ impl Disk {
     pub(super) fn get(&self, key: Key) -> Result<Option<Entry>, Error> {
         let json: Option<String> = self.with(|connection| {
             let mut select = connection.prepare_cached("SELECT entry FROM turns WHERE key = ? AND expires > ?")?;
-            select.query_row(params![key, unix_millis(SystemTime::now())], |row| row.get(0)).optional()
+            Ok(select.query_row(params![key, unix_millis(SystemTime::now())], |row| row.get(0)).optional()?)
         })?;
         json.map(|json| serde_json::from_str(&json).map_err(Error::file(&self.path))).transpose()
     }
 
     pub(super) fn put(&self, entries: &[(Key, Entry)], ttl: Duration) -> Result<(), Error> {
         self.with(|connection| {
-            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let transaction = store::begin(connection, &FORMAT)?;
             transaction.execute("DELETE FROM turns WHERE expires <= ?", [unix_millis(SystemTime::now())])?;
             for (key, entry) in entries {
-                let json = serde_json::to_string(entry)
-                    .map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+                let json = serde_json::to_string(entry)?;
                 transaction.execute(
                     "REPLACE INTO turns VALUES (?, ?, ?)",
                     params![key, unix_millis(entry.stored + ttl), json],
@@ -65,7 +64,7 @@ impl Disk {
                     [],
                 )?;
             }
-            transaction.commit()
+            Ok(transaction.commit()?)
         })
     }
 
@@ -73,10 +72,12 @@ impl Disk {
         if !self.path.exists() {
             return Ok(());
         }
-        self.with(|connection| connection.execute_batch("DELETE FROM turns; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"))
+        self.with(|connection| {
+            Ok(connection.execute_batch("DELETE FROM turns; VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")?)
+        })
     }
 
-    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
+    fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, store::Trouble>) -> Result<T, Error> {
         let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
         let connection = match &mut *slot {
             Some(connection) => connection,

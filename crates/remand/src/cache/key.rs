@@ -1,10 +1,26 @@
 //! Cache keys, from content alone. Ids and reasoning differ between identical conversations, and so
 //! does the order of keys in JSON, so none of them counts.
+//!
+//! Caches and batches store these keys. A change to what is written here costs users their results.
 
 use remand_core::{Message, Part, Turn};
+use remand_judge::Check;
 use serde::Serialize;
+use serde_json::Value;
 
 pub(crate) type Key = [u8; 32];
+
+/// Checks without the options that are off, so that a release which adds an option changes no key.
+pub(crate) fn bare(checks: &[Check]) -> Value {
+    let bare = |check| {
+        let mut check = serde_json::to_value(check).unwrap_or_default();
+        if let Value::Object(fields) = &mut check {
+            fields.retain(|name, value| name == "value" || !matches!(value, Value::Null | Value::Bool(false)));
+        }
+        check
+    };
+    checks.iter().map(bare).collect()
+}
 
 /// Every text is written with its length, so that no two different inputs read the same.
 #[derive(Clone, Debug, Default)]
@@ -25,10 +41,34 @@ impl KeyWriter {
         texts.iter().fold(self, |writer, text| writer.text(text))
     }
 
+    /// The value itself, and not its text: how JSON spells a number or orders keys changes with its library.
     pub(crate) fn json(&mut self, value: &impl Serialize) -> &mut Self {
-        let mut value = serde_json::to_value(value).unwrap_or_default();
-        value.sort_all_objects();
-        self.text(&value.to_string())
+        self.value(&serde_json::to_value(value).unwrap_or_default())
+    }
+
+    fn value(&mut self, value: &Value) -> &mut Self {
+        match value {
+            Value::Null => self.tagged(b'n', 0),
+            Value::Bool(is_true) => self.tagged(b'b', u64::from(*is_true)),
+            Value::Number(number) => match (number.as_u64(), number.as_i64()) {
+                (Some(whole), _) => self.tagged(b'+', whole),
+                (_, Some(negative)) => self.tagged(b'-', negative.unsigned_abs()),
+                _ => self.tagged(b'.', number.as_f64().unwrap_or_default().to_bits()),
+            },
+            Value::String(text) => self.tagged(b's', 0).text(text),
+            Value::Array(items) => items.iter().fold(self.tagged(b'a', items.len() as u64), Self::value),
+            Value::Object(fields) => {
+                let mut fields = Vec::from_iter(fields);
+                fields.sort_unstable_by_key(|(name, _)| *name);
+                let writer = self.tagged(b'o', fields.len() as u64);
+                fields.into_iter().fold(writer, |writer, (name, value)| writer.text(name).value(value))
+            }
+        }
+    }
+
+    fn tagged(&mut self, tag: u8, number: u64) -> &mut Self {
+        self.0.update(&[tag]).update(&number.to_le_bytes());
+        self
     }
 
     pub(crate) fn message(&mut self, message: &Message) -> &mut Self {
@@ -36,12 +76,12 @@ impl KeyWriter {
             Message::User { content } => content.iter().fold(self.text("user"), |writer, part| match part {
                 Part::Text(text) => writer.text("text").text(text),
                 Part::Image(image) => writer.text("image").text(image.as_url()),
-                other => writer.text(&format!("{other:?}")),
+                other => writer.json(other),
             }),
             Message::Assistant(turn) => self.turn(turn),
             // The accepted answer is filed under the request that first asked for it.
             Message::Returned { .. } => self,
-            other => self.text(&format!("{other:?}")),
+            other => self.json(other),
         }
     }
 

@@ -12,7 +12,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, SystemTime};
 
 use disk::Disk;
-pub(crate) use key::{Key, KeyWriter};
+pub(crate) use key::{Key, KeyWriter, bare};
 use remand_core::{Message, Turn, Verdict};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -25,18 +25,32 @@ const MAX_BYTES: u64 = 256 << 20;
 /// What an entry weighs beside its text.
 const OVERHEAD_BYTES: u64 = 512;
 
+const RELEASE: &str = env!("CARGO_PKG_VERSION");
+
+/// It is stored as JSON, in the file and in Redis.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
     pub model: String,
     pub turn: Turn,
     /// For a final turn, what the run returned and the verdict that passed it.
-    pub accepted: Option<(String, Verdict)>,
+    accepted: Option<(String, Verdict)>,
+    /// The release that gave that verdict. Another may judge otherwise.
+    release: String,
     /// At the gateway, the provider's own JSON.
     pub wire: Option<String>,
     pub stored: SystemTime,
 }
 
 impl Entry {
+    pub(crate) fn new(model: String, turn: Turn, accepted: Option<(String, Verdict)>, wire: Option<String>) -> Self {
+        Self { model, turn, accepted, release: RELEASE.into(), wire, stored: SystemTime::now() }
+    }
+
+    /// What the run returned and its verdict, unless the turn must be judged again.
+    pub(crate) fn trusted(&self) -> Option<(String, Verdict)> {
+        self.accepted.clone().filter(|_| self.release == RELEASE)
+    }
+
     fn bytes(&self) -> u64 {
         let native =
             self.turn.native.as_ref().map_or(0, |native| serde_json::to_vec(native).map_or(0, |json| json.len()));

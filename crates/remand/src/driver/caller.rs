@@ -13,7 +13,9 @@ use remand_core::{Class, Failure, Message, Role, Stop, estimate_tokens};
 use tokio::time::sleep;
 
 use super::flight::fly;
+use super::journal::{Journal, Place};
 use super::now;
+use super::prompt::Preface;
 use super::screen::Screen;
 use crate::Event;
 use crate::agent::Job;
@@ -72,9 +74,17 @@ impl<'a> Caller<'a> {
     ) -> Result<Answered<'a>, Stop> {
         let (mut selection, mut size) = self.select(ask);
         let mut call = self.recovery.call(ask.role, ask.models.iter().map(|model| &model.route), size, ask.max_tokens);
-        if let Some(host) = &self.job.host {
-            host.wait(Duration::ZERO, false, size.tokens).await?;
+        let hosted = self.job.host.as_deref().map(|host| (host, Place::of(ask, self.recovery.draft())));
+        if let Some((host, place)) = hosted {
+            if let Some((model, reply)) = self.resume(&host.journal(), place, ask, &mut call)
+                && read(&reply).is_ok()
+            {
+                self.recovery.outcome_mut().note("An earlier run of this row had paid for some replies.".into());
+                return Ok(Answered { model, response: reply.into(), cut: selection.cut });
+            }
+            host.save().await?;
         }
+        let preface = Preface::of(ask, &self.recovery.outcome().returned).map(Box::new);
         let (mut correction, fleet) = (None, self.job.agent.catalog.fleet.as_deref());
         loop {
             if let Some(fleet) = fleet {
@@ -85,6 +95,9 @@ impl<'a> Caller<'a> {
                 }
             }
             let step = self.recovery.next(&mut call, now());
+            if let Some((host, place)) = hosted {
+                self.note_failures(&mut host.journal(), place, ask);
+            }
             let has_explained = self.announce(!matches!(step, Step::Stop(_)));
             match step {
                 Step::Stop(stop) => return Err(stop),
@@ -93,7 +106,10 @@ impl<'a> Caller<'a> {
                         self.job.observers.emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
                     }
                     match &self.job.host {
-                        Some(host) => host.wait(wait, has_explained, size.tokens).await?,
+                        Some(host) => {
+                            host.save().await?;
+                            host.wait(wait, has_explained).await?;
+                        }
                         None => sleep(wait).await,
                     }
                 }
@@ -105,14 +121,21 @@ impl<'a> Caller<'a> {
                     };
                     self.recovery.booked(&mut call, route, wait, now());
                 }
+                Step::Reserve(need) => call.allow(match hosted {
+                    Some((host, _)) => host.reserve(need).await?,
+                    None => u32::MAX,
+                }),
                 Step::Trim => {
                     (selection, size) = self.select(ask);
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let corrected =
-                        correction.as_ref().map(|correction| [&selection.messages[..], &[correction]].concat());
-                    let messages = corrected.as_deref().unwrap_or(&selection.messages);
+                    let changed = match (&correction, &preface) {
+                        (Some(correction), _) => Some([&selection.messages[..], &[correction]].concat()),
+                        (None, Some(preface)) => preface.lay_out(&selection.messages, ask.limits.messages),
+                        (None, None) => None,
+                    };
+                    let messages = changed.as_deref().unwrap_or(&selection.messages);
                     let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
                     if let Some(fleet) = fleet {
                         Box::pin(self.tell_fleet(
@@ -136,8 +159,40 @@ impl<'a> Caller<'a> {
                     self.recovery.succeeded(&mut call, order, reply.usage, now());
                     self.announce(false);
                     self.emit_attempt(order.attempt, None);
-                    return Ok(Answered { model: &ask.models[order.route], response, cut: selection.cut });
+                    let model = &ask.models[order.route];
+                    // Files that a program wrote or judges may have changed since, so its text alone says nothing.
+                    if let Some((host, place)) = hosted.filter(|_| !model.is_command() && !self.job.judge.has_command())
+                    {
+                        host.journal().add_reply(place, &model.route.name, reply);
+                    }
+                    return Ok(Answered { model, response, cut: selection.cut });
                 }
+            }
+        }
+    }
+
+    /// The reply that an earlier run of the item got here. If it got none, its failures count against `call`.
+    fn resume(
+        &self,
+        journal: &Journal,
+        place: Place,
+        ask: Ask<'a, '_>,
+        call: &mut Call<'a>,
+    ) -> Option<(&'a Model, Reply)> {
+        let route = |name: &String| ask.models.iter().position(|model| model.route.name == *name);
+        journal.failures(place).iter().filter_map(route).for_each(|route| self.recovery.failed_before(call, route));
+        let (name, reply) = journal.reply(place)?;
+        Some((&ask.models[route(&name)?], reply))
+    }
+
+    fn note_failures(&self, journal: &mut Journal, place: Place, ask: Ask<'a, '_>) {
+        for attempt in self.unannounced.iter().map(|at| &self.recovery.outcome().attempts[*at]) {
+            journal.add_failure(place, attempt);
+            // A provider's error would mean nothing to its model.
+            let is_own = ask.role != Role::Judge
+                && ask.models.iter().any(|model| model.route.name == attempt.model && !model.is_model());
+            if let Some(error) = attempt.error.clone().filter(|_| is_own) {
+                journal.set_error(error);
             }
         }
     }
@@ -185,13 +240,9 @@ impl<'a> Caller<'a> {
         let outcome = recovery.outcome();
         screen.count(outcome);
         let last_error = outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
+        let last_error = if first.attempt == 0 { job.earlier_error() } else { last_error };
         let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
-        let briefing = Briefing {
-            task: &job.task,
-            draft,
-            reasons: &reasons,
-            last_error: last_error.as_deref().or(job.earlier_error().filter(|_| first.attempt == 0)),
-        };
+        let briefing = Briefing { task: &job.task, draft, reasons: &reasons, last_error: last_error.as_deref() };
 
         let leader = &OnceLock::new();
         let launch = |order: Order| {

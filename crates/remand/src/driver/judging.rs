@@ -6,11 +6,15 @@ use futures_util::future::{BoxFuture, try_join_all};
 use remand_core::dialect::{Instructions, Reply};
 use remand_core::recovery::Recovery;
 use remand_core::trim::Limits;
-use remand_core::{Decision, Finding, Message, Role, Stop, ToolCall, ToolOutcome, Verdict};
-use remand_judge::{Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling};
+use remand_core::{Decision, Finding, Message, Role, Stop, ToolCall, ToolOutcome, Turn, Verdict};
+use remand_judge::{
+    Case, Check, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, OnFail, Options, Progress,
+    Rule, Ruling,
+};
 
 use super::caller::{Ask, Caller};
 use crate::agent::Job;
+use crate::gateway::Relay;
 use crate::tool::Toolbox;
 use crate::{Fault, process};
 
@@ -96,8 +100,10 @@ impl Caller<'_> {
                 compute(is_heavy, move || need.resume(result)).await
             }
             Progress::Functions(need) => {
-                let checks =
-                    job.check_functions.iter().map(|(name, check)| run_function(name, check(need.draft().to_owned())));
+                let checks = job
+                    .check_functions
+                    .iter()
+                    .map(|(name, check)| run_function(job, name, check(need.draft().to_owned())));
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();
                 compute(is_heavy, move || need.resume(objections)).await
             }
@@ -161,20 +167,29 @@ async fn run_command(job: &Job<'_>, need: &NeedsCommand) -> Result<CommandResult
 }
 
 async fn run_function(
+    job: &Job<'_>,
     name: &str,
     check: BoxFuture<'static, Result<Assessment, Fault>>,
 ) -> Result<Vec<Objection>, Undecided> {
-    let (decision, mut reasons) =
-        match check.await.map_err(|fault| Undecided::Broken(format!("The check `{name}` broke: {fault}")))? {
-            Assessment::Pass => return Ok(Vec::new()),
-            Assessment::Retry(reasons) => (Decision::Retry, reasons),
-            Assessment::Fail(reasons) => (Decision::Fail, reasons),
-        };
+    // The function has our environment, and its words go to a provider or a log.
+    let scrubbed = |mut text| {
+        job.agent.scrub(&mut text);
+        text
+    };
+    let broken = |fault| Undecided::Broken(scrubbed(format!("The check `{name}` broke: {fault}")));
+    let (decision, mut reasons) = match check.await.map_err(broken)? {
+        Assessment::Pass => return Ok(Vec::new()),
+        Assessment::Retry(reasons) => (Decision::Retry, reasons),
+        Assessment::Fail(reasons) => (Decision::Fail, reasons),
+    };
     // An objection without a reason is still an objection.
     if reasons.is_empty() {
         reasons.push(format!("The answer did not pass the check `{name}`."));
     }
-    Ok(reasons.into_iter().map(|reason| Objection { check: name.to_owned(), decision, reason }).collect())
+    Ok(reasons
+        .into_iter()
+        .map(|reason| Objection { check: name.to_owned(), decision, reason: scrubbed(reason) })
+        .collect())
 }
 
 /// The job's evidence and, with `ground_on_tools`, what the tools returned.
@@ -191,6 +206,24 @@ pub(super) fn evidence(job: &Job<'_>, toolbox: &Toolbox, history: &[Message]) ->
     let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
     // A model that called no tool has no grounds for any claim, and blank evidence says so.
     Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })
+}
+
+/// The verdict on a turn that a gateway's client is to continue. It is no answer, but its text reaches the
+/// client, so it must hold nothing that a `fail` check forbids.
+pub(super) fn step_verdict(job: &Job<'_>, relay: &Relay, turn: &Turn) -> Result<Judged, remand_judge::Error> {
+    if job.judge.can_fail() && !turn.text.trim().is_empty() {
+        let forbids = |check: &&Check| {
+            check.on_fail == OnFail::Fail && matches!(check.rule, Rule::NoSecrets | Rule::NotContains { .. })
+        };
+        let checks = job.agent.settings.checks.as_deref().unwrap_or_default().iter().chain(&job.own_checks);
+        let guard = remand_judge::Judge::new(&Vec::from_iter(checks.filter(forbids).cloned()), Options::default())?;
+        if let Progress::Done(judged) = guard.begin(Case { output: turn.text.clone(), ..Case::default() })?
+            && judged.verdict.decision == Decision::Fail
+        {
+            return Ok(judged);
+        }
+    }
+    Ok(own_verdict("tool_calls", relay.call_faults(&turn.calls), &turn.text))
 }
 
 /// The verdict on what the driver sees and the judge cannot, such as a command's exit status: a

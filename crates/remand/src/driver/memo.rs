@@ -1,13 +1,13 @@
 //! One run's use of the cache. Its turns are collected as it goes, and stored only if it is accepted.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use remand_core::dialect::{ToolSpec, Wire};
 use remand_core::{Message, Outcome, Turn, Verdict};
 
 use crate::agent::Job;
-use crate::cache::{Cache, Entry, Key, KeyWriter, Lead};
+use crate::cache::{Cache, Entry, Key, KeyWriter, Lead, bare};
 use crate::fleet::Fleet;
 use crate::model::Response;
 
@@ -28,7 +28,7 @@ impl<'a> Memo<'a> {
     pub(super) fn open(job: &Job<'a>, tools: &[ToolSpec], history: &[Message]) -> Option<Box<Self>> {
         let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command())?;
         let mut writer = KeyWriter::default();
-        writer.bytes(&fingerprint).texts(job.evidence.texts()).texts(&job.criteria).json(&job.own_checks);
+        writer.bytes(&fingerprint).texts(job.evidence.texts()).texts(&job.criteria).json(&bare(&job.own_checks));
         for tool in tools {
             writer.text("tool").text(&tool.name).text(&tool.description).text(tool.parameters.get());
         }
@@ -36,7 +36,7 @@ impl<'a> Memo<'a> {
             let headers: Vec<_> =
                 relay.provider_headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())).collect();
             writer.text(relay.original.dialect().path()).json(&relay.original.substance()).json(&headers);
-            job.lineup.all().fold(&mut writer, |writer, model| writer.text(&model.identity()));
+            job.lineup.all().fold(&mut writer, |writer, model| model.identify(writer));
         }
         writer.bytes(job.tenant.as_ref().map_or(&[], |tenant| tenant.as_bytes()));
         history.iter().fold(&mut writer, |writer, message| writer.message(message));
@@ -94,6 +94,6 @@ impl<'a> Memo<'a> {
         let Some(entries) = &mut self.new_entries else { return };
         let mut turn = turn.clone();
         turn.calls.iter_mut().for_each(|call| call.result = None);
-        entries.push((self.writer.key(), Entry { model, turn, accepted, wire, stored: SystemTime::now() }));
+        entries.push((self.writer.key(), Entry::new(model, turn, accepted, wire)));
     }
 }

@@ -4,6 +4,7 @@
 mod caller;
 mod flight;
 mod host;
+mod journal;
 mod judging;
 mod memo;
 mod prompt;
@@ -17,14 +18,13 @@ use std::time::{Instant, SystemTime, UNIX_EPOCH};
 
 use caller::{Ask, Caller};
 pub(crate) use host::Host;
+pub(crate) use journal::Journal;
 pub use judging::Assessment;
 pub(crate) use judging::CheckFunction;
 use judging::Undecided;
 use memo::Memo;
 pub use prompt::feedback;
 pub(crate) use prompt::with_terms;
-#[cfg(feature = "local")]
-pub(crate) use prompt::{afresh, reasons_in};
 use remand_core::dialect::{Finish, Instructions, Reply, Wire};
 use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
@@ -48,7 +48,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         caller: Caller::new(job, new_id("run")),
         instructions: Cow::Borrowed(&job.instructions),
         toolbox: &job.agent.toolbox,
-        tools: ToolLog::after(history),
+        tools: ToolLog::after(history, job.host.as_deref()),
         thread: Thread::begin(history, job.relay.is_none().then(|| prompt::task(job))),
         memo: None,
     };
@@ -204,7 +204,7 @@ impl<'a> Driver<'a> {
                 response,
                 cut: 0,
                 is_cached: true,
-                accepted: entry.accepted.clone(),
+                accepted: entry.trusted(),
             });
         }
         let (job, role) = (self.job, self.caller.recovery.role());
@@ -241,7 +241,8 @@ impl<'a> Driver<'a> {
             }
             (None, Some((output, verdict))) => Judged { verdict, output },
             (None, None) if let Some(relay) = self.job.relay.filter(|relay| !relay.judges(&draft.response.reply)) => {
-                judging::own_verdict("tool_calls", relay.call_faults(&draft.response.reply.turn.calls), text)
+                let judged = judging::step_verdict(self.job, relay, &draft.response.reply.turn);
+                judged.map_err(|error| Undecided::Refused(error).into_stop(self.recovery()))?
             }
             (None, None) => {
                 let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages()) {

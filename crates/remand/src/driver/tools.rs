@@ -8,7 +8,7 @@ use remand_core::{Message, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Driver, new_id};
+use super::{Driver, Host, new_id};
 use crate::agent::Job;
 use crate::error::FaultKind;
 use crate::mcp::Servers;
@@ -43,11 +43,14 @@ struct Origin {
 }
 
 impl ToolLog {
-    /// A call of an earlier run whose outcome is unknown must not run again either.
-    pub(super) fn after(history: &[Message]) -> Self {
+    /// A call of an earlier run whose outcome is unknown must not run again either, nor any that an
+    /// earlier run of the same batch item made.
+    pub(super) fn after(history: &[Message], host: Option<&dyn Host>) -> Self {
+        let journal = host.map(Host::journal);
         let unknown = history.iter().flat_map(Message::calls).filter(|call| call.outcome() == ToolOutcome::Unknown);
-        let started = unknown.map(|call| {
-            let result = ToolResult::new(ToolOutcome::Unknown, call.result_text());
+        let started = unknown.chain(journal.iter().flat_map(|journal| journal.tools())).map(|call| {
+            let result =
+                call.result.clone().unwrap_or_else(|| ToolResult::new(ToolOutcome::Unknown, call.result_text()));
             (signature(call), Started { result, origin: Origin::default() })
         });
         Self { started: started.collect(), ..Self::default() }
@@ -63,7 +66,7 @@ impl ToolLog {
     }
 }
 
-fn signature(call: &ToolCall) -> Signature {
+pub(super) fn signature(call: &ToolCall) -> Signature {
     let arguments = call.parsed_arguments().map(|mut arguments| {
         drop_zero_fractions(&mut arguments);
         arguments.to_string()
@@ -138,6 +141,9 @@ impl<'a> Driver<'a> {
             });
         }
 
+        // A batch must know of each call that may act, before it does.
+        let acts = |plan: &Plan<'_, _>| matches!(plan, Plan::Run(tool, ..) if !tool.is_idempotent);
+        let hosts: Vec<_> = plans.iter().map(|plan| job.host.as_deref().filter(|_| acts(plan))).collect();
         let mut answers = Vec::new();
         for (at, plan) in plans.into_iter().enumerate() {
             let record = &mut recovery.outcome_mut().tools[first_record + at];
@@ -146,7 +152,12 @@ impl<'a> Driver<'a> {
                 (record.outcome, record.tries, record.error) = (ToolOutcome::Unknown, 1, None);
                 turn.calls[at].result = None;
             }
+            hosts[at].inspect(|host| host.journal().set_tool(&turn.calls[at]));
             answers.push(answer(at, plan, job.policy.max_wait));
+        }
+
+        if let Some(host) = hosts.iter().flatten().next() {
+            host.save().await?;
         }
 
         let mut answers = stream::iter(answers).buffer_unordered(MAX_PARALLEL_CALLS);
@@ -168,7 +179,13 @@ impl<'a> Driver<'a> {
                 log.started.insert(signature.clone(), Started { result: result.clone(), origin: origin.clone() });
             }
             failures.insert(signature, result.outcome != ToolOutcome::Ran);
+            let never_began = ends_run && result.outcome == ToolOutcome::Failed;
             turn.calls[at].result = Some(result);
+            match hosts[at] {
+                Some(host) if never_began => host.journal().forget_tool(&turn.calls[at]),
+                Some(host) => host.journal().set_tool(&turn.calls[at]),
+                None => {}
+            }
         }
 
         if has_lost_server {

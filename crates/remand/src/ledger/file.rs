@@ -3,13 +3,13 @@
 use std::path::Path;
 
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, Transaction, TransactionBehavior};
+use rusqlite::{Connection, Transaction};
 
 use super::period::{DAY, GRAINS};
 use crate::Error;
 use crate::store::{self, Format};
 
-pub(super) type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
+pub(super) type Result<T> = std::result::Result<T, store::Trouble>;
 
 /// How long things live, in seconds. A review that nobody has decided stays.
 pub(super) const CONTENT_LIFE: i64 = DAY;
@@ -81,8 +81,8 @@ pub(super) fn close(connection: Connection, path: &Path) {
     let _ = connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, is_short);
 }
 
-pub(super) fn begin(connection: &mut Connection) -> rusqlite::Result<Transaction<'_>> {
-    connection.transaction_with_behavior(TransactionBehavior::Immediate)
+pub(super) fn begin(connection: &mut Connection) -> Result<Transaction<'_>> {
+    store::begin(connection, &FORMAT)
 }
 
 /// Deletes what has expired, and returns whether any of it was text.
@@ -102,7 +102,9 @@ pub(super) fn expire(connection: &mut Connection, now: i64) -> Result<bool> {
         let values = || rusqlite::params_from_iter(&values);
         // Looking first spares the usual case a wait for another process's write.
         if connection.prepare_cached(&format!("SELECT 1 {rows}"))?.exists(values())? {
-            connection.execute(&format!("DELETE {rows}"), values())?;
+            let transaction = begin(connection)?;
+            transaction.execute(&format!("DELETE {rows}"), values())?;
+            transaction.commit()?;
             had_text |= is_text;
         }
     }

@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, Full};
 use remand_core::dialect::{self, Dialect, Head, Piece, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
+use serde_json::{Map, Value};
 
 use super::{Request, Response};
 use crate::error::with_causes;
@@ -79,9 +80,12 @@ impl Endpoint {
         self.target.profile
     }
 
-    pub(super) fn identity(&self) -> String {
-        let Target { name, profile, extra_body, .. } = &self.target;
-        format!("{name} as {} at {} with {extra_body:?}", profile.name, self.urls[0])
+    pub(super) fn address(&self) -> String {
+        self.urls[Dialect::Chat as usize].to_string()
+    }
+
+    pub(super) fn extra_body(&self) -> &Map<String, Value> {
+        &self.target.extra_body
     }
 
     pub(super) async fn send(

@@ -10,7 +10,6 @@ use remand_local::{ChatMessage, ChatModel, Download, Entailment, Sampling};
 use tokio::sync::mpsc;
 
 use super::{Request, Response};
-use crate::driver::{afresh, reasons_in};
 use crate::event::Observers;
 use crate::{Error, Event};
 
@@ -122,7 +121,6 @@ fn chat_messages(instructions: &Instructions, history: &[&Message]) -> Result<Ve
     }
     let said = |role, content: &str| ChatMessage { role, content: content.to_owned() };
     let mut messages: Vec<_> = instructions.system.iter().map(|text| said("system", text)).collect();
-    let mut reasons = String::new();
     for message in history {
         match message {
             Message::User { content } => {
@@ -132,17 +130,11 @@ fn chat_messages(instructions: &Instructions, history: &[&Message]) -> Result<Ve
             Message::Assistant(turn) if turn.calls.is_empty() => {
                 messages.push(said("assistant", &turn.text));
             }
-            // A model this small copies a draft that it is shown, however the reasons are worded.
-            Message::Returned { draft, feedback } => match reasons_in(feedback) {
-                Some(more) => reasons += more,
-                None => messages.extend([said("assistant", draft), said("user", feedback)]),
-            },
+            Message::Returned { draft, feedback } => {
+                messages.extend([said("assistant", draft), said("user", feedback)])
+            }
             _ => return Err(text_only()),
         }
-    }
-    let task = messages.iter_mut().rfind(|message| message.role == "user");
-    if let Some(task) = task.filter(|_| !reasons.is_empty()) {
-        task.content = afresh(&reasons, &task.content);
     }
     Ok(messages)
 }
@@ -170,32 +162,4 @@ async fn off_thread<R: Send + 'static, T: Send + 'static>(
         on_report(report);
     }
     worker.await.unwrap_or_else(|error| Err(remand_local::Error::Threads(error.to_string())))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn contents_after(feedback: String) -> Vec<String> {
-        let history = [
-            Message::User { content: vec![Part::Text("Name a colour.".into())] },
-            Message::Returned { draft: "Seven.".into(), feedback },
-        ];
-        let messages = chat_messages(&Instructions::default(), &history.each_ref()).unwrap();
-        messages.into_iter().map(|message| message.content).collect()
-    }
-
-    #[test]
-    fn the_reasons_come_before_the_task_and_the_draft_is_left_out() {
-        let feedback = crate::feedback("Name a colour.", &["No.\n\nA number.".into()]);
-        assert_eq!(
-            contents_after(feedback),
-            ["An earlier answer was not accepted:\n- No.\n\nA number.\n\nNow do this task: Name a colour."]
-        );
-    }
-
-    #[test]
-    fn a_judge_that_is_asked_again_still_sees_its_reply() {
-        assert_eq!(contents_after("Give JSON.".into()), ["Name a colour.", "Seven.", "Give JSON."]);
-    }
 }

@@ -22,7 +22,9 @@ use remand_core::recovery::{Route, RouteKind};
 use remand_core::relay::Changes;
 use remand_core::{Failure, Message, Secret};
 use remote_judge::RemoteJudge;
+use serde_json::{Map, Value};
 
+use crate::cache::KeyWriter;
 use crate::event::Observers;
 use crate::fleet::Membership;
 use crate::gateway::Relay;
@@ -174,6 +176,10 @@ impl Model {
         ))
     }
 
+    pub(crate) fn is_command(&self) -> bool {
+        matches!(self.backend, Backend::Here(Here::Command(_)))
+    }
+
     pub(crate) fn can_call_tools(&self) -> bool {
         matches!(self.backend, Backend::Remote(_))
     }
@@ -186,17 +192,26 @@ impl Model {
         }
     }
 
-    /// All that decides which answers this gives, for the cache's key.
-    pub(crate) fn identity(&self) -> String {
+    /// The fields that its provider's table adds to each request.
+    pub(crate) fn extra_body(&self) -> Option<&Map<String, Value>> {
+        if let Backend::Remote(endpoint) = &self.backend { Some(endpoint.extra_body()) } else { None }
+    }
+
+    /// Writes all that decides which answers this gives, for the cache's key.
+    pub(crate) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
         match &self.backend {
-            Backend::Remote(endpoint) => endpoint.identity(),
-            Backend::Judge(judge) => format!("judge at {}", judge.url),
-            Backend::Here(Here::Local(name)) => format!("local {name}"),
+            Backend::Remote(endpoint) => writer
+                .text(&self.route.name)
+                .text(endpoint.profile().name)
+                .text(&endpoint.address())
+                .json(&self.extra_body()),
+            Backend::Judge(judge) => writer.text("judge").text(&judge.url.to_string()),
+            Backend::Here(Here::Local(name)) => writer.text("local").text(name),
             Backend::Here(Here::Command(line)) => {
-                format!("exec {line:?} in {:?}", std::env::current_dir().ok())
+                writer.text("exec").text(line).text(&std::env::current_dir().unwrap_or_default().to_string_lossy())
             }
             // Two closures cannot be compared, so each is taken to be unlike any other.
-            Backend::Here(Here::Function(_)) => format!("function {:x}", fastrand::u128(..)),
+            Backend::Here(Here::Function(_)) => writer.text("function").bytes(&fastrand::u128(..).to_le_bytes()),
         }
     }
 }

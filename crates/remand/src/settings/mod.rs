@@ -16,7 +16,17 @@ pub use value::Form;
 use value::Setting;
 pub use value::{List, Place, Seconds};
 
+use crate::cache::bare;
 use crate::{AgentBuilder, Error};
+
+/// The settings that change only how an answer is got.
+#[rustfmt::skip]
+const PROCEDURE: &[&str] = &[
+    "retries", "backoff", "max_wait", "hedge_after", "deadline",
+    "timeout", "idle_timeout", "first_token_timeout", "tool_timeout", "mcp_timeout",
+    "max_attempts", "max_steps", "max_calls", "max_total_tokens", "max_cost",
+    "cache", "cache_ttl", "redis", "hold", "ledger", "retain", "review", "judge_api_key", "debug",
+];
 
 /// The name, form and meaning of one setting.
 #[derive(Clone, Copy, Debug)]
@@ -201,32 +211,15 @@ impl Settings {
         Ok(settings)
     }
 
-    /// The settings that can change an answer: all but those known to change only how one is got, so a
-    /// new setting is safe by default.
-    pub(crate) fn essence(&self) -> Self {
-        Self {
-            retries: None,
-            backoff: None,
-            max_wait: None,
-            timeout: None,
-            idle_timeout: None,
-            first_token_timeout: None,
-            hedge_after: None,
-            deadline: None,
-            max_attempts: None,
-            max_steps: None,
-            max_calls: None,
-            max_total_tokens: None,
-            max_cost: None,
-            cache_ttl: None,
-            redis: None,
-            ledger: None,
-            retain: None,
-            review: None,
-            judge_api_key: None,
-            debug: None,
-            ..self.clone()
-        }
+    /// The settings that are set and can change an answer, by name. A new setting counts unless it is
+    /// listed as procedure, and changes no stored key until it is set.
+    pub(crate) fn essence(&self) -> Map<String, Value> {
+        let Ok(Value::Object(mut essence)) = serde_json::to_value(self) else { return Map::new() };
+        essence.extend(self.checks.as_ref().map(|checks| ("checks".to_owned(), bare(checks))));
+        essence.retain(|name, value| {
+            !PROCEDURE.contains(&name.as_str()) && value.as_array().is_none_or(|list| !list.is_empty())
+        });
+        essence
     }
 
     /// These settings, with `lower` filling in what they leave unset.

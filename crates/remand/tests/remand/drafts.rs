@@ -258,3 +258,39 @@ async fn a_stage_that_is_not_accepted_ends_the_pipeline() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_short_draft_comes_before_the_task_and_a_long_one_is_replied_to() {
+    let long = (100..500).map(|number| format!("No. {number}")).collect::<Vec<_>>().join(", ");
+    let plain = |builder: remand::AgentBuilder| builder;
+    let cases: [(&str, fn(_) -> _, bool); 4] = [
+        ("Six.", plain, true),
+        (&long, plain, false),
+        ("Six.", |builder| builder.max_messages(4), false),
+        ("Six.", |builder| builder.tool(crate::support::Starts::default().pay()), false),
+    ];
+    for (draft, change, is_before) in cases {
+        let mock = mock([Reply::text(draft), Reply::text("4")]);
+        outcome(change(agent(&mock).checks(Check::equals("4").message("Give a digit.")))).await;
+        let request = mock.requests().remove(1);
+        let place = |part| {
+            let mut messages = request.body["messages"].as_array().unwrap().iter();
+            messages.position(|message| message["content"].as_str().unwrap().contains(part)).unwrap()
+        };
+        let places = ["State the crew size.", draft, "Give a digit."].map(place);
+        assert_eq!(places, if is_before { [4, 0, 2] } else { [0, 1, 2] });
+    }
+}
+
+#[tokio::test]
+async fn what_a_check_function_says_holds_no_key() {
+    const KEY: &str = "sk-of-the-lab";
+    let mock = mock([Reply::text("Six.")]);
+    let keyed = || agent(&mock).add_provider("lab", remand::Provider::at(mock.openai_url()).api_key(KEY));
+    let objecting = keyed().check_with("lookup", async |_| Ok(remand::Assessment::Retry(vec![format!("Ask {KEY}.")])));
+    let broken = keyed().check_with("lookup", async |_| Err(format!("refused {KEY}").into()));
+    for builder in [objecting, broken] {
+        let error = outcome(builder).await.error.unwrap();
+        assert!(error.contains("[redacted]") && !error.contains(KEY), "{error}");
+    }
+}

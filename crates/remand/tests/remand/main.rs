@@ -7,6 +7,8 @@ mod batch;
 mod cache;
 mod conversations;
 mod drafts;
+#[cfg(feature = "batch")]
+mod formats;
 mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]

@@ -18,7 +18,7 @@ use pace::{Pace, Stamp};
 use purse::Purse;
 pub use purse::{Spend, Spending};
 
-use super::Price;
+use super::{Need, Price};
 use crate::{AttemptResult, Class, Stop, Usage};
 
 /// Items that wait for a retry take no seat, but they do take memory.
@@ -37,8 +37,8 @@ pub struct Bounds {
     pub max_cost: Option<f64>,
     /// The highest prices among its models.
     pub price: Price,
-    /// The output limit of a request, or 0 if there is none.
-    pub output_limit: u64,
+    /// The highest output limit that the user set.
+    pub output_limit: Option<u32>,
     /// How long an outage is sat out.
     pub patience: Duration,
     /// Whether a provider is asked, which may have a rate limit.
@@ -131,7 +131,8 @@ impl Governor {
         }
         let ticket = self.next;
         self.runs.insert(ticket, Run { returns, ..Run::default() });
-        if let Err(later) = self.resume(ticket, tokens, now) {
+        let need = Need { input_tokens: tokens, limit: self.bounds.output_limit, ..Need::default() };
+        if let Err(later) = self.resume(ticket, Some(need), now) {
             self.runs.remove(&ticket);
             return Err(later);
         }
@@ -150,28 +151,30 @@ impl Governor {
         }
     }
 
-    /// Lets a run that has waited go on, to a request of about `tokens`.
-    pub fn resume(&mut self, ticket: Ticket, tokens: u64, now: Instant) -> Result<(), Later> {
-        let Some(run) = self.runs.get_mut(&ticket) else { return Ok(()) };
+    /// Lets a run that has waited go on. Under a cap, it sets aside the `need` of its next request, and
+    /// returns the output tokens that this may have.
+    pub fn resume(&mut self, ticket: Ticket, need: Option<Need>, now: Instant) -> Result<u32, Later> {
+        let mut allowance = u32::MAX;
+        let Some(run) = self.runs.get_mut(&ticket) else { return Ok(allowance) };
         if !run.is_seated && self.seated >= self.bounds.concurrency {
             return Err(Later(None));
         }
         if !run.is_seated && self.pace.due() > now {
             return Err(Later(Some(self.pace.due())));
         }
-        if self.bounds.is_capped() {
-            let reserved = self.purse.reserve(&self.bounds, tokens).map_err(|halt| {
+        if let Some(need) = need.filter(|_| self.bounds.is_capped()) {
+            let (reserved, output) = self.purse.reserve(&self.bounds, need).map_err(|halt| {
                 self.halt = halt.or(self.halt);
                 Later(None)
             })?;
-            run.reserved = Some(reserved);
+            (run.reserved, allowance) = (Some(reserved), output);
         }
-        run.prompt_tokens = tokens;
+        run.prompt_tokens = need.map_or(run.prompt_tokens, |need| need.input_tokens);
         if !run.is_seated {
             (run.is_seated, run.is_paced, self.seated) = (true, true, self.seated + 1);
             self.pace.take(now);
         }
-        Ok(())
+        Ok(allowance)
     }
 
     /// The run has sent a request.

@@ -1,11 +1,15 @@
-//! Keeps a batch under its caps, by setting aside for each request what it may cost.
+//! Keeps a batch under its caps, by giving each request an output limit and setting aside what that may cost.
 
 use std::ops::{Add, Sub};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Bounds, Halt};
+use super::{Bounds, Halt, Need};
 use crate::Usage;
+
+/// The output limit of a request that has none of the user's, while the cap is far. Nearly every model takes it.
+const USUAL_LIMIT: u64 = 4096;
+const LOWEST_LIMIT: u64 = 16;
 
 /// Tokens, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -67,32 +71,50 @@ impl Purse {
         self.spending.total = self.spending.total + spend;
     }
 
-    /// Sets aside the most that a request with a prompt of about `tokens` is expected to cost. An
-    /// error of `None` says to ask again when another request has ended.
-    pub(super) fn reserve(&mut self, bounds: &Bounds, tokens: u64) -> Result<Spend, Option<Halt>> {
+    /// Sets aside the most that a request can cost, and returns that with the output limit which makes it
+    /// so. An error of `None` says to ask again when another request has ended.
+    pub(super) fn reserve(&mut self, bounds: &Bounds, need: Need) -> Result<(Spend, u32), Option<Halt>> {
         let excess = self.spending.excess.unwrap_or_default();
-        let usage = Usage {
-            input_tokens: tokens.saturating_add(excess.input_tokens),
-            output_tokens: excess.output_tokens.max(bounds.output_limit),
-        };
-        let need = Spend { tokens: usage.total(), cost: bounds.price.of(usage) };
-        // With no output limit, those in flight may run longer than any before them.
-        let margin = if bounds.output_limit == 0 { self.reserved } else { Spend::default() };
-        let total = self.spending.total + self.reserved + margin + need;
-        let passed = if bounds.max_tokens.is_some_and(|cap| total.tokens > cap) {
-            Some(Halt::MaxTokens)
-        } else {
-            bounds.max_cost.filter(|cap| total.cost > *cap).map(|_| Halt::MaxCost)
+        let (requests, input) = (need.hedges + 1, need.input_tokens.saturating_add(excess.input_tokens));
+        let (room, halt) = self.room(bounds, requests, input);
+
+        let (longest, cut_at) = (excess.output_tokens, u64::from(need.cut_at));
+        let (least, wanted) = match need.limit.map(|limit| longest.max(limit.into())) {
+            Some(limit) => (limit, limit),
+            None if self.spending.excess.is_none() => (1.max(2 * cut_at), USUAL_LIMIT.max(4 * cut_at)),
+            None => {
+                let share = (room / bounds.concurrency as u64).clamp(LOWEST_LIMIT, USUAL_LIMIT);
+                (longest.max(2 * cut_at).max(1), share.max(longest.saturating_mul(2)).max(4 * cut_at))
+            }
         };
         // Until one request has shown what a request costs, it goes alone.
-        if self.reservations > 0 && (passed.is_some() || self.spending.excess.is_none()) {
+        if self.reservations > 0 && (room < wanted || self.spending.excess.is_none()) {
             return Err(None);
         }
-        if passed.is_some() {
-            return Err(passed);
+        if room < least {
+            return Err(Some(halt));
         }
-        (self.reserved, self.reservations) = (self.reserved + need, self.reservations + 1);
-        Ok(need)
+        let output = wanted.min(room);
+        let usage =
+            Usage { input_tokens: input.saturating_mul(requests), output_tokens: output.saturating_mul(requests) };
+        let spend = Spend::new(usage.total(), bounds.price.of(usage));
+        (self.reserved, self.reservations) = (self.reserved + spend, self.reservations + 1);
+        Ok((spend, output.try_into().unwrap_or(u32::MAX)))
+    }
+
+    /// The output tokens that fit for each of some `requests` after their `input`, and the nearer cap.
+    fn room(&self, bounds: &Bounds, requests: u64, input: u64) -> (u64, Halt) {
+        let taken = self.spending.total + self.reserved;
+        let by_tokens =
+            bounds.max_tokens.map(|cap| (cap.saturating_sub(taken.tokens) / requests).saturating_sub(input));
+        let by_cost = bounds.max_cost.map(|cap| {
+            let price = |input_tokens, output_tokens| bounds.price.of(Usage { input_tokens, output_tokens });
+            let left = (cap - taken.cost) / requests as f64 - price(input, 0);
+            // The cast makes a debt 0, and free output endless.
+            (left / price(0, 1)) as u64
+        });
+        let (by_tokens, by_cost) = (by_tokens.unwrap_or(u64::MAX), by_cost.unwrap_or(u64::MAX));
+        if by_tokens <= by_cost { (by_tokens, Halt::MaxTokens) } else { (by_cost, Halt::MaxCost) }
     }
 
     pub(super) fn release(&mut self, reserved: Option<Spend>) {

@@ -12,7 +12,7 @@ fn bounds(concurrency: usize) -> Bounds {
         max_tokens: None,
         max_cost: None,
         price: Price { input: 1e6, output: 2e6 },
-        output_limit: 0,
+        output_limit: None,
         patience: Duration::from_secs(120),
         is_remote: false,
     }
@@ -148,9 +148,9 @@ fn a_run_that_waits_for_its_own_retry_frees_its_seat() {
     assert_eq!(rig.start(0), None);
     rig.governor.wait(first, false);
     let second = rig.start(0);
-    assert_eq!(rig.governor.resume(first, 10, rig.now), Err(Later(None)));
+    assert_eq!(rig.governor.resume(first, None, rig.now), Err(Later(None)));
     rig.end(second, Ending::Answered);
-    assert_eq!(rig.governor.resume(first, 10, rig.now + Duration::from_secs(1)), Ok(()));
+    assert_eq!(rig.governor.resume(first, None, rig.now + Duration::from_secs(1)), Ok(u32::MAX));
 }
 
 #[test]

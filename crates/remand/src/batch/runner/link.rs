@@ -4,13 +4,14 @@ use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
+use remand_core::recovery::Need;
 use remand_core::recovery::governor::Ticket;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 
-use crate::batch::Around;
-use crate::batch::ItemResult;
+use crate::batch::{Around, ItemResult};
+use crate::driver::Journal;
 use crate::{AttemptResult, Class, Error, Event, Stop, Usage};
 
 /// What a run tells the runner.
@@ -27,6 +28,8 @@ pub(super) enum News {
         is_own: bool,
         waiter: Waiter,
     },
+    /// The journal is to be stored, and the sender told once it is.
+    Saving(Box<Journal>, oneshot::Sender<()>),
     /// Something that a person should be told once: what it is about, and the words.
     Note(String, String),
     Ended(Box<Result<ItemResult, Error>>),
@@ -34,8 +37,9 @@ pub(super) enum News {
 
 /// A run that waits. Dropping this calls it off.
 pub(super) struct Waiter {
-    pub tokens: u64,
-    pub wake: oneshot::Sender<()>,
+    pub need: Option<Need>,
+    /// Takes the output tokens that the next request may have.
+    pub wake: oneshot::Sender<u32>,
 }
 
 /// The runner's end.
@@ -69,7 +73,9 @@ pub(in crate::batch) struct Seat {
     pub(super) ticket: Ticket,
     pub(super) tell: mpsc::Sender<(Ticket, News)>,
     /// Whether every request needs leave.
-    pub(super) is_capped: bool,
+    pub is_capped: bool,
+    /// Whether the batch's state is on disk.
+    pub is_durable: bool,
 }
 
 impl Seat {
@@ -103,12 +109,15 @@ impl Seat {
         }
     }
 
-    pub(in crate::batch) async fn wait(&self, wait: Duration, is_own: bool, tokens: u64) -> Result<(), Stop> {
-        if wait.is_zero() && !self.is_capped {
-            return Ok(());
-        }
+    pub(in crate::batch) async fn save(&self, journal: Journal) -> Result<(), Stop> {
+        let (done, saved) = oneshot::channel();
+        self.tell(News::Saving(journal.into(), done));
+        saved.await.map_err(|_| Stop::Cancelled)
+    }
+
+    pub(in crate::batch) async fn wait(&self, wait: Duration, is_own: bool, need: Option<Need>) -> Result<u32, Stop> {
         let (wake, woken) = oneshot::channel();
-        self.tell(News::Waiting { until: Instant::now() + wait, is_own, waiter: Waiter { tokens, wake } });
+        self.tell(News::Waiting { until: Instant::now() + wait, is_own, waiter: Waiter { need, wake } });
         woken.await.map_err(|_| Stop::Cancelled)
     }
 }

@@ -1,7 +1,8 @@
 //! Carries out what the [`Governor`] decides.
 //!
 //! Each turn of the loop records the results that have come, commits once, and only then gives their
-//! seats away. So a kill can lose no more results than there are seats.
+//! seats away. A run has its journal stored before it asks again or waits. So a kill can lose no more
+//! replies than there are seats.
 
 mod link;
 mod queue;
@@ -17,12 +18,14 @@ pub(super) use link::{Link, Seat, link};
 use link::{News, Waiter};
 use queue::{Queue, Work};
 use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spending, Ticket};
+use tokio::sync::oneshot;
 
 use super::plan::Plan;
 use super::report::{Meter, Pause, Progress};
 use super::state::{Slot, State, Store};
 use super::table::Table;
 use super::{Item, ItemResult, Options, terms};
+use crate::driver::Journal;
 use crate::{Error, Pipeline};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -40,6 +43,9 @@ struct Live {
     work: Work,
     /// Its place among the waiters.
     waits: Option<(bool, Instant)>,
+    /// Its requests so far, and how many of them the state has counted.
+    sent: u32,
+    counted: u32,
     result: Option<ItemResult>,
 }
 
@@ -56,6 +62,8 @@ struct Runner<'a> {
     held_tokens: u64,
     /// By when each is due: those that kept their seats, and those that gave them up.
     waiters: [BTreeMap<(Instant, Ticket), Waiter>; 2],
+    /// Runs whose journals the next commit stores.
+    savers: Vec<oneshot::Sender<()>>,
     meter: Meter,
     recorded: Spending,
     /// The reasons of the latest run that was no item's own fault.
@@ -85,6 +93,7 @@ pub(super) fn run(
         live: HashMap::new(),
         held_tokens: 0,
         waiters: Default::default(),
+        savers: Vec::new(),
         meter: Meter::new(slots.len(), settled.map(|slot| slot.state), now),
         recorded: spending,
         last_fault: Vec::new(),
@@ -116,7 +125,8 @@ impl Runner<'_> {
             let woken = self.wake(now, &mut due);
             let started = self.start(now, &mut due)?;
             self.commit(now >= next_tick)?;
-            woken.into_iter().for_each(|waiter| _ = waiter.wake.send(()));
+            self.savers.drain(..).for_each(|saver| _ = saver.send(()));
+            woken.into_iter().for_each(|(waiter, allowance)| _ = waiter.wake.send(allowance));
             started.into_iter().for_each(|task| _ = self.link.tasks.send(task));
             if now >= next_tick {
                 next_tick = now + TICK;
@@ -125,7 +135,7 @@ impl Runner<'_> {
 
             let first = self.link.news.recv_timeout(due.saturating_duration_since(Instant::now()));
             let news: Vec<_> = first.into_iter().chain(self.link.news.try_iter()).collect();
-            news.into_iter().for_each(|(ticket, news)| self.hear(ticket, news));
+            news.into_iter().try_for_each(|(ticket, news)| self.hear(ticket, news))?;
             if self.link.tasks.is_closed() {
                 self.carry_out_rulings()?;
                 self.commit(true)?;
@@ -142,10 +152,13 @@ impl Runner<'_> {
         self.error.map_or(Ok(Ran { progress, pause }), Err)
     }
 
-    fn hear(&mut self, ticket: Ticket, news: News) {
-        let Some(live) = self.live.get_mut(&ticket) else { return };
+    fn hear(&mut self, ticket: Ticket, news: News) -> Result<(), Error> {
+        let Some(live) = self.live.get_mut(&ticket) else { return Ok(()) };
         match news {
-            News::Sent(at) => self.governor.sent(ticket, at),
+            News::Sent(at) => {
+                live.sent += 1;
+                self.governor.sent(ticket, at);
+            }
             News::Landed { model, result, usage, at } => {
                 let model = terms::models(&self.pipeline).find(|known| known.route.name == model);
                 let cost = model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
@@ -155,6 +168,11 @@ impl Runner<'_> {
                 self.governor.wait(ticket, !is_own);
                 live.waits = Some((is_own, until));
                 self.waiters[usize::from(is_own)].insert((until, ticket), waiter);
+            }
+            News::Saving(journal, saver) => {
+                self.store.set_journal(live.work.id, &journal, live.sent - live.counted)?;
+                (live.work.item.journal, live.counted) = (*journal, live.sent);
+                self.savers.push(saver);
             }
             News::Note(about, words) => {
                 if self.noted.insert(about) {
@@ -178,27 +196,34 @@ impl Runner<'_> {
                 live.result = Some(result);
             }
         }
+        Ok(())
     }
 
     fn carry_out_rulings(&mut self) -> Result<(), Error> {
         for (ticket, ruling) in self.governor.rulings() {
-            let Some(Live { mut work, result: Some(result), .. }) = self.live.remove(&ticket) else {
+            let Some(Live { mut work, counted, result: Some(mut result), .. }) = self.live.remove(&ticket) else {
                 continue;
             };
             self.held_tokens -= work.item.tokens();
             let state = if ruling == Ruling::Record { State::of(&result) } else { State::Pending };
-            self.store.end(work.id, state, &result)?;
             self.meter.count(state, result.calls);
+            let journal = result.journal.take().unwrap_or(work.item.journal);
+            work.item.journal = match state {
+                State::Pending => journal,
+                State::Accepted => Journal::default(),
+                State::Rejected | State::Failed => journal.concluded(),
+            };
+            result.calls = result.calls.saturating_sub(counted);
+            self.store.end(work.id, state, &result, &work.item.journal)?;
             if ruling == Ruling::Return {
-                work.item.last_error = result.last_error.or(work.item.last_error);
                 self.queue.returned.push_back(Work { runs: work.runs + 1, returns: work.returns + 1, ..work });
             }
         }
         Ok(())
     }
 
-    /// The waiters that may go on. `due` is brought forward to when another may.
-    fn wake(&mut self, now: Instant, due: &mut Instant) -> Vec<Waiter> {
+    /// The waiters that may go on, each with its allowance. `due` is brought forward to when another may.
+    fn wake(&mut self, now: Instant, due: &mut Instant) -> Vec<(Waiter, u32)> {
         let mut woken = Vec::new();
         for waiters in &mut self.waiters {
             if self.governor.halt(now).is_some() {
@@ -209,13 +234,15 @@ impl Runner<'_> {
                 let resumed = if until > now {
                     Err(Later(Some(until)))
                 } else {
-                    self.governor.resume(ticket, first.get().tokens, now)
+                    self.governor.resume(ticket, first.get().need, now)
                 };
-                if let Err(Later(later)) = resumed {
-                    *due = later.map_or(*due, |later| later.min(*due));
-                    break;
+                match resumed {
+                    Ok(allowance) => woken.push((first.remove(), allowance)),
+                    Err(Later(later)) => {
+                        *due = later.map_or(*due, |later| later.min(*due));
+                        break;
+                    }
                 }
-                woken.push(first.remove());
             }
         }
         woken
@@ -239,13 +266,18 @@ impl Runner<'_> {
             let id = format!("{}-{}-{}", self.batch_id, work.id, work.runs + 1);
             started.push(self.task(ticket, Item { id, ..work.item.clone() }));
             self.held_tokens += work.item.tokens();
-            self.live.insert(ticket, Live { work, waits: None, result: None });
+            self.live.insert(ticket, Live { work, waits: None, sent: 0, counted: 0, result: None });
         }
         Ok(started)
     }
 
     fn task(&self, ticket: Ticket, item: Item) -> BoxFuture<'static, ()> {
-        let seat = Seat { ticket, tell: self.link.tell.clone(), is_capped: self.is_capped };
+        let seat = Seat {
+            ticket,
+            tell: self.link.tell.clone(),
+            is_capped: self.is_capped,
+            is_durable: self.store.is_on_disk(),
+        };
         let (pipeline, executor) = (self.pipeline.clone(), self.options.executor.clone());
         Box::pin(async move {
             let run = async {

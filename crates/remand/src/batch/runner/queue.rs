@@ -71,8 +71,8 @@ impl<'a> Queue<'a> {
                 && let Ok(item) = self.plan.item(row)
             {
                 self.unread -= 1;
-                let (runs, last_error) = if slot.is_new { (0, None) } else { store.history(slot.id)? };
-                return Ok(Some(Work { id: slot.id, item: Item { last_error, ..item }, runs, returns: 0 }));
+                let (runs, journal) = if slot.is_new { Default::default() } else { store.history(slot.id)? };
+                return Ok(Some(Work { id: slot.id, item: Item { journal, ..item }, runs, returns: 0 }));
             }
         }
         self.unread = 0;

@@ -2,6 +2,7 @@
 
 mod files;
 mod providers;
+mod resuming;
 mod running;
 
 use std::path::PathBuf;

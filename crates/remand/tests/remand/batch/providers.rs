@@ -117,3 +117,48 @@ async fn a_model_is_told_why_its_last_run_was_rejected() {
     let told: Vec<_> = mock.requests().iter().map(|request| request.body.to_string().contains("Agree.")).collect();
     assert_eq!(told, [false, true]);
 }
+
+fn limits(mock: &Mock) -> Vec<Option<u64>> {
+    mock.requests().iter().map(|request| request.body["max_tokens"].as_u64()).collect()
+}
+
+#[tokio::test]
+async fn under_a_cap_the_requests_in_flight_cannot_write_more_than_is_left() {
+    let mock = mock([Reply::text("yes").usage(2, 10), Reply::silence()]);
+    let capped = batch(agent(&mock), numbered(100)).concurrency(8).max_tokens(2000);
+    tokio::select! {
+        _ = capped.run() => panic!("it ended"),
+        () = crate::support::eventually("every seat is taken", || mock.count() == 9) => {}
+    }
+    let granted: u64 = limits(&mock)[1..].iter().map(|limit| limit.unwrap()).sum();
+    assert!(granted <= 2000 - 12, "{granted}");
+}
+
+#[tokio::test]
+async fn a_reply_that_the_cap_cut_gets_more_room_or_stays_pending() {
+    let long = [Reply::truncated("It").usage(2, 4096), Reply::text("It was 4.").usage(2, 5000)];
+    let roomy = mock(long.clone());
+    assert!(run(batch(agent(&roomy), numbered(1)).max_tokens(100_000)).await.summary.is_complete());
+    assert_eq!(limits(&roomy), [Some(4096), Some(16384)]);
+
+    let tight = mock(long);
+    let report = run(batch(agent(&tight), numbered(1)).max_tokens(6000)).await;
+    assert_eq!((report.summary.counts.pending, cause(&report), tight.count()), (1, Some(Halt::MaxTokens), 1));
+}
+
+#[tokio::test]
+async fn a_model_that_cannot_write_its_allowance_is_asked_without_one() {
+    let mock = mock([Reply::overflow(), Reply::text("yes")]);
+    assert!(run(batch(agent(&mock), numbered(1)).max_tokens(100_000)).await.summary.is_complete());
+    assert_eq!(limits(&mock), [Some(4096), None]);
+}
+
+#[tokio::test]
+async fn extra_fields_are_among_a_batchs_terms_and_timeouts_are_not() {
+    let (folder, mock) = (Folder::new(), mock([Reply::text("yes")]));
+    let of = |agent| batch(agent, numbered(1)).state(folder.path("state"));
+    run(of(agent(&mock))).await;
+    run(of(agent(&mock).tool_timeout(5).mcp_timeout(5))).await;
+    let keen = Provider::at(mock.openai_url()).extra_field("reasoning_effort", "high");
+    assert!(refusal(of(agent(&mock).add_provider("lab", keen))).await.contains("another `extra_body`"));
+}
