@@ -45,6 +45,18 @@ fn has_temporal() -> bool {
     is_installed && cfg!(feature = "temporal")
 }
 
+/// What it takes to find or fetch the default models. Only CI is asked to download them.
+fn hub_variables() -> Vec<(String, String)> {
+    if std::env::var("CI").as_deref() != Ok("true") {
+        skip("CI=true to run the example of a local model");
+        return Vec::new();
+    }
+    let cache = std::env::var("XDG_CACHE_HOME").unwrap_or_else(|_| std::env::var("HOME").unwrap() + "/.cache");
+    let is_for_hub = |name: &str| ["HF_", "SSL_"].iter().any(|it| name.starts_with(it)) || name.ends_with("_PROXY");
+    let given = std::env::vars().filter(|(name, _)| is_for_hub(&name.to_uppercase()));
+    [("HF_HOME".to_owned(), cache + "/huggingface")].into_iter().chain(given).collect()
+}
+
 /// Runs `commands`, and returns their stdout.
 fn run(home: &Home, provider: &Mock, commands: &str) -> String {
     let (gateway, temporal) = (format!("127.0.0.1:{}", free_port()), free_port().to_string());
@@ -58,6 +70,9 @@ fn run(home: &Home, provider: &Mock, commands: &str) -> String {
     shell.env("BINARY", remand.get_program()).env("ROOT", root()).env("GATEWAY", gateway);
     if commands.contains("--temporal") && has_temporal() {
         shell.env("SERVER_PORT", temporal);
+    }
+    if commands.contains("--model local ") {
+        shell.envs(hub_variables());
     }
     let [stdout, stderr] = ["stdout", "stderr"].map(|name| File::create(home.path(name)).unwrap());
     let code = Running::start(shell.stdin(std::process::Stdio::null()).stdout(stdout).stderr(stderr)).code();

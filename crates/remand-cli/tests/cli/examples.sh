@@ -13,7 +13,8 @@ note() {
 remand() {
     note "$@"
     case " $* " in
-    *" --model local"*) ;;
+    *" --model local/"*) ;;
+    *" --model local "*) [[ -z $HF_HOME ]] || HF_HUB_OFFLINE='' start "$@" ;;
     *" --temporal "*) [[ -z $SERVER_PORT ]] || start "$@" ;;
     *) start "$@" ;;
     esac
@@ -24,7 +25,7 @@ start() {
     serve) "$BINARY" "$@" --listen "$GATEWAY" & ;;
     mock) "$BINARY" "$@" --listen 127.0.0.1:0 & ;;
     worker) "$BINARY" "$@" & ;;
-    *) timeout --foreground 60 "$BINARY" "$@" ;;
+    *) timeout --foreground 300 "$BINARY" "$@" ;;
     esac
 }
 
