@@ -1,5 +1,7 @@
 //! A reply as it builds up, and the rules for when it counts as whole. Every dialect shares both.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 
 use crate::failure::one_line;
@@ -125,6 +127,8 @@ pub(super) struct WireUsage {
 pub(super) struct Assembly {
     pub reply: Reply,
     pub native: Native,
+    /// For each choice after the first, whether it has ended.
+    pub further_choices: BTreeMap<u32, bool>,
     finish_reason: Option<String>,
 }
 
@@ -151,10 +155,10 @@ impl Assembly {
 
     /// Success needs a finish reason and something to show for it.
     pub(super) fn into_reply(self, origin: &str, prefix: u64) -> Result<Reply, Failure> {
-        let Self { mut reply, native, finish_reason } = self;
+        let Self { mut reply, native, further_choices, finish_reason } = self;
         let usage = reply.usage;
         let transient = |message: String| Err(Failure { usage, ..Failure::new(Class::Transient, message) });
-        let Some(reason) = finish_reason else {
+        let Some(reason) = finish_reason.filter(|_| further_choices.values().all(|has_ended| *has_ended)) else {
             return transient("the reply ended without a finish reason".into());
         };
         let Some(finish) = finish(&reason) else {

@@ -117,7 +117,9 @@ impl Original {
         // An inline image is a thousand times larger in base64 than in tokens.
         let inline = memchr::memmem::find_iter(&self.body, b"base64").map(|at| {
             let data = &self.body[at..];
-            memchr::memchr(b'}', data).filter(|length| *length > 4096).map_or(0, |length| length - 4096)
+            // Prose may say "base64" too.
+            let is_encoded = data.get(256..1024).is_some_and(|sample| sample.iter().all(u8::is_ascii_graphic));
+            if is_encoded { memchr::memchr(b'}', data).unwrap_or(0).saturating_sub(4096) } else { 0 }
         });
         let inline = if bytes > 16 << 10 { inline.take(MAX_FIELDS).sum() } else { 0 };
         bytes.saturating_sub(inline).div_ceil(4) as u64

@@ -265,6 +265,15 @@ fn an_error_after_the_finish_reason_still_breaks_a_stream() {
 }
 
 #[test]
+fn a_stream_of_two_choices_is_whole_only_when_both_have_ended() {
+    let second =
+        |reason: Option<&str>| json!({"choices": [{"index": 1, "delta": {"content": "5"}, "finish_reason": reason}]});
+    let events = [second(None), chunk(json!({"content": "4"}), Some("stop")), second(Some("stop"))];
+    assert_eq!(stream(&events[..2]).unwrap_err().class, Class::Transient);
+    assert_eq!(stream(&events).unwrap().turn.text, "4");
+}
+
+#[test]
 fn a_later_reason_does_not_erase_a_cut() {
     let events =
         [chunk(json!({"content": "4"}), Some("length")), chunk(json!({}), None), chunk(json!({}), Some("stop"))];

@@ -59,6 +59,17 @@ fn what_another_dialect_cannot_say_is_not_sent_without_it() {
 }
 
 #[test]
+fn an_inline_image_is_few_tokens_and_prose_about_base64_is_not() {
+    let tokens = |content: Value| {
+        let request = json!({"messages": [{"role": "user", "content": content}]});
+        Original::parse(Dialect::Chat, request.to_string().into()).unwrap().tokens()
+    };
+    let url = format!("data:image/png;base64,{}", "AAAA".repeat(25_000));
+    assert!(tokens(json!([{"type": "image_url", "image_url": {"url": url}}])) < 2_000);
+    assert!(tokens(format!("On base64: {}", "and ".repeat(25_000)).into()) > 25_000);
+}
+
+#[test]
 fn extra_fields_never_repeat_a_name() {
     let extra = json!({"model": "other", "temperature": 0.9, "max_tokens": 5, "seed": 7});
     for provider in PROVIDERS {

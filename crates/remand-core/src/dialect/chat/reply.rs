@@ -37,7 +37,8 @@ impl Parser {
                 return Err(Broken::Error);
             }
             // Further choices only ever pass through the gateway, unread.
-            if choice.index.unwrap_or(0) != 0 {
+            if let Some(index @ 1..) = choice.index {
+                *assembly.further_choices.entry(index).or_default() |= choice.finish_reason.is_some();
                 assembly.reply.has_other_output = true;
                 beat = beat.max(Beat::Reasoning);
                 continue;
