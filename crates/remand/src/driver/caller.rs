@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use super::flight::fly;
 use super::journal::{Journal, Place};
 use super::now;
-use super::prompt::Preface;
+use super::prompt;
 use super::screen::Screen;
 use crate::Event;
 use crate::agent::Job;
@@ -84,7 +84,7 @@ impl<'a> Caller<'a> {
             }
             host.save().await?;
         }
-        let preface = Preface::of(ask, &self.recovery.outcome().returned).map(Box::new);
+        let reordered = prompt::for_small_model(ask, &self.recovery.outcome().returned).map(Box::new);
         let (mut correction, fleet) = (None, self.job.agent.catalog.fleet.as_deref());
         loop {
             if let Some(fleet) = fleet {
@@ -130,9 +130,9 @@ impl<'a> Caller<'a> {
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let changed = match (&correction, &preface) {
+                    let changed = match (&correction, &reordered) {
                         (Some(correction), _) => Some([&selection.messages[..], &[correction]].concat()),
-                        (None, Some(preface)) => preface.lay_out(&selection.messages, ask.limits.messages),
+                        (None, Some(reordered)) => Some(reordered.iter().collect()),
                         (None, None) => None,
                     };
                     let messages = changed.as_deref().unwrap_or(&selection.messages);

@@ -58,42 +58,50 @@ pub fn feedback(task: &str, reasons: &[String]) -> String {
     text
 }
 
-/// A short draft and every reason so far, as two exchanges that go before the task, in place of a reply
-/// after it. A small model copies a draft that stands anywhere nearer the task: see `docs/recovery.md`.
-pub(super) struct Preface {
-    exchanges: [Message; 4],
+/// What an in-process model is sent in place of a reply to its short draft. Such a model is small, and copies a
+/// draft that stands after the task: see `docs/recovery.md`.
+pub(super) fn for_small_model(ask: Ask<'_, '_>, returned: &[Draft]) -> Option<[Message; 5]> {
+    let is_small = ask.relay.is_none() && ask.models.iter().all(|model| model.local_name().is_some());
+    if is_small && ask.limits.messages.is_none() { task_last(ask.history, returned) } else { None }
 }
 
-impl Preface {
-    /// `None` unless a draft was sent back, and the request is one that may be laid out afresh: not a
-    /// client's own, not a program's brief, and with no tool calls to follow the task.
-    pub(super) fn of(ask: Ask<'_, '_>, returned: &[Draft]) -> Option<Self> {
-        let Some(Message::Returned { draft, .. }) = ask.history.last() else { return None };
-        let is_plain = ask.relay.is_none() && ask.instructions.tools.is_empty();
-        if !is_plain || draft.len() > SHORT_DRAFT_BYTES || !ask.models.iter().all(|model| model.is_model()) {
-            return None;
-        }
-        let mut seen = HashSet::new();
-        let reasons = returned.iter().flat_map(|draft| &draft.verdict.reasons).filter(|reason| seen.insert(*reason));
-        let exchanges = [
-            Message::user(format!("This answer was not accepted:\n{}", fence("answer", draft))),
-            Message::assistant("Understood. I will not repeat it, and will write a new one."),
-            Message::user(listed("The faults were:", reasons)),
-            Message::assistant("I will avoid each of them. What is the task?"),
-        ];
-        Some(Self { exchanges })
+/// The draft, every reason so far, and the task. `None` in a conversation, where the task may refer to what precedes it.
+fn task_last(history: &[Message], returned: &[Draft]) -> Option<[Message; 5]> {
+    let [task, earlier @ .., Message::Returned { draft, .. }] = history else { return None };
+    if draft.len() > SHORT_DRAFT_BYTES || !earlier.iter().all(|message| matches!(message, Message::Returned { .. })) {
+        return None;
     }
-
-    /// The `messages` of a request up to its task, with this before that, if they come to at most `limit`.
-    pub(super) fn lay_out<'m>(&'m self, messages: &[&'m Message], limit: Option<usize>) -> Option<Vec<&'m Message>> {
-        let task = messages.iter().rposition(|message| matches!(message, Message::User { .. }))?;
-        let laid_out = [&messages[..task], &self.exchanges.each_ref(), &messages[task..=task]].concat();
-        limit
-            .is_none_or(|limit| laid_out.iter().map(|message| message.count()).sum::<usize>() <= limit)
-            .then_some(laid_out)
-    }
+    let mut seen = HashSet::new();
+    let reasons = returned.iter().flat_map(|draft| &draft.verdict.reasons).filter(|reason| seen.insert(*reason));
+    Some([
+        Message::user(format!("This answer was not accepted:\n{}", fence("answer", draft))),
+        Message::assistant("Understood. I will not repeat it, and will write a new one."),
+        Message::user(listed("The faults were:", reasons)),
+        Message::assistant("I will avoid each of them. What is the task?"),
+        task.clone(),
+    ])
 }
 
 fn listed<'r>(heading: &str, reasons: impl IntoIterator<Item = &'r String>) -> String {
     [heading].into_iter().chain(reasons.into_iter().flat_map(|reason| ["\n- ", reason])).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_lone_task_with_a_short_draft_goes_last() {
+        let task = Message::user("State the crew size.");
+        let returned = |draft: &str| Message::Returned { draft: draft.into(), feedback: "Give a digit.".into() };
+
+        let laid_out = task_last(&[task.clone(), returned("Six."), returned("Seven.")], &[]).unwrap();
+        assert!(format!("{:?}", laid_out[0]).contains("Seven."));
+        assert_eq!(laid_out[4], task);
+
+        let chat = [Message::user("Hello."), Message::assistant("Hello."), task.clone(), returned("Six.")];
+        assert_eq!(task_last(&chat, &[]), None);
+        assert_eq!(task_last(&[task.clone(), returned(&"Six. ".repeat(500))], &[]), None);
+        assert_eq!(task_last(&[task], &[]), None);
+    }
 }

@@ -260,26 +260,15 @@ async fn a_stage_that_is_not_accepted_ends_the_pipeline() {
 }
 
 #[tokio::test]
-async fn a_short_draft_comes_before_the_task_and_a_long_one_is_replied_to() {
-    let long = (100..500).map(|number| format!("No. {number}")).collect::<Vec<_>>().join(", ");
-    let plain = |builder: remand::AgentBuilder| builder;
-    let cases: [(&str, fn(_) -> _, bool); 4] = [
-        ("Six.", plain, true),
-        (&long, plain, false),
-        ("Six.", |builder| builder.max_messages(4), false),
-        ("Six.", |builder| builder.tool(crate::support::Starts::default().pay()), false),
-    ];
-    for (draft, change, is_before) in cases {
-        let mock = mock([Reply::text(draft), Reply::text("4")]);
-        outcome(change(agent(&mock).checks(Check::equals("4").message("Give a digit.")))).await;
-        let request = mock.requests().remove(1);
-        let place = |part| {
-            let mut messages = request.body["messages"].as_array().unwrap().iter();
-            messages.position(|message| message["content"].as_str().unwrap().contains(part)).unwrap()
-        };
-        let places = ["State the crew size.", draft, "Give a digit."].map(place);
-        assert_eq!(places, if is_before { [4, 0, 2] } else { [0, 1, 2] });
-    }
+async fn the_reasons_are_the_reply_to_the_draft() {
+    let mock = mock([Reply::text("Six."), Reply::text("4")]);
+    outcome(agent(&mock).checks(Check::equals("4").message("Give a digit."))).await;
+    let request = mock.requests().remove(1);
+    let place = |part| {
+        let mut messages = request.body["messages"].as_array().unwrap().iter();
+        messages.position(|message| message["content"].as_str().unwrap().contains(part)).unwrap()
+    };
+    assert_eq!(["State the crew size.", "Six.", "Give a digit."].map(place), [0, 1, 2]);
 }
 
 #[tokio::test]
