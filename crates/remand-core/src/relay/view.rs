@@ -1,6 +1,8 @@
 //! A client's request in neutral form, for another dialect or a trim. Whatever would change the
 //! meaning if it were left out is an error, never dropped.
 
+use std::collections::{HashMap, VecDeque};
+
 use serde_json::{Map, Value, json};
 
 use super::gist::text;
@@ -12,6 +14,8 @@ use crate::{Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
 pub(super) struct View {
     pub instructions: Instructions,
     pub messages: Vec<Message>,
+    /// The last turn's calls that have no result yet, by id: the turn's place, and the call's in it.
+    waiting: HashMap<String, VecDeque<(usize, usize)>>,
 }
 
 impl Original {
@@ -37,7 +41,7 @@ impl View {
         if let Some(name) = particular.into_iter().find(|name| original.has(name)) {
             return Err(format!("`{name}`"));
         }
-        let mut view = Self { instructions: instructions(original)?, messages: Vec::new() };
+        let mut view = Self { instructions: instructions(original)?, ..Self::default() };
         view.add_system(&text(&original.get_or_default("system")?));
         for entry in original.get_or_default::<Vec<Value>>("messages")? {
             view.add(entry)?;
@@ -106,6 +110,10 @@ impl View {
                 if turn.calls.iter().any(|call| call.name.is_empty()) {
                     return Err("a call of a tool that is no function".into());
                 }
+                self.waiting = HashMap::new();
+                for (at, call) in turn.calls.iter().enumerate() {
+                    self.waiting.entry(call.id.clone()).or_default().push_back((self.messages.len(), at));
+                }
                 self.messages.push(Message::Assistant(turn));
             }
             role => return Err(format!("a message with the role `{role}`")),
@@ -122,13 +130,11 @@ impl View {
                 Part::Image(image) => result.images.push(image),
             }
         }
-        let turn = self
-            .messages
-            .iter_mut()
-            .rev()
-            .find_map(|message| if let Message::Assistant(turn) = message { Some(turn) } else { None });
-        let call = turn.and_then(|turn| turn.calls.iter_mut().find(|call| call.result.is_none() && *id == call.id));
-        call.ok_or("a tool result that follows no call")?.result = Some(result);
+        let place = id.as_str().and_then(|id| self.waiting.get_mut(id)?.pop_front());
+        let (turn, call) = place.ok_or("a tool result that follows no call")?;
+        if let Message::Assistant(turn) = &mut self.messages[turn] {
+            turn.calls[call].result = Some(result);
+        }
         Ok(())
     }
 }

@@ -70,6 +70,17 @@ fn an_inline_image_is_few_tokens_and_prose_about_base64_is_not() {
 }
 
 #[test]
+fn results_find_their_calls_in_any_order() {
+    let call = |id: &str| json!({"id": id, "function": {"name": "look", "arguments": "{}"}});
+    let result = |id: &str, text: &str| json!({"role": "tool", "tool_call_id": id, "content": text});
+    let turn = json!({"role": "assistant", "tool_calls": [call("a"), call("b"), call("a")]});
+    let request = json!({"messages": [turn, result("b", "2"), result("a", "1"), result("a", "3")]});
+    let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+    let results: Vec<_> = original.messages().unwrap()[0].calls().iter().map(ToolCall::result_text).collect();
+    assert_eq!(results, ["1", "2", "3"]);
+}
+
+#[test]
 fn extra_fields_never_repeat_a_name() {
     let extra = json!({"model": "other", "temperature": 0.9, "max_tokens": 5, "seed": 7});
     for provider in PROVIDERS {
