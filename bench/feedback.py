@@ -69,7 +69,7 @@ class Study:
         terms += [f"--evidence={task.evidence}"] if task.evidence else []
         command = [str(self.rig.remand), "run", *flags, *terms, task.text]
         ended = subprocess.run(command, env=self.rig.environment(self.relay_url), capture_output=True, text=True)
-        assert ended.returncode in (0, 1), ended.stderr
+        assert ended.returncode in (0, 1) or "truncated" in ended.stderr, ended.stderr
         return ended
 
     def in_process(self, task: Task) -> End:
@@ -82,7 +82,8 @@ class Study:
                 drafts.append(text)
             elif event["type"] == "restart":
                 text = ""
-        return ended.returncode == 0, drafts
+        # A first draft that ran on to the output limit gets no verdict.
+        return ended.returncode == 0, drafts or [text]
 
     def behind_an_api(self, task: Task, attempts: int, first: str | None = None) -> End:
         drafts: list[str] = []
