@@ -1,3 +1,5 @@
+//! Why a model could not be loaded or run.
+
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};

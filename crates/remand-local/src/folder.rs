@@ -10,22 +10,12 @@ use serde::de::DeserializeOwned;
 use tokenizers::{EncodeOptions, Inputs, Tokenizer};
 
 use crate::Error;
+use crate::architecture::Architecture;
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
 pub(crate) const WEIGHTS: &str = "model.safetensors";
 pub(crate) const SHARD_INDEX: &str = "model.safetensors.index.json";
-
-/// The `config.json` of one kind of model.
-pub(crate) trait Architecture: DeserializeOwned {
-    /// The values of `model_type` that can be run.
-    const MODEL_TYPES: &[&str];
-    /// Files that are used if the model has them.
-    const OPTIONAL_FILES: &[&str];
-
-    /// Says which setting cannot be run, if there is one.
-    fn check(&self) -> Result<(), String>;
-}
 
 pub(crate) struct Folder {
     /// What the user called the model.

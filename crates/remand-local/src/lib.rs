@@ -6,6 +6,7 @@
 //!
 //! Every call blocks, so async code should make it on a blocking thread.
 
+mod architecture;
 mod chat;
 mod entailment;
 mod error;

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::rope::RopeConfig;
-use crate::folder::Architecture;
+use crate::architecture::{Architecture, Shape};
 
 pub(super) const GENERATION_CONFIG: &str = "generation_config.json";
 pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
@@ -11,19 +11,14 @@ pub(super) const CHAT_TEMPLATE: &str = "chat_template.jinja";
 
 #[derive(Deserialize)]
 pub(super) struct Config {
-    pub(super) vocab_size: usize,
-    pub(super) hidden_size: usize,
-    pub(super) intermediate_size: usize,
-    pub(super) num_hidden_layers: usize,
-    pub(super) num_attention_heads: usize,
-    pub(super) max_position_embeddings: usize,
+    #[serde(flatten)]
+    pub(super) shape: Shape,
     pub(super) rms_norm_eps: f32,
     pub(super) eos_token_id: Option<TokenIds>,
     #[serde(default)]
     pub(super) tie_word_embeddings: bool,
     num_key_value_heads: Option<usize>,
     head_dim: Option<usize>,
-    hidden_act: String,
     #[serde(default)]
     use_sliding_window: bool,
     /// `transformers` 5 writes this one, and earlier versions the next two.
@@ -34,11 +29,11 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn key_value_heads(&self) -> usize {
-        self.num_key_value_heads.unwrap_or(self.num_attention_heads)
+        self.num_key_value_heads.unwrap_or(self.shape.num_attention_heads)
     }
 
     pub(super) fn head_size(&self) -> usize {
-        self.head_dim.or(self.hidden_size.checked_div(self.num_attention_heads)).unwrap_or(0)
+        self.head_dim.or(self.shape.hidden_size.checked_div(self.shape.num_attention_heads)).unwrap_or(0)
     }
 
     pub(super) fn rope(&self) -> RopeConfig {
@@ -53,15 +48,11 @@ impl Architecture for Config {
     const OPTIONAL_FILES: &[&str] = &[GENERATION_CONFIG, TOKENIZER_CONFIG, CHAT_TEMPLATE];
 
     fn check(&self) -> Result<(), String> {
-        if self.hidden_act != "silu" {
-            Err(format!("its activation is `{}`, not silu", self.hidden_act))
-        } else if self.use_sliding_window {
+        let fits = self.shape.num_attention_heads.checked_rem(self.key_value_heads()) == Some(0)
+            && self.head_size().is_multiple_of(2);
+        self.shape.check("silu", fits)?;
+        if self.use_sliding_window {
             Err("it uses sliding-window attention".into())
-        } else if self.num_attention_heads.checked_rem(self.key_value_heads()) != Some(0)
-            || !self.head_size().is_multiple_of(2)
-            || self.num_hidden_layers == 0
-        {
-            Err("the sizes in its config.json do not fit together".into())
         } else {
             self.rope().scaling().map(drop)
         }

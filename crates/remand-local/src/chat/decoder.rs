@@ -29,9 +29,9 @@ pub(super) struct Cache {
 impl Decoder {
     pub(super) fn load(folder: &Folder, config: &Config) -> Result<Self, Error> {
         let weights = Weights::open(folder)?;
-        let (width, vocabulary) = (config.hidden_size, config.vocab_size);
+        let (width, vocabulary) = (config.shape.hidden_size, config.shape.vocab_size);
         let output = if config.tie_word_embeddings { "model.embed_tokens" } else { "lm_head" };
-        let layers = (0..config.num_hidden_layers).map(|index| Layer::load(&weights, config, index));
+        let layers = (0..config.shape.num_hidden_layers).map(|index| Layer::load(&weights, config, index));
         Ok(Self {
             embeddings: weights.table("model.embed_tokens.weight", vocabulary, width)?,
             layers: layers.collect::<Result<_, _>>()?,
@@ -86,8 +86,8 @@ impl Layer {
         let name = |part: &str| format!("model.layers.{index}.{part}");
         let linear = |part, inputs, outputs| Linear::load(weights, &name(part), inputs, outputs);
         let norm = |part, width| RmsNorm::load(weights, &name(part), width, config.rms_norm_eps);
-        let (width, inner, head_size) = (config.hidden_size, config.intermediate_size, config.head_size());
-        let query_width = config.num_attention_heads.saturating_mul(head_size);
+        let (width, inner, head_size) = (config.shape.hidden_size, config.shape.intermediate_size, config.head_size());
+        let query_width = config.shape.num_attention_heads.saturating_mul(head_size);
         let key_width = config.key_value_heads().saturating_mul(head_size);
         Ok(Self {
             attention_norm: norm("input_layernorm", width)?,

@@ -51,6 +51,7 @@ pub struct Sampling {
 
 /// A finished reply.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Generation {
     /// The answer, without any thinking block.
     pub text: String,
@@ -103,7 +104,7 @@ impl ChatModel {
         let mut stop_tokens: Vec<_> = listed.flat_map(TokenIds::as_slice).copied().collect();
         stop_tokens.extend(tokenizer.token_to_id(&template.eos_token));
 
-        let context_tokens = config.max_position_embeddings;
+        let context_tokens = config.shape.max_position_embeddings;
         Ok(Self { folder, tokenizer, template, decoder, defaults, stop_tokens, context_tokens })
     }
 

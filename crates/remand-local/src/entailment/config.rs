@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::folder::Architecture;
+use crate::architecture::{Architecture, Shape};
 
 /// The most tokens read at once. These models were trained on no more.
 const MAX_TOKENS: usize = 512;
@@ -23,15 +23,10 @@ pub(super) enum Family {
 pub(super) struct Config {
     #[serde(rename = "model_type")]
     pub(super) family: Family,
-    pub(super) vocab_size: usize,
-    pub(super) hidden_size: usize,
-    pub(super) intermediate_size: usize,
-    pub(super) num_hidden_layers: usize,
-    pub(super) num_attention_heads: usize,
-    pub(super) max_position_embeddings: usize,
+    #[serde(flatten)]
+    pub(super) shape: Shape,
     pub(super) type_vocab_size: usize,
     pub(super) layer_norm_eps: f32,
-    hidden_act: String,
     pad_token_id: Option<u32>,
     position_embedding_type: Option<String>,
     #[serde(default)]
@@ -54,7 +49,7 @@ pub(super) struct Config {
 
 impl Config {
     pub(super) fn head_size(&self) -> usize {
-        self.hidden_size / self.num_attention_heads
+        self.shape.hidden_size / self.shape.num_attention_heads
     }
 
     /// The row of the position table that the first token takes, if the model has such a table.
@@ -68,7 +63,7 @@ impl Config {
 
     pub(super) fn max_tokens(&self) -> usize {
         let first = self.first_position().unwrap_or(0);
-        self.max_position_embeddings.saturating_sub(first).min(MAX_TOKENS)
+        self.shape.max_position_embeddings.saturating_sub(first).min(MAX_TOKENS)
     }
 
     /// How many buckets DeBERTa sorts distances into, in each direction.
@@ -78,7 +73,7 @@ impl Config {
 
     /// The distance that falls in DeBERTa's last bucket.
     pub(super) fn max_distance(&self) -> usize {
-        positive(self.max_relative_positions).unwrap_or(self.max_position_embeddings)
+        positive(self.max_relative_positions).unwrap_or(self.shape.max_position_embeddings)
     }
 
     /// For each output, its place in `[entailment, neutral, contradiction]`. A two-way model's
@@ -120,19 +115,14 @@ impl Architecture for Config {
         if self.label_places().is_none() {
             let labels: Vec<_> = self.id2label.values().take(5).collect();
             Err(format!("its labels are {labels:?}, not entailment, neutral and contradiction"))
-        } else if self.hidden_act != "gelu" {
-            Err(format!("its activation is `{}`, not gelu", self.hidden_act))
         } else if self.position_embedding_type.as_ref().is_some_and(|kind| kind != "absolute") {
             Err("its position embeddings are not absolute".into())
         } else if self.family == Family::Deberta && !self.is_deberta_v3_layout() {
             Err("its attention is not laid out as DeBERTa-v3's is".into())
-        } else if self.hidden_size.checked_rem(self.num_attention_heads) != Some(0)
-            || self.num_hidden_layers == 0
-            || self.max_tokens() < 32
-        {
-            Err("the sizes in its config.json do not fit together".into())
         } else {
-            Ok(())
+            let fits = self.shape.hidden_size.checked_rem(self.shape.num_attention_heads) == Some(0)
+                && self.max_tokens() >= 32;
+            self.shape.check("gelu", fits)
         }
     }
 }

@@ -36,13 +36,13 @@ impl Encoder {
         };
         let distances = (config.family == Family::Deberta).then(|| Distances::load(weights, config));
         let distances = distances.transpose()?;
-        let layers = (0..config.num_hidden_layers)
+        let layers = (0..config.shape.num_hidden_layers)
             .map(|index| Layer::load(weights, config, &format!("{root}.encoder.layer.{index}"), distances.as_ref()));
         Ok(Self {
             embeddings: Embeddings::load(weights, config, &format!("{root}.embeddings"))?,
             layers: layers.collect::<Result<_, _>>()?,
-            pooler: Linear::load(weights, pooler, config.hidden_size, config.hidden_size)?,
-            classifier: Linear::load(weights, classifier, config.hidden_size, labels)?,
+            pooler: Linear::load(weights, pooler, config.shape.hidden_size, config.shape.hidden_size)?,
+            classifier: Linear::load(weights, classifier, config.shape.hidden_size, labels)?,
             family: config.family,
         })
     }
@@ -76,15 +76,15 @@ struct Embeddings {
 
 impl Embeddings {
     fn load(weights: &Weights, config: &Config, name: &str) -> Result<Self, Error> {
-        let width = config.hidden_size;
+        let width = config.shape.hidden_size;
         let table = |kind, rows| weights.table(&format!("{name}.{kind}_embeddings.weight"), rows, width);
-        let positions = config
-            .first_position()
-            .map(|first| table("position", config.max_position_embeddings)?.read(first..first + config.max_tokens()));
+        let positions = config.first_position().map(|first| {
+            table("position", config.shape.max_position_embeddings)?.read(first..first + config.max_tokens())
+        });
         let segments = config.type_vocab_size;
         let segments = (segments > 0).then(|| table("token_type", segments)?.read(0..segments));
         Ok(Self {
-            words: table("word", config.vocab_size)?,
+            words: table("word", config.shape.vocab_size)?,
             positions: positions.transpose()?,
             segments: segments.transpose()?,
             norm: LayerNorm::load(weights, &format!("{name}.LayerNorm"), width, config.layer_norm_eps)?,
@@ -120,7 +120,7 @@ struct Layer {
 
 impl Layer {
     fn load(weights: &Weights, config: &Config, name: &str, distances: Option<&Distances>) -> Result<Self, Error> {
-        let (width, inner) = (config.hidden_size, config.intermediate_size);
+        let (width, inner) = (config.shape.hidden_size, config.shape.intermediate_size);
         let linear = |part: &str, inputs, outputs| Linear::load(weights, &format!("{name}.{part}"), inputs, outputs);
         let norm = |part| LayerNorm::load(weights, &format!("{name}.{part}"), width, config.layer_norm_eps);
         let suffix = if config.family == Family::Deberta { "_proj" } else { "" };

@@ -19,7 +19,7 @@ pub(super) struct Distances {
 
 impl Distances {
     pub(super) fn load(weights: &Weights, config: &Config) -> Result<Self, Error> {
-        let (width, count) = (config.hidden_size, config.buckets().saturating_mul(2));
+        let (width, count) = (config.shape.hidden_size, config.buckets().saturating_mul(2));
         let table = weights.table("deberta.encoder.rel_embeddings.weight", count, width)?;
         let norm = LayerNorm::load(weights, "deberta.encoder.LayerNorm", width, config.layer_norm_eps)?;
         let reach = config.max_tokens() as isize - 1;
@@ -30,7 +30,7 @@ impl Distances {
         Ok(Self {
             embeddings: Quantized::new(&norm.apply(table.read(0..count)?)),
             rows: (-reach..=reach).map(row).collect(),
-            heads: config.num_attention_heads,
+            heads: config.shape.num_attention_heads,
         })
     }
 

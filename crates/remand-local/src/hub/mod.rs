@@ -17,7 +17,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
 use crate::Error;
-use crate::folder::{Architecture, CONFIG, Folder, SHARD_INDEX, TOKENIZER, WEIGHTS};
+use crate::architecture::Architecture;
+use crate::folder::{CONFIG, Folder, SHARD_INDEX, TOKENIZER, WEIGHTS};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the hub may stay silent, unless `HF_HUB_DOWNLOAD_TIMEOUT` says otherwise.
