@@ -83,6 +83,7 @@ pub struct Scored {
 
 /// The judge's record on one set. A figure is absent if the set lacks the kind of row that it needs.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Metrics {
     /// How many rows there were.
     pub rows: usize,

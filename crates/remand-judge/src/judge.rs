@@ -13,6 +13,7 @@ use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits};
 /// How claims are held to the evidence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Grounding {
     /// Lexical tests, then an entailment model for the claims that they leave open.
     #[default]

@@ -42,7 +42,7 @@ pub use grounding::fitting;
 pub use grounding::{ENTAILMENT_MODEL, THRESHOLD};
 pub use judge::{Case, Grounding, Judge, Options};
 pub use opinion::{Malformed, Ruling};
-pub use request::{Request, one_or_many};
+pub use request::Request;
 pub use schema::Schema;
 pub use trial::{
     CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,

@@ -74,11 +74,8 @@ impl<'de> Deserialize<'de> for Request {
     }
 }
 
-/// Reads null, one string or a list of strings: `#[serde(default, deserialize_with = "one_or_many")]`.
-///
-/// # Errors
-/// On any other value.
-pub fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
+/// Reads null, one string or a list of strings.
+pub(crate) fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     strings(Value::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("expected a string or a list of strings"))
 }
 

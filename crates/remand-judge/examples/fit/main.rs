@@ -7,10 +7,13 @@
 //!
 //! The folder holds `.jsonl.gz` files of labelled rows. Entailment scores take minutes, so they are kept in the
 //! cache file; `--lexical` in its place fits the lexical weights alone.
+//! The short answers beside this file are fitted to as well.
 //! `--write` replaces the files in `src/grounding/fitted`. `--stems` rewrites the list of common words
 //! there, which the features depend on, so fit again after it.
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+#[path = "../../tests/judge/short_answers/format.rs"]
+mod format;
 mod scores;
 mod train;
 
@@ -29,6 +32,10 @@ use train::{Answer, Claim};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
+/// The public sets have few answers like a support bot's. Ours are fitted to, but count in no mean and set no threshold.
+const SHORT_ANSWERS: &str = "short answers";
+/// A wrong short answer is wrong as a whole, so letting one pass costs this many false alarms.
+const WRONG_SHORT_ANSWER: f32 = 2.0;
 const FOLDS: u64 = 5;
 /// A little under the 10% that is aimed for, since new data will differ.
 const FALSE_ALARMS: f64 = 0.095;
@@ -38,10 +45,11 @@ fn main() -> Result<()> {
     let [folder, second, rest @ ..] = arguments.as_slice() else {
         return Err("usage: fit DATA_FOLDER (SCORE_CACHE | --lexical | --stems) [--write]".into());
     };
-    let rows = read_rows(Path::new(folder))?;
+    let mut rows = read_rows(Path::new(folder))?;
     if second == "--stems" {
         return Ok(fs::write(fitted("common_stems.txt"), common_stems(&rows))?);
     }
+    rows.extend(short_answers(&rows));
     let mut scores = (second != "--lexical").then(|| Scores::open(Path::new(second))).transpose()?;
     let mut measured = Vec::new();
     for row in &rows {
@@ -83,7 +91,17 @@ fn read_rows(folder: &Path) -> Result<Vec<Row>> {
             rows.push(serde_json::from_str(&line?)?);
         }
     }
-    Ok(rows)
+    if rows.is_empty() { Err("the folder has no rows in .jsonl.gz files".into()) } else { Ok(rows) }
+}
+
+/// Each twice: on its own evidence, and with another source's beside that, as a search would bring.
+fn short_answers(public: &[Row]) -> Vec<Row> {
+    let both = format::read(include_str!("short_answers.txt")).into_iter().flat_map(|(_, row)| {
+        let row = Row { set: SHORT_ANSWERS.into(), ..row };
+        let stranger = &public[source(&row) as usize % public.len()];
+        [Row { evidence: [&stranger.evidence[..], &row.evidence].concat(), ..row.clone() }, row]
+    });
+    both.collect()
 }
 
 /// The stems that several sources write in lower case, the commonest first.
@@ -116,7 +134,10 @@ fn fit(
     let mut class_sizes = BTreeMap::<_, f32>::new();
     rows.iter().for_each(|row| *class_sizes.entry((&row.set, row.supported)).or_default() += 1.0);
     // Every set counts alike, and so does each label within it, so that no set's base rate is learnt.
-    let weight = |row: &Row| rows.len() as f32 / class_sizes.len() as f32 / class_sizes[&(&row.set, row.supported)];
+    let weight = |row: &Row| {
+        let stake = if row.set == SHORT_ANSWERS && !row.supported { WRONG_SHORT_ANSWER } else { 1.0 };
+        stake * rows.len() as f32 / class_sizes.len() as f32 / class_sizes[&(&row.set, row.supported)]
+    };
     let answers: Vec<_> =
         rows.iter().zip(measured).map(|(row, claims)| answer(row, claims, width, weight(row))).collect();
     let train_on = |keep: &dyn Fn(&Row) -> bool| {
@@ -144,7 +165,8 @@ fn fit(
 
     let folds: Vec<_> = (0..FOLDS).map(|held_out| train_on(&|row| fold(row) != held_out)).collect();
     let held_out: Vec<_> = rows.iter().enumerate().map(|(at, row)| odds(&folds[fold(row) as usize], at)).collect();
-    let sets: Vec<_> = scored(&held_out, 1.0).into_values().collect();
+    let sets: Vec<_> =
+        scored(&held_out, 1.0).into_iter().filter(|(set, _)| *set != SHORT_ANSWERS).map(|(_, rows)| rows).collect();
 
     let threshold = calibrate(&sets, FALSE_ALARMS).ok_or("no supported rows")?;
     let scale = threshold / (1.0 - threshold);
@@ -197,8 +219,10 @@ fn answer(row: &Row, claims: &[Measured], width: usize, weight: f32) -> Option<A
 
 fn report(sets: &BTreeMap<&str, Vec<Scored>>) {
     let at_threshold = |rows: &Vec<Scored>| rows.iter().map(|row| row.at(remand_judge::THRESHOLD)).collect::<Vec<_>>();
-    let metrics: Vec<_> = sets.values().map(|rows| Metrics::of(&at_threshold(rows))).collect();
-    for (name, set) in sets.keys().zip(&metrics).chain([(&"mean", &Metrics::mean(&metrics))]) {
+    let metrics = sets.iter().map(|(name, rows)| (*name, Metrics::of(&at_threshold(rows))));
+    let (own, public): (Vec<_>, Vec<_>) = metrics.partition(|(name, _)| *name == SHORT_ANSWERS);
+    let mean = Metrics::mean(&public.iter().map(|(_, set)| *set).collect::<Vec<_>>());
+    for (name, set) in public.into_iter().chain([("mean", mean)]).chain(own) {
         let [auroc, caught, alarms] =
             [set.auroc, set.caught, set.false_alarms].map(|figure| figure.unwrap_or(f64::NAN));
         println!(

@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use remand_judge::fitting::{Effect, Network, Neuron};
 
+/// The networks that are averaged, each from its own start and order of answers, so that no one run's luck counts.
+const MEMBERS: u64 = 4;
 const HIDDEN: usize = 8;
 const EPOCHS: usize = 25;
 const BATCH: usize = 64;
@@ -14,7 +16,7 @@ const MIN_SOURCES: usize = 8;
 const STEM_RATE: f32 = 5.0;
 const STEM_DECAY: f32 = 2.0;
 /// How much the label of one claim counts beside that of its answer.
-const CLAIM_WEIGHT: f32 = 0.2;
+const CLAIM_WEIGHT: f32 = 0.5;
 
 pub(crate) struct Answer {
     pub claims: Vec<Claim>,
@@ -33,7 +35,32 @@ pub(crate) struct Claim {
 type Parameters = Vec<Vec<f32>>;
 type Stems = HashMap<String, f32>;
 
+/// The mean of several networks' log odds, as one wider network.
 pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Network {
+    let members: Vec<_> = (0..MEMBERS).map(|seed| train_member(features, answers, seed)).collect();
+    let round = |value: f32| (value * 1e4).round() / 1e4;
+    let mean = |of: &dyn Fn(&Network) -> f32| round(members.iter().map(of).sum::<f32>() / MEMBERS as f32);
+    let rounded = |neuron: &Neuron| Neuron {
+        bias: round(neuron.bias),
+        weights: neuron.weights.iter().copied().map(round).collect(),
+    };
+    let hidden = members
+        .iter()
+        .flat_map(|member| &member.hidden)
+        .map(|(gain, neuron)| (round(gain / MEMBERS as f32), rounded(neuron)));
+    let stems = members[0].stems.keys().map(|stem| (stem.clone(), mean(&|member| member.stems[stem])));
+    Network {
+        features: members[0].features.clone(),
+        linear: Neuron {
+            bias: mean(&|member| member.linear.bias),
+            weights: (0..features.len()).map(|at| mean(&|member| member.linear.weights[at])).collect(),
+        },
+        hidden: hidden.filter(|(gain, _)| *gain > 0.0).collect(),
+        stems: stems.filter(|(_, weight)| weight.abs() > 0.03).collect(),
+    }
+}
+
+fn train_member(features: &[(&str, Effect, f32)], answers: &[&Answer], seed: u64) -> Network {
     let width = features.len();
     let all = || answers.iter().flat_map(|answer| &answer.claims);
     let mean_of = |term: &dyn Fn(&Claim) -> f32| all().map(term).sum::<f32>() / all().count() as f32;
@@ -59,7 +86,7 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
     let common = sources.into_iter().filter(|(_, sources)| sources.len() >= MIN_SOURCES);
     let mut stems: Stems = common.map(|(stem, _)| (stem.to_owned(), 0.0)).collect();
 
-    let mut random = fastrand::Rng::with_seed(1);
+    let mut random = fastrand::Rng::with_seed(seed);
     let mut parameters: Parameters =
         (0..=HIDDEN).map(|_| (0..width + 2).map(|_| (random.f32() - 0.5) * 0.4).collect()).collect();
     let zeros = || vec![vec![0.0_f32; width + 2]; HIDDEN + 1];
@@ -87,24 +114,15 @@ pub(crate) fn train(features: &[(&str, Effect, f32)], answers: &[&Answer]) -> Ne
         }
     }
 
-    let round = |value: f32| (value * 1e4).round() / 1e4;
     let neuron = |values: &[f32]| Neuron {
-        bias: round(values[width] - (0..width).map(|at| values[at] * means[at] / spreads[at]).sum::<f32>()),
-        weights: (0..width).map(|at| round(values[at] / spreads[at])).collect(),
+        bias: values[width] - (0..width).map(|at| values[at] * means[at] / spreads[at]).sum::<f32>(),
+        weights: (0..width).map(|at| values[at] / spreads[at]).collect(),
     };
     Network {
         features: features.iter().map(|feature| feature.0.to_owned()).collect(),
-        stems: stems
-            .into_iter()
-            .filter(|(_, weight)| weight.abs() > 0.03)
-            .map(|(stem, weight)| (stem, (weight * 100.0).round() / 100.0))
-            .collect(),
+        stems: stems.into_iter().collect(),
         linear: neuron(&parameters[0]),
-        hidden: parameters[1..]
-            .iter()
-            .map(|values| (round(values[width + 1]), neuron(values)))
-            .filter(|(gain, _)| *gain > 0.0)
-            .collect(),
+        hidden: parameters[1..].iter().map(|values| (values[width + 1], neuron(values))).collect(),
     }
 }
 

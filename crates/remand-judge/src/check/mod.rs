@@ -12,10 +12,11 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::{one_or_many, request};
+use crate::request::{self, one_or_many};
 
 /// One exact test of a draft. In JSON and TOML it is flat: `{"type": "contains", "value": "4"}`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
 pub struct Check {
     /// What is tested.
     #[serde(flatten)]
@@ -30,6 +31,7 @@ pub struct Check {
 /// The verdict on a draft that breaks a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum OnFail {
     /// Send it back with the reason.
     Retry,
@@ -133,6 +135,7 @@ pub enum Rule {
 /// What `length` counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Unit {
     /// Unicode code points.
     #[default]

@@ -4,7 +4,7 @@ use foldhash::HashMap;
 
 use super::search::Search;
 use super::text::vocabulary::Words;
-use super::text::{Bound, Kind, Number, Token};
+use super::text::{Bound, Kind, Measure, Number, Token};
 
 /// More operands than this would let almost any number through.
 const MAX_OPERANDS: usize = 8;
@@ -17,7 +17,12 @@ static CUES: Words = Words::new(|| {
          overall share subtotal count extra additional",
     )
 });
+static CENTURY: Words = Words::new(|| Words::keys("century"));
 static CHANGES: Words = Words::new(|| Words::keys("rise fall up down rate"));
+
+static LOSSES: Words = Words::new(|| {
+    Words::keys("spend pay charge debit withdraw withdrew withdrawal buy owe overdrawn lose fall down below lower")
+});
 
 /// Whether these words speak of a computed value.
 pub(super) fn computes(tokens: &[Token]) -> bool {
@@ -29,8 +34,46 @@ pub(super) fn derives(search: &Search<'_>, number: &Number, computes: bool, cont
     let is_bound = matches!(number.bound, Bound::Over | Bound::Under);
     let is_change = number.is_share() && search.claim.tokens.iter().any(|token| CHANGES.has(token.key));
     let computes = (computes || is_change) && !is_bound;
-    !contested && is_count(search, number)
+    is_loss(search, number, contested)
+        || is_span(search, number)
+        || !contested && is_century(search, number)
+        || !contested && is_count(search, number)
         || computes && (is_result(search, number) || is_column_result(search, number))
+}
+
+/// "fell 2%" and "spent 40" say in a word what the evidence says with a minus sign.
+fn is_loss(search: &Search<'_>, number: &Number, contested: bool) -> bool {
+    let negative = Number { value: -number.value, other: -number.other, ..*number };
+    let passages = search.candidates.iter().take(if contested { 1 } else { usize::MAX });
+    let mut facts = passages.flat_map(|id| numbers(search.index.tokens(*id)));
+    number.value > 0.0
+        && search.claim.tokens.iter().any(|token| LOSSES.has(token.key))
+        && facts.any(|(_, fact)| negative.reports(&fact))
+}
+
+/// The time between two times of day, or two dates, that the evidence gives one after the other.
+fn is_span(search: &Search<'_>, number: &Number) -> bool {
+    let Some(unit) = number.unit.filter(|unit| unit.measures == Measure::Time) else { return false };
+    let seconds = |pair: &[Kind]| match pair {
+        [Kind::Time(from), Kind::Time(to)] => Some(f64::from((1440 + to.minutes - from.minutes % 1440) % 1440) * 60.0),
+        [Kind::Date(from), Kind::Date(to)] => from.days_until(to).map(|days| f64::from(days) * 86_400.0),
+        _ => None,
+    };
+    search.candidates.iter().take(2).any(|id| {
+        let kinds = search.index.tokens(*id).iter().map(|token| token.kind);
+        let (times, dates): (Vec<_>, Vec<_>) = kinds
+            .filter(|kind| matches!(kind, Kind::Time(_) | Kind::Date(_)))
+            .partition(|kind| matches!(kind, Kind::Time(_)));
+        times.windows(2).chain(dates.windows(2)).filter_map(seconds).any(|span| number.admits(span / unit.size))
+    })
+}
+
+/// "the 16th century" for 1567.
+fn is_century(search: &Search<'_>, number: &Number) -> bool {
+    let mut facts = search.candidates.iter().flat_map(|id| numbers(search.index.tokens(*id)));
+    number.ordinal
+        && search.claim.tokens.iter().any(|token| CENTURY.has(token.key))
+        && facts.any(|(_, fact)| fact.year && (fact.value / 100.0).ceil() == number.value)
 }
 
 fn is_count(search: &Search<'_>, number: &Number) -> bool {
@@ -48,8 +91,8 @@ fn is_count(search: &Search<'_>, number: &Number) -> bool {
             |list: &str| list.split(", ").count() + usize::from(list.contains(" and ") && !list.contains(", and "));
         text.split([';', ':']).map(items).collect::<Vec<_>>()
     });
-    let mut counts = index.counts.iter().copied().chain(matching).chain(listed);
-    number.unit.is_none() && counts.any(|count| count > 1 && count as f64 == number.value)
+    index.has_count(number)
+        || number.unit.is_none() && matching.chain(listed).any(|count| count > 1 && count as f64 == number.value)
 }
 
 fn numbers(tokens: &[Token]) -> impl Iterator<Item = (usize, Number)> {

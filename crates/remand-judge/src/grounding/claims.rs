@@ -1,152 +1,13 @@
-//! Finds what an answer claims. Greetings, questions and "I don't know" claim nothing.
+//! Finds what an answer claims: each sentence of prose, and each value of JSON.
 
 use std::ops::Range;
 
+use super::small_talk::silence;
 use super::text::layout::{Layout, MAX_VALUE_BYTES};
 use super::text::tree::{self, Leaf, Tree, spell_out};
-use super::text::vocabulary::{Role, Words};
-use super::text::{Kind, Token, lowercase, tokenize};
+use super::text::vocabulary::Words;
+use super::text::{Token, tokens_of};
 
-/// After one of these, the rest of the sentence says what is not known, up to a "but".
-const ABSTENTIONS: &[&str] = &[
-    "i don't",
-    "i do not",
-    "i can't",
-    "i cannot",
-    "i can not",
-    "i couldn't",
-    "i could not",
-    "i didn't",
-    "i did not",
-    "i'm not",
-    "i am not",
-    "i wasn't able",
-    "i was not able",
-    "i'm unable",
-    "i am unable",
-    "i was unable",
-    "i have no",
-    "i found no",
-    "unable to answer",
-    "unable to determine",
-    "not sure",
-    "not something i",
-    "no idea",
-    "don't know",
-    "no information",
-    "no mention",
-    "enough information",
-    "insufficient information",
-    "not possible to",
-    "impossible to",
-    "not mention",
-    "n't mention",
-    "not say",
-    "n't say",
-    "not specify",
-    "n't specify",
-    "let me know",
-    "let us know",
-    "feel free",
-    "if you have any",
-    "if you need",
-    "if you'd like",
-    "if you would like",
-    "je ne sais",
-    "no lo sé",
-    "no sé",
-    "weiß nicht",
-    "weiß es nicht",
-    "non lo so",
-    "não sei",
-    "不知道",
-    "わかりません",
-    "не знаю",
-];
-/// A clause with one of these is about what the sources lack.
-const GAPS: &[&str] = &[
-    "not mentioned",
-    "not specified",
-    "not stated",
-    "not provided",
-    "n't mentioned",
-    "n't specified",
-    "n't stated",
-    "cannot be determined",
-    "can't be determined",
-    "is unclear",
-    "is unknown",
-];
-/// A clause with one of these is courtesy, or talk about the answer itself. Its numbers still count.
-const COURTESIES: &[&str] = &[
-    "hello",
-    "hi",
-    "hey",
-    "dear",
-    "greetings",
-    "good morning",
-    "good afternoon",
-    "good evening",
-    "welcome to",
-    "you're welcome",
-    "you are welcome",
-    "thank you",
-    "thanks for",
-    "sorry",
-    "i apologize",
-    "i apologise",
-    "my apologies",
-    "i hope",
-    "hope this",
-    "hope that",
-    "happy to",
-    "glad to",
-    "glad i",
-    "here to help",
-    "my pleasure",
-    "of course",
-    "no problem",
-    "good question",
-    "great question",
-    "have a great",
-    "have a nice",
-    "have a good",
-    "goodbye",
-    "good luck",
-    "best regards",
-    "kind regards",
-    "nice to meet",
-    "good to see",
-    "nice to see",
-    "great to hear",
-    "got it",
-    "let me",
-    "i'll",
-    "i will",
-    "i'd be",
-    "as an ai",
-    "bonjour",
-    "merci",
-    "hola",
-    "gracias",
-    "hallo",
-    "danke",
-    "guten tag",
-    "ciao",
-    "你好",
-    "こんにちは",
-];
-
-/// Words for the sources and the answer, which a reply uses however faithful it is.
-static FRAMING: Words = Words::new(|| {
-    Words::keys(
-        "passage evidence context document article text source data information summary answer question \
-        mention based provided unfortunately thanks bye absolutely note conclusion",
-    )
-});
-static SOURCES: Words =
-    Words::new(|| Words::keys("passage evidence context document article text source data information"));
-static CITED: Words = Words::new(|| Words::keys("passage source document step option"));
 /// Fields that hold the model's own judgement, which no evidence states.
 static JUDGEMENTS: Words = Words::new(|| {
     Words::keys(
@@ -193,12 +54,6 @@ impl Field {
     pub(super) fn is_judgement(&self) -> bool {
         self.name.iter().any(|token| JUDGEMENTS.has(token.key))
     }
-}
-
-pub(super) fn tokens_of(text: &str, is_record: bool) -> Vec<Token> {
-    let mut tokens = Vec::new();
-    tokenize(text, is_record, &mut tokens);
-    tokens
 }
 
 /// The claims in `draft`, or in the part of it at `json`.
@@ -331,54 +186,4 @@ fn without_citations(text: &str) -> String {
         }
     }
     clean
-}
-
-/// Turns the words that claim nothing into function words.
-fn silence(text: &str, tokens: &mut [Token]) {
-    let lower = lowercase(text).replace('’', "'\0\0");
-    let (mut abstaining, mut greeted) = (false, false);
-    for clause in tokens.chunk_by_mut(|a, b| a.clause == b.clause) {
-        let words = lower[clause[0].start as usize..clause[clause.len() - 1].end as usize].replace('\0', "");
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| has_phrase(&words, phrase));
-        let about_sources = clause.iter().any(|token| SOURCES.has(token.key))
-            && clause.iter().any(|token| token.kind == Kind::Function(Role::Negator));
-        let resumes = ["but", "however", "although", "though"].iter().any(|word| clause[0].is(word))
-            || lower[..clause[0].start as usize].trim_end().ends_with(';');
-        abstaining = abstaining && !resumes || says(ABSTENTIONS);
-        let (empty, courteous) = (
-            abstaining
-                || about_sources
-                || says(GAPS)
-                || matches!(&*words, "n/a" | "unknown" | "unclear") && clause[0].opens && clause[0].clause == 0,
-            says(COURTESIES),
-        );
-        // "Hello, Dana!"
-        let addressed = greeted && clause.iter().all(|token| matches!(token.kind, Kind::Name | Kind::Function(_)));
-        greeted = courteous;
-        // What follows "Sorry:" or "happy to report that" is a claim again.
-        let courtesy_ends = clause.iter().position(|token| {
-            token.is("that") && !words.contains("hope that") || token.opens && token.start > clause[0].start
-        });
-        let mut cited = false;
-        for (at, token) in clause.iter_mut().enumerate() {
-            let is_word = matches!(token.kind, Kind::Word | Kind::Name);
-            let is_citation =
-                cited && matches!(token.kind, Kind::Number(number) if number.value < 20.0 && number.unit.is_none());
-            cited = CITED.has(token.key) || is_citation;
-            let polite = courteous && is_word && courtesy_ends.is_none_or(|end| at < end);
-            if token.is_content() && (empty || addressed || is_citation || polite || is_word && FRAMING.has(token.key))
-            {
-                token.kind = Kind::Function(Role::Plain);
-            }
-        }
-    }
-}
-
-fn has_phrase(text: &str, phrase: &str) -> bool {
-    let is_letter = |c: char| c.is_ascii_alphanumeric() || c == '-';
-    text.contains(phrase)
-        && text.match_indices(phrase).any(|(at, _)| {
-            (phrase.starts_with("n'") || !text[..at].ends_with(is_letter))
-                && !text[at + phrase.len()..].starts_with(is_letter)
-        })
 }

@@ -2,7 +2,8 @@
 
 use super::hearing::Hearing;
 use super::search::{Search, Term, rarity};
-use super::text::vocabulary::Role;
+use super::subject::Subject;
+use super::text::vocabulary::{Role, opposites};
 use super::text::{Kind, Token};
 use super::values::Standing;
 use super::wording::{self, Clash};
@@ -29,6 +30,17 @@ pub(super) struct Signs<'a> {
     pub reversal: Option<Clash>,
     pub swap: Option<Clash>,
     pub misquotation: Option<&'a str>,
+    /// The claim is brief, and so is the answer.
+    pub is_brief: bool,
+    pub subjects: Vec<Subject<'a>>,
+}
+
+impl Signs<'_> {
+    /// Whether nothing speaks against the claim.
+    pub(super) fn is_clear(&self) -> bool {
+        self.standings.iter().all(|(_, standing)| *standing == Standing::Found)
+            && self.denial.or(self.reversal).or(self.swap).is_none()
+    }
 }
 
 /// Features whose mean over the answer is a feature too: an answer that strays often makes each claim more suspect.
@@ -37,6 +49,7 @@ pub(super) const LEXICAL_MEANS: &[(&str, &str)] = &[
     ("new_triples", "mean_new_triples"),
     ("best_coverage", "mean_best_coverage"),
     ("new_numbers", "mean_new_numbers"),
+    ("records", "mean_records"),
 ];
 pub(super) const ENTAILMENT_MEANS: &[(&str, &str)] = &[
     ("entailed", "mean_entailed"),
@@ -44,10 +57,12 @@ pub(super) const ENTAILMENT_MEANS: &[(&str, &str)] = &[
     ("log_contradicted", "mean_log_contradicted"),
 ];
 
-pub(super) fn add_means(hearings: &mut [Hearing], means: &[(&str, &'static str)]) {
+/// Each mean is over the claims that `counts`.
+pub(super) fn add_means(hearings: &mut [Hearing], means: &[(&str, &'static str)], counts: fn(&Hearing) -> bool) {
     for (of, name) in means {
+        let counted = hearings.iter().filter(|hearing| counts(hearing));
         let found: Vec<_> =
-            hearings.iter().filter_map(|hearing| hearing.features.iter().find(|feature| feature.0 == *of)).collect();
+            counted.filter_map(|hearing| hearing.features.iter().find(|feature| feature.0 == *of)).collect();
         let Some(first) = found.first() else { return };
         let mean = (*name, first.1, found.iter().map(|feature| feature.2).sum::<f32>() / found.len() as f32);
         hearings.iter_mut().for_each(|hearing| hearing.features.push(mean));
@@ -104,7 +119,9 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         term.token.is_value() && !term.found.is_empty() && !window.iter().any(|id| search.holds(*id, term.token))
     };
     let lacking = |test: fn(&Token) -> bool| {
-        let lacks = |standing| !matches!(standing, Standing::Found | Standing::Derived | Standing::Misplaced(_));
+        let lacks = |standing| {
+            !matches!(standing, Standing::Found | Standing::Derived | Standing::Misplaced(_) | Standing::Outranked(_))
+        };
         damped(signs.standings.iter().filter(|(term, standing)| test(term.token) && lacks(*standing)).count())
     };
     let standing =
@@ -113,7 +130,7 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
     let denies = |tokens: &[Token]| tokens.iter().any(Token::is_denied);
     let evidence_denies = cover.iter().any(|id| denies(index.tokens(*id)));
     let opposed = |term: &Term<'_>| {
-        let mut opposites = super::text::vocabulary::opposites(term.token.key);
+        let mut opposites = opposites(term.token.key);
         !cover.iter().any(|id| search.holds(*id, term.token))
             && opposites.any(|key| cover.iter().any(|id| index.tokens(*id).iter().any(|fact| fact.key == key)))
     };
@@ -126,7 +143,7 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
     let held =
         |passages: &[usize]| share(count(&|term| passages.iter().any(|id| search.holds(*id, term.token))), terms.len());
     let is_asked = best.iter().any(|id| index.passages[*id].text.ends_with('?'));
-    let records = cover.iter().filter(|id| index.passages[**id].is_record).count();
+
     let refers_back = claim.tokens.first().is_some_and(|token| token.kind == Kind::Function(Role::Pronoun));
 
     vec![
@@ -156,8 +173,13 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         ("new_capitals", Raises, lacking(|token| token.kind == Kind::Name && token.rank.is_some())),
         ("replaced", Raises, standing(|standing| matches!(standing, Standing::Replaced(_)))),
         ("misplaced", Raises, standing(|standing| matches!(standing, Standing::Misplaced(_)))),
+        ("outranked", Raises, standing(|standing| matches!(standing, Standing::Outranked(_)))),
+        ("new_subject", Raises, f32::from(!signs.subjects.is_empty())),
+        ("only_value_shared", Raises, f32::from(signs.subjects.iter().any(|subject| subject.shares_only_value))),
+        ("subject_replaced", Raises, f32::from(signs.subjects.iter().any(|subject| subject.replaces))),
         ("rivalled", Raises, standing(|standing| matches!(standing, Standing::Rivalled(_)))),
         ("derived", Raises, standing(|standing| *standing == Standing::Derived)),
+        ("brief_derived", Lowers, f32::from(signs.is_brief) * standing(|standing| *standing == Standing::Derived)),
         ("denial", Raises, strength(signs.denial)),
         ("new_denial", Raises, f32::from(denies(&claim.tokens) && !evidence_denies)),
         ("reversal", Raises, strength(signs.reversal)),
@@ -175,16 +197,20 @@ pub(super) fn lexical(search: &Search<'_>, signs: &Signs<'_>, claims: usize) -> 
         ("names", Either, damped(count(&|term| term.token.kind == Kind::Name))),
         ("denies", Either, f32::from(denies(&claim.tokens))),
         ("refers_back", Either, f32::from(refers_back)),
+        ("brief", Either, f32::from(signs.is_brief)),
+        ("foreign", Either, f32::from(!index.is_english)),
         ("length", Either, damped(terms.len().clamp(3, 40))),
         ("claims", Either, damped(claims.min(30))),
-        ("records", Either, share(records, cover.len())),
+        ("records", Either, search.record_share(&cover)),
         ("evidence_size", Either, damped(index.size().clamp(60, 3_000))),
     ]
 }
 
-/// From the probabilities of entailment, neutrality and contradiction for the whole claim, and then for its parts.
+/// From the probabilities of entailment, neutrality and contradiction for the whole claim, then for its parts, and
+/// for its probes.
 /// The model is more to be trusted on prose than on records, and on evidence close to the claim than on any other.
-pub(super) fn entailment(scores: &[[f32; 3]], lexical: &[Feature]) -> Vec<Feature> {
+pub(super) fn entailment(hearing: &Hearing, scores: &[[f32; 3]], probes: &[[f32; 3]]) -> Vec<Feature> {
+    let lexical = &hearing.features;
     let known = |name: &str| lexical.iter().find(|feature| feature.0 == name).map_or(0.0, |feature| feature.2);
     let (prose, close) = (1.0 - known("records"), known("joint_coverage"));
     let log = |probability: f32| probability.clamp(1e-4, 1.0).ln();
@@ -192,7 +218,23 @@ pub(super) fn entailment(scores: &[[f32; 3]], lexical: &[Feature]) -> Vec<Featur
     let parts = if scores.len() > 1 { &scores[1..] } else { std::slice::from_ref(whole) };
     let mean = |term: &dyn Fn(&[f32; 3]) -> f32| parts.iter().map(term).sum::<f32>() / parts.len() as f32;
     let contradicted = parts.iter().map(|score| score[2]).fold(0.0, f32::max);
-    vec![
+    // Where the model knows of no link between two subjects, it still entails twice as often as it contradicts.
+    let strangeness = probes.iter().map(|score| (log(score[2]) - log(score[0]) + 1.0).tanh()).reduce(f32::max);
+    let vouched = probes.iter().map(|score| score[0]).fold(1.0, f32::min);
+    let unvouched = (-log(vouched) / 3.0).min(1.5);
+    let mut features = vec![
+        ("same_subject_entailed", Lowers, known("brief") * (1.0 - known("new_subject")) * whole[0]),
+        (
+            "subject_unentailed",
+            Raises,
+            known("new_subject") * known("values").min(0.7) * (-log(whole[0]) / 3.0).min(1.5),
+        ),
+        ("subject_doubt", Raises, unvouched),
+        ("lone_subject_doubt", Raises, known("only_value_shared") * unvouched),
+        ("subject_contradicted", Raises, known("new_subject") * contradicted),
+        ("brief_record_contradicted", Raises, known("brief") * known("records") * contradicted),
+        ("other_subject", Raises, strangeness.unwrap_or(0.0).max(0.0)),
+        ("same_subject", Lowers, (-strangeness.unwrap_or(0.0)).max(0.0)),
         ("entailed", Lowers, whole[0]),
         ("log_entailed", Lowers, log(whole[0])),
         ("log_doubt", Raises, log(1.0 - whole[0])),
@@ -210,5 +252,10 @@ pub(super) fn entailment(scores: &[[f32; 3]], lexical: &[Feature]) -> Vec<Featur
         ("all_contradicted", Raises, prose * whole[2].min(contradicted)),
         ("few_contradicted", Raises, f32::from(scores.len() > 1) * contradicted),
         ("odds_contradicted", Raises, prose * (log(contradicted) - log(1.0 - contradicted)) / 4.0),
-    ]
+    ];
+    if hearing.is_unheard() {
+        features.iter_mut().for_each(|feature| feature.2 = 0.0);
+    }
+    features.push(("unheard", Either, f32::from(hearing.is_unheard())));
+    features
 }

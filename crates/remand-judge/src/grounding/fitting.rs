@@ -6,7 +6,7 @@ use super::Inquiry;
 pub use super::features::Effect;
 use super::hearing::State;
 pub use super::network::{Network, Neuron};
-use super::text::{Kind, lowercase, vocabulary};
+use super::text::{Kind, lowercase, tokens_of, vocabulary};
 use crate::{Case, Error};
 
 /// The odds that a conflict adds to a claim's.
@@ -51,8 +51,7 @@ pub fn measure(
 
 /// The stem of each word of `text` that does not open a sentence, and whether it has a capital.
 pub fn stems(text: &str) -> Vec<(String, bool)> {
-    let tokens =
-        text.lines().flat_map(|line| super::claims::tokens_of(line, false).into_iter().map(move |token| (token, line)));
+    let tokens = text.lines().flat_map(|line| tokens_of(line, false).into_iter().map(move |token| (token, line)));
     let words = tokens.filter(|(token, line)| {
         matches!(token.kind, Kind::Word | Kind::Name)
             && !token.opens

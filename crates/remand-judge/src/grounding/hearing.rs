@@ -3,11 +3,15 @@
 use super::claims::{Claim, Field};
 use super::features::{self, Feature, Signs};
 use super::index::Index;
+use super::premises::Pair;
 use super::search::{Search, Term};
 use super::text::vocabulary::{Role, stem};
 use super::text::{Kind, Token, lowercase};
 use super::values::{Standing, standing};
-use super::{arithmetic, wording};
+use super::{arithmetic, subject, wording};
+
+/// A claim of at most this many words of content is too brief to hold an aside.
+const BRIEF_CLAIM: usize = 10;
 
 /// What all claims of one answer are heard against.
 pub(super) struct Setting<'a> {
@@ -52,8 +56,17 @@ pub(super) struct Hearing {
     pub topic: Vec<Token>,
     /// The statement of the task or system prompt that gives one of its numbers, with a space after it.
     pub given: String,
-    /// How many pairs the entailment model was given for it.
+    /// For each new subject of the claim, pairs that ask the entailment model whether the evidence is about it.
+    pub probes: Vec<Pair>,
+    /// How many pairs the entailment model was given for it, before its probes.
     pub pairs: usize,
+}
+
+impl Hearing {
+    /// Whether it is open, and the entailment model was not asked about it.
+    pub(super) fn is_unheard(&self) -> bool {
+        self.state == State::Open && self.pairs == 0
+    }
 }
 
 struct Conflict {
@@ -71,12 +84,15 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
     for (at, standing) in &standings {
         search.terms[*at].aliased |= *standing == Standing::Derived;
     }
+    let is_brief = setting.is_short && search.terms.len() <= BRIEF_CLAIM && claim.field.is_none();
     let signs = Signs {
         standings: standings.into_iter().map(|(at, standing)| (&search.terms[at], standing)).collect(),
         denial: wording::denial(&search),
         reversal: wording::reversal(&search),
         swap: wording::swap(&search),
         misquotation: wording::misquotation(&search),
+        is_brief,
+        subjects: if is_brief { subject::new_subjects(&search) } else { Vec::new() },
     };
     let is_opinion = claim
         .field
@@ -90,6 +106,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
     let state = match &conflict {
         Some(conflict) => State::Conflict(conflict.rule),
         None if is_stated || setting.is_translated => State::Supported,
+        None if signs.is_clear() && wording::restates_record(&search) => State::Supported,
         None if only_values && (is_bare(&claim) || claim.field.is_some()) && search.terms.iter().all(is_accounted) => {
             State::Supported
         }
@@ -101,6 +118,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
         .misquotation
         .into_iter()
         .chain(absent.map(|term| term.token.text(&claim.text)))
+        .chain(signs.subjects.iter().filter(|subject| subject.is_absent).map(|subject| subject.text))
         .map(str::to_owned)
         .collect();
     missing.dedup();
@@ -120,6 +138,7 @@ pub(super) fn hear(claim: Claim, setting: &Setting<'_>) -> Hearing {
         new_stems: new_words.map(|term| stem(&lowercase(term.token.text(&claim.text))).into_owned()).collect(),
         topic: search.topic.clone(),
         given: sources.find(|text| text.ends_with('.')).map(|text| format!("{text} ")).unwrap_or_default(),
+        probes: signs.subjects.iter().flat_map(|subject| subject.probes(&search)).collect(),
         pairs: 0,
         missing,
         state,
@@ -172,6 +191,7 @@ fn conflict(search: &Search<'_>, signs: &Signs<'_>, setting: &Setting<'_>) -> Op
             }
             _ if !term.token.is_value() => return None,
             Standing::Misplaced(passage) if strict => Some(passage),
+            Standing::Outranked(passage) if strict && search.terms.len() <= BRIEF_CLAIM => Some(passage),
             Standing::Rivalled(passage) if strict && !(is_name && setting.is_translated) => Some(passage),
             Standing::Rivalled(_) | Standing::Absent if is_link || !is_name && (strict || setting.is_translated) => {
                 None
@@ -196,9 +216,15 @@ fn conflict(search: &Search<'_>, signs: &Signs<'_>, setting: &Setting<'_>) -> Op
         .misquotation
         .filter(|_| setting.is_short && !setting.is_translated)
         .map(|_| Conflict { rule: "quotation", passage: None });
+    let usurped = signs
+        .is_brief
+        .then(|| subject::usurped_name(search))
+        .flatten()
+        .map(|passage| Conflict { rule: "name", passage: Some(passage) });
     of_value
         .chain(of_wording)
         .chain(quotation)
+        .chain(usurped)
         .chain(field_conflict(search))
         .min_by_key(|conflict| conflict.passage.is_none())
 }

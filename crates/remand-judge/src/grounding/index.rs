@@ -6,7 +6,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::text::layout::Layout;
 use super::text::vocabulary::{Role, Words, key_of, look_up};
-use super::text::{Kind, Token, name_key, tokenize};
+use super::text::{Kind, Number, Token, Unit, name_key, tokenize, tokens_of};
 
 /// A word or value that occurs more often than this is too common to search by.
 const MAX_HITS: usize = 2_000;
@@ -25,11 +25,13 @@ pub(crate) struct Index {
     aliases: HashSet<u64>,
     /// Codes for countries and states, in lower case.
     places: HashSet<String>,
+    /// The currencies that it names, with an amount or without.
+    pub(super) currencies: Vec<&'static Unit>,
     roots: HashSet<u32>,
     /// Hashes of runs of two and three tokens, and of three with the middle one left open.
     runs: HashSet<u64>,
     /// How many items each list and table has.
-    pub(super) counts: Vec<usize>,
+    counts: Vec<usize>,
     pub(super) is_english: bool,
 }
 
@@ -78,6 +80,12 @@ impl Index {
                 self.roots.insert(token.root);
             }
             self.values.extend(coordinates.into_iter().map(|coordinate| (coordinate, passage, at)));
+            let unit = match token.kind {
+                Kind::Number(number) => number.unit,
+                _ if token.end - token.start == 3 => Unit::named(&token.text(text).to_ascii_lowercase()),
+                _ => None,
+            };
+            self.currencies.extend(unit.filter(|unit| unit.is_currency() && !self.currencies.contains(unit)));
             if token.kind == Kind::Id {
                 self.aliases.extend(parts(token.text(text)).iter().map(|part| part.key));
             }
@@ -97,6 +105,16 @@ impl Index {
 
     pub(super) fn tokens(&self, passage: usize) -> &[Token] {
         &self.tokens[self.passages[passage].tokens.clone()]
+    }
+
+    /// How many words and values the passage has, without its function words.
+    pub(super) fn content(&self, passage: usize) -> usize {
+        self.tokens(passage).iter().filter(|token| token.is_content()).count()
+    }
+
+    /// Whether a list or table has this many items.
+    pub(super) fn has_count(&self, number: &Number) -> bool {
+        number.unit.is_none() && number.value > 1.0 && self.counts.iter().any(|count| *count as f64 == number.value)
     }
 
     pub(super) fn size(&self) -> usize {
@@ -173,9 +191,7 @@ fn parts(id: &str) -> Vec<Token> {
         spaced.push(if c.is_alphanumeric() || c == '.' && last.is_ascii_digit() { c } else { ' ' });
         last = c;
     }
-    let mut tokens = Vec::new();
-    tokenize(&spaced, false, &mut tokens);
-    tokens
+    tokens_of(&spaced, false)
 }
 
 /// The key of the initials of each run of names, and the tokens that it stands for.

@@ -5,6 +5,7 @@
 //! of those odds, so one bad claim is enough to sink it.
 
 mod arithmetic;
+mod attachment;
 mod claims;
 mod features;
 pub mod fitting;
@@ -13,6 +14,8 @@ mod index;
 mod network;
 mod premises;
 mod search;
+mod small_talk;
+mod subject;
 mod text;
 mod values;
 mod wording;
@@ -38,7 +41,7 @@ const SHORT_ANSWER: usize = 30;
 /// An answer with at most this many open claims has time for a closer look at each.
 const FEW_CLAIMS: usize = 3;
 /// The odds of a claim that the lexical tests are sure of, at the least.
-const CONFLICT_ODDS: f64 = 24.0;
+const CONFLICT_ODDS: f64 = 4.0;
 /// The most claims of one draft that are put to a judge model.
 const MAX_OPEN_CLAIMS: usize = 8;
 /// Evidence up to this size is shown whole to a judge model.
@@ -83,7 +86,7 @@ impl Inquiry {
             given,
         };
         let mut hearings: Vec<_> = claims.into_iter().map(|claim| hearing::hear(claim, &setting)).collect();
-        features::add_means(&mut hearings, features::LEXICAL_MEANS);
+        features::add_means(&mut hearings, features::LEXICAL_MEANS, |_| true);
         Ok(Self { hearings, is_foreign: !language.is_english() || !evidence.is_english, has_heard_model: false })
     }
 
@@ -110,7 +113,8 @@ impl Inquiry {
         let pairs = open.into_iter().flat_map(|hearing| {
             let pairs = premises::pairs(hearing, index, closely);
             hearing.pairs = pairs.len();
-            pairs
+            let probes = if pairs.is_empty() { Vec::new() } else { hearing.probes.clone() };
+            pairs.into_iter().chain(probes)
         });
         pairs.collect()
     }
@@ -120,12 +124,13 @@ impl Inquiry {
         const NEUTRAL: [f32; 3] = [0.0, 1.0, 0.0];
         let mut scores = scores.iter().map(|score| if score.iter().all(|p| p.is_finite()) { *score } else { NEUTRAL });
         for hearing in &mut self.hearings {
-            let own: Vec<_> = (0..hearing.pairs).map(|_| scores.next().unwrap_or(NEUTRAL)).collect();
+            let mut take = |count| (0..count).map(|_| scores.next().unwrap_or(NEUTRAL)).collect::<Vec<_>>();
+            let (own, probes) = (take(hearing.pairs), take(if hearing.pairs > 0 { hearing.probes.len() } else { 0 }));
             hearing.contradicted |= own.first().is_some_and(|score| score[2] > 0.8);
-            let heard = features::entailment(&own, &hearing.features);
+            let heard = features::entailment(hearing, &own, &probes);
             hearing.features.extend(heard);
         }
-        features::add_means(&mut self.hearings, features::ENTAILMENT_MEANS);
+        features::add_means(&mut self.hearings, features::ENTAILMENT_MEANS, |hearing| !hearing.is_unheard());
         self.has_heard_model = true;
     }
 

@@ -19,6 +19,10 @@ pub(super) type Pair = (String, String);
 pub(super) fn pairs(Hearing { claim, topic, given, .. }: &Hearing, index: &Index, closely: bool) -> Vec<Pair> {
     let nothing = Index::default();
     let whole = Search::new(claim, topic.to_vec(), index, &nothing);
+    // The model reads records poorly, so a long answer does not spend its time on them.
+    if !closely && whole.record_share(&whole.cover(3)) >= 0.5 {
+        return Vec::new();
+    }
     let room = if closely { PREMISE_BYTES * 3 / 2 } else { PREMISE_BYTES };
     let mut pairs = vec![(given.to_owned() + &premise(&whole, 4, room), hypothesis(&whole))];
     for part in if closely { parts(claim) } else { Vec::new() } {
@@ -38,7 +42,10 @@ fn hypothesis(search: &Search<'_>) -> String {
         let facts = || passages.iter().flat_map(|id| search.index.tokens(*id).iter().map(move |fact| (fact, *id)));
         let is_respelt = |fact: &Token| match (term.token.kind, fact.kind) {
             (Kind::Number(ours), Kind::Number(theirs)) => {
-                ours.bound == Bound::Exact && !ours.idiom && !ours.year && ours.unit.is_some() && theirs.unit.is_some()
+                let is_converted = ours.unit != theirs.unit && matches!(ours.bound, Bound::Exact | Bound::About);
+                ours.unit.is_some()
+                    && theirs.unit.is_some()
+                    && (is_converted || ours.bound == Bound::Exact && !ours.idiom)
             }
             (Kind::Time(_), Kind::Time(_)) | (Kind::Weekday(_), Kind::Date(_)) => true,
             _ => false,

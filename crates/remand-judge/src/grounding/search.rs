@@ -117,6 +117,10 @@ impl<'a> Search<'a> {
         held.map(|term| term.weight).sum::<f32>() / self.terms.iter().map(|term| term.weight).sum::<f32>().max(1e-6)
     }
 
+    pub(super) fn record_share(&self, passages: &[usize]) -> f32 {
+        passages.iter().filter(|id| self.index.passages[**id].is_record).count() as f32 / passages.len().max(1) as f32
+    }
+
     /// Up to `most` passages, each chosen for what it adds to those before it.
     pub(super) fn cover(&self, most: usize) -> Vec<usize> {
         let mut chosen: Vec<_> = self.candidates.iter().take(1).copied().collect();

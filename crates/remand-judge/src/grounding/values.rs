@@ -3,6 +3,7 @@
 use std::cell::LazyCell;
 
 use super::arithmetic;
+use super::attachment::{Attachment, Place};
 use super::search::{Search, Term};
 use super::text::vocabulary::Role;
 use super::text::{Bound, Kind, Token};
@@ -17,6 +18,8 @@ pub(super) enum Standing {
     Replaced(usize),
     /// This passage says the same thing with another value, and the evidence has this one for something else.
     Misplaced(usize),
+    /// The claim's words are tied more closely to another value in this passage than to this one anywhere.
+    Outranked(usize),
     /// The evidence nowhere has it, and this passage on the same subject has another of its kind.
     Rivalled(usize),
     Absent,
@@ -46,6 +49,13 @@ struct Echoes {
 /// A claim of at most this many words of content says one thing.
 const SMALL_CLAIM: usize = 5;
 
+/// A value that stands in more places than this, or among more words, is tied to none of them.
+const MAX_PLACES: usize = 6;
+const MAX_WORDS: usize = 20;
+/// Bounds on the work for one value, where the claim or the evidence is a long run of numbers.
+const MAX_RIVALS: usize = 16;
+const MAX_REACH: usize = 40;
+
 const SAME_CLAUSE: u32 = 6;
 const SAME_SUBJECT: u32 = 5;
 const NEARBY: u32 = 3;
@@ -73,6 +83,12 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
     let best = |slots: &[Slot]| {
         slots.iter().rev().copied().max_by_key(|slot| (slot.fit, slot.remote, context.stands_alike(slot)))
     };
+    let attachment = Attachment { search, term, words: &context.near };
+    let place = |slot: &Slot| Place { passage: slot.passage, at: slot.at };
+    rivals.retain(|rival| {
+        attachment.could_mean(place(rival))
+            && (own.is_empty() || own.iter().take(MAX_PLACES).any(|own| attachment.are_alike(place(own), place(rival))))
+    });
     let exact: Vec<_> = rivals.iter().copied().filter(|slot| context.is_filled_by(slot)).collect();
     let derived = |sure: bool| match value.kind {
         Kind::Number(number) => arithmetic::derives(search, &number, computes, sure),
@@ -82,7 +98,19 @@ pub(super) fn standing(search: &Search<'_>, term: &Term<'_>, computes: bool) -> 
         (Some(own), Some(rival)) if context.prefers(&rival, &own) && !derived(true) => {
             Standing::Misplaced(rival.passage)
         }
-        (Some(_), _) => Standing::Found,
+        (Some(slot), _) if own.iter().all(|own| attachment.changes_currency(place(own))) => {
+            Standing::Replaced(slot.passage)
+        }
+        (Some(_), _) if own.len() > MAX_PLACES || context.near.len() > MAX_WORDS => Standing::Found,
+        (Some(_), _) => {
+            rivals.sort_by_key(|rival| std::cmp::Reverse(rival.fit));
+            rivals.truncate(MAX_RIVALS);
+            let outranking = |own: &Slot| rivals.iter().find(|rival| attachment.outranks(place(rival), place(own)));
+            match own.iter().map(outranking).reduce(|first, next| next.and(first)).flatten() {
+                Some(rival) if !derived(true) => Standing::Outranked(rival.passage),
+                _ => Standing::Found,
+            }
+        }
         (None, Some(_)) if derived(true) => Standing::Derived,
         (None, Some(rival)) => Standing::Replaced(rival.passage),
         (None, None) if term.given || term.aliased => Standing::Found,
@@ -129,7 +157,9 @@ impl<'a> Context<'a> {
     fn of(search: &'a Search<'a>, term: &'a Term<'a>) -> Self {
         let name = rest_of_name(search, term);
         let is_other = |other: &&Term<'_>| {
-            other.at != term.at && !other.aliased && name.iter().all(|part| part.start != other.token.start)
+            (1..=MAX_REACH).contains(&other.at.abs_diff(term.at))
+                && !other.aliased
+                && name.iter().all(|part| part.start != other.token.start)
         };
         let others = search.terms.iter().filter(is_other).map(|other| other.token);
         let (mut near, mut far): (Vec<&Token>, Vec<&Token>) =
@@ -230,7 +260,7 @@ impl<'a> Context<'a> {
     /// Whether both the claim and the slot's passage are so short that a name in them can have only one role.
     fn is_simple(&self, slot: &Slot) -> bool {
         let index = self.search.index;
-        let facts = index.tokens(slot.passage).iter().filter(|fact| fact.is_content()).count();
+        let facts = index.content(slot.passage);
         self.search.terms.len() <= SMALL_CLAIM
             && (facts <= 2 * SMALL_CLAIM || index.passages.len() <= 2 && facts <= 3 * SMALL_CLAIM)
     }
@@ -291,7 +321,14 @@ impl<'a> Context<'a> {
                 || theirs
                     .iter()
                     .any(|fact| fact.kind == Kind::Function(Role::Pronoun) || self.term.token.reports(fact));
-            if !index.is_english || is_meant && !self.stands_alike(rival) || self.search.terms.len() > 2 * SMALL_CLAIM {
+            // In a long sentence a name plays many parts.
+            let is_tangled = |slot: &Slot| !is_record(slot) && index.content(slot.passage) > 2 * SMALL_CLAIM;
+            if !index.is_english
+                || is_meant && !self.stands_alike(rival)
+                || self.search.terms.len() > 2 * SMALL_CLAIM
+                || is_tangled(own)
+                || is_tangled(rival)
+            {
                 return false;
             }
         }

@@ -1,7 +1,8 @@
 //! Compares a claim with evidence that uses its words: the same, denied, reversed, or with its parties swapped.
 
-use super::search::Search;
-use super::text::vocabulary::{Role, Words, is_symmetric, opposites};
+use super::attachment::is_light;
+use super::search::{Search, Term};
+use super::text::vocabulary::{Role, Words, is_symmetric, key_of, opposites};
 use super::text::{Kind, Polarity, Token, lowercase};
 
 /// A sentence with one of these does not simply assert its parts.
@@ -43,6 +44,36 @@ pub(super) fn is_verbatim(search: &Search<'_>) -> bool {
             && !search.index.passages[*id].text.ends_with('?')
             && !rest.any(|token| HEDGES.has(token.key) || token.kind == Kind::Function(Role::Negator))
     })
+}
+
+/// Whether the claim only puts fields of one record into a sentence: "Ticket 4812 is assigned to Mei."
+pub(super) fn restates_record(search: &Search<'_>) -> bool {
+    let Some(&passage) = search.candidates.first().filter(|id| search.index.passages[**id].is_record) else {
+        return false;
+    };
+    let is_claimed = |fact: &Token| search.terms.iter().any(|term| term.token.reports(fact));
+    let fields = search.index.tokens(passage).chunk_by(|a, b| a.clause == b.clause);
+    // "no chairs in stock" for `stock: 0`
+    let is_denied = |fact: &Token| search.terms.iter().any(|term| term.token.is_denied() && term.token.reports(fact));
+    let is_none = |field: &[Token]| field.last().is_some_and(is_zero) && field.iter().any(is_denied);
+    let has_none = fields.clone().any(is_none);
+    let restated = fields
+        .filter(|field| is_none(field) || field.last().is_some_and(|value| value.is_content() && is_claimed(value)));
+    let restated: Vec<_> = restated.flatten().collect();
+    let is_there = |token: &Token| restated.iter().any(|fact| token.reports(fact) && fact.polarity == Polarity::Stated);
+    let is_plain =
+        |term: &Term<'_>| (has_none || !term.token.is_denied()) && (is_light(term.token) || is_there(term.token));
+    // Two bare numbers could stand either way round.
+    let bare = search
+        .terms
+        .iter()
+        .filter(|term| matches!(term.token.kind, Kind::Number(number) if number.unit.is_none() && !number.year));
+    let has_value = has_none || search.terms.iter().any(|term| term.token.is_value());
+    search.terms.len() > 1 && bare.count() < 2 && has_value && search.terms.iter().all(is_plain)
+}
+
+fn is_zero(token: &Token) -> bool {
+    matches!(token.kind, Kind::Number(number) if number.value == 0.0)
 }
 
 /// The content of each clause of the claim that has enough to compare.
@@ -91,7 +122,12 @@ fn disputed<'a>(clause: &[&Token], facts: &'a [Token]) -> Option<&'a Token> {
     let same = |token: &Token| facts.iter().filter(|fact| token.reports(fact)).collect::<Vec<_>>();
     match clause.iter().find(|token| token.is_denied()) {
         Some(denied) => {
-            let agrees = clause.iter().flat_map(|token| same(token)).any(Token::is_denied);
+            // "stock: 0" denies it too.
+
+            let denies = |fact: &Token| {
+                fact.is_denied() || facts.iter().any(|other| other.clause == fact.clause && is_zero(other))
+            };
+            let agrees = clause.iter().flat_map(|token| same(token)).any(denies);
             same(denied).first().copied().filter(|_| !agrees)
         }
         None => {
@@ -144,8 +180,9 @@ pub(super) fn swap(search: &Search<'_>) -> Option<Clash> {
     let best = search.coverage(search.candidates.get(..1)?);
     let mut matching = search.candidates.iter().take(3).filter(|id| search.coverage(&[**id]) >= best);
     let swapped =
-        |id: &usize| !search.index.passages[*id].is_record && (swaps_sides(search, *id) || swaps_ends(search, *id));
-    (best > 0.6 && matching.all(swapped)).then(|| Clash { passage: search.candidates[0], exact: best > 0.99 })
+        |id: &usize| !search.index.passages[*id].is_record && swaps_sides(search, *id) || swaps_ends(search, *id);
+    let (passage, reverses) = (search.candidates[0], swaps_ends(search, search.candidates[0]));
+    ((best > 0.6 || reverses) && matching.all(swapped)).then_some(Clash { passage, exact: best > 0.99 || reverses })
 }
 
 /// "Bob paid Ann" for "Ann paid Bob", or for "Bob was paid by Ann".
@@ -162,7 +199,7 @@ fn swaps_sides(search: &Search<'_>, passage: usize) -> bool {
             .filter(|next| !next.is_content() && !["the", "a", "an"].iter().any(|word| next.is(word)));
         next.map_or(0, |next| next.key)
     };
-    let by = super::text::vocabulary::key_of("by");
+    let by = key_of("by");
     search.terms.iter().enumerate().any(|(at, pivot)| {
         let Some(middle) =
             only_place(pivot.token).filter(|_| pivot.token.kind == Kind::Word && !is_symmetric(pivot.token.key))
@@ -170,7 +207,7 @@ fn swaps_sides(search: &Search<'_>, passage: usize) -> bool {
             return false;
         };
         // The nearest name on a side, or failing that the nearest word.
-        let party = |side: &mut dyn Iterator<Item = &super::search::Term<'_>>| {
+        let party = |side: &mut dyn Iterator<Item = &Term<'_>>| {
             let side: Vec<_> =
                 side.take(3).map(|term| term.token).filter(|token| token.clause == pivot.token.clause).collect();
             let party = side.iter().find(|token| token.kind == Kind::Name).or(side.first())?;

@@ -91,7 +91,7 @@ fn a_conflict_is_quoted_and_located() {
     assert_eq!(verdict.reasons, [reason]);
     assert_eq!((verdict.findings[0].start, verdict.findings[0].end), (Some(0), Some(20)));
     assert_eq!(verdict.checked, ["basics", "grounding"]);
-    assert!(verdict.score < 0.05);
+    assert!(verdict.score < 0.2);
 }
 
 #[test]
@@ -110,10 +110,22 @@ fn open_claims_go_to_the_entailment_model_and_then_the_judge_model() {
     for (ruling, passes) in [("pass", true), ("retry", false), ("fail", false)] {
         let progress = begin(&[], options, case("The voyage went smoothly.", &["The crew had no trouble."]));
         let Progress::Entailment(needs) = progress else { panic!("the claim is open") };
-        assert_eq!(needs.pairs(), [("The crew had no trouble.".into(), "The voyage went smoothly.".into())]);
-        let verdict = done(reply(opinion(needs.resume(vec![[0.0, 0.4, 0.6]])), ruling)).verdict;
+        let asked = ["The voyage went smoothly.", "This is about voyage."];
+        assert_eq!(needs.pairs(), asked.map(|hypothesis| ("The crew had no trouble.".into(), hypothesis.into())));
+        let verdict = done(reply(opinion(needs.resume(vec![[0.0, 0.4, 0.6]; 2])), ruling)).verdict;
         assert_eq!(verdict.decision, if passes { Decision::Pass } else { Decision::Retry });
     }
+}
+
+#[test]
+fn a_long_answer_asks_the_model_only_about_claims_that_rest_on_prose() {
+    let evidence =
+        [r#"{"name": "Luna", "city": "Porto", "seats": 40, "stars": 4.5}"#, "Guests praise the grilled fish."];
+    let answer = "Luna is a cosy place. It lies in central Porto. It fits 40 diners. It has earned 4.5 stars. People love the fish.";
+    let Progress::Entailment(needs) = begin(&[], Options::default(), case(answer, &evidence)) else {
+        panic!("a claim is open")
+    };
+    assert!(needs.pairs().iter().all(|(premise, _)| premise.contains("fish")), "{:?}", needs.pairs());
 }
 
 #[test]

@@ -1,7 +1,8 @@
 //! Dates and times of day, in their usual spellings.
 
-use super::number::small;
-use super::piece::{Ahead, Shape};
+use super::numeral::small;
+use super::piece::{Ahead, Piece, Shape};
+use super::unit::Unit;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Date {
@@ -28,9 +29,20 @@ impl Date {
             || (self.ambiguous || fact.ambiguous) && self.month == fact.day && [0, fact.month].contains(&self.day)
     }
 
+    /// A date with no year has that of the other, or is in a common year.
+    pub(crate) fn days_until(&self, later: &Self) -> Option<i32> {
+        let year = [self.year, later.year].into_iter().find(|year| *year > 0).unwrap_or(2001);
+        let civil = |date: &Self| Self { year: if date.year > 0 { date.year } else { year }, ..*date }.civil();
+        Some(civil(self)?.until(civil(later)?).ok()?.get_days())
+    }
+
+    fn civil(&self) -> Option<jiff::civil::Date> {
+        jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()
+    }
+
     /// From 0 for Monday.
     pub(crate) fn weekday(&self) -> Option<u8> {
-        let date = jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()?;
+        let date = self.civil()?;
         (self.year > 0).then(|| date.weekday().to_monday_zero_offset() as u8)
     }
 }
@@ -86,8 +98,26 @@ pub(super) fn weekday(word: &str) -> Option<u8> {
 }
 
 /// Reads a date, and says how many pieces it took.
-pub(super) fn date(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
-    in_digits(ahead).or_else(|| day_first(ahead)).or_else(|| month_first(ahead, opens_sentence))
+pub(super) fn date(before: &[Piece<'_>], ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
+    in_digits(ahead)
+        .or_else(|| day_first(ahead))
+        .or_else(|| month_first(ahead, opens_sentence))
+        .or_else(|| in_range(before, ahead))
+}
+
+/// The day that borrows its month from the other end of a range: "6 to 17 October", "October 6-17".
+fn in_range(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Date, usize)> {
+    let links = |piece: &Piece<'_>| matches!(piece.text, "to" | "-" | "–");
+    let (own, used) = day(ahead).filter(|_| ahead.at(0).shape == Shape::Digits)?;
+    let later = || day_first(ahead.skip(used + 1)).filter(|(last, _)| links(&ahead.at(used)) && last.day > own);
+    let earlier = || {
+        let start = before.last_chunk::<3>().filter(|start| links(&start[2]))?;
+        let is_counted = ahead.at(used).shape == Shape::Letters && Unit::named(ahead.at(used).text).is_some();
+        month_first(Ahead(start), false)
+            .filter(|(first, _)| (1..own).contains(&first.day) && !is_counted && time(before, ahead).is_none())
+    };
+    let (other, _) = later().or_else(earlier)?;
+    Some((Date { day: own, year: 0, ..other }, used))
 }
 
 fn in_digits(ahead: Ahead<'_>) -> Option<(Date, usize)> {
@@ -154,7 +184,44 @@ fn month_first(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> 
 }
 
 /// Reads a time of day, and says how many pieces it took.
-pub(super) fn time(ahead: Ahead<'_>) -> Option<(Time, usize)> {
+pub(super) fn time(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Time, usize)> {
+    on_the_clock(ahead).or_else(|| with_hour_mark(before, ahead)).or_else(|| past_the_hour(ahead))
+}
+
+/// "half past nine" and "quarter past 9"
+fn past_the_hour(ahead: Ahead<'_>) -> Option<(Time, usize)> {
+    let minutes = match (ahead.at(0).text, ahead.at(1).text) {
+        ("half", "past") => 30,
+        ("quarter", "past") => 15,
+        _ => return None,
+    };
+    let hour = ahead.at(2).digits(1..=2).or_else(|| small(ahead.at(2).text).map(|(hour, _)| hour.into()))?;
+    (hour <= 12).then_some((Time { minutes: hour * 60 + minutes, ambiguous: true }, 3))
+}
+
+/// "18h30", "à 9h" and "18 Uhr"
+fn with_hour_mark(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Time, usize)> {
+    let hour = ahead.at(0).digits(1..=2).filter(|hour| *hour <= 24)?;
+    let minutes = ahead
+        .at(2)
+        .digits(2..=2)
+        .filter(|minutes| *minutes < 60 && ahead.joins(1, &["h"]) && !ahead.at(3).text.starts_with('m'));
+    let is_led = before.last().is_some_and(|word| matches!(word.text, "à" | "de" | "dès" | "às" | "das"));
+    let is_time = minutes.is_some() || ahead.at(1).text == "uhr" || ahead.at(1).text == "h" && is_led;
+    is_time.then(|| {
+        (Time { minutes: hour * 60 + minutes.unwrap_or(0), ambiguous: false }, 2 + usize::from(minutes.is_some()))
+    })
+}
+
+/// The quarter of a year that "second quarter" or "2nd-quarter" names, and how many pieces it took.
+pub(super) fn quarter(ahead: Ahead<'_>) -> Option<(u8, usize)> {
+    let (number, used) =
+        day(ahead).filter(|(number, used)| *number <= 4 && (*used > 1 || ahead.at(0).shape == Shape::Letters))?;
+    let used = used + usize::from(ahead.at(used).text == "-");
+    (ahead.at(used).text == "quarter").then_some((number, used + 1))
+}
+
+fn on_the_clock(ahead: Ahead<'_>) -> Option<(Time, usize)> {
     let hour = match ahead.at(0).text {
         "noon" | "midday" => return Some((Time { minutes: 720, ambiguous: false }, 1)),
         "midnight" => return Some((Time { minutes: 0, ambiguous: false }, 1)),

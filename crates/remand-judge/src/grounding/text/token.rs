@@ -1,6 +1,7 @@
 //! Words and values, each marked with its clause and whether it is denied.
 
 use super::calendar::{self, Date, Time};
+use super::identifier;
 use super::number::{self, Number};
 use super::piece::{Ahead, Piece, Shape, lowercase, pieces};
 use super::vocabulary::{Role, key_of, look_up, role};
@@ -10,6 +11,14 @@ const NAMES_THAT_ARE_WORDS: &[&str] = &[
     "amazon", "amber", "apple", "bill", "bob", "chase", "dawn", "faith", "frank", "grace", "grant", "jack", "joy",
     "mark", "nick", "pat", "ray", "rob", "sue",
 ];
+
+/// After these, a capital marks any noun.
+const GERMAN_ARTICLES: &[&str] = &[
+    "der", "die", "das", "den", "dem", "ein", "eine", "einen", "einem", "einer", "keine", "ihr", "ihre", "ihren",
+    "ihrer", "unser", "unsere", "zum", "zur",
+];
+/// "and", in languages whose other function words all have one role.
+const FOREIGN_ANDS: &[&str] = &["und", "aber", "et", "mais", "y", "pero", "och"];
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Kind {
@@ -76,7 +85,13 @@ impl Token {
     }
 
     /// Whether this, in a claim, says what `fact` says.
+    #[inline]
     pub(crate) fn reports(&self, fact: &Self) -> bool {
+        let is_text = |token: &Self| matches!(token.kind, Kind::Function(_) | Kind::Word | Kind::Name | Kind::Id);
+        if is_text(self) || is_text(fact) { self.key == fact.key } else { self.reports_value(fact) }
+    }
+
+    fn reports_value(&self, fact: &Self) -> bool {
         match (&self.kind, &fact.kind) {
             (Kind::Number(ours), Kind::Number(theirs)) => ours.reports(theirs),
             (Kind::Date(ours), Kind::Date(theirs)) => ours.reports(theirs),
@@ -90,6 +105,12 @@ impl Token {
             _ => self.key == fact.key,
         }
     }
+}
+
+pub(crate) fn tokens_of(text: &str, is_record: bool) -> Vec<Token> {
+    let mut tokens = Vec::new();
+    tokenize(text, is_record, &mut tokens);
+    tokens
 }
 
 /// Appends the tokens of one passage. In a record, each `field: value;` is a clause.
@@ -107,7 +128,11 @@ pub(crate) fn tokenize(text: &str, is_record: bool, tokens: &mut Vec<Token>) {
             continue;
         }
         let (kind, key, rank, used) = read(text, &lower, &pieces[..at], Ahead(&pieces[at..]), opens);
-        clause = clause.saturating_add(u16::from(kind == Kind::Function(Role::Conjunction) && !is_record));
+        let joins = kind == Kind::Function(Role::Conjunction)
+            || kind == Kind::Function(Role::Foreign) && FOREIGN_ANDS.contains(&piece.text)
+            || piece.text == "e" && !piece.capital && !piece.glued && !Ahead(&pieces[at..]).at(1).glued;
+        let in_range = joins && matches!(&tokens[first..], [.., before, low] if before.is("between") && low.is_value());
+        clause = clause.saturating_add(u16::from(joins && !in_range && !is_record));
         let root = key_of(&piece.text[..piece.text.floor_char_boundary(5)]) as u32;
         let (start, end) = (piece.start as u32, pieces[at + used - 1].end() as u32);
         let mut token = Token { key, root, kind, start, end, clause, rank, opens, polarity: Polarity::Stated };
@@ -144,7 +169,7 @@ fn read(
     opens: bool,
 ) -> (Kind, u64, Option<u16>, usize) {
     let piece = ahead.at(0);
-    if let Some((date, used)) = calendar::date(ahead, opens) {
+    if let Some((date, used)) = calendar::date(before, ahead, opens) {
         return (Kind::Date(date), u64::from(date.month) << 8 | u64::from(date.day), None, used);
     }
     // The "T" and "Z" of 2021-03-04T10:00Z are no words.
@@ -153,10 +178,13 @@ fn read(
     if in_timestamp {
         return (Kind::Function(Role::Plain), key_of("at"), None, 1);
     }
-    if let Some((time, used)) = calendar::time(ahead) {
+    if let Some((time, used)) = calendar::time(before, ahead) {
         return (Kind::Time(time), 1 << 16 | u64::from(time.minutes), None, used);
     }
-    if let Some(used) = identifier(ahead) {
+    if let Some((quarter, used)) = calendar::quarter(ahead) {
+        return (Kind::Id, key_of(&format!("q{quarter}")), None, used);
+    }
+    if let Some(used) = identifier::length(ahead) {
         let id = &lower[piece.start..ahead.at(used - 1).end()];
         let id = id.trim_start_matches("https://").trim_start_matches("http://").trim_start_matches("www.");
         let id = id.strip_prefix('v').filter(|rest| rest.starts_with(|c: char| c.is_ascii_digit())).unwrap_or(id);
@@ -170,6 +198,15 @@ fn read(
     }
     if ahead.joins(1, &["'", "’"]) && ahead.at(2).text == "t" {
         return (Kind::Function(Role::Negator), key_of("not"), None, 3);
+    }
+    if [piece.text, ahead.at(1).text, ahead.at(2).text] == ["out", "of", "stock"] {
+        return (Kind::Function(Role::Negator), key_of("not"), None, 2);
+    }
+    // "check in" is "check-in", and has nothing to do with "check out".
+    let particle = 1 + usize::from(ahead.joins(1, &["-"]));
+    if matches!(piece.text, "check" | "log" | "sign" | "opt") && matches!(ahead.at(particle).text, "in" | "out") {
+        let (key, rank) = look_up(&[piece.text, ahead.at(particle).text].concat());
+        return (Kind::Word, key, rank, particle + 1);
     }
     // "Wi-Fi" is "WiFi", and "e-mail" is "email".
     let halves = [piece, ahead.at(2)];
@@ -221,7 +258,13 @@ fn read(
         }
         None => {
             let (key, rank) = look_up(piece.text);
-            (if piece.capital && (!opens || rank.is_none()) { Kind::Name } else { Kind::Word }, key, rank, 1)
+            let is_german_noun = before.last().is_some_and(|word| GERMAN_ARTICLES.contains(&word.text));
+            (
+                if piece.capital && !is_german_noun && (!opens || rank.is_none()) { Kind::Name } else { Kind::Word },
+                key,
+                rank,
+                1,
+            )
         }
     }
 }
@@ -246,46 +289,6 @@ fn without_negative_prefix(word: &str) -> Option<(u64, Option<u16>)> {
         _ => word.strip_prefix("un").or(word.strip_prefix("non")).filter(|rest| rest.len() >= 4)?,
     };
     Some(look_up(rest)).filter(|(_, rank)| rank.is_some())
-}
-
-/// How many pieces make up the URL, address or code that starts here.
-fn identifier(ahead: Ahead<'_>) -> Option<usize> {
-    const LONGEST: usize = 200;
-    if !ahead.at(1).glued {
-        return (ahead.at(0).shape == Shape::Digits && ahead.at(0).text.len() > 15).then_some(1);
-    }
-    let is_url = matches!(ahead.at(0).text, "http" | "https") && ahead.at(1).text == ":" || ahead.at(0).text == "www";
-    let belongs = |piece: &Piece<'_>| match piece.shape {
-        Shape::Mark if is_url => !matches!(piece.text, "(" | ")" | "[" | "]" | "<" | ">" | "\"" | "'" | "," | ";"),
-        Shape::Mark => matches!(piece.text, "-" | "_" | "." | "@"),
-        _ => piece.text.is_ascii(),
-    };
-    let run =
-        ahead.0.iter().enumerate().take(LONGEST).take_while(|(at, piece)| (*at == 0 || piece.glued) && belongs(piece));
-    let used = run.filter(|(_, piece)| piece.shape != Shape::Mark).last()?.0 + 1;
-    let run = &ahead.0[..used];
-    let count = |test: &dyn Fn(&Piece<'_>) -> bool| run.iter().filter(|piece| test(piece)).count();
-    let (digits, dots) = (count(&|piece| piece.shape == Shape::Digits), count(&|piece| piece.text == "."));
-    let is_domain = dots > 0 && matches!(run[used - 1].text, "com" | "org" | "net" | "io" | "gov" | "edu");
-    let is_code = match run[0].shape {
-        // "A320" and "ORD-1234", but not "mid-2021" or "end.5"
-        Shape::Letters => {
-            let attached = run.windows(2).any(|pair| pair[0].shape == Shape::Letters && pair[1].shape == Shape::Digits);
-            let is_amount = number::Unit::named(run[0].text).is_some() && run[0].text.len() == 3;
-            digits > 0 && !is_amount && (attached || dots == 0 && (run[0].capital || run[1].text == "_"))
-        }
-        // "1.2.3", "9f86d081" and "555-123-4567", but not "1.200.000", "5km" or "10x20"
-        _ => {
-            let is_version =
-                dots >= 2 && used == 2 * dots + 1 && run[2..].iter().step_by(2).any(|part| part.text.len() != 3);
-            let is_phone = digits >= 3 && used == 2 * digits - 1 && dots == 0 && run[used - 1].text.len() >= 4;
-            let alternates = run
-                .windows(2)
-                .any(|pair| pair[0].shape == Shape::Letters && pair[0].text != "x" && pair[1].shape == Shape::Digits);
-            is_version || is_phone || alternates && dots == 0 || run[0].text.len() > 15
-        }
-    };
-    (is_url || is_domain || is_code || count(&|piece| piece.text == "@") == 1).then_some(used)
 }
 
 /// A negator denies the next few words. One that ends a `field: no` denies the field.

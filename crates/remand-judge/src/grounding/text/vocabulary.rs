@@ -42,7 +42,9 @@ const ROLES: &[(Role, &str)] = &[
     (
         Role::Foreign,
         "der das und ist sind ein eine einen einem mit von zu im auf für dem wurde wird sich auch bei nach aus hatte \
-         beträgt betrug le les des du est et une dans pour sur avec qui que au aux sont été était ne il elle à el \
+         beträgt betrug ich sie wir ihnen ihr ihre ihren unser unsere können kann haben bis um oder aber als \
+         zum zur beim vom werden je nous vous votre vos notre ce cette mais ou sera peut su sus tu nuestro usted lo \
+         puede pero será desde hasta hay suo sua tuo può você seu uw le les des du est et une dans pour sur avec qui que au aux sont été était ne il elle à el \
          la de los las es en una por con para del fue se está y tiene al di che è della sono nel gli ha um uma em \
          foi são é het een zijn voor och är att på av jest się nie w z na ve bir bu và của là",
     ),
@@ -64,9 +66,10 @@ const SAME: &str = "rise rose risen increase grow grew grown growth climb jump s
     car automobile; shop store; allow permit; forbid forbidden prohibit ban; approve approval; \
     succeed success successful; fail failure; arrive arrival; depart departure; deliver delivery; \
     need require; help assist; show shown; fix repair; quick fast rapid; maximum max; minimum min; \
-    average mean avg; temperature temp; quantity qty; weigh weight; live reside; \
+    average mean avg; temperature temp; quantity qty; weigh weight; live reside population inhabitant; revenue turnover sales; \
     america american usa; britain british uk; france french; germany german; spain spanish; italy italian; \
-    china chinese; japan japanese; netherlands dutch holland; switzerland swiss; greece greek; ireland irish";
+    china chinese; japan japanese; netherlands dutch holland; switzerland swiss; greece greek; ireland irish; \
+    vacation holiday pto; subscription membership; shelf shelves; annual annually yearly; assign assignee";
 
 const OPPOSITES: &str = "rise fall; begin end; buy sell; win lose; higher lower; high low; more less; more fewer; \
     most least; better worse; good bad; big small; bigger smaller; before after; above below; open close; \
@@ -76,7 +79,8 @@ const OPPOSITES: &str = "rise fall; begin end; buy sell; win lose; higher lower;
     import export; add remove; support oppose; agree disagree; like dislike; love hate; hot cold; easy difficult; \
     maximum minimum; public private; online offline; guilty innocent; alive die; born die; up down; \
     improve worsen; confirm cancel; safe dangerous; present absent; male female; inside outside; full empty; \
-    required optional; mandatory optional; always sometimes; hire fire; send receive; lend borrow; praise criticize";
+    required optional; mandatory optional; always sometimes; hire fire; send receive; lend borrow; praise criticize; \
+    include exclude; cover exclude; fixed variable";
 
 /// Words that say the same whichever way round their two sides stand.
 const SYMMETRIC: &str = "meet marry married wed join equal match border near next beside merge partner play face tie \
