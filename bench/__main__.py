@@ -11,7 +11,19 @@ from pathlib import Path
 
 from rig import OFFLINE, Rig, Table
 
-PARTS = ["features", "startup", "gateway", "batches", "ledger", "models", "temporal", "scorecard", "feedback", "soak"]
+PARTS = [
+    "features",
+    "startup",
+    "gateway",
+    "batches",
+    "ledger",
+    "models",
+    "temporal",
+    "limits",
+    "scorecard",
+    "feedback",
+    "soak",
+]
 PEERS = {"openai", "instructor", "pydantic-ai-slim", "litellm", "guardrails-ai", "tensorzero", "torch"}
 
 
