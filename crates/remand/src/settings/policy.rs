@@ -18,6 +18,9 @@ const DEFAULT_CACHE_TTL: Duration = Duration::from_secs(86400);
 
 impl Settings {
     pub(crate) fn policy(&self) -> Result<Policy, Error> {
+        if self.exec.as_ref().is_some_and(|line| line.trim().is_empty()) {
+            return Err(Error::Settings("`exec` is empty; give a command, or leave it out".into()));
+        }
         let default = Policy::default();
         positive("max_tokens", self.max_tokens)?;
         positive("max_messages", self.max_messages)?;
