@@ -244,7 +244,9 @@ impl Stop {
             Self::Timeout => "No answer came in time. Raise `timeout` or set a `fallback`.",
             Self::Quota => "The quota is spent. Add credit or set a `fallback`.",
             Self::Auth => "The provider refused the key. Check that it is right and may use this model.",
-            Self::ModelUnavailable => "The model is not available. Check its name, and the provider's base URL if it has one.",
+            Self::ModelUnavailable => {
+                "The model is not available. Check its name, and the provider's base URL if it has one."
+            }
             Self::ContextOverflow => "The request does not fit the model's context. Shorten it or use a larger model.",
             Self::BadRequest => "The request was refused, and sending it again would not help.",
             Self::ContentFilter => "The provider refused the content.",

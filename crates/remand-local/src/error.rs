@@ -98,6 +98,9 @@ pub enum Error {
     /// The worker threads could not be started.
     #[error("cannot start the model's threads: {0}; raise the limit on processes or memory")]
     Threads(String),
+    /// The thread that ran the model ended without a result.
+    #[error("the model stopped, which is a bug in Remand: {0}")]
+    Stopped(String),
 }
 
 impl Error {

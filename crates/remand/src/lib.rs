@@ -92,7 +92,7 @@ pub use remand_core::{
     Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role, Secret, Stage,
     Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict,
 };
-pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Unit};
+pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, Total, Unit};
 #[cfg(feature = "mock")]
 pub use remand_mock as mock;
 pub use settings::{Config, Provider, Settings};

@@ -161,5 +161,5 @@ async fn off_thread<R: Send + 'static, T: Send + 'static>(
     while let Some(report) = reports.recv().await {
         on_report(report);
     }
-    worker.await.unwrap_or_else(|error| Err(remand_local::Error::Threads(error.to_string())))
+    worker.await.unwrap_or_else(|error| Err(remand_local::Error::Stopped(error.to_string())))
 }

@@ -88,6 +88,14 @@ pub(super) fn pieces<'a>(text: &str, lower: &'a str) -> Vec<Piece<'a>> {
             }
         }
         (glued, extends) = (true, runs);
+        // In "450[3] people" the citation would part a number from what it counts.
+        if let [.., number, open, cited, close] = pieces[..]
+            && (close.text, open.text, number.shape) == ("]", "[", Shape::Digits)
+            && cited.digits(1..=3).is_some()
+            && open.glued
+        {
+            pieces.truncate(pieces.len() - 3);
+        }
     }
     pieces
 }
