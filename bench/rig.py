@@ -21,6 +21,8 @@ CHAT = "/v1/chat/completions"
 # No peer may reach for the network.
 OFFLINE = {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "PYDANTIC_AI_NO_VERSION_CHECK": "1", "OTEL_SDK_DISABLED": "true"}
 
+QUIET = {"PYTHONWARNINGS": "ignore", "HF_HUB_DISABLE_PROGRESS_BARS": "1"}
+
 
 class Target(NamedTuple):
     name: str
@@ -80,7 +82,7 @@ class Rig:
         homes = {"HOME": str(self.folder), "HF_HOME": str(Path.home() / ".cache/huggingface")}
         keys = {"OPENAI_BASE_URL": f"{provider}/v1", "ANTHROPIC_BASE_URL": provider}
         keys |= {"OPENAI_API_KEY": "any", "ANTHROPIC_API_KEY": "any"}
-        return homes | kept | OFFLINE | {"PYTHONWARNINGS": "ignore"} | (keys if provider else {})
+        return homes | kept | OFFLINE | QUIET | (keys if provider else {})
 
     @contextmanager
     def mock(self, core: int | None = None, **script: object) -> Iterator[str]:
