@@ -5,8 +5,7 @@ use std::sync::Arc;
 use futures_util::future::{BoxFuture, try_join_all};
 use remand_core::dialect::{Instructions, Reply};
 use remand_core::recovery::Recovery;
-use remand_core::trim::Limits;
-use remand_core::{Decision, Finding, Message, Role, Stop, ToolCall, ToolOutcome, Turn, Verdict};
+use remand_core::{Decision, Finding, Message, Stop, ToolCall, ToolOutcome, Turn, Verdict};
 use remand_judge::{
     Case, Check, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, OnFail, Options, Progress,
     Rule, Ruling,
@@ -126,15 +125,9 @@ impl Caller<'_> {
     }
 
     async fn ask_judge_model(&mut self, need: &NeedsOpinion) -> Result<Ruling, Stop> {
-        let ask = Ask {
-            role: Role::Judge,
-            models: self.job.lineup.judges.as_deref().unwrap_or_default(),
-            instructions: &Instructions { system: Some(need.system().to_owned()), ..Instructions::default() },
-            history: &[Message::user(need.prompt())],
-            limits: Limits::default(),
-            max_tokens: None,
-            relay: None,
-        };
+        let instructions = Instructions { system: Some(need.system().to_owned()), ..Instructions::default() };
+        let history = [Message::user(need.prompt())];
+        let ask = Ask::of_judges(self.job, &instructions, &history);
         let mut ruling = None;
         let read = |reply: &Reply| {
             need.parse(&reply.turn.text).map(|read| ruling = Some(read)).map_err(|malformed| malformed.to_string())

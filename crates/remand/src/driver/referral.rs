@@ -4,8 +4,7 @@
 //! field would pass what they reject.
 
 use remand_core::dialect::{Instructions, Reply};
-use remand_core::trim::Limits;
-use remand_core::{Decision, Finding, Message, Role, Stop, Verdict};
+use remand_core::{Decision, Finding, Message, Stop, Verdict};
 use remand_judge::{Evidence, Judged};
 use serde::Deserialize;
 use serde_json::json;
@@ -35,15 +34,8 @@ impl Caller<'_> {
                 request[field] = texts.into();
             }
         }
-        let ask = Ask {
-            role: Role::Judge,
-            models: job.lineup.judges.as_deref().unwrap_or_default(),
-            instructions: &Instructions::default(),
-            history: &[Message::user(request.to_string())],
-            limits: Limits::default(),
-            max_tokens: None,
-            relay: None,
-        };
+        let (instructions, history) = (Instructions::default(), [Message::user(request.to_string())]);
+        let ask = Ask::of_judges(job, &instructions, &history);
         let mut ruling = None;
         let read = |reply: &Reply| {
             // The parser's own message may quote the reply, and so a key that it echoes.
