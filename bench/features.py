@@ -100,6 +100,7 @@ def measure(case: Case, client: Callable[[Job], Timing]) -> float:
 
 
 def run(rig: Rig) -> None:
+    (rig.folder / ".guardrailsrc").write_text("enable_metrics=false\nuse_remote_inferencing=false\n")
     with ExitStack() as stack:
 
         def worker(*command: str | Path) -> Callable[[Job], Timing]:

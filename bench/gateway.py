@@ -137,7 +137,7 @@ def remand(binary: str, folder: Path, name: str, provider: str, *flags: str) -> 
     tables = [f'[providers.{name}]\nbase_url = "{provider}/{name}/v1"\n' for name in ["whole", "stream", "claude"]]
     config.write_text("".join(tables) + 'dialect = "anthropic"\n')
     command = [binary, "serve", "--listen", f"127.0.0.1:{port}", "--config", str(config), *flags]
-    return Gateway(name, command, port, {"REMAND_HOME": str(folder / "home")})
+    return Gateway(name, command, port)
 
 
 def litellm(python: Path, folder: Path, provider: str) -> Gateway:

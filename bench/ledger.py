@@ -9,7 +9,7 @@ from functools import partial
 from http.client import HTTPConnection
 from typing import Any
 
-from rig import Rig, Table, free_port, serving
+from rig import Rig, Table
 
 RUNS, DAYS = 1_000_000, 29
 
@@ -23,8 +23,7 @@ def fetch(port: int, path: str) -> str:
 
 
 def report(rig: Rig, *arguments: str) -> Any:
-    environment = rig.environment() | {"REMAND_HOME": str(rig.folder / "home")}
-    return json.loads(subprocess.check_output([rig.remand, "report", "--json", *arguments], env=environment))
+    return json.loads(subprocess.check_output([rig.remand, "report", "--json", *arguments], env=rig.environment()))
 
 
 def millis(work: Callable[[], object]) -> float:
@@ -34,14 +33,16 @@ def millis(work: Callable[[], object]) -> float:
 
 
 def run(rig: Rig) -> None:
-    home, port = rig.folder / "home", free_port()
     # One run to a write, as a quiet server stores them, is the slowest to search.
-    traffic = [str(home / "ledger.sqlite"), str(RUNS), str(DAYS), "1"]
+    traffic = [str(rig.home / "ledger.sqlite"), str(RUNS), str(DAYS), "1"]
     subprocess.run([rig.programs / "remand-bench", "simulate", *traffic], check=True)
     runs, newest = report(rig)["total"]["runs"], report(rig, "last")["id"]
     # The id begins with the time. An old one that does not exist makes the longest search.
     unknown = f"run_{int(newest[4:17], 16) - (DAYS - 1) * 86400 * 10**6:013x}{0:015x}"
-    page = partial(fetch, port)
+
+    def page(path: str) -> str:
+        return fetch(port, path)
+
     cases: dict[str, Callable[[], object]] = {
         "`remand report`": partial(report, rig),
         "`remand report ID`": partial(report, rig, newest),
@@ -54,9 +55,8 @@ def run(rig: Rig) -> None:
         "An old id that does not exist": partial(page, f"/runs/{unknown}"),
         "Review queue": partial(page, "/review"),
     }
-    size = sum(file.stat().st_size for file in home.iterdir())
-    environment = rig.environment() | {"REMAND_HOME": str(home)}
-    with serving([rig.remand, "serve", "--listen", f"127.0.0.1:{port}"], port, environment):
+    size = sum(file.stat().st_size for file in rig.home.iterdir())
+    with rig.gateway("") as (port, _):
         times = {name: max(millis(case) for _ in range(5)) for name, case in cases.items()}
     table = Table(f"{runs:,} runs in {size / 1e6:.0f} MB", "Slowest of 5, ms")
     for name, slowest in times.items():

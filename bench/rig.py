@@ -52,6 +52,10 @@ class Rig:
     def remand(self) -> Path:
         return self.programs / "remand"
 
+    @property
+    def home(self) -> Path:
+        return self.folder / "home"
+
     def python(self, peers: str) -> Path:
         return self.programs / peers / "bin/python"
 
@@ -77,9 +81,9 @@ class Rig:
 
     def environment(self, provider: str = "") -> dict[str, str]:
         """With none of the user's own keys, settings or ledger. `provider` is the URL of a mock."""
-        (self.folder / ".guardrailsrc").write_text("enable_metrics=false\nuse_remote_inferencing=false\n")
         kept = {name: value for name, value in os.environ.items() if name == "PATH" or name.startswith(("HF_", "SSL_"))}
-        homes = {"HOME": str(self.folder), "HF_HOME": str(Path.home() / ".cache/huggingface")}
+        homes = {"HOME": str(self.folder), "REMAND_HOME": str(self.home)}
+        homes |= {"HF_HOME": str(Path.home() / ".cache/huggingface")}
         keys = {"OPENAI_BASE_URL": f"{provider}/v1", "ANTHROPIC_BASE_URL": provider}
         keys |= {"OPENAI_API_KEY": "any", "ANTHROPIC_API_KEY": "any"}
         return homes | kept | OFFLINE | QUIET | (keys if provider else {})
