@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-MODEL, KEY = "gpt-4o-mini", "any"
+MODEL, KEY = "gpt-6-luna", "any"
 ROUNDS, ROUND_SECONDS = 3, 0.2
 TOOL_DESCRIPTION = "Searches one shelf of the library."
 LINE = {

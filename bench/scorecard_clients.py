@@ -21,7 +21,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 import remand
 
-MODEL, BACKUP, KEY = "gpt-4o-mini", "gpt-4o", "mock-key"
+MODEL, BACKUP, KEY = "gpt-6-luna", "gpt-6.1-terra", "mock-key"
 RETRIES, TIMEOUT, CONCURRENCY = 2, 3.0, 8
 
 Mode = Literal["text", "stream", "json", "tool", "batch"]

@@ -13,7 +13,7 @@ ROWS = 300
 def measure(rig: Rig, workers: int, seats: int) -> list[float]:
     """On a fresh server: rows a second, the CPU in ms of the workers and the server for a row, and a worker's MiB."""
     remand, port, plain = rig.programs / "remand-temporal", free_port(), rig.environment()
-    flags = ["--temporal", f"127.0.0.1:{port}", "--model", "openai/gpt-4o-mini"]
+    flags = ["--temporal", f"127.0.0.1:{port}", "--model", "openai/gpt-6-luna"]
     start = ["temporal", "server", "start-dev", "--headless", "--ip", "127.0.0.1", "--port", str(port)]
     with ExitStack() as stack:
         server = stack.enter_context(serving(start, port, plain))

@@ -1,4 +1,4 @@
-"""Runs each Python example of a page in a process of its own, against the mock provider.
+"""Runs each Python example of a page in a process of its own, against a mock that refuses what OpenAI refuses.
 
     python examples.py README.md
 
@@ -27,7 +27,7 @@ def examples_of(page):
 
 
 def run(example):
-    with Mock(*REPLIES), tempfile.TemporaryDirectory() as folder:
+    with Mock(*REPLIES, strict="openai"), tempfile.TemporaryDirectory() as folder:
         Path(folder, "example.py").write_text(example, encoding="utf-8")
         subprocess.run([sys.executable, "example.py"], cwd=folder, check=True, timeout=300)
 

@@ -102,7 +102,7 @@ pub const PROFILES: &[Profile] = &[
     Profile {
         name: "openai",
         base_url: Some("https://api.openai.com/v1"),
-        default_model: Some("gpt-4o-mini"),
+        default_model: Some("gpt-6-luna"),
         has_responses: true,
         says_completion_tokens: true,
         structured: Structured::Always,

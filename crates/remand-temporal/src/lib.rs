@@ -12,7 +12,7 @@
 //! use remand_temporal::Queue;
 //!
 //! # async fn example(is_worker: bool) -> Result<(), Box<dyn std::error::Error>> {
-//! let pipeline = Pipeline::from(Agent::builder().model("openai/gpt-4o-mini").build()?);
+//! let pipeline = Pipeline::from(Agent::builder().model("openai/gpt-6-luna").build()?);
 //! let queue = Queue::connect("localhost:7233", &pipeline).await?;
 //! if is_worker {
 //!     queue.work(NonZero::try_from(16)?, std::future::pending()).await?;

@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:Resolved model mismatch")
 
 
 async def solve_with(wrap, task, settings):
-    client = OpenAIChatCompletionClient(model="gpt-4o-mini", max_retries=0)
+    info = dict(vision=True, function_calling=True, json_output=True, structured_output=True, family="unknown")
+    client = OpenAIChatCompletionClient(model="gpt-6-luna", model_info=info, max_retries=0)
     try:
         return (await gate(wrap(AssistantAgent("historian", client)), task, **settings)).messages[-1].content
     finally:

@@ -37,7 +37,7 @@ fn the_outcome_has_the_documented_fields() {
         ("/output", json!("It was 4.")),
         ("/stop", json!("passed")),
         ("/verdict/verdict", json!("pass")),
-        ("/attempts/0/model", json!("openai/gpt-4o-mini")),
+        ("/attempts/0/model", json!("openai/gpt-6-luna")),
         ("/attempts/0/result", json!("rate_limited")),
         ("/attempts/0/hint_ms", json!(20)),
         ("/attempts/1/hint_ms", json!(null)),

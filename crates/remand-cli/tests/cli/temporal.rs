@@ -13,7 +13,7 @@ use crate::network::{Server, https_provider, tls_acceptor};
 use crate::processes::{STUBBORN, assert_ends, stubborn_pid};
 use crate::support::{Finish, Home, KEY, Running, eventually, free_port, mock, skip};
 
-const MODEL: [&str; 2] = ["--model", "openai/gpt-4o-mini"];
+const MODEL: [&str; 2] = ["--model", "openai/gpt-6-luna"];
 const BATCH: [&str; 6] = ["batch", "in.jsonl", "--prompt", "Say {text}", "--out", "out.jsonl"];
 
 /// A server, a provider, and the folder in which the submitter and the workers run.

@@ -91,6 +91,15 @@ pub struct Target {
     pub extra_body: Map<String, Value>,
 }
 
+impl Target {
+    /// Whether this is one of OpenAI's models that reason by default, and that on Chat Completions take
+    /// function tools, `temperature` and `top_p` only with `reasoning_effort: "none"`.
+    pub(crate) fn needs_reasoning_off(&self) -> bool {
+        const FAMILIES: [&str; 4] = ["gpt-5.6", "gpt-6-luna", "gpt-6-sol", "gpt-6.1-terra"];
+        self.profile.says_completion_tokens && FAMILIES.iter().any(|family| self.model.starts_with(family))
+    }
+}
+
 /// What may differ between two sends of the same request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Shape {

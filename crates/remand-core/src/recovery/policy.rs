@@ -96,7 +96,7 @@ pub struct Timeouts {
 /// Something that can be asked for a draft or a ruling.
 #[derive(Clone, Debug)]
 pub struct Route {
-    /// Its name in outcomes, such as `openai/gpt-4o-mini`.
+    /// Its name in outcomes, such as `openai/gpt-6-luna`.
     pub name: String,
     /// What it is.
     pub kind: RouteKind,

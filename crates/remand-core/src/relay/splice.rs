@@ -76,11 +76,18 @@ impl Original {
                 }
             }
         }
+        if dialect == Dialect::Chat && target.needs_reasoning_off() {
+            let is_sent = |name: &str| self.has(name) || ours.iter().any(|(ours, _)| *ours == name);
+            if ["tools", "temperature", "top_p"].into_iter().any(is_sent) && !is_sent("reasoning_effort") {
+                ours.push(("reasoning_effort", json("none")));
+            }
+        }
         let limit_name = match dialect {
             Dialect::Responses => "max_output_tokens",
             // The client knows best what its own provider takes.
             Dialect::Chat
                 if self.has("max_tokens")
+                    && !target.needs_reasoning_off()
                     && changes.addressee.is_some_and(|addressee| addressee.name == profile.name) =>
             {
                 "max_tokens"

@@ -158,3 +158,24 @@ proptest! {
         prop_assert_eq!(read(dialect, 200, STREAM, &events, 9).unwrap().turn, reply.turn);
     }
 }
+
+#[test]
+fn the_default_model_takes_tools_and_sampling_from_an_agent_and_from_a_client() {
+    let openai = Profile::find("openai").unwrap();
+    let target = Target { model: openai.default_model.unwrap().into(), ..target("openai") };
+    let tools = json!([{"type": "function", "function": {"name": "look"}}]);
+    for (field, value) in [("tools", tools), ("temperature", json!(0.2)), ("top_p", json!(0.9)), ("seed", json!(1))] {
+        let messages = json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]);
+        let body = json!({"messages": messages, "max_tokens": 100, field: value}).to_string();
+        let original = Original::parse(Dialect::Chat, body.into()).unwrap();
+        // Copied as it is for its own provider, and rebuilt after another.
+        for addressee in [Some(openai), Profile::find("mistral")] {
+            let instructions = &Instructions::default();
+            let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, addressee };
+            let body = original.render(&target, changes).unwrap().0.body;
+            assert_valid("openai", &body);
+            let effort = serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"].take();
+            assert_eq!(effort, if field == "seed" { Value::Null } else { json!("none") }, "{field}");
+        }
+    }
+}

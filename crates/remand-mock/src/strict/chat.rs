@@ -112,6 +112,22 @@ fn openai(asked: &Asked, messages: &[Value]) -> Checked {
             "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
         )
     );
+    if is_one_of(&["gpt-5.6", "gpt-6"]) && asked.body["reasoning_effort"] != "none" {
+        let model = asked.model();
+        require!(
+            items(&asked.body["tools"]).iter().all(|tool| tool["type"] != "function"),
+            "Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. \
+             Use /v1/responses, or set reasoning_effort to 'none'."
+        );
+        require!(
+            asked.body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
+            Refusal::coded("unsupported_value", "Unsupported value: 'temperature'. Only the default (1) is supported.")
+        );
+        require!(
+            asked.body["top_p"].is_null(),
+            Refusal::coded("unsupported_parameter", "Unsupported parameter: 'top_p' is not supported with this model.")
+        );
+    }
     require!(
         asked.body["stream_options"].is_null() || asked.body["stream"] == true,
         "The 'stream_options' parameter is only allowed when 'stream' is enabled."

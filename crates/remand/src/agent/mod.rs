@@ -41,7 +41,7 @@ use crate::{Error, Settings, Shared};
 ///
 /// ```no_run
 /// # #[tokio::main] async fn main() -> Result<(), Box<dyn std::error::Error>> {
-/// let agent = remand::Agent::builder().model("openai/gpt-4o-mini").fallback("mistral").timeout(60).build()?;
+/// let agent = remand::Agent::builder().model("openai/gpt-6-luna").fallback("mistral").timeout(60).build()?;
 /// let answer = agent.run("State the crew size.").evidence("The crew size was 4.").await?;
 /// println!("{answer} ({} requests)", answer.outcome.calls);
 /// # Ok(()) }

@@ -1,4 +1,4 @@
-//! Turns a name such as `openai/gpt-4o-mini` into a model with its own address and its own key.
+//! Turns a name such as `openai/gpt-6-luna` into a model with its own address and its own key.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,7 +64,7 @@ impl Catalog {
         let table = self.providers.get(provider);
         if built_in.is_none() && table.is_none() {
             let hint =
-                if model.is_none() { " (a model is named `provider/model`, as in `openai/gpt-4o-mini`)" } else { "" };
+                if model.is_none() { " (a model is named `provider/model`, as in `openai/gpt-6-luna`)" } else { "" };
             return Err(Error::Settings(unknown_name("provider", provider, &self.names()) + hint));
         }
         let table = table.cloned().unwrap_or_default();

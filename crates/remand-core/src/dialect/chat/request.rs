@@ -16,6 +16,10 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
     let profile = target.profile;
     let has_tools = !instructions.tools.is_empty();
     let forces_call = has_tools && matches!(instructions.tool_choice, Some(ToolChoice::Any | ToolChoice::Named(_)));
+    let is_sampled = instructions.temperature.or(instructions.top_p).is_some();
+    let turns_reasoning_off = (has_tools || is_sampled)
+        && target.needs_reasoning_off()
+        && !target.extra_body.contains_key("reasoning_effort");
     let body = Body {
         model: &target.model,
         messages: messages(target, instructions, history),
@@ -28,6 +32,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         parallel_tool_calls: (has_tools && instructions.one_call_at_a_time).then_some(false),
         // DeepSeek cannot be made to call a tool while it thinks.
         thinking: (forces_call && profile.reasoning == Reasoning::Content).then(|| json!({"type": "disabled"})),
+        reasoning_effort: turns_reasoning_off.then_some("none"),
         response_format: instructions.schema_for(profile).map(|schema| ResponseFormat {
             r#type: "json_schema",
             json_schema: JsonSchema { name: "answer", schema: &schema.json, strict: schema.is_strict },
@@ -172,6 +177,8 @@ struct Body<'a> {
     parallel_tool_calls: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
     thinking: Option<Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_effort: Option<&'static str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<ResponseFormat<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
