@@ -6,6 +6,7 @@
 
 pub mod dialect;
 mod failure;
+pub mod json;
 mod message;
 mod outcome;
 pub mod provider;

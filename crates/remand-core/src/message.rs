@@ -221,7 +221,7 @@ impl ToolCall {
     /// The arguments as a value with sorted keys, so that equal calls compare and print alike.
     pub fn parsed_arguments(&self) -> serde_json::Result<Value> {
         let text = if self.arguments.trim().is_empty() { "{}" } else { &self.arguments };
-        let mut arguments: Value = serde_json::from_str(text)?;
+        let mut arguments: Value = crate::json::from_slice(text.as_bytes())?;
         arguments.sort_all_objects();
         Ok(arguments)
     }

@@ -26,7 +26,7 @@ pub(crate) async fn judge(
         }
         let (body, mut share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
         share.add_judging(body.len(), &app.limits)?;
-        let request: JudgeRequest = serde_json::from_slice(&body).map_err(|error| match error.is_data() {
+        let request: JudgeRequest = remand::json::from_slice(&body).map_err(|error| match error.is_data() {
             true => reply::invalid(error),
             false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
         })?;

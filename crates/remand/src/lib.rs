@@ -87,6 +87,8 @@ pub use driver::feedback;
 pub use error::{Error, Fault, RunError};
 pub use event::Event;
 pub use model::Brief;
+#[doc(hidden)]
+pub use remand_core::json;
 pub use remand_core::recovery::Price;
 pub use remand_core::{
     Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role, Secret, Stage,

@@ -221,7 +221,7 @@ impl Reader {
 
     fn failure(&self, broken: &Broken, body: &[u8]) -> Failure {
         let holds_error = || {
-            let json = serde_json::from_slice::<serde_json::Value>(body).unwrap_or_default();
+            let json = crate::json::from_slice::<serde_json::Value>(body).unwrap_or_default();
             !json.get(0).unwrap_or(&json)["error"].is_null()
         };
         match broken {

@@ -9,11 +9,11 @@ use super::assembly::{Assembly, Beat, Broken, WireUsage};
 use crate::ToolCall;
 
 pub(super) fn whole(body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
-    read(serde_json::from_slice(body)?, assembly)
+    read(crate::json::from_slice(body)?, assembly)
 }
 
 pub(super) fn event(data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
-    let event: Event = serde_json::from_slice(data)?;
+    let event: Event = crate::json::from_slice(data)?;
     let kind = event.r#type.strip_prefix("response.").unwrap_or(&event.r#type);
     match kind {
         "error" | "failed" => Err(Broken::Error),
@@ -67,7 +67,7 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
 }
 
 pub(super) fn embeddings(body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
-    let embeddings: Embeddings = serde_json::from_slice(body)?;
+    let embeddings: Embeddings = crate::json::from_slice(body)?;
     if embeddings.error.is_some() {
         return Err(Broken::Error);
     }

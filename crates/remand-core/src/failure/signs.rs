@@ -51,7 +51,7 @@ impl Signs {
             ));
             return signs;
         }
-        match serde_json::from_slice(body) {
+        match crate::json::from_slice(body) {
             Ok(json) => signs.walk("error", &json),
             Err(_) => signs.say(page_title(&String::from_utf8_lossy(body))),
         }

@@ -32,7 +32,7 @@ impl Original {
     pub fn gist(&self, wants_tool_results: bool) -> Gist {
         let field = |name| self.get_or_default::<Value>(name).unwrap_or_default();
         let mut gist = Gist { system: text(&field("system")) + &text(&field("instructions")), ..Gist::default() };
-        let entries = |name| self.get::<Vec<Entry<'_>>>(name).ok().flatten();
+        let entries = |name| self.raw(name).and_then(|json| serde_json::from_slice::<Vec<Entry<'_>>>(json).ok());
         let Some(entries) = entries("messages").or_else(|| entries("input")) else {
             return Gist { task: text(&field("input")), ..gist };
         };
@@ -42,7 +42,7 @@ impl Original {
                 entry
                     .content
                     .or(entry.output)
-                    .and_then(|json| serde_json::from_str::<Value>(json.get()).ok())
+                    .and_then(|json| crate::json::from_slice::<Value>(json.get().as_bytes()).ok())
                     .unwrap_or_default()
             };
             match entry.role {

@@ -1,12 +1,10 @@
 //! A client's request, split into its top-level fields and parsed no further until something needs it.
 
-use std::borrow::Cow;
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -90,20 +88,13 @@ impl Original {
     }
 
     /// Reads one field. The error names it.
-    pub fn get<'a, T: Deserialize<'a>>(&'a self, name: &str) -> Result<Option<T>, String> {
+    pub fn get<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, String> {
         let Some(json) = self.raw(name) else { return Ok(None) };
-        serde_json::from_str(text(json)?).map(Some).map_err(|error| format!("`{name}` is invalid: {error}"))
+        crate::json::from_slice(json).map(Some).map_err(|error| format!("`{name}` is invalid: {error}"))
     }
 
     pub(super) fn get_or_default<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T, String> {
         self.get(name).map(Option::unwrap_or_default)
-    }
-
-    /// The model that it names.
-    pub fn model(&self) -> Result<Option<Cow<'_, str>>, String> {
-        #[derive(Deserialize)]
-        struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
-        Ok(self.get("model")?.map(|Name(name)| name))
     }
 
     /// Its output limit.
@@ -156,7 +147,7 @@ impl Original {
     /// All of it that can change the answer, for a cache's key.
     pub fn substance(&self) -> Vec<(String, Value)> {
         let substance = self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
-        let parse = |value| serde_json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into());
+        let parse = |value| crate::json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into());
         let mut fields: Vec<_> =
             substance.map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value))).collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));

@@ -98,8 +98,8 @@ impl Gateway {
         tenant: Option<Tenant>,
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(dialect, body).map_err(invalid)?;
-        let name = original.model().map_err(invalid)?.unwrap_or_default();
-        let (agent, lineup) = match self.agents.get(&*name) {
+        let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
+        let (agent, lineup) = match self.agents.get(&name) {
             Some(agent) => (agent, agent.0.lineup.clone()),
             None => (
                 &self.defaults,

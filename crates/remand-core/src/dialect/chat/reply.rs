@@ -23,7 +23,7 @@ impl Parser {
     }
 
     fn read(&mut self, json: &[u8], is_chunk: bool, assembly: &mut Assembly) -> Result<Beat, Broken> {
-        let chunk: Chunk = serde_json::from_slice(json)?;
+        let chunk: Chunk = crate::json::from_slice(json)?;
         let groq = chunk.x_groq.unwrap_or_default();
         assembly.count(chunk.usage.or(groq.usage));
         let says_error = chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());

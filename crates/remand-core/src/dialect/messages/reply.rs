@@ -43,11 +43,11 @@ impl Block {
 
 impl Parser {
     pub(in crate::dialect) fn whole(&mut self, body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
-        self.message(serde_json::from_slice(body)?, assembly)
+        self.message(crate::json::from_slice(body)?, assembly)
     }
 
     pub(in crate::dialect) fn event(&mut self, data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
-        let event: Event = serde_json::from_slice(data)?;
+        let event: Event = crate::json::from_slice(data)?;
         assembly.count(event.usage);
         match event.r#type.as_str() {
             "error" => Err(Broken::Error),
@@ -100,7 +100,7 @@ impl Parser {
     /// Moves the tool calls, and the blocks that must go back unchanged, into the reply.
     pub(in crate::dialect) fn close(&mut self, assembly: &mut Assembly) {
         for block in &mut self.blocks {
-            if let Ok(input) = serde_json::from_str(&block.partial_json) {
+            if let Ok(input) = crate::json::from_slice(block.partial_json.as_bytes()) {
                 block.fields.insert("input".into(), input);
             }
             if block.beat() == Beat::Tool {
