@@ -16,7 +16,7 @@ use super::address::Address;
 use super::child::Child;
 use super::server::Server;
 use super::trouble::Trouble;
-use super::{content, http};
+use super::{content, http, stdout};
 use crate::{Fault, ToolOutput};
 
 pub(super) struct Connection {
@@ -57,9 +57,9 @@ impl Connection {
             .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
         let (child, handshake) = match &server.address {
             Address::Command(line) => {
-                let (child, pipes) =
+                let (child, (output, input)) =
                     Child::spawn(line, &server.withheld).map_err(|error| (Trouble::Other(error.to_string()), None))?;
-                (Some(child), serve_client_with_lifecycle(us, pipes, lifecycle).boxed())
+                (Some(child), serve_client_with_lifecycle(us, (stdout::mended(output), input), lifecycle).boxed())
             }
             Address::Url { url, token } => {
                 let transport = http::transport(url, token.as_ref(), &server.shared);

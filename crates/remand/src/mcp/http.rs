@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use remand_core::Secret;
+use remand_core::{Secret, json};
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::common::client_side_sse::NeverRetry;
 use rmcp::transport::streamable_http_client::{
@@ -19,11 +19,10 @@ use rmcp::transport::streamable_http_client::{
 };
 use sse_stream::{Sse, SseStream};
 
+use super::MAX_REPLY_BYTES;
 use crate::Shared;
 use crate::error::with_causes;
 
-/// The most that one reply may hold, as on stdio.
-const MAX_REPLY_BYTES: usize = 16 << 20;
 /// One agent may serve many runs at once, and the SDK would queue all but 16 of their calls.
 const MAX_CALLS_AT_ONCE: usize = 1024;
 const EXCERPT_CHARS: usize = 200;
@@ -102,8 +101,8 @@ impl StreamableHttpClient for Http {
         _: Option<String>,
         headers: Headers,
     ) -> Result<Posted, Error> {
-        let json = serde_json::to_vec(&message)?;
-        let (head, body) = self.send(Method::POST, session, headers, json).await?.into_parts();
+        let sent = serde_json::to_vec(&message)?;
+        let (head, body) = self.send(Method::POST, session, headers, sent).await?.into_parts();
         let text_of = |name: &str| head.headers.get(name).and_then(|value| value.to_str().ok());
         let session = text_of(SESSION_ID).map(str::to_owned);
         let is_stream = text_of("content-type").is_some_and(|kind| kind.starts_with("text/event-stream"));
@@ -116,7 +115,7 @@ impl StreamableHttpClient for Http {
             return Ok(Posted::Sse(events(body), session));
         }
         let body = body.collect().await.map_err(|error| broken(&*error))?.to_bytes();
-        match (serde_json::from_slice(&body), request) {
+        match (json::from_slice(&body), request) {
             // A server that turns a request away unread cannot name its id, but a POST has only one.
             (Ok(ServerJsonRpcMessage::Error(refusal)), Some(request)) => {
                 let refusal = ServerJsonRpcMessage::error(refusal.error, Some(request.id.clone()));
@@ -158,7 +157,10 @@ impl StreamableHttpClient for Http {
 }
 
 fn events(body: Limited<Incoming>) -> Events {
-    SseStream::from_bytes_stream(body.into_data_stream().map_err(io::Error::other)).boxed()
+    // The SDK drops an event that it cannot parse, and leaves its call waiting.
+    let mend = |data: String| String::from_utf8_lossy(&json::replace_lone_surrogates(data.as_bytes())).into_owned();
+    let events = SseStream::from_bytes_stream(body.into_data_stream().map_err(io::Error::other));
+    events.map_ok(move |event| Sse { data: event.data.map(mend), ..event }).boxed()
 }
 
 fn broken(error: &(dyn std::error::Error + 'static)) -> Error {

@@ -9,6 +9,7 @@ mod connection;
 mod content;
 mod http;
 mod server;
+mod stdout;
 mod trouble;
 
 use std::sync::Arc;
@@ -22,6 +23,9 @@ use tokio::sync::OnceCell;
 use crate::model::Catalog;
 use crate::tool::Toolbox;
 use crate::{Error, Settings, Tool};
+
+/// The most that one reply may hold. On stdio it is the SDK that enforces this.
+const MAX_REPLY_BYTES: usize = 16 << 20;
 
 pub(crate) struct Servers {
     servers: Vec<Arc<Server>>,

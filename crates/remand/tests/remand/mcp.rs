@@ -38,8 +38,12 @@ struct HttpServer {
 
 impl HttpServer {
     fn start(replies_as: &str) -> Self {
+        Self::of("sdk.py", &[replies_as])
+    }
+
+    fn of(script: &str, arguments: &[&str]) -> Self {
         let mut command = Command::new("python3");
-        command.args([&format!("{SERVERS}/sdk.py"), replies_as]).stdout(Stdio::piped());
+        command.arg(format!("{SERVERS}/{script}")).args(arguments).stdout(Stdio::piped());
         let mut process = command.stderr(Stdio::null()).spawn().unwrap();
         let port = BufReader::new(process.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         Self { process, url: format!("http://127.0.0.1:{port}/mcp") }
@@ -187,6 +191,17 @@ async fn names_are_made_fit_and_distinct_and_a_broken_tool_is_left_out() {
     assert_eq!((names.len(), starts.count()), (7, 0));
     assert_has(last_prompt(&mock), r#"{"paid":"oddly"}"#);
     assert_has(outcome.notes.concat(), "`broken`");
+}
+
+#[tokio::test]
+async fn half_an_emoji_loses_no_reply() {
+    let Some(stdio) = odd("half-emoji") else { return };
+    let [sse, json] = ["sse", "json"].map(|replies_as| HttpServer::of("odd.py", &["half-emoji", replies_as]));
+    for server in [stdio.as_str(), &sse.url, &json.url] {
+        let mock = mock([call("pay"), done()]);
+        outcome(agent(&mock).mcp(server).tool_timeout(10)).await;
+        assert_has(last_prompt(&mock), "cut \u{fffd}");
+    }
 }
 
 #[tokio::test]
