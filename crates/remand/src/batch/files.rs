@@ -5,10 +5,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Options;
 use super::output::Form;
 use super::state::Store;
 use super::table::Table;
+use super::{Options, input};
 use crate::Error;
 
 /// A batch that was dropped a moment ago may still be letting go.
@@ -64,6 +64,18 @@ impl Files {
         let problem =
             "this batch did not write this file, or it has been changed since; move it away, or choose another output";
         if is_ours { Ok(()) } else { Err(Error::file(out)(problem)) }
+    }
+
+    /// Refuses to cut an earlier output down to the rows of a trial.
+    pub(super) fn check_limit(&self, table: &Table, options: &Options) -> Result<(), Error> {
+        let limit = options.limit.filter(|limit| *limit == table.rows && !options.restart);
+        match self.out.as_ref().zip(limit) {
+            Some(((out, _), limit)) if input::has_more_rows(out, limit) => Err(Error::file(out)(format!(
+                "it has more than {limit} rows, and --limit {limit} would drop the others. Leave the limit out, \
+                 choose another output, or use --restart to forget them"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     /// Has `write` fill a new file, and puts that in the output's place.

@@ -82,6 +82,9 @@ struct Options {
     prompt: Option<String>,
     evidence_columns: Vec<String>,
     sheet: Option<String>,
+    header: Option<usize>,
+    encoding: Option<String>,
+    quoting: Option<bool>,
     out: Option<PathBuf>,
     state: Option<PathBuf>,
     concurrency: usize,
@@ -123,6 +126,9 @@ impl Batch {
             prompt: None,
             evidence_columns: Vec::new(),
             sheet: None,
+            header: None,
+            encoding: None,
+            quoting: None,
             out: None,
             state: None,
             concurrency: DEFAULT_CONCURRENCY,
@@ -160,6 +166,26 @@ impl Batch {
         self
     }
 
+    /// The line or row of a table that is its header, from 1, or 0 if it has none. The columns of such a table
+    /// are `column 1` and so on, or `text` if there is only one. Default: the row that names the columns in use.
+    pub fn header(mut self, line: usize) -> Self {
+        self.options.header = Some(line);
+        self
+    }
+
+    /// The encoding of a text file that has no byte order mark, such as `windows-1252`. Default: UTF-8.
+    pub fn encoding(mut self, label: impl Into<String>) -> Self {
+        self.options.encoding = Some(label.into());
+        self
+    }
+
+    /// Whether quotes in a CSV or TSV file enclose cells. If not, they are text, and each line is a row.
+    /// Default: they do, but a TSV file that could be read either way is refused.
+    pub fn quoting(mut self, quoting: bool) -> Self {
+        self.options.quoting = Some(quoting);
+        self
+    }
+
     /// The output: `.jsonl`, `.json`, `.csv`, `.tsv` or `.xlsx`. The state goes beside it.
     pub fn out(mut self, path: impl Into<PathBuf>) -> Self {
         self.options.out = Some(path.into());
@@ -179,6 +205,7 @@ impl Batch {
     }
 
     /// Takes only the first rows. A later batch without the limit keeps their results.
+    /// The batch is refused if its output already has more rows than this, unless it restarts.
     pub fn limit(mut self, rows: usize) -> Self {
         self.options.limit = Some(rows);
         self
@@ -296,6 +323,7 @@ impl Batch {
 
         let mut store = Store::open(files.state())?;
         files.check_output(Some(&store))?;
+        files.check_limit(&table, &options)?;
         store.agree(&options)?;
         review::take_up(&store, &options)?;
         let mut keys = Vec::with_capacity(table.rows);

@@ -55,8 +55,17 @@ impl Binding {
 
     fn value<'a>(&self, row: &'a Row) -> Result<&'a str, String> {
         let cell = self.columns.iter().map(|at| row.cell(*at)).find(|cell| *cell != Cell::Absent);
-        cell.map(Cell::text).ok_or_else(|| format!("it has no `{}`", self.name))
+        value(cell.ok_or_else(|| format!("it has no `{}`", self.name))?, &self.name)
     }
+}
+
+fn value<'a>(cell: Cell<'a>, column: &str) -> Result<&'a str, String> {
+    if cell == Cell::Uncalculated {
+        return Err(format!(
+            "`{column}` is a formula with no stored value; open the workbook in a spreadsheet program, and save it"
+        ));
+    }
+    Ok(cell.text())
 }
 
 impl Plan {
@@ -77,7 +86,7 @@ impl Plan {
 
         let path = input.path().map(Path::to_owned);
         let mut copy = TableWriter::new(folder, options.limit.unwrap_or(usize::MAX));
-        let layout = input.read(&Request { columns: &wanted, sheet: options.sheet.as_deref() }, &mut copy)?;
+        let layout = input.read(&Request::new(&wanted, options)?, &mut copy)?;
         let folder = folder.unwrap_or(Path::new(".")).to_owned();
         let table = copy.finish(layout).map_err(|error| no_copy(&folder, &error))?;
         let layout = &table.layout;
@@ -152,8 +161,15 @@ impl Plan {
             Some(prompt) => template::fill(prompt, |name| {
                 self.in_prompt.iter().find(|binding| binding.name == name)?.value(row).ok()
             }),
-            None if self.columns.len() == 1 => row.cell(0).text().to_owned(),
-            None => self.as_json(row),
+            None if self.columns.len() == 1 => match value(row.cell(0), &self.columns[0])? {
+                text if text.trim().is_empty() => return Err(format!("`{}` is empty", self.columns[0])),
+                text => text.to_owned(),
+            },
+            None => {
+                let mut cells = self.columns.iter().enumerate().take(row.width());
+                cells.try_for_each(|(at, name)| value(row.cell(at), name).map(drop))?;
+                self.as_json(row)
+            }
         };
         Ok(Item { task, evidence, values, ..Item::default() })
     }
@@ -221,6 +237,9 @@ fn unknown_column(name: &str, layout: &Layout, is_template: bool) -> Error {
         None => suggestion,
     };
     message += &format!(" {}", listed(&layout.columns));
+    if let Some(line) = layout.guessed_header {
+        message += &format!(" If {} {line} is not a header, add --header 0.", layout.unit);
+    }
     if is_template {
         message += &format!(" For the braces themselves, write {{{{{name}}}}}.");
     }

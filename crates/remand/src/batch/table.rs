@@ -19,13 +19,15 @@ pub(super) enum Cell<'a> {
     Text(&'a str),
     /// Any JSON but a string, on one line and otherwise as it was written.
     Json(&'a str),
+    /// A formula whose value the workbook does not hold.
+    Uncalculated,
 }
 
 impl<'a> Cell<'a> {
     /// As a prompt or a spreadsheet shows it.
     pub(super) fn text(self) -> &'a str {
         match self {
-            Self::Absent | Self::Json("null") => "",
+            Self::Absent | Self::Uncalculated | Self::Json("null") => "",
             Self::Text(text) | Self::Json(text) => text,
         }
     }
@@ -52,6 +54,7 @@ impl Row {
     pub(super) fn cell(&self, column: usize) -> Cell<'_> {
         match self.0.get(column + 2).and_then(|field| field.split_at_checked(1)) {
             Some(("t", text)) => Cell::Text(text),
+            Some(("u", _)) => Cell::Uncalculated,
             Some((_, json)) => Cell::Json(json),
             None => Cell::Absent,
         }
@@ -94,6 +97,7 @@ impl TableWriter {
                     Cell::Absent => ["", ""],
                     Cell::Text(text) => ["t", text],
                     Cell::Json(json) => ["j", json],
+                    Cell::Uncalculated => ["u", ""],
                 });
                 self.copy.write_field(&self.field)?;
             }
@@ -120,6 +124,8 @@ pub(super) struct Layout {
     pub is_keyed: bool,
     /// Whether it came from Excel, which needs a byte order mark to read UTF-8.
     pub is_from_excel: bool,
+    /// The line that was taken for the header though it names no column in use.
+    pub guessed_header: Option<usize>,
     pub notes: Vec<String>,
 }
 

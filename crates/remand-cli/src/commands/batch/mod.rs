@@ -34,6 +34,15 @@ pub(crate) struct Args {
     /// The sheet of a workbook, by name or number
     #[arg(long, value_name = "NAME")]
     sheet: Option<String>,
+    /// The line or row that is the table's header, or 0 if it has none [default: the one that names the columns in use]
+    #[arg(long, value_name = "N")]
+    header: Option<usize>,
+    /// The encoding of a text file, such as windows-1252 [default: UTF-8]
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<String>,
+    /// Whether quotes in CSV or TSV enclose cells. If false they are text, and each line is a row
+    #[arg(long, value_name = "BOOL")]
+    quoting: Option<bool>,
     /// The most rows at work at once. A rate limit slows the batch by itself. With --temporal it counts
     /// all workers, and the default is 128
     #[arg(long, value_name = "N", default_value_t = DEFAULT_CONCURRENCY)]
@@ -93,6 +102,9 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         .keep_results(args.keep_results);
     batch = given(batch, args.prompt, Batch::prompt);
     batch = given(batch, args.sheet, Batch::sheet);
+    batch = given(batch, args.header, Batch::header);
+    batch = given(batch, args.encoding, Batch::encoding);
+    batch = given(batch, args.quoting, Batch::quoting);
     batch = given(batch, args.out.as_ref(), Batch::out);
     batch = given(batch, args.state, Batch::state);
     batch = given(batch, args.limit, Batch::limit);

@@ -2,14 +2,17 @@
 //!
 //! The `csv` crate takes a quote that is never closed for a cell that runs on, and so swallows the rows
 //! after it without a word. Here that line alone is malformed.
+//!
+//! A stray quote may also be closed by another, as in `27"` some rows later. By the rules of CSV that is one long cell.
+//! TSV has no such rules, and many programs write it without quoting, so there the batch stops and asks.
 
 use std::cmp::Reverse;
 use std::io::{self, BufRead};
 
-use super::grid::{self, HEADER_ROWS, Record};
 use super::lines::{Line, Lines};
-use super::{MAX_ROW_BYTES, Request};
-use crate::batch::table::{Layout, TableWriter};
+use super::record::{Field, Record};
+use super::{MAX_ROW_BYTES, Request, grid, header};
+use crate::batch::table::{Layout, TableWriter, folded};
 
 const SEPARATORS: [char; 4] = [',', '\t', ';', '|'];
 /// No line holds it. In a file of one column, a comma is text.
@@ -29,21 +32,25 @@ pub(super) struct Sample {
 impl Sample {
     pub(super) fn of(head: &[u8], request: &Request<'_>) -> Self {
         let with = |separator| {
-            let mut lines = Lines::new(head);
-            let records = std::iter::from_fn(|| record(&mut lines, separator).ok().flatten());
-            let top: Vec<_> = records.take(HEADER_ROWS).collect();
-            let at = grid::find_header(&top, request).unwrap_or(0);
+            let reader = Reader::new(Lines::new(head), separator, request);
+            let top: Vec<_> = header::top(reader, request).map_while(Result::ok).collect();
+            let at = header::likeliest(&top, request);
             let header = top.get(at);
-            let is_header_first = at == 0 || (separator == '\t' && top[..at].iter().all(|row| row.filled() == 1));
+            let is_header_first =
+                at == 0 || (separator == '\t' && top[..at].iter().all(|row| row.labels().count() == 1));
             let (names, width) = header.map_or((0, 0), |row| (row.names(request), row.cells.len()));
             // With no names to go by, a separator that only some rows have is likely to be text.
-            let is_first_split = top.first().is_some_and(|row| row.cells.len() > 1);
+            let is_first_split = top.first().is_some_and(|row| row.cells.len() > 1)
+                && (request.header != Some(0) || !request.columns.is_empty());
             let is_regular = top.len() > at + 1
                 && top[at..].iter().all(|row| row.cells.len() == width)
                 && (top.len() > at + 2 || separator == '\t');
             let width = if names > 0 || is_first_split || is_regular { width } else { 1 };
             Self { separator, at, names, width, is_header_first }
         };
+        if request.header == Some(0) && request.columns.iter().any(|name| folded(name) == request.bare_column()) {
+            return with(NO_SEPARATOR);
+        }
         let best =
             SEPARATORS.into_iter().rev().map(with).max_by_key(|it| (it.names, it.width > 1, Reverse(it.at), it.width));
         best.filter(|best| best.width > 1).unwrap_or_else(|| with(NO_SEPARATOR))
@@ -56,37 +63,97 @@ impl Sample {
 
     pub(super) fn read(
         self,
-        mut lines: Lines<impl BufRead>,
+        lines: Lines<impl BufRead>,
         request: &Request<'_>,
         to: &mut TableWriter,
     ) -> io::Result<Layout> {
-        grid::read(|| record(&mut lines, self.separator), "line", request, to)
+        let width = request.quoting.is_none().then_some(self.width);
+        let mut reader = Reader { width, ..Reader::new(lines, self.separator, request) };
+        let mut layout = grid::read(&mut reader, "line", request, to)?;
+        layout.notes.extend(reader.note);
+        Ok(layout)
     }
 }
 
-/// The next record that is not empty.
-fn record(lines: &mut Lines<impl BufRead>, separator: char) -> io::Result<Option<Record>> {
-    while let Some(first) = lines.next_filled()? {
-        // Excel's own note of the separator.
-        if first.number == 1 && first.text.trim_matches('"').len() == 5 && first.text.contains("sep=") {
-            continue;
-        }
-        let mut more = Vec::new();
-        let cells = split(&first.text, separator, lines, &mut more)?;
-        let mut record = Record { line: first.number, ..Record::default() };
-        if let Some(cells) = cells {
-            record.cells = cells;
-            record.problem = first.problem.or(more.iter().find_map(|line| line.problem));
-        } else {
-            record.cells = first.text.split(separator).map(str::to_owned).collect();
-            record.problem = Some("a quote is opened and never closed; close it, or double it");
-            lines.put_back(more);
-        }
-        if record.problem.is_some() || record.filled() > 0 {
-            return Ok(Some(record));
-        }
+struct Reader<R> {
+    lines: Lines<R>,
+    separator: char,
+    is_quoting: bool,
+    /// How many cells a row has, if quotes that may be stray are to be looked for.
+    width: Option<usize>,
+    note: Option<String>,
+}
+
+impl<R: BufRead> Iterator for Reader<R> {
+    type Item = io::Result<Record>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.record().transpose()
     }
-    Ok(None)
+}
+
+impl<R: BufRead> Reader<R> {
+    fn new(lines: Lines<R>, separator: char, request: &Request<'_>) -> Self {
+        Self { lines, separator, is_quoting: request.quoting != Some(false), width: None, note: None }
+    }
+
+    /// The next record that is not empty.
+    fn record(&mut self) -> io::Result<Option<Record>> {
+        let separator = self.separator;
+        while let Some(first) = self.lines.next_filled()? {
+            // Excel's own note of the separator.
+            if first.number == 1 && first.text.trim_matches('"').len() == 5 && first.text.contains("sep=") {
+                continue;
+            }
+            let unquoted = || first.text.split(separator).map(|cell| cell.trim().to_owned().into()).collect();
+            let mut record = Record { line: first.number, problem: first.problem, cells: Vec::new() };
+            let mut more = Vec::new();
+            if !self.is_quoting {
+                record.cells = unquoted();
+            } else if let Some(cells) = split(&first.text, separator, &mut self.lines, &mut more)? {
+                self.check_quotes(&cells, &first, &more)?;
+                record.cells = cells;
+                record.problem = first.problem.or(more.iter().find_map(|line| line.problem));
+            } else {
+                record.cells = unquoted();
+                record.problem =
+                    Some("a quote is opened and never closed; close it, or if quotes are text, add --quoting false");
+                self.lines.put_back(more);
+            }
+            if record.problem.is_some() || record.length() > 0 {
+                return Ok(Some(record));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Looks for a quoted cell whose lines would fit the table just as well if its quotes were text.
+    fn check_quotes(&mut self, cells: &[Field], first: &Line, more: &[Line]) -> io::Result<()> {
+        let Some(width) = self.width else { return Ok(()) };
+        let lines = std::iter::once(first).chain(more).filter(|line| !line.text.trim().is_empty());
+        let mut widths = lines.map(|line| line.text.split(self.separator).count());
+        let describe = |cell: &Field| {
+            let (start, end) = (cell.text.split(['\t', '\n']).next().unwrap_or_default(), more.last().unwrap_or(first));
+            format!("line {}: the quote in `\"{start:.40}` is closed on line {}", first.number, end.number)
+        };
+        if self.separator == '\t' {
+            let joins = |cell: &&Field| cell.text.contains('\t') || (cells.len() > width && cell.text.contains('\n'));
+            if let Some(cell) = cells.iter().find(joins)
+                && widths.all(|cells| cells <= width)
+            {
+                return Err(io::Error::other(format!(
+                    "{}, which would join several cells into one. If quotes in this file are text, add --quoting \
+                     false; if they enclose cells, --quoting true",
+                    describe(cell)
+                )));
+            }
+        } else if self.note.is_none() && !more.is_empty() && widths.all(|cells| cells == width) {
+            self.note = cells.iter().find(|cell| cell.text.contains('\n')).map(|cell| {
+                format!("{}, so those lines are one row. If each is a row, add --quoting false.", describe(cell))
+            });
+        }
+        Ok(())
+    }
 }
 
 /// The cells of the record that begins with `line`. Any other lines that it reads are left in `more`.
@@ -95,7 +162,7 @@ fn split(
     separator: char,
     lines: &mut Lines<impl BufRead>,
     more: &mut Vec<Line>,
-) -> io::Result<Option<Vec<String>>> {
+) -> io::Result<Option<Vec<Field>>> {
     let (mut cells, mut at, mut bytes) = (Vec::new(), 0, line.len());
     let ends_cell = |rest: &str| {
         let rest = rest.trim_start_matches(' ');
@@ -130,7 +197,7 @@ fn split(
             }
         }
         let (bare, after) = rest.split_once(separator).map_or((rest, None), |(a, b)| (a, Some(b)));
-        cells.push(quoted.unwrap_or_else(|| bare.trim().to_owned()));
+        cells.push(quoted.unwrap_or_else(|| bare.trim().to_owned()).into());
         let Some(after) = after else { return Ok(Some(cells)) };
         at = more.last().map_or(line, |line| &line.text).len() - after.len();
     }

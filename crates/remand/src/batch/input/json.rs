@@ -5,16 +5,19 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, Read};
 use std::rc::Rc;
 
+use remand_core::json::replace_lone_surrogates;
 use serde::de::{self, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::lines::{Lines, TOO_LONG};
-use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, too_many_columns};
+use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, too_many_columns, wrong_encoding};
 use crate::batch::table::{Cell, Layout, TableWriter};
+use crate::text::json::{finite, standard};
 
 /// Whether text that starts so is one array or indented objects, and not a value on each line.
 pub(super) fn is_document(start: &[u8], is_named_so: bool) -> bool {
+    let start = &standard(start)[..];
     let first_line = start.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
     let is_whole = || serde_json::from_slice::<IgnoredAny>(first_line).is_ok();
     let first = || serde_json::Deserializer::from_slice(start).into_iter::<IgnoredAny>().next();
@@ -30,7 +33,9 @@ pub(super) fn read_lines(
     to: &mut TableWriter,
 ) -> io::Result<Layout> {
     let mut copier = Copier::new(request, to);
-    while let Some(line) = lines.next_filled()?.filter(|_| !copier.to.is_full()) {
+    while !copier.to.is_full()
+        && let Some(line) = lines.next_filled()?
+    {
         // Files that were joined keep their byte order marks.
         copier.copy(line.number, line.problem, line.text.trim_start_matches('\u{feff}').trim())?;
     }
@@ -45,7 +50,8 @@ pub(super) fn read_document(
     let mut copier = Copier::new(request, to);
     let is_array = source.fill_buf()?.trim_ascii_start().starts_with(b"[");
     let since_item = copier.since_item.clone();
-    let mut document = serde_json::Deserializer::from_reader(BufReader::new(Rationed { source, since_item }));
+    let mut document =
+        serde_json::Deserializer::from_reader(BufReader::new(Rationed { source: finite(source), since_item }));
     let read = if is_array {
         document.deserialize_seq(&mut copier).and_then(|()| document.end())
     } else {
@@ -53,6 +59,9 @@ pub(super) fn read_document(
     };
     read.map_err(|error| match error.is_io() {
         true => error.into(),
+        false if error.to_string().starts_with("invalid unicode") => {
+            wrong_encoding(format_args!("line {}: it is not UTF-8 text", error.line()))
+        }
         false => io::Error::other(format!("it is not valid JSON: {error}; mend it there")),
     })?;
     Ok(copier.layout("item"))
@@ -109,7 +118,8 @@ impl<'a> Copier<'a> {
     }
 
     fn copy(&mut self, line: usize, problem: Option<&str>, json: &str) -> io::Result<()> {
-        let fields = match (problem, self.fields(json)) {
+        let parsed = self.fields(json).or_else(|_| self.fields(&String::from_utf8_lossy(&standard(json.as_bytes()))));
+        let fields = match (problem, parsed) {
             (None, Ok(fields)) => fields,
             (problem, parsed) => {
                 let fault = parsed.err().map(|error| {
@@ -141,7 +151,7 @@ impl<'a> Copier<'a> {
         };
         let field = |(name, value): (String, &RawValue)| match value.get() {
             string if string.starts_with('"') => Ok((name, true, serde_json::from_str(string)?)),
-            json => Ok((name, false, compact(json))),
+            json => Ok((name, false, compact(&String::from_utf8_lossy(&replace_lone_surrogates(json.as_bytes()))))),
         };
         members.into_iter().map(field).collect()
     }

@@ -1,8 +1,9 @@
-//! Numbered lines, however they end. One that cannot be read spoils no other.
+//! Numbered lines, however they end. One that is too long spoils no other.
 
 use std::io::{self, BufRead};
 
-use super::MAX_ROW_BYTES;
+use super::{MAX_ROW_BYTES, wrong_encoding};
+use crate::text::not_utf8;
 
 pub(super) struct Line {
     pub number: usize,
@@ -69,10 +70,9 @@ impl<R: BufRead> Lines<R> {
         self.number += 1;
         let (text, problem) = match String::from_utf8(bytes) {
             Ok(text) if text.len() <= MAX_ROW_BYTES => (text, None),
-            Err(error) if error.as_bytes().len() <= MAX_ROW_BYTES => (
-                String::from_utf8_lossy(error.as_bytes()).into_owned(),
-                Some("it is not UTF-8 text; save the file as UTF-8 (in Excel, as \"CSV UTF-8\")"),
-            ),
+            Err(error) if error.as_bytes().len() <= MAX_ROW_BYTES => {
+                return Err(wrong_encoding(format_args!("line {}: {}", self.number, not_utf8(&error))));
+            }
             _ => (String::new(), Some(TOO_LONG)),
         };
         Ok(Some(Line { number: self.number, text, problem }))

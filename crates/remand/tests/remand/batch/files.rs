@@ -8,8 +8,12 @@ use super::*;
 
 /// Each row's task, or why it has none.
 fn prompts(name: &str, contents: impl AsRef<[u8]>, prompt: &str) -> Result<Vec<String>, String> {
+    prompts_of(name, contents, |batch| batch.prompt(prompt))
+}
+
+fn prompts_of(name: &str, contents: impl AsRef<[u8]>, set: impl FnOnce(Batch) -> Batch) -> Result<Vec<String>, String> {
     let folder = Folder::new();
-    let batch = batch(Calls::default().shouting(), folder.write(name, contents)).prompt(prompt);
+    let batch = set(batch(Calls::default().shouting(), folder.write(name, contents)));
     let items = batch.preview(usize::MAX).map_err(|error| error.to_string())?.items;
     Ok(items.into_iter().map(|item| item.map_or_else(|why| why, |item| item.task)).collect())
 }
@@ -55,13 +59,13 @@ fn one_column_keeps_its_commas_and_quotes() {
 
 #[test]
 fn a_malformed_line_is_named_and_spoils_no_other() {
-    let csv = b"id,text\n1,\"open\n2,b\n3,c,d\n4,caf\xe9\n5,\n6\n7,\"g\"\n";
+    let csv = b"id,text\n1,\"open\n2,b\n3,c,d\n4,d\n5,\n6\n7,\"g\"\n";
     let read = prompts("a.csv", csv, "{text}").unwrap();
     let expected = [
         "line 2: a quote",
         "b",
         "line 4: it has 3 cells",
-        "line 5: it is not UTF-8",
+        "d",
         "line 6: `text` is empty",
         "line 7: it has no `text`",
         "g",
@@ -135,7 +139,7 @@ proptest! {
         let mut writer = csv::WriterBuilder::new().delimiter(separator).from_writer(Vec::new());
         writer.write_record(["text", "more"]).unwrap();
         cells.iter().for_each(|cell| writer.write_record([cell, cell]).unwrap());
-        prop_assert_eq!(prompts("a.csv", writer.into_inner().unwrap(), "{more}"), Ok(cells));
+        prop_assert_eq!(prompts_of("a.csv", writer.into_inner().unwrap(), |batch| batch.prompt("{more}").quoting(true)), Ok(cells));
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod files;
 mod providers;
+mod reading;
 mod resuming;
 mod running;
 

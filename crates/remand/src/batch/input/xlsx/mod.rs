@@ -1,26 +1,49 @@
-//! Workbooks. A cell reads as it would in a clean CSV: dates in ISO form, and leading zeros kept.
+//! Workbooks. A cell reads as it is shown, but with dates in ISO form and no digit rounded away.
+
+mod formulas;
+mod inflation;
+mod merges;
+mod number;
 
 use std::io::{self, Read, Seek};
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, SheetVisible, Xlsx, XlsxError};
+use merges::Merges;
 use remand_core::unknown_name;
 
-use super::grid::{self, HEADER_ROWS, Record};
 use super::lines::TOO_LONG;
-use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, inflation, too_many_columns};
+use super::record::{Field, Kind, Record, Records};
+use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, grid, header, too_many_columns};
 use crate::batch::table::{Layout, TableWriter, folded};
 
 pub(super) fn read(mut file: impl Read + Seek, request: &Request<'_>, to: &mut TableWriter) -> io::Result<Layout> {
     inflation::enforce_limits(&mut file)?;
+    let awaits_calculation = formulas::awaits_calculation(&mut file)?;
     let mut book = Xlsx::new(file).map_err(unreadable)?;
     let (sheet, note) = choose_sheet(&mut book, request)?;
-    let mut layout = grid::read(records(&mut book, &sheet)?, "row", request, to)?;
+    let uncalculated = formulas::uncalculated(&mut book, &sheet, awaits_calculation).map_err(unreadable)?;
+    let mut merges = Merges::new(book.merge_cells_by_sheet_name(&sheet).map_err(unreadable)?);
+    let rows = records(&mut book, &sheet, &uncalculated)?.map(|row| {
+        let mut row = row?;
+        merges.fill(&mut row);
+        Ok(row)
+    });
+    let mut layout = grid::read(rows, "row", request, to)?;
     layout.notes.extend(note);
+    layout.notes.extend(uncalculated.first().map(|(row, _)| {
+        format!(
+            "Formulas with no stored value, the first in row {}, are blank in the output. To fill them, open the \
+             workbook in a spreadsheet program, and save it.",
+            row + 1
+        )
+    }));
     Ok(layout)
 }
 
 fn unreadable(error: XlsxError) -> io::Error {
-    io::Error::other(format!("it cannot be read as a workbook ({error}); save it again as .xlsx or CSV"))
+    io::Error::other(format!(
+        "it is a zip archive, as .docx and .ods files are, but no .xlsx workbook ({error}); save it as .xlsx or CSV"
+    ))
 }
 
 /// The sheet that was asked for or else the first with the wanted columns, and a note if that was a choice.
@@ -37,11 +60,9 @@ fn choose_sheet(book: &mut Xlsx<impl Read + Seek>, request: &Request<'_>) -> io:
     }
     let mut filled = Vec::new();
     for sheet in sheets.into_iter().filter(|sheet| sheet.visible == SheetVisible::Visible) {
-        let mut next = records(book, &sheet.name)?;
-        let top = std::iter::from_fn(|| next().transpose()).take(HEADER_ROWS);
-        let top = top.collect::<io::Result<Vec<_>>>()?;
-        let header = grid::find_header(&top, request).map(|at| top[at].names(request));
-        filled.extend(header.map(|names| (names, sheet.name.clone())));
+        let top = header::top(records(book, &sheet.name, &[])?, request).collect::<io::Result<Vec<_>>>()?;
+        let header = top.get(header::likeliest(&top, request));
+        filled.extend(header.map(|header| (header.names(request), sheet.name.clone())));
     }
     let best = filled.iter().rev().max_by_key(|(names, _)| *names);
     let (_, name) = best.ok_or_else(|| io::Error::other("it has no rows"))?;
@@ -49,14 +70,15 @@ fn choose_sheet(book: &mut Xlsx<impl Read + Seek>, request: &Request<'_>) -> io:
     Ok((name.clone(), (filled.len() > 1).then_some(note)))
 }
 
-/// A function that gives each row that is not empty.
+/// The sheet's rows. `uncalculated` has the places of the formulas with no value, in order.
 fn records<'a, R: Read + Seek>(
     book: &'a mut Xlsx<R>,
     sheet: &str,
-) -> io::Result<impl FnMut() -> io::Result<Option<Record>> + use<'a, R>> {
+    uncalculated: &'a [(u32, u32)],
+) -> io::Result<impl Records + use<'a, R>> {
     let mut cells = book.worksheet_cells_reader(sheet).map_err(unreadable)?;
     let (mut row, mut row_bytes, mut is_over) = (Record::default(), 0, false);
-    Ok(move || {
+    let mut next = move || {
         while !is_over {
             let Some((cell, style)) = cells.next_cell_with_style_id().map_err(unreadable)? else {
                 is_over = true;
@@ -67,31 +89,33 @@ fn records<'a, R: Read + Seek>(
                 continue;
             }
             let format = cells.styles().get(style).and_then(|style| style.number_format.as_ref());
-            let (text, is_number) = shown(cell.get_value(), format.map_or("", |it| &it.format_code));
+            let field = match uncalculated.binary_search(&cell.get_position()) {
+                Ok(_) => Field { kind: Kind::Uncalculated, ..Field::default() },
+                Err(_) => shown(cell.get_value(), format.map_or("", |it| &it.format_code)),
+            };
             let (line, column) = cell.get_position();
             let (line, column) = (line as usize + 1, column as usize);
-            if text.trim().is_empty() {
+            if !field.is_filled() {
                 continue;
             }
             if column >= MAX_COLUMNS {
                 return Err(too_many_columns());
             }
             let done = (line != row.line).then(|| std::mem::replace(&mut row, Record { line, ..Record::default() }));
-            row_bytes = text.len() + if done.is_some() { 0 } else { row_bytes };
+            row_bytes = field.text.len() + if done.is_some() { 0 } else { row_bytes };
             row.problem = (row_bytes > MAX_ROW_BYTES).then_some(TOO_LONG);
-            row.cells.resize(row.cells.len().max(column + 1), String::new());
-            row.cells[column] = text;
-            row.numbers.extend(is_number.then_some(column));
+            row.cells.resize(row.cells.len().max(column + 1), Field::default());
+            row.cells[column] = field;
             if let Some(done) = done.filter(|done| !done.cells.is_empty()) {
                 return Ok(Some(done));
             }
         }
         Ok(Some(std::mem::take(&mut row)).filter(|row| !row.cells.is_empty()))
-    })
+    };
+    Ok(std::iter::from_fn(move || next().transpose()))
 }
 
-/// A cell's text, and whether that is a plain number.
-fn shown(value: &DataRef<'_>, format: &str) -> (String, bool) {
+fn shown(value: &DataRef<'_>, format: &str) -> Field {
     let text = match value {
         DataRef::Int(number) => return shown_number(*number as f64, format),
         DataRef::Float(number) => return shown_number(*number, format),
@@ -103,31 +127,14 @@ fn shown(value: &DataRef<'_>, format: &str) -> (String, bool) {
         DataRef::Error(error) => error.to_string(),
         DataRef::Empty => String::new(),
     };
-    (text.trim().to_owned(), false)
+    text.trim().to_owned().into()
 }
 
-/// A format may add zeros or make a percentage. It never rounds a digit away.
-fn shown_number(number: f64, format: &str) -> (String, bool) {
-    let format = format.split(';').next().unwrap_or_default();
-    let percent = format.ends_with("0%");
-    let number = if percent { number * 100.0 } else { number };
-    // A sheet shows 15 digits, which hides the error in 0.1 + 0.2.
-    let is_whole = number.fract() == 0.0;
-    let rounded = format!("{number:.14e}").parse().ok().filter(|_| !is_whole).unwrap_or(number);
-    let plain = rounded.abs().to_string();
-
-    let pattern = format.trim_start_matches("#,##").trim_end_matches('%');
-    let (whole, fraction) = plain.split_once('.').unwrap_or((&plain, ""));
-    let (width, decimals) = match pattern.split_once('.').unwrap_or((pattern, "")) {
-        (whole, fraction) if whole.chars().chain(fraction.chars()).all(|c| c == '0') => {
-            (whole.len().min(30), fraction.len().min(30))
-        }
-        _ => (0, 0),
-    };
-    let (sign, unit) = (if rounded < 0.0 { "-" } else { "" }, if percent { "%" } else { "" });
-    let point = if decimals > 0 || !fraction.is_empty() { "." } else { "" };
-    let text = format!("{sign}{whole:0>width$}{point}{fraction:0<decimals$}{unit}");
-    (text, !percent && whole.len() >= width && number.is_finite())
+fn shown_number(number: f64, format: &str) -> Field {
+    let text = number::shown(number, format);
+    let is_plain = text.parse::<serde_json::Number>().is_ok()
+        && text.parse().is_ok_and(|shown: f64| (shown - number).abs() <= number.abs() * 1e-14);
+    Field { text, kind: if is_plain { Kind::Number } else { Kind::Text }, merged: None }
 }
 
 fn shown_time(moment: &ExcelDateTime) -> String {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use zip::ZipArchive;
 
-use super::MAX_ROW_BYTES;
+use crate::batch::input::MAX_ROW_BYTES;
 
 /// Shared texts, styles and the like, together.
 const MAX_HELD_BYTES: usize = 512 << 20;
