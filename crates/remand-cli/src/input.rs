@@ -44,7 +44,7 @@ impl Input {
     /// The lines that are not blank, with their numbers. One that is too long, or is not text, spoils no other.
     pub(crate) fn lines(self) -> impl Iterator<Item = (usize, io::Result<String>)> + Send {
         let mut source = BufReader::new(text::decoded(self.source));
-        let (mut is_mid_line, mut is_broken) = (false, false);
+        let (mut is_first, mut is_mid_line, mut is_broken) = (true, false, false);
         let lines = std::iter::from_fn(move || {
             let mut bytes = Vec::new();
             let read = match (is_broken, is_mid_line) {
@@ -53,10 +53,13 @@ impl Input {
                 _ => Ok(0),
             };
             let read = read.and_then(|_| (&mut source).take(text::MAX_BYTES + 1).read_until(b'\n', &mut bytes));
+            let read = if std::mem::take(&mut is_first) { text::binary::refuse(&bytes).and(read) } else { read };
             is_broken = read.is_err();
             is_mid_line = bytes.len() as u64 > text::MAX_BYTES && !bytes.ends_with(b"\n");
             (!matches!(read, Ok(0))).then(|| read.and_then(|_| text::from_bytes(bytes)))
         });
+        // Files that were joined keep their byte order marks.
+        let lines = lines.map(|line| line.map(|line| line.strip_prefix('\u{feff}').map(str::to_owned).unwrap_or(line)));
         (1..).zip(lines).filter(|(_, line)| !line.as_ref().is_ok_and(|line| line.trim().is_empty()))
     }
 }

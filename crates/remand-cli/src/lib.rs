@@ -3,6 +3,7 @@
 //! Data goes to stdout and everything else to stderr.
 
 mod commands;
+mod document;
 mod exit;
 mod input;
 mod observe;

@@ -7,15 +7,15 @@ use remand::ledger::Ledger;
 use remand::settings::Place;
 use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared, store, text};
 
-use crate::observe;
 use crate::setting_flags::SettingFlags;
+use crate::{document, observe};
 
 /// The flags of every command that runs or judges.
 #[derive(clap::Args)]
 pub(crate) struct Options {
     #[command(flatten)]
     config: ConfigFile,
-    /// A file of evidence; repeatable
+    /// A file of evidence, as text, HTML or .docx; repeatable
     #[arg(long, value_name = "FILE")]
     evidence_file: Vec<PathBuf>,
     /// A shell command that gets the draft on stdin, and passes it by exiting with 0; repeatable
@@ -58,9 +58,9 @@ impl Options {
             bail!("the evidence is empty, so it can support no answer; give some, or leave it out");
         }
         for path in &self.evidence_file {
-            let text = text::read_file(path)?;
+            let text = document::read(path)?;
             if text.trim().is_empty() {
-                bail!("{}: the file is empty, so it can support no answer", path.display());
+                bail!("{}: its text is empty, so it can support no answer", path.display());
             }
             evidence.push(text);
         }
@@ -126,7 +126,7 @@ pub(crate) fn shared_on_disk() -> Shared {
 }
 
 fn schema(path: &Path) -> anyhow::Result<Check> {
-    let schema = serde_json::from_str(&text::read_file(path)?);
+    let schema = text::json::parse(&text::read_file(path)?);
     Ok(Check::json_schema(schema.with_context(|| format!("{}: a schema must be JSON", path.display()))?))
 }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use indicatif::ProgressBar;
-use remand::{JudgeRequest, RunError};
+use remand::{JudgeRequest, RunError, text};
 use remand_judge::eval::{Metrics, Row, Scored, calibrate};
 use serde_json::json;
 
@@ -113,7 +113,7 @@ fn read(path: &Path) -> anyhow::Result<Vec<(String, Row)>> {
         let place = format!("{name}, line {number}");
         let line = line.with_context(|| format!("cannot read {place}"))?;
         ensure!(line.trim_start().starts_with('{'), "{place}: each line must be one object, such as {EXAMPLE}");
-        let mut row: Row = serde_json::from_str(&line).map_err(|error| {
+        let mut row: Row = text::json::parse(&line).map_err(|error| {
             let error = error.to_string();
             let cause = error.rsplit_once(" at line ").map_or(&*error, |(cause, _)| cause);
             anyhow!("{place}: {cause}; each line must be one object, such as {EXAMPLE}")

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remand::{Judge, JudgeRequest, RunError, Verdict};
+use remand::{Judge, JudgeRequest, RunError, Verdict, text};
 use serde_json::json;
 use tokio::sync::mpsc;
 
@@ -85,7 +85,7 @@ fn lines(input: Input) -> mpsc::Receiver<(usize, io::Result<String>)> {
 }
 
 async fn verdict(judge: &Judge, json: &str) -> Result<Verdict, (Exit, String)> {
-    let request: JudgeRequest = serde_json::from_str(json).map_err(|error| {
+    let request: JudgeRequest = text::json::parse(json).map_err(|error| {
         let message = match error.classify() {
             serde_json::error::Category::Data => error.to_string(),
             _ if error.to_string().starts_with("trailing") && error.line() > 1 => {

@@ -4,6 +4,7 @@
 
 mod batch;
 mod docs;
+mod documents;
 mod eval;
 mod examples;
 mod fleet;
