@@ -143,6 +143,16 @@ impl Journal {
         self.replies.clear();
     }
 
+    /// Whether a tool that is not idempotent may have run.
+    pub(crate) fn has_tools(&self) -> bool {
+        !self.tools.is_empty()
+    }
+
+    /// Each call then reads as one whose outcome is unknown.
+    pub(crate) fn forget_results(&mut self) {
+        self.tools.iter_mut().for_each(|(_, call)| call.result = None);
+    }
+
     /// What is left once a rejection or a failure stands. Another run would draft afresh from the first
     /// stage, but still not repeat what a tool did.
     pub(crate) fn concluded(mut self) -> Self {
