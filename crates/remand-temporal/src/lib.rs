@@ -1,7 +1,7 @@
 //! Batches on many machines, through [Temporal](https://temporal.io).
 //!
 //! The submitter keeps the input, the state and the output, as any batch does, and hands each item to a
-//! [`Queue`]. Workers take items from it and run them by [`Item::run`](remand::batch::Item::run).
+//! [`Queue`]. Workers take items from it and run them by [`Item::run_from`](remand::batch::Item::run_from).
 //! Temporal delivers an item again only if its worker is lost: a rejection or a failure is a result.
 //!
 //! ```no_run
@@ -24,6 +24,7 @@
 //! ```
 
 mod connection;
+mod heartbeat;
 mod queue;
 mod row;
 mod worker;

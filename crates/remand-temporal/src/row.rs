@@ -3,6 +3,7 @@
 #![allow(unreachable_pub, reason = "the SDK's macros write public items")]
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures::FutureExt;
@@ -14,12 +15,13 @@ use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::{ActivityOptions, ApplicationFailure, WorkflowContext, WorkflowResult};
 
+use crate::heartbeat::{Details, Heartbeat};
+
 /// Changes with the payloads or with the workflow's steps. It is part of every queue's name, so releases
 /// that disagree never meet.
-pub(crate) const FORMAT: u32 = 1;
+pub(crate) const FORMAT: u32 = 2;
 /// Temporal refuses a payload of 2 MiB, its wrapping included.
-const MAX_PAYLOAD_BYTES: usize = 2_000_000;
-pub(crate) const HEARTBEAT: Duration = Duration::from_secs(3);
+pub(crate) const MAX_PAYLOAD_BYTES: usize = 2_000_000;
 /// A worker that is silent for this long counts as lost.
 const SILENCE: Duration = Duration::from_secs(15);
 /// An item that takes its worker down, as by using all its memory, must not take down every worker for ever.
@@ -51,13 +53,14 @@ impl RemandRow {
             .heartbeat_timeout(SILENCE)
             .retry_policy(deliveries)
             .build();
-        match context.execute_activity(Runner::run_item, item, options).await {
-            Err(error) if error.as_timeout().is_some() => Ok(ItemResult::failed(format!(
-                "{MAX_DELIVERIES} workers in turn were lost while they ran this row. \
-                 See whether it makes them run out of memory."
-            ))),
-            result => Ok(result?),
-        }
+        let result = context.execute_activity(Runner::run_item, item, options).await;
+        let Some(timeout) = result.as_ref().err().and_then(|error| error.as_timeout()) else { return Ok(result?) };
+        let reason = format!(
+            "{MAX_DELIVERIES} workers in turn were lost while they ran this row. \
+             See whether it makes them run out of memory."
+        );
+        let details = timeout.last_heartbeat_details::<Details>().ok().flatten().unwrap_or_default();
+        Ok(ItemResult::failed(reason).or_checkpoint(details.checkpoint))
     }
 }
 
@@ -67,38 +70,29 @@ pub struct Runner(pub(crate) Pipeline);
 #[activities]
 impl Runner {
     #[activity]
-    pub async fn run_item(
-        self: std::sync::Arc<Self>,
-        context: ActivityContext,
-        item: Item,
-    ) -> Result<ItemResult, ActivityError> {
+    pub async fn run_item(self: Arc<Self>, context: ActivityContext, item: Item) -> Result<ItemResult, ActivityError> {
+        let heartbeat = match Heartbeat::resume(context.clone()) {
+            Ok(heartbeat) => Arc::new(heartbeat),
+            Err(reason) => return Ok(ItemResult::failed(reason)),
+        };
+        let saver = heartbeat.clone();
+        let run = item.run_from(heartbeat.checkpoint().await, &self.0, move |checkpoint| {
+            let saver = saver.clone();
+            async move { saver.save(checkpoint).await }
+        });
         let ran = tokio::select! {
-            ran = AssertUnwindSafe(item.run(&self.0)).catch_unwind() => ran,
+            ran = AssertUnwindSafe(run).catch_unwind() => ran,
             // The item has gone to another worker, or is no longer wanted.
             () = context.cancelled() => return Err(ActivityError::cancelled()),
-            () = keep_beating(&context) => return Err(ActivityError::cancelled()),
+            () = heartbeat.keep_beating() => return Err(ActivityError::cancelled()),
         };
-        match ran {
-            Ok(Ok(result)) => Ok(fitted(result)),
-            Ok(Err(error)) => Err(ActivityError::application(ApplicationFailure::non_retryable(error.to_string()))),
-            Err(_) => Ok(ItemResult::failed("The run panicked; see the worker's log.".to_owned())),
-        }
+        let result = match ran {
+            Ok(Ok(result)) => oversize("result", &result).into_iter().fold(result, ItemResult::into_failure),
+            Ok(Err(error)) => {
+                return Err(ActivityError::application(ApplicationFailure::non_retryable(error.to_string())));
+            }
+            Err(_) => ItemResult::failed("The run panicked; see the worker's log.".to_owned()),
+        };
+        Ok(result.or_checkpoint(heartbeat.checkpoint().await))
     }
-}
-
-async fn keep_beating(context: &ActivityContext) {
-    loop {
-        tokio::time::sleep(HEARTBEAT).await;
-        if context.record_heartbeat(()).await.is_err() {
-            return;
-        }
-    }
-}
-
-/// A result that is too large becomes a failure that still tells what was spent.
-fn fitted(result: ItemResult) -> ItemResult {
-    let Some(reason) = oversize("result", &result) else { return result };
-    let mut failed = ItemResult::failed(reason);
-    (failed.run_id, failed.calls, failed.usage, failed.cost) = (result.run_id, result.calls, result.usage, result.cost);
-    failed
 }

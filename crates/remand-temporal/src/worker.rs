@@ -11,7 +11,8 @@ use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 
 use crate::Queue;
 use crate::connection::root_cause;
-use crate::row::{HEARTBEAT, RemandRow, Runner};
+use crate::heartbeat::THROTTLE;
+use crate::row::{RemandRow, Runner};
 
 /// A step of a workflow only passes an item or its result along.
 const WORKFLOW_STEPS_AT_ONCE: usize = 16;
@@ -38,7 +39,7 @@ impl Queue {
             .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
             // A cached workflow is tied to its worker, and would wait for one that is lost.
             .max_cached_workflows(0)
-            .max_heartbeat_throttle_interval(HEARTBEAT)
+            .max_heartbeat_throttle_interval(THROTTLE)
             .build();
         let runtime = Runtime::from_current_tokio(RuntimeOptions::default()).map_err(failed)?;
         let mut worker = Worker::new(&runtime, self.0.client.clone(), options).map_err(failed)?;

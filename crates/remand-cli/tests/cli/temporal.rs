@@ -16,6 +16,27 @@ use crate::support::{Finish, Home, KEY, Running, eventually, free_port, mock, sk
 const MODEL: [&str; 2] = ["--model", "openai/gpt-6-luna"];
 const BATCH: [&str; 6] = ["batch", "in.jsonl", "--prompt", "Say {text}", "--out", "out.jsonl"];
 
+/// An MCP server whose tool `pay` adds its payee to the file `paid`. It never answers for the payee `slow`.
+const BANK: &str = r#"
+import json, sys
+for request in map(json.loads, sys.stdin):
+    results = {
+        "initialize": {"protocolVersion": "2024-11-05", "capabilities": {"tools": {}},
+                       "serverInfo": {"name": "bank", "version": "1"}},
+        "tools/list": {"tools": [{"name": "pay", "inputSchema": {"type": "object"}}]},
+        "tools/call": {"content": [{"type": "text", "text": "receipt"}]},
+    }
+    payee = request.get("params", {}).get("arguments", {}).get("to")
+    if payee:
+        with open("paid", "a") as paid:
+            print(payee, file=paid)
+    if "id" in request and payee != "slow":
+        result = results.get(request["method"])
+        reply = {"result": result} if result else {"error": {"code": -32601, "message": "no such method"}}
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **reply}), flush=True)
+"#;
+const WITH_BANK: [&str; 2] = ["--mcp", "python3 bank.py"];
+
 /// A server, a provider, and the folder in which the submitter and the workers run.
 struct Fleet {
     _server: Running,
@@ -71,6 +92,13 @@ impl Fleet {
         Running::start(&mut self.home.remand_on(provider, &arguments))
     }
 
+    fn payees(&self) -> Vec<String> {
+        let paid = std::fs::read_to_string(self.home.path("paid")).unwrap_or_default();
+        let mut payees = Vec::from_iter(paid.lines().map(str::to_owned));
+        payees.sort();
+        payees
+    }
+
     fn column(&self, name: &str) -> Vec<Value> {
         let text = std::fs::read_to_string(self.home.path("out.jsonl")).unwrap();
         text.lines().map(|line| line.parse::<Value>().unwrap()[name].take()).collect()
@@ -105,6 +133,64 @@ fn a_lost_worker_and_a_killed_submitter_repeat_only_what_that_worker_held() {
     assert_eq!(fleet.column("output"), expected);
     let asked = HashSet::<_>::from_iter(fleet.mock.requests().iter().map(|it| it.text()));
     assert_eq!((asked.len(), fleet.mock.count(), stuck.count()), (ROWS, ROWS, SEATS));
+}
+
+fn pay(payee: &str) -> Reply {
+    Reply::tool_call("pay", json!({"to": payee})).when(format!("Say {payee}"))
+}
+
+#[test]
+fn a_row_that_is_delivered_again_repeats_no_tool() {
+    let answers = [Reply::text("Paid.").when("receipt"), Reply::text("Unsure.").when("unknown")];
+    let Some(fleet) = Fleet::start(answers.into_iter().chain([pay("quick"), pay("slow")])) else { return };
+    fleet.home.write("bank.py", BANK);
+    fleet.rows(["quick", "slow"]);
+    // At its death, one tool has given its result and the other is still running.
+    let stuck = mock([Reply::silence().when("receipt"), pay("quick"), pay("slow")]);
+    let doomed = fleet.worker(&stuck, &WITH_BANK);
+    let mut submitter = Running::start(&mut fleet.batch(&WITH_BANK));
+    eventually("both are paid", || fleet.payees().len() == 2 && stuck.count() == 3);
+    drop(doomed);
+
+    let _next = fleet.worker(&fleet.mock, &[&WITH_BANK[..], &["--tool-timeout", "1"]].concat());
+    let code = submitter.code();
+    assert_eq!(fleet.payees(), ["quick", "slow"]);
+    assert_eq!((code, fleet.column("output")), (Some(0), vec![json!("Paid."), json!("Unsure.")]));
+    assert_eq!(fleet.mock.count(), 2);
+}
+
+#[test]
+fn a_worker_that_wakes_after_its_row_has_gone_to_another_starts_no_tool() {
+    let Some(fleet) = Fleet::start([Reply::text("Paid.").when("receipt"), pay("ana")]) else { return };
+    fleet.home.write("bank.py", BANK);
+    fleet.rows(["ana"]);
+    let late = mock([Reply::text("Paid twice.").when("receipt"), pay("ana").delay(3.0)]);
+    // With no free seat, it has no open poll that would take the row's next delivery too.
+    let mut frozen = fleet.worker(&late, &[&WITH_BANK[..], &["--concurrency", "1"]].concat());
+    let mut submitter = Running::start(&mut fleet.batch(&WITH_BANK));
+    eventually("the row runs", || late.count() == 1);
+    frozen.signal("STOP");
+    let _next = fleet.worker(&fleet.mock, &WITH_BANK);
+    assert_eq!(submitter.code(), Some(0));
+
+    frozen.signal("CONT");
+    frozen.signal("TERM");
+    assert_eq!((frozen.code(), fleet.payees()), (Some(0), vec!["ana".to_owned()]));
+}
+
+#[test]
+fn a_row_whose_result_is_too_large_repeats_no_tool_when_it_is_done_locally() {
+    let numbers = String::from_iter((100_000_000..100_250_000).map(|n| format!("{n} ")));
+    let Some(fleet) = Fleet::start([Reply::text(numbers).when("receipt"), pay("ana")]) else { return };
+    fleet.home.write("bank.py", BANK);
+    fleet.rows(["ana"]);
+    let _worker = fleet.worker(&fleet.mock, &WITH_BANK);
+    fleet.batch(&WITH_BANK).finish().exits(1).says("The result is 2500");
+
+    fleet.mock.replace([Reply::text("Paid.").when("receipt"), pay("ana")]);
+    let locally = [&BATCH[..], &MODEL, &WITH_BANK, &["--retry-failed"]].concat();
+    fleet.home.remand_on(&fleet.mock, &locally).finish().exits(0);
+    assert_eq!(fleet.payees(), ["ana"]);
 }
 
 #[test]

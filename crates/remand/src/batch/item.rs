@@ -1,7 +1,7 @@
 //! One item and its result, as plain data, and the one function that leads from the first to the second.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -12,13 +12,15 @@ use remand_core::recovery::governor::Ending;
 use serde::{Deserialize, Serialize};
 
 use super::runner::Seat;
-use super::{template, terms};
+use super::{Checkpoint, template, terms};
 use crate::cache::KeyWriter;
 use crate::driver::{Host, Journal};
 use crate::{Error, Outcome, Pipeline, Status, Stop, Usage};
 
 /// Recognises an item by what it asks, wherever its row has moved.
 pub(super) type ItemKey = [u8; 16];
+
+type Save = Box<dyn Fn(Checkpoint) -> BoxFuture<'static, Result<(), String>> + Send + Sync>;
 
 /// All that one row asks of a pipeline.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -68,20 +70,52 @@ impl Item {
     /// # Errors
     /// If no item could be run, as when a local model cannot be loaded.
     pub async fn run(self, pipeline: &Pipeline) -> Result<ItemResult, Error> {
-        let mut result = self.run_in(None, pipeline).await?;
-        result.journal.iter_mut().for_each(Journal::forget_replies);
-        Ok(result)
+        self.run_with(None, None, pipeline).await.map(ItemResult::without_replies)
+    }
+
+    /// As [`Item::run`], in a process that may be lost. It goes on from `last`, the last checkpoint of an earlier run.
+    ///
+    /// A tool that is not idempotent starts only once `save` has stored a checkpoint that names the call. If `save`
+    /// fails, so does the item, with that reason.
+    ///
+    /// # Errors
+    /// As for [`Item::run`].
+    pub async fn run_from<F>(
+        mut self,
+        last: Option<Checkpoint>,
+        pipeline: &Pipeline,
+        save: impl Fn(Checkpoint) -> F + Send + Sync + 'static,
+    ) -> Result<ItemResult, Error>
+    where
+        F: Future<Output = Result<(), String>> + Send + 'static,
+    {
+        if let Some(Checkpoint(journal)) = last {
+            self.journal = journal;
+        }
+        let save: Save = Box::new(move |checkpoint| save(checkpoint).boxed());
+        self.run_with(None, Some(save), pipeline).await.map(ItemResult::without_replies)
     }
 
     pub(super) async fn run_in(self, seat: Option<Seat>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
+        self.run_with(seat, None, pipeline).await
+    }
+
+    async fn run_with(self, seat: Option<Seat>, save: Option<Save>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
         let Self { task, evidence, values, journal, .. } = self;
-        let mut run = pipeline.run(task).evidence(evidence);
+        let mut run = pipeline.run(task);
+        // Without evidence columns there is no evidence, which is not the same as an empty cell.
+        if !evidence.is_empty() {
+            run = run.evidence(evidence);
+        }
         if let Some(seat) = seat.clone() {
             run = run.on_event(move |event| seat.observe(event));
         }
-        let host = Arc::new(ItemHost { values, journal: journal.into(), seat });
+        let host = Arc::new(ItemHost { values, journal: journal.into(), seat, save, unsaved: OnceLock::new() });
         match run.hosted(host.clone()).outcome().await {
-            Ok(outcome) => Ok(ItemResult::of(outcome, std::mem::take(&mut host.journal()), pipeline)),
+            Ok(outcome) => {
+                let result = ItemResult::of(outcome, std::mem::take(&mut host.journal()), pipeline);
+                Ok(host.unsaved.get().cloned().into_iter().fold(result, ItemResult::into_failure))
+            }
             Err(error @ (Error::Input(_) | Error::Judge(_))) => Ok(ItemResult::failed(error.to_string())),
             Err(error) => Err(error),
         }
@@ -115,6 +149,24 @@ impl ItemResult {
             usage: Usage::default(),
             cost: 0.0,
         }
+    }
+
+    /// A failure in this result's place, which still tells what was spent.
+    #[must_use]
+    pub fn into_failure(self, reason: String) -> Self {
+        Self { run_id: self.run_id, calls: self.calls, usage: self.usage, cost: self.cost, ..Self::failed(reason) }
+    }
+
+    /// Adds the run's last checkpoint to a result that tells nothing of its tools, so that a later run repeats none.
+    #[must_use]
+    pub fn or_checkpoint(self, checkpoint: Option<Checkpoint>) -> Self {
+        let saved = checkpoint.filter(|_| self.status != Status::Accepted).map(|Checkpoint(journal)| journal);
+        Self { journal: self.journal.or(saved), ..self }
+    }
+
+    fn without_replies(mut self) -> Self {
+        self.journal.iter_mut().for_each(Journal::forget_replies);
+        self
     }
 
     fn of(outcome: Outcome, mut journal: Journal, pipeline: &Pipeline) -> Self {
@@ -155,6 +207,21 @@ struct ItemHost {
     values: BTreeMap<String, String>,
     journal: Mutex<Journal>,
     seat: Option<Seat>,
+    save: Option<Save>,
+    /// Why `save` failed.
+    unsaved: OnceLock<String>,
+}
+
+impl ItemHost {
+    /// Until a tool may act, a second run costs only its requests, so nothing is saved.
+    async fn checkpoint(&self, save: &Save) -> Result<(), Stop> {
+        let changes = Some(self.journal()).filter(|journal| journal.has_tools()).and_then(|mut it| it.changes());
+        let Some(journal) = changes else { return Ok(()) };
+        save(Checkpoint(journal)).await.map_err(|reason| {
+            self.unsaved.get_or_init(|| reason);
+            Stop::Cancelled
+        })
+    }
 }
 
 impl Host for ItemHost {
@@ -167,6 +234,9 @@ impl Host for ItemHost {
     }
 
     fn save(&self) -> BoxFuture<'_, Result<(), Stop>> {
+        if let Some(save) = &self.save {
+            return self.checkpoint(save).boxed();
+        }
         let seat = self.seat.as_ref().filter(|seat| seat.is_durable);
         match seat.and_then(|seat| Some((seat, self.journal().changes()?))) {
             Some((seat, journal)) => seat.save(journal).boxed(),

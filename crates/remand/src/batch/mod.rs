@@ -23,6 +23,7 @@
 //! # Ok(()) }
 //! ```
 
+mod checkpoint;
 mod files;
 mod input;
 mod item;
@@ -41,6 +42,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+pub use checkpoint::Checkpoint;
 use files::Files;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
