@@ -64,6 +64,8 @@ mod error;
 mod event;
 mod fleet;
 #[doc(hidden)]
+pub mod fork;
+#[doc(hidden)]
 pub mod gateway;
 pub mod ledger;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]

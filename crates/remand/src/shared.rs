@@ -102,7 +102,7 @@ impl Shared {
 
     pub(crate) fn ledger(&self, path: PathBuf) -> Ledger {
         let mut ledgers = self.0.ledgers.lock().unwrap_or_else(PoisonError::into_inner);
-        let start = |path: &PathBuf| Ledger::in_background(path.clone(), self.0.watchers.clone());
+        let start = |path: &PathBuf| Ledger::in_background(path, self.0.watchers.clone());
         ledgers.entry(path).or_insert_with_key(start).clone()
     }
 

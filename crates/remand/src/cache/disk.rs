@@ -1,14 +1,14 @@
 //! The cache in a SQLite file, which outlives a command and which several processes may share.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Entry, Key, MAX_BYTES};
 use crate::Error;
-use crate::store::{self, Format};
+use crate::store::{self, Database, Format};
 
 const FORMAT: Format = Format {
     name: "cache",
@@ -20,14 +20,11 @@ const FORMAT: Format = Format {
 const USED_BYTES: &str =
     "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
 
-pub(super) struct Disk {
-    path: PathBuf,
-    connection: Mutex<Option<Connection>>,
-}
+pub(super) struct Disk(Database);
 
 impl Disk {
     pub(super) fn new(path: &Path) -> Self {
-        Self { path: path.to_owned(), connection: Mutex::default() }
+        Self(Database::new(path, |path| store::open(path, &FORMAT)))
     }
 
     /// Does `work` off the async threads, since another process may hold the file.
@@ -36,7 +33,7 @@ impl Disk {
         work: impl FnOnce(&Self) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let disk = self.clone();
-        tokio::task::spawn_blocking(move || work(&disk)).await.map_err(Error::file(&self.path))?
+        tokio::task::spawn_blocking(move || work(&disk)).await.map_err(Error::file(self.0.path()))?
     }
 
     pub(super) fn get(&self, key: Key) -> Result<Option<Entry>, Error> {
@@ -44,7 +41,7 @@ impl Disk {
             let mut select = connection.prepare_cached("SELECT entry FROM turns WHERE key = ? AND expires > ?")?;
             Ok(select.query_row(params![key, unix_millis(SystemTime::now())], |row| row.get(0)).optional()?)
         })?;
-        json.map(|json| serde_json::from_str(&json).map_err(Error::file(&self.path))).transpose()
+        json.map(|json| serde_json::from_str(&json).map_err(Error::file(self.0.path()))).transpose()
     }
 
     pub(super) fn put(&self, entries: &[(Key, Entry)], ttl: Duration) -> Result<(), Error> {
@@ -69,7 +66,7 @@ impl Disk {
     }
 
     pub(super) fn clear(&self) -> Result<(), Error> {
-        if !self.path.exists() {
+        if !self.0.path().exists() {
             return Ok(());
         }
         self.with(|connection| {
@@ -78,12 +75,7 @@ impl Disk {
     }
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T, store::Trouble>) -> Result<T, Error> {
-        let mut slot = self.connection.lock().unwrap_or_else(PoisonError::into_inner);
-        let connection = match &mut *slot {
-            Some(connection) => connection,
-            empty => empty.insert(store::open(&self.path, &FORMAT)?),
-        };
-        work(connection).map_err(Error::file(&self.path))
+        self.0.with(work)?.map_err(Error::file(self.0.path()))
     }
 }
 

@@ -73,7 +73,7 @@ pub(super) fn open_durable(path: &Path) -> std::result::Result<Connection, Error
 
 /// Closing folds the write-ahead log into the file, and the syncs for that take longer than a whole
 /// `remand run`. So a short log is left for the next process.
-pub(super) fn close(connection: Connection, path: &Path) {
+pub(super) fn keep_short_log(connection: &Connection, path: &Path) {
     let mut log = path.as_os_str().to_owned();
     log.push("-wal");
     let is_short = std::fs::metadata(log).is_ok_and(|log| log.len() < SHORT_LOG_BYTES);

@@ -43,7 +43,7 @@ mod tally;
 mod watchers;
 mod writer;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use advice::{Advice, Share};
@@ -63,6 +63,7 @@ pub use tally::Statuses;
 pub(crate) use watchers::Watchers;
 use writer::Writer;
 
+use crate::store::Database;
 use crate::{Error, Tenant};
 
 /// Connections kept for the next reader.
@@ -80,7 +81,7 @@ pub struct Ledger {
 
 struct Open {
     writer: Arc<Writer>,
-    idle: Mutex<Vec<Connection>>,
+    idle: Mutex<Vec<Database>>,
 }
 
 impl Ledger {
@@ -89,13 +90,13 @@ impl Ledger {
     /// # Errors
     /// If the file cannot be opened, is no ledger, or comes from a newer release.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let writer = Writer::new(path.as_ref().to_owned(), Arc::default());
+        let writer = Writer::new(path.as_ref(), Arc::default());
         writer.sweep()?;
         Ok(Self::around(writer))
     }
 
     /// A ledger that its own thread opens, so that a broken one holds up no run.
-    pub(crate) fn in_background(path: PathBuf, watchers: Arc<Watchers>) -> Self {
+    pub(crate) fn in_background(path: &Path, watchers: Arc<Watchers>) -> Self {
         Self::around(Writer::new(path, watchers))
     }
 
@@ -112,7 +113,7 @@ impl Ledger {
 
     /// Where the file is.
     pub fn path(&self) -> &Path {
-        &self.open.writer.path
+        self.open.writer.path()
     }
 
     /// Queues a run that was made elsewhere, such as by a simulation. An agent adds its own.
@@ -148,11 +149,11 @@ impl Ledger {
 
     fn with<T>(&self, work: impl FnOnce(&mut Connection) -> file::Result<T>) -> Result<T, Error> {
         let idle = lock(&self.open.idle).pop();
-        let mut connection = idle.map_or_else(|| file::open_durable(self.path()), Ok)?;
-        let result = work(&mut connection).map_err(Error::file(self.path()))?;
+        let database = idle.unwrap_or_else(|| Database::new(self.path(), file::open_durable));
+        let result = database.with(work)?.map_err(Error::file(self.path()))?;
         let mut idle = lock(&self.open.idle);
         if idle.len() < IDLE_CONNECTIONS {
-            idle.push(connection);
+            idle.push(database);
         }
         Ok(result)
     }

@@ -1,7 +1,7 @@
 //! The queue between runs and the file, and the thread that empties it.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::{Duration, Instant};
@@ -10,7 +10,8 @@ use rusqlite::{Connection, ErrorCode};
 
 use super::period::now;
 use super::{Record, Watchers, file, lock, runs, tally};
-use crate::Error;
+use crate::store::Database;
+use crate::{Error, fork};
 
 /// How long runs gather before they are written, which is also what a crash can lose.
 const GATHER: Duration = Duration::from_millis(200);
@@ -39,7 +40,6 @@ struct Queue {
 
 #[derive(Default)]
 struct Desk {
-    connection: Option<Connection>,
     /// Whether deleted text may linger in the write-ahead log.
     needs_scrub: bool,
     /// The last warning, which is not repeated while it stands.
@@ -47,7 +47,7 @@ struct Desk {
 }
 
 pub(super) struct Writer {
-    pub path: PathBuf,
+    database: Database,
     queue: Mutex<Queue>,
     has_news: Condvar,
     desk: Mutex<Desk>,
@@ -56,9 +56,13 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub(super) fn new(path: PathBuf, watchers: Arc<Watchers>) -> Self {
+    pub(super) fn new(path: &Path, watchers: Arc<Watchers>) -> Self {
         let (queue, has_news, desk, dropped) = Default::default();
-        Self { path, queue, has_news, desk, dropped, watchers }
+        Self { database: Database::new(path, file::open), queue, has_news, desk, dropped, watchers }
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.database.path()
     }
 
     pub(super) fn start(self) -> Arc<Self> {
@@ -98,6 +102,7 @@ impl Writer {
         let mut next_sweep = Instant::now();
         loop {
             if Instant::now() >= next_sweep {
+                let _guard = fork::guard();
                 if let Err(error) = self.sweep() {
                     self.complain(&mut lock(&self.desk), &error);
                 }
@@ -121,6 +126,7 @@ impl Writer {
 
     /// Purges what has expired, from the log as well as the file.
     pub(super) fn sweep(&self) -> Result<(), Error> {
+        let _guard = fork::guard();
         let desk = &mut *lock(&self.desk);
         if lock(&self.queue).is_closed {
             return Ok(());
@@ -129,19 +135,19 @@ impl Writer {
     }
 
     fn sweep_at(&self, desk: &mut Desk) -> Result<(), Error> {
-        let connection = match &mut desk.connection {
-            Some(connection) => connection,
-            empty => empty.insert(file::open(&self.path)?),
+        let sweep = |connection: &mut Connection| -> file::Result<()> {
+            desk.needs_scrub |= file::expire(connection, now())?;
+            if desk.needs_scrub {
+                desk.needs_scrub = !file::scrub(connection)?;
+            }
+            Ok(())
         };
-        desk.needs_scrub |= file::expire(connection, now()).map_err(Error::file(&self.path))?;
-        if desk.needs_scrub {
-            desk.needs_scrub = !file::scrub(connection).map_err(Error::file(&self.path))?;
-        }
-        Ok(())
+        self.database.with(sweep)?.map_err(Error::file(self.path()))
     }
 
     /// Writes the queue on the calling thread.
     pub(super) fn flush(&self) -> Result<(), Error> {
+        let _guard = fork::guard();
         let desk = &mut *lock(&self.desk);
         let (batch, bytes, has_overflowed) = {
             let queue = &mut *lock(&self.queue);
@@ -152,7 +158,7 @@ impl Writer {
             return Ok(());
         }
         let (error, is_busy) = match self.write(desk, &batch) {
-            Ok(()) if has_overflowed => (Error::file(&self.path)("runs came faster than the file took them"), None),
+            Ok(()) if has_overflowed => (Error::file(self.path())("runs came faster than the file took them"), None),
             Ok(()) => {
                 desk.trouble = None;
                 return Ok(());
@@ -165,7 +171,7 @@ impl Writer {
                 let count: usize = batch.values().map(Vec::len).sum();
                 self.dropped.fetch_add(count as u64, Ordering::Relaxed);
                 // The next write starts afresh, in case the file is mended or replaced.
-                desk.connection = None;
+                self.database.close();
             }
             None => {}
         }
@@ -175,11 +181,10 @@ impl Writer {
 
     /// The error comes with whether another process merely held the file.
     fn write(&self, desk: &mut Desk, batch: &BTreeMap<Vec<u8>, Vec<Entry>>) -> Result<(), (Error, bool)> {
-        if desk.connection.is_none() {
+        if self.database.if_open(|_| ()).is_none() {
             self.sweep_at(desk).map_err(|error| (error, false))?;
         }
-        let Some(connection) = &mut desk.connection else { return Ok(()) };
-        let mut transact = || -> file::Result<bool> {
+        let transact = |connection: &mut Connection| -> file::Result<bool> {
             let transaction = file::begin(connection)?;
             for (owner, entries) in batch {
                 runs::insert(&transaction, owner, entries)?;
@@ -189,9 +194,10 @@ impl Writer {
             transaction.commit()?;
             Ok(had_text)
         };
-        desk.needs_scrub |= transact().map_err(|error| {
+        let written = self.database.with(transact).map_err(|error| (error, false))?;
+        desk.needs_scrub |= written.map_err(|error| {
             let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
-            (Error::file(&self.path)(error), code == Some(ErrorCode::DatabaseBusy))
+            (Error::file(self.path())(error), code == Some(ErrorCode::DatabaseBusy))
         })?;
         Ok(())
     }
@@ -217,9 +223,11 @@ impl Writer {
         lock(&self.queue).is_closed = true;
         self.has_news.notify_one();
         let _ = self.flush();
-        let mut desk = lock(&self.desk);
-        if let Some(connection) = desk.connection.take().filter(|_| !desk.needs_scrub) {
-            file::close(connection, &self.path);
+        let _guard = fork::guard();
+        let desk = lock(&self.desk);
+        if !desk.needs_scrub {
+            self.database.if_open(|connection| file::keep_short_log(connection, self.path()));
         }
+        self.database.close();
     }
 }

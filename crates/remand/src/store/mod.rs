@@ -1,10 +1,13 @@
 //! Opens the SQLite files that Remand keeps. Each carries a format version and is private to its
 //! owner, and one from a newer release is refused untouched.
 
+mod database;
+
 use std::fs::{DirBuilder, OpenOptions};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+pub(crate) use database::{Database, close_all};
 use etcetera::BaseStrategy;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, Transaction, TransactionBehavior};
