@@ -96,6 +96,7 @@ struct Options {
     retry_failed: bool,
     restart: bool,
     keep_results: bool,
+    functions: Vec<String>,
     on_progress: Box<dyn Fn(&Progress) + Send>,
     on_note: Box<dyn Fn(&str) + Send>,
     executor: Option<Executor>,
@@ -140,6 +141,7 @@ impl Batch {
             retry_failed: false,
             restart: false,
             keep_results: false,
+            functions: Vec::new(),
             on_progress: Box::new(|_| {}),
             on_note: Box::new(|_| {}),
             executor: None,
@@ -240,6 +242,14 @@ impl Batch {
     /// Goes on after a change of settings, and keeps the results that were got under the old ones.
     pub fn keep_results(mut self, keep_results: bool) -> Self {
         self.options.keep_results = keep_results;
+        self
+    }
+
+    /// Describes the code of the pipeline's functions, checks and tools, which Remand cannot see. Results that were got
+    /// under another description are not reused.
+    #[doc(hidden)]
+    pub fn functions(mut self, fingerprints: Vec<String>) -> Self {
+        self.options.functions = fingerprints;
         self
     }
 

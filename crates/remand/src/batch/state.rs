@@ -7,10 +7,10 @@ use remand_core::recovery::governor::{Ending, Spend, Spending};
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, params};
 
-use super::Options;
 use super::item::{ItemKey, ItemResult};
+use super::{Options, terms};
 use crate::driver::Journal;
-use crate::store::{self, Format};
+use crate::store::{self, Database, Format};
 use crate::{Error, Status, Usage};
 
 const FORMAT: Format = Format {
@@ -91,24 +91,27 @@ pub(super) struct Stored {
 }
 
 pub(super) struct Store {
-    connection: Connection,
+    database: Database,
     path: PathBuf,
 }
 
 impl Store {
     /// Without a path, the state is in memory.
     pub(super) fn open(path: Option<&Path>) -> Result<Self, Error> {
-        let Some(path) = path else {
-            let path = PathBuf::from(MEMORY);
-            let connection = Connection::open_in_memory().map_err(Error::file(&path))?;
-            connection.execute_batch(&FORMAT.migrations.concat()).map_err(Error::file(&path))?;
-            return Ok(Self { connection, path });
+        let database = match path {
+            Some(path) => Database::new(path, |path| store::open(path, &FORMAT)),
+            None => Database::new(Path::new(MEMORY), |path| {
+                let connection = Connection::open_in_memory().map_err(Error::file(path))?;
+                connection.execute_batch(&FORMAT.migrations.concat()).map_err(Error::file(path))?;
+                Ok(connection)
+            }),
         };
-        Ok(Self { connection: store::open(path, &FORMAT)?, path: path.to_owned() })
+        database.with(|_| ())?;
+        Ok(Self { path: database.path().to_owned(), database })
     }
 
     fn with<T>(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, Error> {
-        work(&self.connection).map_err(|error| {
+        self.database.with(|connection| work(connection))?.map_err(|error| {
             Error::file(&self.path)(match error.sqlite_error_code() {
                 Some(ErrorCode::DiskFull | ErrorCode::SystemIoFailure) => format!(
                     "cannot be written ({error}); if the disk is full, make room and run the batch again. \
@@ -134,7 +137,7 @@ impl Store {
     }
 
     pub(super) fn is_dirty(&self) -> bool {
-        !self.connection.is_autocommit()
+        self.database.if_open(Connection::is_autocommit) == Some(false)
     }
 
     pub(super) fn commit(&self) -> Result<(), Error> {
@@ -151,8 +154,7 @@ impl Store {
             self.with(|connection| connection.query_row(query, [], |row| row.try_into()))?;
         let old: BTreeMap<String, String> = serde_json::from_str(&old).map_err(Error::file(&self.path))?;
         let new = options.terms();
-        let changed = old.keys().chain(new.keys().filter(|name| !old.contains_key(*name)));
-        let changed: Vec<_> = changed.filter(|name| old.get(*name) != new.get(*name)).cloned().collect();
+        let changed = terms::changed(&old, &new);
 
         if options.restart || (!changed.is_empty() && !has_results) {
             let forget = "DELETE FROM items; UPDATE batch SET id = lower(hex(randomblob(12)))";

@@ -11,6 +11,9 @@ use crate::cache::KeyWriter;
 use crate::model::Model;
 use crate::{Error, Pipeline, Price};
 
+/// The term for the code of a pipeline's functions.
+const FUNCTION: &str = "function";
+
 pub(super) fn models(pipeline: &Pipeline) -> impl Iterator<Item = &Arc<Model>> {
     pipeline.stages().flat_map(|agent| agent.0.lineup.all()).filter(|model| model.is_model())
 }
@@ -66,7 +69,9 @@ impl Options {
     /// The pipeline's [terms](terms_of), and the batch's own.
     pub(super) fn terms(&self) -> BTreeMap<String, String> {
         let own = [("prompt", json!(self.prompt)), ("evidence_column", json!(self.evidence_columns))];
-        let own = own.map(|(name, value)| (name.to_owned(), hex(KeyWriter::default().json(&value))));
+        let code = (!self.functions.is_empty()).then(|| (FUNCTION, json!(self.functions)));
+        let own =
+            own.into_iter().chain(code).map(|(name, value)| (name.to_owned(), hex(KeyWriter::default().json(&value))));
         terms_of(&self.pipeline).into_iter().chain(own).collect()
     }
 }
@@ -100,6 +105,13 @@ pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
         agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));
     }
     terms.into_iter().map(|(name, writer)| (name, hex(&writer))).collect()
+}
+
+/// The names of the terms that differ.
+pub(super) fn changed<'a>(old: &'a BTreeMap<String, String>, new: &'a BTreeMap<String, String>) -> Vec<&'a str> {
+    // A state from release 0.1.0 knows its functions only by their names, which the other terms hold.
+    let added = new.keys().filter(|name| !old.contains_key(*name) && *name != FUNCTION);
+    old.keys().chain(added).filter(|name| old.get(*name) != new.get(*name)).map(String::as_str).collect()
 }
 
 fn hex(writer: &KeyWriter) -> String {

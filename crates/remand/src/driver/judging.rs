@@ -141,6 +141,10 @@ async fn compute<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + S
     if !is_heavy {
         return Ok(work());
     }
+    let work = || {
+        let _guard = crate::fork::guard();
+        work()
+    };
     tokio::task::spawn_blocking(work).await.map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
 }
 
