@@ -5,6 +5,7 @@ off, falls back, judges each draft, sends the reasons back, and returns an answe
 """
 
 import atexit as _atexit
+import os as _os
 
 from . import _native
 from ._agent import Agent, Chat, Pipeline, clear_cache, pipeline
@@ -86,3 +87,7 @@ __all__ = [
 ]
 
 _atexit.register(_native.shut_down)
+if hasattr(_os, "register_at_fork"):
+    _os.register_at_fork(
+        before=_native.before_fork, after_in_parent=_native.after_fork, after_in_child=_native.after_fork
+    )

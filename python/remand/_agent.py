@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, overload
 
-from . import _callbacks, _native
+from . import _callbacks, _checks, _native
 from ._callbacks import Callback, new_slot
 from ._errors import Invalid
 from ._image import Image
@@ -164,7 +164,7 @@ class Agent(_Runner[T]):
             slot = new_slot()
             described, spec.callbacks[slot] = tool._bind(slot)
             spec.fields.setdefault("tools", []).append(described)
-        spec.set_function("approve", _callbacks.approver, settings.pop("approve", None))
+        spec.set_function("approve", _checks.approver, settings.pop("approve", None))
         spec.set_function("function", _callbacks.drafter, settings.pop("function", None))
         spec.set_settings(settings, output)
 

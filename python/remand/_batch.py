@@ -14,6 +14,7 @@ from . import _native
 from ._agent import Agent, AgentOptions, Pipeline, _listed
 from ._callbacks import Callback, name_of
 from ._errors import Invalid
+from ._functions import fingerprint
 from ._json import as_plain, dumps
 from ._pump import Pump
 from ._records import Brief, Record, Status
@@ -140,7 +141,7 @@ def _start(worker: Worker, rows: Any, keywords: Mapping[str, Any]) -> tuple[_nat
     options = {name: value for name, value in keywords.items() if name in _OWN_OPTIONS and value is not None}
     settings = {name: value for name, value in keywords.items() if name not in _OWN_OPTIONS}
     if not isinstance(worker, Agent | Pipeline):
-        # Its code cannot be seen, so its name is what a resumed batch knows it by.
+        # A resumed batch knows it by its name, as well as by its code.
         named: dict[str, Any] = {} if settings.get("config") else {"name": name_of(worker)}
         worker = Agent(function=worker, **{**named, **settings})
     elif settings:
@@ -160,6 +161,9 @@ def _start(worker: Worker, rows: Any, keywords: Mapping[str, Any]) -> tuple[_nat
     options["evidence_column"] = list(_listed(options.get("evidence_column", ())))
     if "sheet" in options:
         options["sheet"] = str(options["sheet"])
+    if "out" in options or "state" in options:
+        callbacks = worker._callbacks.values()
+        options["functions"] = [fingerprint(callback.function) for callback in callbacks if callback.role != "inline"]
 
     stages = worker.stages if isinstance(worker, Pipeline) else [worker]
     native = _native.Batch([stage._native for stage in stages], dumps(options))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ._errors import Fail, Invalid, Retry, RunError
 from ._json import as_text
-from ._records import Brief, Event, ToolRequest, Verdict
+from ._records import Brief, Event
 
 Role = Literal["tool", "draft", "check", "inline"]
 
@@ -35,7 +35,9 @@ class Callback:
     An `inline` one, like one that only makes a coroutine, is quick enough to need no thread.
     """
 
-    __slots__ = ("call", "encode", "is_quick", "role", "sift")
+    __slots__ = ("call", "encode", "function", "is_quick", "role", "sift")
+    # The exceptions that are read as if they had been returned.
+    answers: ClassVar[tuple[type[Exception], ...]] = ()
 
     def __init__(
         self,
@@ -47,7 +49,7 @@ class Callback:
     ) -> None:
         if not callable(function):
             raise Invalid(f"{function!r} is not a function; pass the function itself, without calling it")
-        self.role, self.call, self.encode, self.sift = role, call, encode, sift
+        self.role, self.function, self.call, self.encode, self.sift = role, function, call, encode, sift
         self.is_quick = role == "inline" or is_async(function)
 
 
@@ -57,45 +59,6 @@ def drafter(function: Callable[[Brief], object]) -> Callback:
 
 def hook(function: Callable[[Event], object]) -> Callback:
     return Callback("inline", function, function)
-
-
-def check(function: Callable[[str], object]) -> Callback:
-    return Callback("check", function, function, assessment)
-
-
-def approver(function: Callable[[ToolRequest], object]) -> Callback:
-    def refusal(answer: object) -> str | None:
-        if answer is True:
-            return None
-        return answer if answer and isinstance(answer, str) else "it was not approved"
-
-    return Callback("check", function, lambda request: function(ToolRequest(request)), refusal)
-
-
-class Parsed:
-    """An answer as its type. Wrapped, so that a value such as False or a list is not read as an objection."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-
-def assessment(said: object) -> tuple[str, list[str]]:
-    """Reads what a check returned. Anything unforeseen is an error, since it must not pass for a pass."""
-    if said is None or said is True or isinstance(said, Parsed):
-        return "pass", []
-    if said is False:
-        return "retry", []
-    if isinstance(said, Fail | Retry):
-        return "fail" if isinstance(said, Fail) else "retry", said.reasons
-    if isinstance(said, Verdict):
-        return said.verdict, said.reasons
-    reasons = [said] * bool(said) if isinstance(said, str) else said
-    if isinstance(reasons, list | tuple) and all(isinstance(reason, str) for reason in reasons):
-        return "retry" if reasons else "pass", list(reasons)
-    raise TypeError(
-        f"it returned a {type(said).__name__}; return True or None to pass, "
-        "False, a reason or a list of reasons to retry, or remand.Fail(reason)"
-    )
 
 
 class Final(Exception):

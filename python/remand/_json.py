@@ -25,6 +25,8 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, os.PathLike):
         return os.fspath(value)
+    if hasattr(value, "to_list"):
+        return value.to_list()
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if hasattr(value, "tolist"):
@@ -68,11 +70,22 @@ def as_plain(records: Any) -> Any:
     return json.loads(_encode_readable(records), parse_constant=lambda _: None)
 
 
+def _rows(value: Any) -> Any:
+    """The records of a pandas, Polars or Arrow table. Its printed form leaves rows out, and is never empty."""
+    if hasattr(value, "columns"):
+        for method, *arguments in (("to_dicts",), ("to_pylist",), ("to_dict", "records")):
+            if hasattr(type(value), method):
+                return getattr(value, method)(*arguments)
+    return value
+
+
 def as_evidence(evidence: Any) -> Any:
+    """Only None is no evidence. Whatever else is empty stays given, and supports nothing."""
     if evidence is None or isinstance(evidence, str):
         return evidence
     for part in evidence if isinstance(evidence, list | tuple) else [evidence]:
         # Its name would become the evidence, and every true answer would be sent back.
         if isinstance(part, os.PathLike | bytes | io.IOBase) or callable(part):
             raise Invalid(f"a {type(part).__name__} is not evidence; give its text, as in path.read_text()")
-    return as_plain(evidence)
+    plain = as_plain(list(map(_rows, evidence)) if isinstance(evidence, list | tuple) else _rows(evidence))
+    return [] if plain is None else plain

@@ -116,6 +116,9 @@ def retry(function: Any = None, /, *, on: Retryable = Exception, **limits: Any) 
     `Timeout` if the last try was cut off. An error of openai, anthropic, httpx or requests is read as a provider's
     reply: its wait is kept, and a spent quota or a bad request is not retried.
 
+    Two tries never overlap. If one outlives its `timeout`, as a blocking function does, the next waits for it in place
+    of starting again, and takes its value.
+
     Args:
         on: The exceptions to retry: a class, a tuple of classes, or a function that says whether.
         **limits: `retries` (2), `backoff` (1), `max_wait` (120), `timeout`, `deadline` (1800), `debug`, `on_event`.
@@ -154,9 +157,11 @@ def _retrying(function: Any, loop: Loop, on: Retryable, timed_out: Callable[[Pum
         return loop.start("call", Callback("draft", function, lambda _: call(), lambda _: "done", sift))
 
     def finish(pump: Pump) -> Any:
-        if loop.slot in pump.values:
+        if pump.done.output is not None:
             return pump.values[loop.slot]
-        raise pump.errors.pop(loop.slot, None) or timed_out(pump)
+        # What a try raises after it was cut off is not why it failed.
+        was_cut_off = any(attempt.result == "timeout" for attempt in pump.error().outcome.attempts[-1:])
+        raise (None if was_cut_off else pump.errors.pop(loop.slot, None)) or timed_out(pump)
 
     def blocking(*args: Any, **kwargs: Any) -> Any:
         call = partial(function, *args, **kwargs)

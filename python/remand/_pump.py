@@ -11,8 +11,8 @@ from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ._callbacks import Callback, Final, assessment, describe
-from ._errors import Fail, Failed, Invalid, Rejected, Retry, RunError, Timeout
+from ._callbacks import Callback, Final, describe
+from ._errors import Failed, Invalid, Rejected, RunError, Timeout
 from ._native import Mail, Task
 from ._records import Event, Outcome
 
@@ -51,6 +51,8 @@ class Pump:
         self._needs_threads = needs_threads
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = False
+        self._is_closed = False
+        # The calls that are running, and have not been asked to stop.
         self._open: set[int] = set()
         self._children: dict[int, asyncio.Future[Any]] = {}
         self._fatal: BaseException | None = None
@@ -119,6 +121,7 @@ class Pump:
                 await asyncio.wait(list(self._children.values()), timeout=_GRACE)
 
     def close(self) -> None:
+        self._is_closed = True
         self._task.cancel()
         for id in list(self._open):
             self._cancel(id)
@@ -230,11 +233,15 @@ class Pump:
             self._on_loop(lambda: id in self._children and self._children[id].cancel())
 
     def _settle(self, id: int, slot: int, value: Any, error: BaseException | None) -> None:
-        if id not in self._open:
+        """Reports how a call ended, even one that was asked to stop: the next try is waiting to hear."""
+        if self._is_closed:
             return
+        is_cancelled = type(error).__name__ == "CancelledError"
+        if is_cancelled and id not in self._open:
+            return self._task.raised(id, _encode({"kind": "stopped"}))
         self._open.discard(id)
         callback = self._callbacks[slot]
-        if callback.encode is assessment and isinstance(error, Retry | Fail):
+        if isinstance(error, callback.answers):
             value, error = error, None
         if error is None:
             try:
@@ -245,8 +252,7 @@ class Pump:
                 if callback.role != "tool":
                     self.values[slot] = value
                 return self._task.returned(id, answer)
-        is_interrupted_tool = callback.role == "tool" and type(error).__name__ == "CancelledError"
-        if not isinstance(error, Exception) and not is_interrupted_tool:
+        if not isinstance(error, Exception) and not (is_cancelled and callback.role == "tool"):
             # Ctrl-C, an exit or a test's failure is for the caller, and no fault to recover from.
             self._fatal = error
             return self._task.cancel()

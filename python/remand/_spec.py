@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
-from . import _callbacks
-from ._callbacks import Callback, Parsed, assessment, name_of, new_slot
+from . import _callbacks, _checks
+from ._callbacks import Callback, name_of, new_slot
+from ._checks import Check, Parsed, assessment
 from ._errors import Invalid, Retry
 from ._json import as_evidence
 
@@ -43,7 +44,7 @@ class Spec:
             if isinstance(check, type):
                 raise Invalid(f"{check.__name__} is a type and no check; pass it as `output`")
             if callable(check):
-                functions.append((name_of(check), self.add(_callbacks.check(check))))
+                functions.append((name_of(check), self.add(_checks.check(check))))
             else:
                 plain.append(check)
         if functions:
@@ -87,4 +88,4 @@ def _reader(read: Callable[[str], Any]) -> Callback:
 
             return Retry(*(f"The JSON is not valid: {fault.rstrip('.')}. Correct that." for fault in faults_of(error)))
 
-    return Callback("inline", call, call, assessment)
+    return Check("inline", call, call, assessment)

@@ -133,7 +133,7 @@ def tool(function: Any = None, /, **options: Any) -> Any:
 
     In a run, an exception or a timeout goes back to the model as the call's result. An async tool is cancelled at its
     timeout; a blocking one cannot be, and the run goes on without it. Either way its outcome is unknown, and the model
-    is told so.
+    is told so. It is not started again with the same arguments while it still runs.
 
     Args:
         name: In place of the function's name.

@@ -163,7 +163,7 @@ async def objects_later(_):
         (raising(Fail("Unsafe.")), "verdict_fail", ["Unsafe."]),
         (raising(KeyError("x")), "judge_unavailable", []),
         (lambda _: (False, "As CrewAI would say it."), "judge_unavailable", []),
-        (lambda _: 0, "judge_unavailable", []),
+        (lambda _: 1, "judge_unavailable", []),
     ],
 )
 def test_what_a_function_check_may_say(mock, check, stop, reasons, is_per_run):
@@ -178,7 +178,7 @@ def test_a_cached_answer_still_meets_a_runs_own_function_check(mock):
     mock.replace("six", "4")
     agent = Agent(cache=True)
     agent.run_sync("Go.")
-    assert agent.run_sync("Go.", checks=lambda draft: None if draft == "4" else "Say 4.").output == "4"
+    assert agent.run_sync("Go.", checks=lambda draft: draft == "4" or "Say 4.").output == "4"
     assert "Say 4." in mock.requests[1].text
 
 

@@ -117,7 +117,7 @@ def test_ctrl_c_lets_running_items_finish_and_a_second_does_not(script, tmp_path
     def work(brief):
         return "Done."
 
-    summary = batch(work, list("abcdef"), out=tmp_path / "out.jsonl").summary
+    summary = batch(work, list("abcdef"), out=tmp_path / "out.jsonl", keep_results=True).summary
     assert (summary.resumed, summary.accepted) == (accepted, 6)
 
 

@@ -15,13 +15,14 @@ use crate::callback::{self, ToolSpec};
 use crate::engine::{Engine, Owned};
 use crate::mailbox::{Mail, Slot};
 use crate::task::Task;
+use crate::text::Text;
 use crate::{invalid, lock, parse};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Spec {
     settings: Map<String, Value>,
-    /// Read as a judge reads them, so that evidence may be records.
+    /// Read as a judge reads them, so that evidence may be records. Empty evidence is then one blank text.
     terms: JudgeRequest,
     config: Option<PathBuf>,
     name: Option<String>,
@@ -43,16 +44,18 @@ impl Spec {
 
         let mut builder = config
             .agent(self.config.and(self.name.as_deref()))?
-            .evidence(self.terms.evidence)
             .criteria(self.terms.criteria)
             .checks(self.terms.checks);
+        if !self.terms.evidence.is_empty() {
+            builder = builder.evidence(self.terms.evidence);
+        }
         builder = self.name.into_iter().fold(builder, AgentBuilder::name);
         builder = self.tools.into_iter().map(Into::into).fold(builder, AgentBuilder::tool);
         for (name, slot) in self.check_functions {
             builder = builder.check_with(name, move |draft| callback::check(slot, draft));
         }
         if let Some(slot) = self.function {
-            builder = builder.function(move |brief| callback::call(slot, brief));
+            builder = builder.function(move |brief| callback::draft(slot, brief));
         }
         if let Some(slot) = self.approve {
             builder = builder.approve(move |request| callback::approve(slot, request));
@@ -123,8 +126,8 @@ impl Agent {
 #[pymethods]
 impl Agent {
     #[new]
-    fn new(py: Python<'_>, spec: &str) -> PyResult<Self> {
-        let (spec, totals) = (parse::<Spec>(spec)?, Arc::<Totals>::default());
+    fn new(py: Python<'_>, spec: Text) -> PyResult<Self> {
+        let (spec, totals) = (parse::<Spec>(&spec)?, Arc::<Totals>::default());
         let (only_judges, counted) = (spec.only_judges, totals.clone());
         let builder = spec.into_builder().map_err(invalid)?;
         let builder = builder.on_event(move |event| counted.count(event));
@@ -144,17 +147,21 @@ impl Agent {
     }
 
     /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none.
-    fn judge(&self, py: Python<'_>, task: String, agent_output: String, terms: Option<&str>) -> PyResult<Task> {
-        let terms = terms.map(parse).transpose()?.unwrap_or_default();
+    fn judge(&self, py: Python<'_>, task: Text, agent_output: Text, terms: Option<Text>) -> PyResult<Task> {
+        let terms = terms.as_deref().map(parse).transpose()?.unwrap_or_default();
         let engine = Engine::current(py)?;
         let judge = self.built(engine)?.judge.clone();
-        let request = JudgeRequest { task, agent_output, ..terms };
+        let request = JudgeRequest { task: task.0, agent_output: agent_output.0, ..terms };
         Ok(Task::start(py, engine, async move { judge.outcome(request).await }))
     }
 
-    fn ending(&self, py: Python<'_>, terms: &str, drafts: &str, max_attempts: Option<u32>) -> PyResult<Option<Mail>> {
-        let (terms, drafts): (JudgeRequest, Vec<(String, Verdict)>) = (parse(terms)?, parse(drafts)?);
+    fn ending(&self, py: Python<'_>, terms: Text, drafts: Text, max_attempts: Option<u32>) -> PyResult<Option<Mail>> {
+        let (terms, drafts): (JudgeRequest, Vec<(String, Verdict)>) = (parse(&terms)?, parse(&drafts)?);
         let judge = self.built(Engine::current(py)?)?.judge.clone();
-        Ok(py.detach(|| judge.ending(terms, drafts, max_attempts)).map_err(invalid)?.map(Mail::from))
+        let ending = py.detach(|| {
+            let _guard = remand::fork::guard();
+            judge.ending(terms, drafts, max_attempts)
+        });
+        Ok(ending.map_err(invalid)?.map(Mail::from))
     }
 }

@@ -12,10 +12,11 @@ use serde_json::Value;
 
 use crate::agent::Agent;
 use crate::engine::{Engine, Owned};
-use crate::mailbox::{MAILBOX, Mail, Mailbox, Slot};
+use crate::mailbox::{Mail, Mailbox, Slot};
 use crate::run::pipeline;
 use crate::task::Task;
-use crate::{invalid, json, lock, parse};
+use crate::text::Text;
+use crate::{callback, fork, invalid, json, lock, parse};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -34,6 +35,7 @@ struct Options {
     retry_failed: bool,
     restart: bool,
     keep_results: bool,
+    functions: Vec<String>,
     on_progress: Option<Slot>,
     on_note: Option<Slot>,
 }
@@ -50,7 +52,8 @@ impl Options {
             .retry_failed(self.retry_failed)
             .restart(self.restart)
             .keep_results(self.keep_results)
-            .around(move |item| MAILBOX.scope(for_items.clone(), item).boxed())
+            .functions(self.functions)
+            .around(move |item| fork::guarded(callback::scope(for_items.clone(), item)).boxed())
             .on_progress(move |progress| tell(&for_progress, self.on_progress, progress))
             .on_note(move |note| tell(&for_notes, self.on_note, &serde_json::json!({"note": note})));
         batch = self.prompt.into_iter().fold(batch, Batch::prompt);
@@ -82,9 +85,9 @@ pub(crate) struct Batch {
 #[pymethods]
 impl Batch {
     #[new]
-    fn start(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, options: &str) -> PyResult<Self> {
+    fn start(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, options: Text) -> PyResult<Self> {
         let (engine, mailbox) = (Engine::current(py)?, Arc::default());
-        let batch = parse::<Options>(options)?.into_batch(pipeline(&stages, engine)?, &mailbox);
+        let batch = parse::<Options>(&options)?.into_batch(pipeline(&stages, engine)?, &mailbox);
         let (stopper, report) = (batch.stopper(), Arc::<Mutex<_>>::default());
         let kept = report.clone();
         let task = Task::start_with(py, engine, mailbox, async move {
@@ -103,6 +106,7 @@ impl Batch {
     /// Each row's result as JSON.
     fn results(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         py.detach(|| {
+            let _guard = remand::fork::guard();
             let mut report = lock(&self.report);
             let rows = report.iter_mut().flat_map(Report::results);
             rows.map(|row| row.map(|row| json(&row))).collect::<Result<_, _>>()

@@ -9,11 +9,14 @@ mod batch;
 mod callback;
 mod doorbell;
 mod engine;
+mod fork;
 mod mailbox;
 mod mock;
 mod review;
 mod run;
 mod task;
+mod text;
+mod tries;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -28,7 +31,7 @@ fn invalid(error: impl ToString) -> PyErr {
 /// Everything but plain text crosses the border as JSON.
 fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
     // By way of a value, so that no message names a line and a column that the user never wrote.
-    serde_json::from_str(json).and_then(serde_json::from_value).map_err(invalid)
+    remand::json::from_slice(json.as_bytes()).and_then(serde_json::from_value).map_err(invalid)
 }
 
 fn json(value: &impl serde::Serialize) -> String {
@@ -54,6 +57,8 @@ mod _native {
     #[pymodule_export]
     use crate::engine::{clear_cache, shut_down};
     #[pymodule_export]
+    use crate::fork::{after_fork, before_fork};
+    #[pymodule_export]
     use crate::mailbox::Mail;
     #[pymodule_export]
     use crate::mock::Mock;
@@ -63,6 +68,7 @@ mod _native {
     use crate::run::{Chat, run};
     #[pymodule_export]
     use crate::task::Task;
+    use crate::text::Text;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -73,8 +79,8 @@ mod _native {
     }
 
     #[pyfunction]
-    fn feedback(task: &str, reasons: Vec<String>) -> String {
-        remand::feedback(task, &reasons)
+    fn feedback(task: Text, reasons: Vec<Text>) -> String {
+        remand::feedback(&task, &Vec::from_iter(reasons.into_iter().map(|reason| reason.0)))
     }
 
     #[pyfunction]

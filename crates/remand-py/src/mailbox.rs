@@ -1,24 +1,22 @@
 //! What a run has to tell Python, and the answers that it waits for.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
-use remand::{Event, Fault, Outcome, Status};
+use remand::{Event, Outcome, Status};
 use tokio::sync::oneshot;
 
+use crate::callback::Raised;
 use crate::doorbell::Doorbell;
 use crate::{json, lock};
 
-tokio::task_local! {
-    /// The mailbox of the run that is being polled. An agent's callbacks serve all its runs, and
-    /// find the right caller by this.
-    pub(crate) static MAILBOX: Arc<Mailbox>;
-}
-
 /// Python's number for one of its callables.
 pub(crate) type Slot = u64;
+
+/// How a call ended: the JSON of what it returned, or what it raised.
+pub(crate) type Answer = Result<String, Raised>;
 
 /// One letter to Python. Each of the last four ends its task.
 #[pyclass(frozen, module = "remand._native")]
@@ -29,7 +27,7 @@ pub(crate) enum Mail {
         slot: Slot,
         json: String,
     },
-    /// Nobody waits for that call any longer.
+    /// Stop that call if it can be stopped, and answer once it has ended.
     Cancel {
         id: u64,
     },
@@ -93,7 +91,7 @@ struct State {
     /// Rung once, by the next letter.
     doorbell: Option<(Doorbell, usize)>,
     is_watched: bool,
-    calls: HashMap<u64, oneshot::Sender<Result<String, Fault>>>,
+    calls: HashMap<u64, oneshot::Sender<Answer>>,
     last_id: u64,
 }
 
@@ -129,8 +127,8 @@ impl Mailbox {
         waited.unwrap_or_else(PoisonError::into_inner).0.letters.pop_front()
     }
 
-    /// Has Python call `slot`. Dropping this future cancels the call.
-    pub(crate) async fn call(&self, slot: Slot, json: String) -> Result<String, Fault> {
+    /// Has Python call `slot`. Dropping the [`OpenCall`] asks Python to stop, and the answer still comes.
+    pub(crate) fn call(&self, slot: Slot, json: String) -> (OpenCall<'_>, impl Future<Output = Answer> + use<>) {
         let (sender, answer) = oneshot::channel();
         let id = {
             let mut state = lock(&self.state);
@@ -139,27 +137,25 @@ impl Mailbox {
             state.calls.insert(id, sender);
             id
         };
-        let _open = OpenCall { mailbox: self, id };
         self.post(Mail::Call { id, slot, json });
-        answer.await?
+        (OpenCall { mailbox: self, id }, async { answer.await.unwrap_or(Err(Raised::Stopped)) })
     }
 
-    /// An answer that comes too late is dropped.
-    pub(crate) fn answer(&self, id: u64, answer: Result<String, Fault>) {
+    pub(crate) fn answer(&self, id: u64, answer: Answer) {
         let call = lock(&self.state).calls.remove(&id);
         _ = call.map(|call| call.send(answer));
     }
 }
 
-struct OpenCall<'a> {
+pub(crate) struct OpenCall<'a> {
     mailbox: &'a Mailbox,
     id: u64,
 }
 
 impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
-        let unanswered = lock(&self.mailbox.state).calls.remove(&self.id);
-        if unanswered.is_some() {
+        let is_unanswered = lock(&self.mailbox.state).calls.contains_key(&self.id);
+        if is_unanswered {
             self.mailbox.post(Mail::Cancel { id: self.id });
         }
     }

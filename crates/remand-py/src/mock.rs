@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use remand_mock::{Received, Reply};
 use serde_json::{Map, Value, json};
 
+use crate::text::Text;
 use crate::{invalid, lock, parse};
 
 #[pyclass(frozen, module = "remand._native")]
@@ -56,8 +57,8 @@ impl State {
 #[pymethods]
 impl Mock {
     #[new]
-    fn new(script: &str) -> PyResult<Self> {
-        let mock = remand_mock::Mock::play(parse(script)?).map_err(invalid)?;
+    fn new(script: Text) -> PyResult<Self> {
+        let mock = remand_mock::Mock::play(parse(&script)?).map_err(invalid)?;
         Ok(Self { url: mock.url(), state: Mutex::new(State::Open(mock)) })
     }
 
@@ -80,11 +81,11 @@ impl Mock {
         lock(&self.state).requests().into_iter().map(describe).collect::<Value>().to_string()
     }
 
-    fn replace(&self, replies: &str) -> PyResult<()> {
+    fn replace(&self, replies: Text) -> PyResult<()> {
         let State::Open(mock) = &*lock(&self.state) else {
             return Err(invalid("this mock is closed; start a new one"));
         };
-        mock.replace(parse::<Vec<Reply>>(replies)?);
+        mock.replace(parse::<Vec<Reply>>(&replies)?);
         Ok(())
     }
 

@@ -11,6 +11,7 @@ use crate::agent::Agent;
 use crate::engine::{Engine, Owned};
 use crate::mailbox::Slot;
 use crate::task::Task;
+use crate::text::Text;
 use crate::{callback, invalid, json, lock, parse};
 
 /// What one run adds to its agent's settings.
@@ -25,13 +26,17 @@ struct Extras {
 }
 
 impl Extras {
-    fn parse(json: Option<&str>) -> PyResult<Self> {
-        json.map(parse).transpose().map(Option::unwrap_or_default)
+    fn parse(json: Option<Text>) -> PyResult<Self> {
+        json.as_deref().map(parse).transpose().map(Option::unwrap_or_default)
     }
 
     async fn finish(self, run: Run<'_>) -> Result<Outcome, Error> {
         let JudgeRequest { evidence, criteria, checks, .. } = self.terms;
-        let mut run = run.evidence(evidence).criteria(criteria).checks(checks);
+        let mut run = run.criteria(criteria).checks(checks);
+        // Evidence that is given and empty has been read as one blank text.
+        if !evidence.is_empty() {
+            run = run.evidence(evidence);
+        }
         run = self.images.into_iter().fold(run, Run::image);
         for (name, slot) in self.check_functions {
             run = run.check_with(name, move |draft| callback::check(slot, draft));
@@ -55,9 +60,9 @@ impl Extras {
 
 /// A run of these agents in a row.
 #[pyfunction]
-pub(crate) fn run(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, task: String, extras: Option<&str>) -> PyResult<Task> {
+pub(crate) fn run(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, task: Text, extras: Option<Text>) -> PyResult<Task> {
     let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
-    Ok(Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task))))
+    Ok(Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task.0))))
 }
 
 pub(crate) fn pipeline(stages: &[Bound<'_, Agent>], engine: &'static Engine) -> PyResult<Pipeline> {
@@ -103,10 +108,10 @@ impl Chat {
         Ok(Self { agent, conversation: Arc::new(conversation).into() })
     }
 
-    fn run(&self, py: Python<'_>, task: String, extras: Option<&str>) -> PyResult<Task> {
+    fn run(&self, py: Python<'_>, task: Text, extras: Option<Text>) -> PyResult<Task> {
         let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
         let conversation = self.on(engine)?;
-        Ok(Task::start(py, engine, async move { extras.finish(conversation.lock().await.run(task)).await }))
+        Ok(Task::start(py, engine, async move { extras.finish(conversation.lock().await.run(task.0)).await }))
     }
 
     fn messages(&self) -> PyResult<String> {
@@ -117,8 +122,9 @@ impl Chat {
         self.with(|conversation| conversation.save())
     }
 
-    fn load(&self, saved: &str) -> PyResult<()> {
-        self.with(|conversation| conversation.load(saved))?.map_err(invalid)
+    fn load(&self, saved: Text) -> PyResult<()> {
+        let saved = remand::json::replace_lone_surrogates(saved.as_bytes());
+        self.with(|conversation| conversation.load(&String::from_utf8_lossy(&saved)))?.map_err(invalid)
     }
 
     fn clear(&self) -> PyResult<()> {

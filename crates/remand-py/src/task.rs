@@ -10,14 +10,14 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
 use remand::Error;
 use tokio::task::AbortHandle;
 
-use crate::callback::Raised;
+use crate::callback::{self, Raised};
 use crate::doorbell::Doorbell;
 use crate::engine::{Engine, Owned};
-use crate::mailbox::{MAILBOX, Mail, Mailbox};
+use crate::mailbox::{Mail, Mailbox};
+use crate::text::Text;
 use crate::{lock, parse};
 
 /// How soon a blocked thread notices Ctrl-C.
@@ -47,6 +47,8 @@ impl Future for Work {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
+        // Before the lock, which `cancel` waits for with the GIL.
+        let _guard = remand::fork::guard();
         lock(&self.0).as_mut().map_or(Poll::Ready(()), |future| future.poll_unpin(cx))
     }
 }
@@ -81,7 +83,7 @@ impl Task {
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
         let recipient = mailbox.clone();
-        let future = AssertUnwindSafe(MAILBOX.scope(mailbox.clone(), future)).catch_unwind();
+        let future = AssertUnwindSafe(callback::scope(mailbox.clone(), future)).catch_unwind();
         let future = future.map(move |end| {
             recipient.post(match end {
                 Ok(Ok(done)) => done.into(),
@@ -129,14 +131,13 @@ impl Task {
         }
     }
 
-    /// Lossy, since a tool may well return a file name that is not valid Unicode.
-    fn returned(&self, id: u64, json: &Bound<'_, PyString>) -> PyResult<()> {
-        self.mailbox()?.answer(id, Ok(json.to_string_lossy().into_owned()));
+    fn returned(&self, id: u64, json: Text) -> PyResult<()> {
+        self.mailbox()?.answer(id, Ok(json.0));
         Ok(())
     }
 
-    fn raised(&self, id: u64, json: &Bound<'_, PyString>) -> PyResult<()> {
-        self.mailbox()?.answer(id, Err(parse::<Raised>(&json.to_string_lossy())?.into()));
+    fn raised(&self, id: u64, json: Text) -> PyResult<()> {
+        self.mailbox()?.answer(id, Err(parse::<Raised>(&json)?));
         Ok(())
     }
 

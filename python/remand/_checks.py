@@ -1,0 +1,96 @@
+"""What a check or an approver means by the value that it returns."""
+
+from __future__ import annotations
+
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+
+from ._callbacks import Callback, name_of
+from ._errors import Fail, Retry
+from ._functions import layers
+from ._records import ToolRequest, Verdict
+
+Assessment = tuple[str, list[str]]
+
+
+class Parsed:
+    """An answer as its type. Wrapped, so that a value such as False or a list is not read as an objection."""
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+
+class Check(Callback):
+    """A callback that may raise its objection, as well as return it."""
+
+    __slots__ = ()
+    answers = (Retry, Fail)
+
+
+def check(function: Callable[[str], object]) -> Check:
+    read = partial(_truth, name_of(function)) if any(map(_is_predicate, layers(function))) else assessment
+    return Check("check", function, function, read)
+
+
+def approver(function: Callable[[ToolRequest], object]) -> Callback:
+    def refusal(answer: object) -> str | None:
+        if _scalar(answer) is True:
+            return None
+        return answer if answer and isinstance(answer, str) else "it was not approved"
+
+    return Callback("check", function, lambda request: function(ToolRequest(request)), refusal)
+
+
+def assessment(said: object) -> Assessment:
+    """Reads what a check returned. Anything unforeseen is an error, since it must not pass for a pass."""
+    said = _scalar(said)
+    if said is None or said is True or isinstance(said, Parsed):
+        return "pass", []
+    if said is False:
+        return "retry", []
+    if isinstance(said, Fail | Retry):
+        return "fail" if isinstance(said, Fail) else "retry", said.reasons
+    if isinstance(said, Verdict):
+        return said.verdict, said.reasons
+    reasons = [said] * bool(said) if isinstance(said, str) else said
+    if isinstance(reasons, list | tuple) and all(isinstance(reason, str) for reason in reasons):
+        return "retry" if reasons else "pass", list(reasons)
+    raise TypeError(
+        f"it returned a {type(said).__name__}; return True to pass, "
+        "False, a reason or a list of reasons to retry, or remand.Fail(reason)"
+    )
+
+
+def _truth(name: str, said: object) -> Assessment:
+    """Reads what a predicate returned. `a and b` gives `a` itself if that is false, be it None, "", [] or 0."""
+    said = _scalar(said)
+    if said is not False and not said:
+        return "retry", [f"The check `{name}` returned {said!r}, which is not a pass."]
+    return assessment(isinstance(said, re.Match) or said)
+
+
+def _is_predicate(layer: object) -> bool:
+    """Whether it says if a draft is good, where another check says what is wrong with it."""
+    if not isinstance(layer, FunctionType):
+        return isinstance(layer, BuiltinFunctionType | MethodDescriptorType)
+    if layer.__code__.co_name == "<lambda>" or layer.__module__ == "re":
+        return True
+    return re.search(r"\b(bool_?|Match|TypeGuard|TypeIs)\b", _return_hint(layer)) is not None
+
+
+def _return_hint(function: FunctionType) -> str:
+    """As text, since a hint may name what only a type checker imports."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format, get_annotations
+
+        return get_annotations(function, format=Format.STRING).get("return", "")
+    else:
+        return str(function.__annotations__.get("return", ""))
+
+
+def _scalar(value: object) -> object:
+    """NumPy's `True` is not Python's."""
+    return value.item() if getattr(value, "shape", None) == () and hasattr(value, "item") else value
