@@ -48,14 +48,17 @@ class Gate:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         _refuse_drafting_settings(settings)
         fixed = dict(settings)
-        self._evidence = fixed.pop("evidence") if callable(settings.get("evidence")) else lambda _: None
+        self._evidence = fixed.pop("evidence") if callable(settings.get("evidence")) else None
         self._judge = Judge(**fixed)
         self._open_runs: OrderedDict[Hashable, Drafts] = OrderedDict()
         self._evidence_of: WeakKeyDictionary[Pump, Any] = WeakKeyDictionary()
 
     def start(self, task: object, output: object, source: object) -> Pump:
         """`source` is what the framework has to give to an `evidence` function."""
-        evidence = self._evidence(source)
+        evidence = None
+        if self._evidence is not None:
+            # A function that finds nothing has given empty evidence. A generator can be read only once.
+            evidence = as_evidence(self._evidence(source)) or []
         judged = self._judge._start(as_text(task), output, evidence, None)
         self._evidence_of[judged] = evidence
         return judged
@@ -64,7 +67,7 @@ class Gate:
         verdict = verdict_of(judged)
         holds_secret = any(finding.check == "no_secrets" for finding in verdict.findings)
         drafts = [*earlier, ("" if holds_secret else as_text(output), json.loads(dumps(verdict)))]
-        terms = {"task": as_text(task), "agent_output": "", "evidence": as_evidence(self._evidence_of.pop(judged))}
+        terms = {"task": as_text(task), "agent_output": "", "evidence": self._evidence_of.pop(judged)}
         ending = self._judge._native.ending(dumps(terms), dumps(drafts), cap)
         if ending is None:
             return Ruling(verdict, drafts, feedback=_native.feedback(as_text(task), verdict.reasons))
