@@ -14,7 +14,7 @@ def test_in_what_a_model_is_sent(mock):
     mock.replace("Done.")
     Agent(system=HALF).run_sync("Go.")
     assert READ in str(mock.requests[-1].body)
-    Agent(grounding="lexical").run_sync("Go.", evidence=[{"note": HALF}])
+    Agent(grounding="lexical").run_sync("Go.", evidence=[{"note": HALF}, {"note": "Done."}])
     assert READ in mock.requests[-1].text
 
 
