@@ -21,12 +21,14 @@ from ._records import (
     Event,
     Finding,
     Outcome,
+    PassedOver,
     ToolContext,
     ToolRecord,
     ToolRequest,
     Totals,
     Usage,
     Verdict,
+    Wait,
 )
 from ._result import Result
 from ._review import Review, review
@@ -51,6 +53,7 @@ __all__ = [
     "Invalid",
     "Judge",
     "Outcome",
+    "PassedOver",
     "Pause",
     "Pipeline",
     "PolicyResult",
@@ -73,6 +76,7 @@ __all__ = [
     "Totals",
     "Usage",
     "Verdict",
+    "Wait",
     "abatch",
     "ajudge",
     "arun_with_policy",

@@ -116,6 +116,9 @@ class BatchOptions(AgentOptions, total=False):
     prompt: str | None
     evidence_column: str | Sequence[str] | None
     sheet: str | int | None
+    header: int | None
+    encoding: str | None
+    quoting: bool | None
     out: Path | None
     state: Path | None
     concurrency: int | None
@@ -207,6 +210,9 @@ def batch(worker: Worker, rows: Path | Iterable[object], /, **options: Unpack[Ba
         prompt: The task, in which `{column}` stands for a row's value. Default: the row's only value, or its JSON.
         evidence_column: Columns that hold a row's evidence.
         sheet: The sheet of a workbook, by name or by number from 1.
+        header: The row that names the columns, from 1, or 0 if none does.
+        encoding: That of a text file which is not UTF-8, such as `windows-1252`.
+        quoting: Whether a quote at the start of a cell opens a quoted text.
         out: A `.jsonl`, `.json`, `.csv`, `.tsv` or `.xlsx` file to write. The state goes beside it.
         state: The state file, for a batch that resumes and has no output.
         concurrency: The most items at work at once. Default: 16.

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 from ._errors import Invalid
+from ._json import dumps
 
 Schema = dict[str, Any]
 
@@ -33,6 +34,7 @@ class Field(NamedTuple):
     hint: Any
     is_required: bool
     description: str | None = None
+    default: Any = None
 
 
 class _Pydantic:
@@ -131,7 +133,8 @@ def _at(place: object, read: Callable[[Any], Any], value: Any) -> Any:
 class Shaper:
     """Makes one schema. Types are written out in place unless they recur, since some providers follow no `$ref`."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, shows_defaults: bool = False) -> None:
+        self._shows_defaults = shows_defaults
         self._definitions: Schema = {}
         self._unfinished: dict[type, Shape] = {}
         self._recurring: set[type] = set()
@@ -167,9 +170,11 @@ class Shaper:
 
     def object(self, fields: Iterable[Field], make: Callable[..., Any] = dict) -> Shape:
         properties, readers, required = {}, {}, []
-        for name, hint, is_required, description in fields:
+        for name, hint, is_required, description, default in fields:
             schema, readers[name] = self.shape(hint)
             properties[name] = _described(schema, description)
+            if self._shows_defaults and not is_required:
+                properties[name] = {**properties[name], "default": _as_json(default)}
             required += [name] * is_required
 
         def read(value: Any) -> Any:
@@ -224,9 +229,12 @@ def _fields(kind: Any) -> Iterable[Field]:
         for field in dataclasses.fields(kind):
             if field.init:
                 is_required = field.default is field.default_factory is dataclasses.MISSING
-                yield Field(field.name, hints[field.name], is_required, field.metadata.get("description"))
+                default = field.default_factory() if field.default_factory in (list, dict) else field.default
+                yield Field(field.name, hints[field.name], is_required, field.metadata.get("description"), default)
     elif hasattr(kind, "_fields"):
-        yield from (Field(name, hints.get(name, Any), name not in kind._field_defaults) for name in kind._fields)
+        defaults = kind._field_defaults
+        for name in kind._fields:
+            yield Field(name, hints.get(name, Any), name not in defaults, None, defaults.get(name))
     else:
         for name, hint in hints.items():
             # `__required_keys__` misses these marks when annotations are postponed.
@@ -240,6 +248,14 @@ def _described(schema: Schema, description: str | None) -> Schema:
     if not description:
         return schema
     return {**schema, "description": f"{description} {schema.get('description', '')}".strip()}
+
+
+def _as_json(default: Any) -> Any:
+    """None for a default that no model could write."""
+    try:
+        return json.loads(dumps(float(default) if isinstance(default, decimal.Decimal) else default))
+    except Invalid:
+        return None
 
 
 def _union(members: list[Shape]) -> Shape:

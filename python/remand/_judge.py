@@ -53,12 +53,16 @@ class Judge:
         """As `verdict`, without blocking the event loop."""
         return verdict_of(await self._start(task, output, evidence, criteria).wait())
 
-    def _start(self, task: str, output: object, evidence: Evidence, criteria: Criteria) -> Pump:
+    def _start(
+        self, task: str, output: object, evidence: Evidence, criteria: Criteria, earlier: str | None = None
+    ) -> Pump:
         terms = None
         if evidence is not None or criteria is not None:
             terms = dumps({"agent_output": "", "evidence": as_evidence(evidence), "criteria": criteria})
         return Pump(
-            self._native.judge(as_text(task), as_text(output), terms), self._callbacks, needs_threads=self._is_timed
+            self._native.judge(as_text(task), as_text(output), terms, earlier),
+            self._callbacks,
+            needs_threads=self._is_timed,
         )
 
     def __repr__(self) -> str:

@@ -74,6 +74,7 @@ class Verdict(Record):
     reasons: list[str]
     findings: list[Finding]
     checked: list[str]
+    holds_secret: bool | None
     _nested: ClassVar = {"findings": Finding}
     _headline = ("verdict", "score", "reasons")
 
@@ -100,6 +101,22 @@ class Attempt(Record):
     request_id: str | None
     _nested: ClassVar = {"usage": Usage}
     _headline = ("model", "draft", "result", "error", "duration_ms", "wait_ms")
+
+
+class Wait(Record):
+    """A wait before a request."""
+
+    model: str
+    cause: str
+    start_ms: int
+    duration_ms: int
+
+
+class PassedOver(Record):
+    """A model that was skipped when it was its turn."""
+
+    model: str
+    cause: str
 
 
 class Draft(Record):
@@ -134,6 +151,8 @@ class Outcome(Record):
     verdict: Verdict | None
     model: str | None
     attempts: list[Attempt]
+    waits: list[Wait]
+    passed_over: list[PassedOver]
     returned: list[Draft]
     tools: list[ToolRecord]
     calls: int
@@ -147,6 +166,8 @@ class Outcome(Record):
     _nested: ClassVar = {
         "verdict": Verdict,
         "attempts": Attempt,
+        "waits": Wait,
+        "passed_over": PassedOver,
         "returned": Draft,
         "tools": ToolRecord,
         "usage": Usage,

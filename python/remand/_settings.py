@@ -74,6 +74,7 @@ class Options(Limits, total=False):
     cache_ttl: Seconds | None
     redis: str | None
     checks: Checks
+    inherit_checks: bool | None
     show_evidence: bool | None
     structured_output: bool | None
     ground_on_tools: bool | None

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, get_args
 
 from ._errors import Invalid
-from ._hints import Field, Shape, Shaper, hints_of
+from ._hints import Field, Schema, Shape, Shaper, hints_of
 from ._records import ToolContext
 
 # A section of parameters in Google's or NumPy's style, and one parameter in Sphinx's.
@@ -24,6 +24,8 @@ class Signature(NamedTuple):
     description: str
     arguments: Shape
     context_names: list[str]
+    # Not shown to the model, since a default may be a key.
+    schema_with_defaults: Schema
 
 
 def read(function: Callable[..., Any]) -> Signature:
@@ -44,17 +46,21 @@ def read(function: Callable[..., Any]) -> Signature:
         if ToolContext in (hint, *get_args(hint)):
             context_names.append(name)
         elif hasattr(default := parameter.default, "is_required"):  # pydantic's `Field(...)`
-            fields.append(Field(name, Annotated[hint, default], default.is_required(), notes.get(name)))
+            fields.append(
+                Field(name, Annotated[hint, default], default.is_required(), notes.get(name), default.default)
+            )
             declared[name] = default
         else:
-            fields.append(Field(name, hint, default is parameter.empty, notes.get(name)))
+            fields.append(Field(name, hint, default is parameter.empty, notes.get(name), default))
 
     def with_defaults(**given: Any) -> dict[str, Any]:
         missing = declared.keys() - given.keys()
         return given | {name: declared[name].get_default(call_default_factory=True) for name in missing}
 
-    shaper = Shaper()
-    return Signature(description, shaper.finish(shaper.object(fields, with_defaults)), context_names)
+    def shape(shaper: Shaper) -> Shape:
+        return shaper.finish(shaper.object(fields, with_defaults))
+
+    return Signature(description, shape(Shaper()), context_names, shape(Shaper(shows_defaults=True)).schema)
 
 
 def _split_docstring(text: str) -> tuple[str, dict[str, str]]:

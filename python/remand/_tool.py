@@ -82,7 +82,7 @@ class Tool(Generic[P, R]):
         from ._hints import faults_of
 
         function: Callable[..., Any] = self.function
-        _, (_, read), context_names = self._signature
+        read, context_names = self._signature.arguments.read, self._signature.context_names
 
         def call(request: Any) -> Any:
             arguments, context = request
@@ -97,6 +97,7 @@ class Tool(Generic[P, R]):
             "name": self.name,
             "description": self.description,
             "parameters": self.parameters,
+            "defaults": self._signature.schema_with_defaults,
             "timeout": self.timeout,
             "idempotent": self.idempotent,
         }

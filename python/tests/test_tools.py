@@ -198,3 +198,18 @@ def test_a_hint_that_cannot_be_read_names_the_tool(mock):
 
     with pytest.raises(Invalid, match=r"tool `broken`.*Missing"):
         Agent(tools=[broken])
+
+
+@pytest.mark.parametrize(("currency", "refunds"), [("EUR", 1), (None, 1), ("USD", 2)])
+def test_a_call_that_spells_out_a_default_is_the_same_call(mock, currency, refunds):
+    made = []
+
+    def refund(order: int, amount: int, currency: str | None = "EUR") -> str:
+        made.append(currency)
+        return "done"
+
+    again = tool_call("refund", order=7, amount=500, currency=currency)
+    mock.replace(tool_call("refund", order=7, amount=500), "no", again, "yes")
+    Agent(tools=[refund], checks={"type": "equals", "value": "yes"}).run_sync("Refund order 7.")
+    assert len(made) == refunds
+    assert "EUR" not in str(mock.requests[0].body)

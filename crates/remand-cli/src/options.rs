@@ -53,10 +53,6 @@ impl Options {
         let mut overrides = self.flags.settings()?.over(&Settings::from_env()?);
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
-        // Every draft would be paid for and sent back.
-        if !evidence.is_empty() && evidence.iter().all(|text| text.trim().is_empty()) {
-            bail!("the evidence is empty, so it can support no answer; give some, or leave it out");
-        }
         for path in &self.evidence_file {
             let text = document::read(path)?;
             if text.trim().is_empty() {
@@ -150,6 +146,6 @@ impl Setup {
 
     fn stage(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
         let builder = self.config.agent(name)?.shared(&self.shared).keyless(self.is_keyless);
-        Ok(builder.evidence(self.evidence.clone()))
+        Ok(self.evidence.iter().fold(builder, |builder, text| builder.evidence(text.as_str())))
     }
 }

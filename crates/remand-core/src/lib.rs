@@ -16,13 +16,15 @@ mod secret;
 mod suggest;
 pub mod trim;
 mod verdict;
+mod wait;
 
 pub use failure::{Class, Failure};
 pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens};
 pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Stage, Status, Stop, ToolRecord};
 pub use secret::Secret;
-pub use suggest::unknown_name;
+pub use suggest::{is_slip_for, unknown_name};
 pub use verdict::{Decision, Finding, Verdict};
+pub use wait::{PassedOver, Wait, WaitCause};
 
 /// Declares an enum whose variants have one fixed name each, in JSON, in messages and in storage.
 macro_rules! named {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::{Class, ToolCall, ToolOutcome, Usage, Verdict};
+use crate::{Class, PassedOver, ToolCall, ToolOutcome, Usage, Verdict, Wait};
 
 /// Everything that happened in one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,6 +27,12 @@ pub struct Outcome {
     pub model: Option<String>,
     /// Every request, in order.
     pub attempts: Vec<Attempt>,
+    /// Every wait before a request, in order.
+    #[serde(default)]
+    pub waits: Vec<Wait>,
+    /// The models that were skipped when it was their turn.
+    #[serde(default)]
+    pub passed_over: Vec<PassedOver>,
     /// The drafts that the judge did not pass, in order.
     #[serde(default)]
     pub returned: Vec<Draft>,
@@ -47,7 +53,7 @@ pub struct Outcome {
     /// The time from start to end.
     #[serde(default)]
     pub duration_ms: u64,
-    /// What else the caller should know, such as a trim or a model that was passed over.
+    /// What else the caller should know, such as a trim.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub notes: Vec<String>,
     /// For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all.
@@ -87,6 +93,8 @@ impl Outcome {
             verdict: None,
             model: None,
             attempts: Vec::new(),
+            waits: Vec::new(),
+            passed_over: Vec::new(),
             returned: Vec::new(),
             tools: Vec::new(),
             calls: 0,
@@ -106,16 +114,24 @@ impl Outcome {
         let (last, earlier) = stages.split_last()?;
         let mut whole = last.outcome.clone();
         for Stage { outcome, .. } in earlier.iter().rev() {
-            whole.attempts.splice(..0, outcome.attempts.iter().cloned());
-            whole.tools.splice(..0, outcome.tools.iter().cloned());
-            whole.calls += outcome.calls;
-            whole.usage += outcome.usage;
+            whole.add_earlier(outcome);
             whole.duration_ms += outcome.duration_ms;
             whole.cached &= outcome.cached;
-            whole.cost = whole.cost.into_iter().chain(outcome.cost).reduce(|sum, cost| sum + cost);
         }
         whole.error = whole.error.map(|error| format!("Stage `{}`: {error}", last.name));
         Some(Self { stages, ..whole })
+    }
+
+    /// Puts what an `earlier` part of the same work asked and spent before its own.
+    #[doc(hidden)]
+    pub fn add_earlier(&mut self, earlier: &Self) {
+        self.attempts.splice(..0, earlier.attempts.iter().cloned());
+        self.waits.splice(..0, earlier.waits.iter().cloned());
+        self.passed_over.splice(..0, earlier.passed_over.iter().cloned());
+        self.tools.splice(..0, earlier.tools.iter().cloned());
+        self.calls += earlier.calls;
+        self.usage += earlier.usage;
+        self.cost = self.cost.into_iter().chain(earlier.cost).reduce(|sum, cost| sum + cost);
     }
 
     /// The reasons of the last verdict.
@@ -183,9 +199,9 @@ crate::named! {
         MaxCalls = "max_calls",
         /// `max_steps` was reached.
         MaxSteps = "max_steps",
-        /// The next request would pass `max_total_tokens`.
+        /// `max_total_tokens` is spent, or has no room for another reply.
         MaxTotalTokens = "max_total_tokens",
-        /// The next request would pass `max_cost`.
+        /// `max_cost` is spent, or has no room for another reply.
         MaxCost = "max_cost",
         /// The model kept making one tool call that fails.
         ToolLoop = "tool_loop",
@@ -217,6 +233,8 @@ crate::named! {
         ContentFilter = "content_filter",
         /// See [`Class::Truncated`].
         Truncated = "truncated",
+        /// See [`Class::Overloaded`].
+        Overloaded = "overloaded",
     }
 }
 
@@ -232,8 +250,8 @@ impl Stop {
             Self::Deadline => "The `deadline` left no more time.",
             Self::MaxCalls => "The run reached `max_calls`.",
             Self::MaxSteps => "The model took `max_steps` turns without giving an answer.",
-            Self::MaxTotalTokens => "Another request would pass `max_total_tokens`.",
-            Self::MaxCost => "Another request would pass `max_cost`.",
+            Self::MaxTotalTokens => "No answer fits within `max_total_tokens`.",
+            Self::MaxCost => "No answer fits within `max_cost`.",
             Self::ToolLoop => "The model kept repeating a tool call that fails.",
             Self::ToolsUnavailable => "A tool server could not be started, or was lost.",
             Self::RetryBudget => "Most requests to this model are failing, so resends are being held back.",
@@ -251,6 +269,7 @@ impl Stop {
             Self::BadRequest => "The request was refused, and sending it again would not help.",
             Self::ContentFilter => "The provider refused the content.",
             Self::Truncated => "The answer was cut off at the output limit. Raise `max_tokens` or ask for less.",
+            Self::Overloaded => "The server has too much in hand. Try again shortly.",
         }
     }
 }
@@ -268,6 +287,7 @@ impl From<Class> for Stop {
             Class::BadRequest => Self::BadRequest,
             Class::ContentFilter => Self::ContentFilter,
             Class::Truncated => Self::Truncated,
+            Class::Overloaded => Self::Overloaded,
         }
     }
 }
@@ -369,7 +389,7 @@ pub struct ToolRecord {
     pub outcome: ToolOutcome,
     /// How often the tool was started: 0 if the call was refused or replayed.
     pub tries: u32,
-    /// Whether the result of an earlier, identical call stood in for it.
+    /// Whether it had run earlier, so that the model was told that result and the tool was not started.
     pub replayed: bool,
     /// When the model asked for it, counted from the start of the run.
     #[serde(default)]

@@ -14,3 +14,11 @@ pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> String {
         None => format!("unknown {what} `{name}`; none is defined"),
     }
 }
+
+/// Whether `name` is `known` but for letter case and punctuation and, if `allows_typos`, a slip or two of the finger.
+pub fn is_slip_for(name: &str, known: &str, allows_typos: bool) -> bool {
+    let letters = |name: &str| String::from_iter(name.to_lowercase().chars().filter(|c| c.is_alphanumeric()));
+    let (name, known) = (letters(name), letters(known));
+    let typos = if allows_typos { (known.chars().count() / 4).min(2) } else { 0 };
+    strsim::osa_distance(&name, &known) <= typos
+}

@@ -49,6 +49,9 @@ pub struct Verdict {
     /// What the draft was held to, such as `basics` and `grounding`.
     #[serde(default)]
     pub checked: Vec<String>,
+    /// Whether the draft held a secret, and so must not be kept, shown or sent on.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub holds_secret: bool,
 }
 
 impl Verdict {
@@ -62,6 +65,7 @@ impl Verdict {
             reasons: Vec::new(),
             findings: Vec::new(),
             checked: Vec::new(),
+            holds_secret: false,
         }
     }
 

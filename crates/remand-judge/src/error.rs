@@ -18,6 +18,12 @@ pub enum Error {
     /// The threshold is not a score.
     #[error("`grounding_threshold` is {0}; set it to a number from 0 to 1")]
     Threshold(String),
+    /// Nobody waits for the verdict any more.
+    #[error("the judgement was cancelled")]
+    Cancelled,
+    /// The patterns could take too long on this draft.
+    #[error("the patterns could take too long on an answer of {0} bytes; lower their repeat counts, or use fewer")]
+    SlowPatterns(usize),
     /// An input is past one of the [limits](crate::limits).
     #[error("too many {what}: {size}, and the judge's limit is {limit}; send less at a time")]
     TooLarge {

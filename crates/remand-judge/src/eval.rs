@@ -55,7 +55,7 @@ fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> 
 
 fn evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
     match request::evidence(Value::deserialize(deserializer)?).map_err(D::Error::custom)? {
-        texts if texts.is_empty() => Err(D::Error::custom("`evidence` is empty; give the text to judge against")),
+        texts if texts.is_empty() => Err(D::Error::custom("`evidence` is null; give the text to judge against")),
         texts => Ok(texts),
     }
 }

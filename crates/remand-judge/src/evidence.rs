@@ -27,6 +27,11 @@ impl Evidence {
         Ok(Self((!texts.is_empty()).then(|| Arc::new(Shared { texts, index: OnceLock::new() }))))
     }
 
+    /// The texts for evidence that was given. If there are none, a blank one stands in, so that claims are still judged.
+    pub fn given(texts: Vec<String>) -> Vec<String> {
+        if texts.is_empty() { vec![String::new()] } else { texts }
+    }
+
     /// The texts as given.
     pub fn texts(&self) -> &[String] {
         self.0.as_ref().map_or(&[], |shared| &shared.texts)

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
-use remand_core::{Decision, Finding};
+use remand_core::{Decision, Finding, Verdict};
+
+use crate::limits;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Fault {
@@ -26,7 +28,7 @@ impl Fault {
         Self { span: Some(span), ..self }
     }
 
-    pub(crate) fn publish(self, draft: &str) -> (String, Finding) {
+    fn publish(self, draft: &str) -> (String, Finding) {
         let code_points = |end: usize| draft.get(..end).map(|before| before.chars().count());
         let mut finding = Finding::new(self.check, self.rule);
         finding.start = self.span.as_ref().and_then(|span| code_points(span.start));
@@ -34,6 +36,23 @@ impl Fault {
         finding.evidence = self.evidence;
         (self.reason, finding)
     }
+}
+
+/// The verdict that `faults` make on `draft`, with the gravest first.
+pub(crate) fn verdict(mut faults: Vec<Fault>, draft: &str) -> Verdict {
+    faults.sort_by_key(|fault| std::cmp::Reverse(fault.decision));
+    let decision = faults.first().map_or(Decision::Pass, |fault| fault.decision);
+    // Every check that needs JSON says the same when there is none.
+    let mut distinct: Vec<Fault> = Vec::new();
+    for fault in faults {
+        let repeats = |kept: &Fault| kept.reason == fault.reason && kept.span == fault.span;
+        if distinct.len() < limits::REASONS && !distinct.iter().any(repeats) {
+            distinct.push(fault);
+        }
+    }
+    let mut verdict = Verdict::new(decision, f64::from(decision == Decision::Pass), "deterministic");
+    (verdict.reasons, verdict.findings) = distinct.into_iter().map(|fault| fault.publish(draft)).unzip();
+    verdict
 }
 
 /// The first `max` characters of `text`, with an ellipsis if there were more.

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use remand_core::Secret;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::check::Compiled;
-use crate::schema::count_patterns;
 use crate::trial::Trial;
-use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits};
+use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits, schema};
 
 /// How claims are held to the evidence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -48,6 +48,8 @@ pub struct Case {
     pub evidence: Evidence,
     /// Requirements in plain words, each put to a judge model.
     pub criteria: Vec<String>,
+    /// Secrets that `no_secrets` is to find whatever their shape.
+    pub keys: Arc<[Secret]>,
 }
 
 /// Compiled checks and options. Clones are cheap.
@@ -79,7 +81,7 @@ impl Judge {
         }
         limits::enforce("checks", self.checks.len() + more.len(), limits::CHECKS)?;
         let patterns = self.written().chain(more).map(|check| match &check.rule {
-            Rule::JsonSchema { schema } => count_patterns(schema),
+            Rule::JsonSchema { schema } => schema::patterns(schema).len(),
             rule => usize::from(matches!(rule, Rule::Regex { .. })),
         });
         let pattern_bytes = limits::pattern_share(patterns.sum());
@@ -101,7 +103,11 @@ impl Judge {
     pub fn map_values(&self, fill: impl Fn(&str) -> String) -> Result<(Self, Vec<Check>), Error> {
         let mut changed = Vec::new();
         let filled = |old: &Arc<Compiled>| {
-            let check = old.check.map_values(&fill);
+            // A cell of spaces is an empty cell.
+            let check = old.check.map_values(|value| match fill(value) {
+                filled if filled != value && filled.trim().is_empty() => String::new(),
+                filled => filled,
+            });
             if check == old.check {
                 return Ok(old.clone());
             }
@@ -126,6 +132,23 @@ impl Judge {
         self.written().any(|check| check.on_fail == OnFail::Fail)
     }
 
+    /// Whether `no_secrets` is among the checks.
+    pub fn guards_secrets(&self) -> bool {
+        self.written().any(|check| matches!(check.rule, Rule::NoSecrets))
+    }
+
+    /// Whether a draft may hold what nobody must see, so that no part of it may be shown before its verdict.
+    pub fn must_hold(&self) -> bool {
+        self.can_fail() || self.guards_secrets()
+    }
+
+    /// Whether judging `case` takes a few milliseconds at worst, and so holds up no other work.
+    pub fn is_light(&self, case: &Case) -> bool {
+        let read = if case.evidence.is_empty() { 0 } else { case.evidence.len() + case.task.len() + case.system.len() };
+        let cost = self.checks.iter().map(|check| check.cost).fold(0, u64::saturating_add);
+        case.output.len() + read <= 32 << 10 && cost.saturating_mul(case.output.len() as u64) <= 1 << 20
+    }
+
     /// The schema of the first `json_schema` check.
     pub fn schema(&self) -> Option<&Value> {
         self.written().find_map(|check| if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None })
@@ -135,7 +158,15 @@ impl Judge {
     ///
     /// # Errors
     /// If the case is past one of the [limits](crate::limits).
-    pub fn begin(&self, mut case: Case) -> Result<Progress, Error> {
+    pub fn begin(&self, case: Case) -> Result<Progress, Error> {
+        self.begin_while(case, &|| true)
+    }
+
+    /// As [`Judge::begin`], but it asks between checks whether the verdict `is_wanted`.
+    ///
+    /// # Errors
+    /// As [`Judge::begin`], and [`Error::Cancelled`].
+    pub fn begin_while(&self, mut case: Case, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
         case.criteria.retain(|criterion| !criterion.trim().is_empty());
         limits::enforce("criteria", case.criteria.len(), limits::CRITERIA)?;
         if self.has_checks() || !case.evidence.is_empty() || !case.criteria.is_empty() {
@@ -144,11 +175,11 @@ impl Judge {
         if !case.evidence.is_empty() {
             limits::enforce("bytes in the task", case.task.len() + case.system.len(), limits::EVIDENCE_BYTES)?;
         }
-        Trial::begin(self.clone(), case)
-    }
-
-    pub(crate) fn guards_secrets(&self) -> bool {
-        self.written().any(|check| matches!(check.rule, Rule::NoSecrets))
+        let width = self.checks.iter().map(|check| check.pattern_width).fold(0, u64::saturating_add);
+        if width.saturating_mul(case.output.len() as u64) > limits::PATTERN_STEPS {
+            return Err(Error::SlowPatterns(case.output.len()));
+        }
+        Trial::begin(self.clone(), case, is_wanted)
     }
 
     fn written(&self) -> impl Iterator<Item = &Check> {

@@ -22,6 +22,8 @@ pub const PATTERN_BYTES: usize = 64 << 10;
 pub const COMPILED_PATTERN_BYTES: usize = 10 << 20;
 /// Bytes in all of a judge's compiled patterns, which each get an equal share.
 pub const ALL_COMPILED_PATTERN_BYTES: usize = 100 << 20;
+/// Bytes in a draft, times the characters in its patterns with their repeats written out: a few seconds at worst.
+pub const PATTERN_STEPS: u64 = 2_000_000_000;
 /// Levels of nesting in a JSON Schema.
 pub const SCHEMA_DEPTH: usize = 100;
 /// JSON values in a JSON Schema.

@@ -16,7 +16,9 @@ pub struct Request {
     pub task: String,
     /// What it answered. An object or a list is read as its JSON text.
     pub agent_output: String,
-    /// A string or a list. An object, such as a tool's result, is read as its JSON text.
+    /// A string or a list. An object, such as a tool's result, is read as its JSON text. Evidence that is given and
+    /// empty, as after a search that found nothing, is one blank text, which supports no claim.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<String>,
     /// A string or a list.
     pub criteria: Vec<String>,
@@ -33,7 +35,7 @@ impl Request {
     /// If the evidence is too large.
     pub fn into_case(self) -> Result<Case, Error> {
         let Self { task, agent_output: output, evidence, criteria, .. } = self;
-        Ok(Case { task, system: String::new(), output, evidence: Evidence::new(evidence)?, criteria })
+        Ok(Case { task, output, evidence: Evidence::new(evidence)?, criteria, ..Case::default() })
     }
 
     fn from_fields(mut fields: Map<String, Value>) -> Result<Self, String> {
@@ -84,7 +86,8 @@ pub(crate) fn evidence(value: Value) -> Result<Vec<String>, String> {
         Value::Number(_) | Value::Bool(_) => Err("`evidence` must be a string, an object or a list of them".into()),
         // Records stay in one list, so that they can be counted and summed.
         Value::Array(ref list) if !list.is_empty() && list.iter().all(Value::is_object) => Ok(vec![text(value)]),
-        _ => Ok(items(value).into_iter().map(text).collect()),
+        Value::Null => Ok(Vec::new()),
+        _ => Ok(Evidence::given(items(value).into_iter().map(text).collect())),
     }
 }
 

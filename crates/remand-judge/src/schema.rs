@@ -25,7 +25,13 @@ impl Schema {
     /// # Errors
     /// If it is invalid, past the [limits](crate::limits), or has a `$ref` to a file or URL.
     pub fn new(schema: &Value) -> Result<Self, Error> {
-        Self::within(schema, limits::pattern_share(count_patterns(schema)))
+        Self::within(schema, limits::pattern_share(patterns(schema).len()))
+    }
+
+    /// Whether `schema` is small and has no pattern, so that compiling and using it holds up no other work.
+    pub fn is_light(schema: &Value) -> bool {
+        const FEW_VALUES: usize = 2000;
+        references::values(schema).nth(FEW_VALUES).is_none() && patterns(schema).is_empty()
     }
 
     /// Each of its patterns may take `pattern_bytes` once compiled.
@@ -72,13 +78,13 @@ impl Schema {
     }
 }
 
-/// How many different patterns `schema` holds.
-pub(crate) fn count_patterns(schema: &Value) -> usize {
+/// The different patterns that `schema` holds.
+pub(crate) fn patterns(schema: &Value) -> HashSet<&str> {
     let patterns = references::values(schema).flat_map(|value| {
         let of_names = value["patternProperties"].as_object().into_iter().flat_map(|fields| fields.keys());
         of_names.map(String::as_str).chain(value["pattern"].as_str())
     });
-    patterns.collect::<HashSet<_>>().len()
+    patterns.collect()
 }
 
 fn describe(error: &ValidationError<'_>) -> String {

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest, Verdict};
+use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest, JudgedDraft};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -146,21 +146,35 @@ impl Agent {
         (calls.load(Relaxed), input_tokens.load(Relaxed), output_tokens.load(Relaxed))
     }
 
-    /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none.
-    fn judge(&self, py: Python<'_>, task: Text, agent_output: Text, terms: Option<Text>) -> PyResult<Task> {
+    /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none. `earlier` has
+    /// the drafts that came before in a framework's loop.
+    fn judge(
+        &self,
+        py: Python<'_>,
+        task: Text,
+        agent_output: Text,
+        terms: Option<Text>,
+        earlier: Option<Text>,
+    ) -> PyResult<Task> {
+        let earlier: Option<Vec<JudgedDraft>> = earlier.as_deref().map(parse).transpose()?;
         let terms = terms.as_deref().map(parse).transpose()?.unwrap_or_default();
         let engine = Engine::current(py)?;
         let judge = self.built(engine)?.judge.clone();
         let request = JudgeRequest { task: task.0, agent_output: agent_output.0, ..terms };
-        Ok(Task::start(py, engine, async move { judge.outcome(request).await }))
+        Ok(Task::start(py, engine, async move {
+            match earlier {
+                Some(earlier) => judge.outcome_after(&earlier, request).await,
+                None => judge.outcome(request).await,
+            }
+        }))
     }
 
     fn ending(&self, py: Python<'_>, terms: Text, drafts: Text, max_attempts: Option<u32>) -> PyResult<Option<Mail>> {
-        let (terms, drafts): (JudgeRequest, Vec<(String, Verdict)>) = (parse(&terms)?, parse(&drafts)?);
+        let (terms, drafts): (JudgeRequest, Vec<JudgedDraft>) = (parse(&terms)?, parse(&drafts)?);
         let judge = self.built(Engine::current(py)?)?.judge.clone();
         let ending = py.detach(|| {
             let _guard = remand::fork::guard();
-            judge.ending(terms, drafts, max_attempts)
+            judge.ending(terms, &drafts, max_attempts)
         });
         Ok(ending.map_err(invalid)?.map(Mail::from))
     }

@@ -26,6 +26,9 @@ struct Options {
     prompt: Option<String>,
     evidence_column: Vec<String>,
     sheet: Option<String>,
+    header: Option<usize>,
+    encoding: Option<String>,
+    quoting: Option<bool>,
     out: Option<PathBuf>,
     state: Option<PathBuf>,
     concurrency: Option<usize>,
@@ -58,6 +61,9 @@ impl Options {
             .on_note(move |note| tell(&for_notes, self.on_note, &serde_json::json!({"note": note})));
         batch = self.prompt.into_iter().fold(batch, Batch::prompt);
         batch = self.sheet.into_iter().fold(batch, Batch::sheet);
+        batch = self.header.into_iter().fold(batch, Batch::header);
+        batch = self.encoding.into_iter().fold(batch, Batch::encoding);
+        batch = self.quoting.into_iter().fold(batch, Batch::quoting);
         batch = self.out.into_iter().fold(batch, Batch::out);
         batch = self.state.into_iter().fold(batch, Batch::state);
         batch = self.concurrency.into_iter().fold(batch, Batch::concurrency);

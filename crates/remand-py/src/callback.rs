@@ -80,18 +80,19 @@ pub(crate) struct ToolSpec {
     name: String,
     description: String,
     parameters: Value,
+    defaults: Value,
     timeout: Option<f64>,
     idempotent: bool,
 }
 
 impl From<ToolSpec> for Tool {
-    fn from(ToolSpec { slot, name, description, parameters, timeout, idempotent }: ToolSpec) -> Self {
+    fn from(ToolSpec { slot, name, description, parameters, defaults, timeout, idempotent }: ToolSpec) -> Self {
         let run = move |arguments: Value, context: ToolContext| async move {
             let work = Work { slot, input: arguments.to_string(), call: context.key.clone() };
             let (text, images): (String, Vec<Image>) = try_at(work, (arguments, context)).await?;
             Ok(images.into_iter().fold(ToolOutput::new(text), ToolOutput::image))
         };
-        let tool = Self::from_schema(name, description, parameters, run);
+        let tool = Self::from_schema(name, description, parameters, run).defaults(defaults);
         let tool = timeout.into_iter().fold(tool, Self::timeout);
         if idempotent { tool.idempotent() } else { tool }
     }

@@ -10,10 +10,10 @@ use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use remand::gateway::Problem;
+use remand::gateway::{MemoryBudget, Problem, Reservation};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use crate::{App, Limits, reply};
+use crate::{App, reply};
 
 /// Beyond its first `client_timeout`, a client must send at least this many bytes a second.
 const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
@@ -27,32 +27,33 @@ const JUDGING_WEIGHT: usize = 12;
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
 
 /// What the server has in hand.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Load {
     requests: AtomicUsize,
-    bytes: AtomicUsize,
+    pub memory: MemoryBudget,
+}
+
+impl Load {
+    pub(crate) fn within(bytes: usize) -> Self {
+        Self { requests: AtomicUsize::new(0), memory: MemoryBudget::new(bytes) }
+    }
 }
 
 /// One request's share of the load, given back when dropped.
 #[derive(Debug)]
 pub(crate) struct Share {
     load: Arc<Load>,
-    bytes: usize,
+    memory: Reservation,
 }
 
 impl Share {
-    fn add(&mut self, bytes: usize, limits: &Limits) -> Result<(), Problem> {
-        self.bytes += bytes;
-        if self.load.bytes.fetch_add(bytes, Relaxed) + bytes > limits.buffered_bytes {
-            Err(overloaded())
-        } else {
-            Ok(())
-        }
+    fn add(&mut self, bytes: usize) -> Result<(), Problem> {
+        if self.memory.grow_to(self.memory.bytes() + bytes) { Ok(()) } else { Err(overloaded()) }
     }
 
     /// Books the memory for judging so much text. One request alone always has room.
-    pub(crate) fn add_judging(&mut self, bytes: usize, limits: &Limits) -> Result<(), Problem> {
-        self.add((bytes * JUDGING_WEIGHT).min(limits.buffered_bytes.saturating_sub(self.bytes)), limits)
+    pub(crate) fn add_judging(&mut self, bytes: usize) -> Result<(), Problem> {
+        self.add((bytes * JUDGING_WEIGHT).min(self.memory.largest().saturating_sub(self.memory.bytes())))
     }
 }
 
@@ -63,7 +64,6 @@ fn overloaded() -> Problem {
 impl Drop for Share {
     fn drop(&mut self) {
         self.load.requests.fetch_sub(1, Relaxed);
-        self.load.bytes.fetch_sub(self.bytes, Relaxed);
     }
 }
 
@@ -85,7 +85,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
     };
     let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
 
-    let mut share = Share { load: app.load.clone(), bytes: 0 };
+    let mut share = Share { load: app.load.clone(), memory: app.load.memory.reservation() };
     if app.load.requests.fetch_add(1, Relaxed) >= app.limits.requests {
         return Err(overloaded());
     }
@@ -98,7 +98,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
         let frame = if let Some(frame) = body.frame().now_or_never() {
             frame
         } else {
-            let earned = Duration::from_secs((share.bytes / SLOWEST_BYTES_PER_SECOND) as u64);
+            let earned = Duration::from_secs((share.memory.bytes() / SLOWEST_BYTES_PER_SECOND) as u64);
             let now = Instant::now();
             let due = now.min(*started.get_or_insert(now) + earned) + app.limits.client_timeout;
             timeout_at(due, body.frame()).await.map_err(too_slow)?
@@ -108,8 +108,8 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
             .map_err(|error| reply::invalid(format_args!("the body broke off: {error}")))?
             .into_data()
             .unwrap_or_default();
-        share.add(chunk.len(), &app.limits)?;
-        if share.bytes > limit {
+        share.add(chunk.len())?;
+        if share.memory.bytes() > limit {
             return Err(too_large());
         }
         chunks.push(chunk);

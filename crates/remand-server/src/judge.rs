@@ -6,7 +6,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, StatusCode};
-use remand::gateway::{Dialect, Problem};
+use remand::gateway::{self, Dialect, Problem};
 use remand::{Judge, JudgeRequest, Outcome};
 
 use crate::access::Caller;
@@ -25,12 +25,12 @@ pub(crate) async fn judge(
             return Err(Problem::new(508, "judge_loop", message));
         }
         let (body, mut share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
-        share.add_judging(body.len(), &app.limits)?;
+        share.add_judging(body.len())?;
         let request: JudgeRequest = remand::json::from_slice(&body).map_err(|error| match error.is_data() {
             true => reply::invalid(error),
             false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
         })?;
-        app.gateway.judge().outcome_for(tenant, request).await.map_err(reply::invalid)
+        app.gateway.judge().outcome_for(tenant, request).await.map_err(gateway::refusal)
     };
     let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,

@@ -67,10 +67,12 @@ pub struct Limits {
     pub judge_body_bytes: usize,
     /// Bytes in the line and the headers of one request.
     pub header_bytes: usize,
-    /// Bytes of all requests in hand together. Text that is to be judged counts several times.
+    /// Bytes of all requests and replies in hand together. Text that is to be judged counts several times.
     pub buffered_bytes: usize,
     /// Requests in hand.
     pub requests: usize,
+    /// Judgements that wait for a core.
+    pub judgements: usize,
     /// Open connections. More wait to be accepted.
     pub connections: usize,
     /// How long a client may be silent while it sends, or refuse to read.
@@ -87,6 +89,7 @@ impl Default for Limits {
             header_bytes: 64 << 10,
             buffered_bytes: 512 << 20,
             requests: 20_000,
+            judgements: 128 * std::thread::available_parallelism().map_or(1, usize::from),
             connections: 40_000,
             client_timeout: Duration::from_secs(75),
             keep_alive: Duration::from_secs(5),
@@ -132,11 +135,12 @@ impl Server {
         let metrics = Arc::new(metrics::Metrics::default());
         let counted = metrics.clone();
         gateway.on_record(move |record| counted.count(record));
+        gateway.limit_judging(limits.judgements);
         let app = App {
             gateway,
             access,
             limits,
-            load: Arc::default(),
+            load: Arc::new(Load::within(limits.buffered_bytes)),
             metrics,
             sessions: dashboard::Sessions::default(),
             instance: fastrand::u64(1 << 60..).into(),

@@ -34,7 +34,8 @@ async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Resp
     let tenant = app.access.admit(&head.headers)?;
     let (body, mut share) = body::read(app, body, app.limits.body_bytes).await?;
     let mut exchange = app.gateway.accept(dialect, body, &head.headers, tenant)?;
-    share.add_judging(exchange.evidence_bytes(), &app.limits)?;
+    share.add_judging(exchange.evidence_bytes())?;
+    exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
     let outlet = exchange.outlet();
     let run = Box::pin(trace::within(&head.headers, exchange.run()));

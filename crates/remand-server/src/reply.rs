@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
 use remand::gateway::{Dialect, Problem};
-use remand::{Outcome, Status};
+use remand::{Outcome, Status, Stop};
 
 const ID: HeaderName = HeaderName::from_static("x-remand-id");
 const STATUS: HeaderName = HeaderName::from_static("x-remand-status");
@@ -61,12 +61,14 @@ pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
     response
 }
 
-/// The error that ended a run. Its retries are spent, and an SDK's own would only multiply them.
+/// The error that ended a run. Unless the server had no room for it, its retries are spent, and an SDK's own would only multiply them.
 pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) -> Response {
     let mut response = error(problem, dialect);
     let headers = response.headers_mut();
     account(headers, outcome);
-    headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    if outcome.stop != Stop::Overloaded {
+        headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
+    }
     let hint = outcome.attempts.last().and_then(|attempt| attempt.hint_ms).map(|millis| millis.div_ceil(1000));
     headers.extend(hint.or((problem.status == 503).then_some(1)).map(|seconds| (header::RETRY_AFTER, seconds.into())));
     response

@@ -20,6 +20,9 @@ pub enum Error {
     /// A check or evidence cannot be used.
     #[error(transparent)]
     Judge(#[from] remand_judge::Error),
+    /// A server has too much to judge.
+    #[error("the server has too much to judge; try again shortly")]
+    Overloaded,
     /// A file cannot be read, written or understood.
     #[error("{}: {problem}", path.display())]
     File {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::sync::Arc;
 
-use remand_core::{Attempt, AttemptResult, Class, Outcome, Role, ToolRecord, Verdict};
+use remand_core::{Attempt, AttemptResult, Class, Outcome, Role, ToolRecord, Verdict, WaitCause};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -37,6 +37,10 @@ pub enum Event {
     Wait {
         /// How long.
         wait_ms: u64,
+        /// For whom.
+        model: String,
+        /// Why.
+        cause: WaitCause,
     },
     /// More text. All since the last `tool` or `restart` event is the draft in hand.
     #[non_exhaustive]
@@ -105,7 +109,9 @@ impl fmt::Display for Event {
                 write!(f, "{} Asking {model}...", label(*role, *draft))
             }
             Self::Attempt { attempt, retry } => write_attempt(f, attempt, *retry),
-            Self::Wait { wait_ms } => write!(f, "[Rate limit] Waiting {}...", seconds(*wait_ms)),
+            Self::Wait { wait_ms, model, cause } => {
+                write!(f, "[Rate limit] Waiting {}... ({model}: {})", seconds(*wait_ms), cause.explain())
+            }
             Self::Text { text, .. } => f.write_str(text),
             Self::Restart => f.write_str("[Restart] The text so far is discarded."),
             Self::Tool { name, .. } => write!(f, "[Tool] Calling {name}..."),

@@ -73,6 +73,7 @@ mod mcp;
 mod model;
 mod net;
 mod process;
+mod queue;
 pub mod settings;
 mod shared;
 #[doc(hidden)]
@@ -85,7 +86,7 @@ mod tool;
 pub use agent::{Agent, AgentBuilder, Answer, Conversation, Events, Judge, Pipeline, Run};
 pub use driver::Assessment;
 #[doc(hidden)]
-pub use driver::feedback;
+pub use driver::{feedback, framework::JudgedDraft};
 pub use error::{Error, Fault, RunError};
 pub use event::Event;
 pub use model::Brief;
@@ -93,8 +94,8 @@ pub use model::Brief;
 pub use remand_core::json;
 pub use remand_core::recovery::Price;
 pub use remand_core::{
-    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, Role, Secret, Stage,
-    Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict,
+    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, PassedOver, Role, Secret,
+    Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict, Wait, WaitCause,
 };
 pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, Total, Unit};
 #[cfg(feature = "mock")]

@@ -14,6 +14,7 @@ use crate::fleet::Fleet;
 use crate::ledger::{Ledger, Record, Watchers};
 use crate::model::LocalModels;
 use crate::net::Client;
+use crate::queue::Queues;
 
 /// A gateway's callers choose model names, so the number remembered is bounded.
 const MAX_MODELS: usize = 4096;
@@ -38,6 +39,7 @@ struct State {
     health: OnceLock<Lru<(Account, String), Arc<Health>>>,
     throttles: OnceLock<Lru<(Account, Limits), Arc<Throttle>>>,
     local_models: LocalModels,
+    queues: OnceLock<Queues>,
     cache: Cache,
     /// By URL.
     fleets: Mutex<HashMap<Secret, Arc<Fleet>>>,
@@ -116,6 +118,10 @@ impl Shared {
 
     pub(crate) fn local_models(&self) -> &LocalModels {
         &self.0.local_models
+    }
+
+    pub(crate) fn queues(&self) -> &Queues {
+        self.0.queues.get_or_init(Queues::default)
     }
 
     pub(crate) fn health(&self, account: &Account, model: &str) -> Arc<Health> {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Hashable, Mapping
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -12,15 +12,15 @@ from .. import _native
 from .._callbacks import Callback, Final
 from .._errors import Invalid, RunError
 from .._json import as_evidence, as_text, dumps
-from .._judge import Judge, verdict_of
+from .._judge import Judge
 from .._policy import Loop
 from .._pump import Pump, error_of
-from .._records import Brief, Verdict
+from .._records import Brief
 
 R = TypeVar("R")
 
-# Each draft's text, or nothing if it held a secret, and its verdict.
-Drafts = list[tuple[str, dict[str, Any]]]
+# Each draft's text, or nothing if it held a secret, its verdict, and the account of judging it.
+Drafts = list[Sequence[Any]]
 
 _MAX_OPEN_RUNS = 10_000
 _NEEDS_OWN_DRAFTS = ("fallback", "escalate_to", "fallback_answer", "cache", "exec")
@@ -29,7 +29,6 @@ _NEEDS_OWN_DRAFTS = ("fallback", "escalate_to", "fallback_answer", "cache", "exe
 class Ruling(NamedTuple):
     """One of `output`, `feedback` and `error` is set: accept, draft again, or stop."""
 
-    verdict: Verdict
     drafts: Drafts
     output: str | None = None
     feedback: str | None = None
@@ -51,33 +50,42 @@ class Gate:
         self._evidence = fixed.pop("evidence") if callable(settings.get("evidence")) else None
         self._judge = Judge(**fixed)
         self._open_runs: OrderedDict[Hashable, Drafts] = OrderedDict()
-        self._evidence_of: WeakKeyDictionary[Pump, Any] = WeakKeyDictionary()
+        self._terms_of: WeakKeyDictionary[Pump, tuple[Any, Drafts]] = WeakKeyDictionary()
 
-    def start(self, task: object, output: object, source: object) -> Pump:
+    def start(self, task: object, output: object, source: object, earlier: Drafts) -> Pump:
         """`source` is what the framework has to give to an `evidence` function."""
         evidence = None
         if self._evidence is not None:
             # A function that finds nothing has given empty evidence. A generator can be read only once.
             evidence = as_evidence(self._evidence(source)) or []
-        judged = self._judge._start(as_text(task), output, evidence, None)
-        self._evidence_of[judged] = evidence
+        judged = self._judge._start(as_text(task), output, evidence, None, dumps(earlier))
+        self._terms_of[judged] = evidence, earlier
         return judged
 
-    def rule(self, task: object, output: object, judged: Pump, earlier: Drafts, cap: int | None = None) -> Ruling:
-        verdict = verdict_of(judged)
-        holds_secret = any(finding.check == "no_secrets" for finding in verdict.findings)
-        drafts = [*earlier, ("" if holds_secret else as_text(output), json.loads(dumps(verdict)))]
-        terms = {"task": as_text(task), "agent_output": "", "evidence": self._evidence_of.pop(judged)}
+    def start_in(self, run: Hashable, task: object, output: object, source: object) -> Pump:
+        """As `start`, where the framework has no place for the earlier drafts."""
+        return self.start(task, output, source, self._open_runs.pop(run, []))
+
+    def rule(self, task: object, output: object, judged: Pump, cap: int | None = None) -> Ruling:
+        """Raises if the judge could not decide."""
+        evidence, earlier = self._terms_of.pop(judged)
+        account = json.loads(judged.done.json)
+        verdict = account["verdict"]
+        text = "" if verdict is None or verdict.get("holds_secret") else as_text(output)
+        drafts = [*earlier, [text, verdict, account | {"output": None, "verdict": None, "returned": [], "error": None}]]
+        terms = {"task": as_text(task), "agent_output": "", "evidence": evidence}
         ending = self._judge._native.ending(dumps(terms), dumps(drafts), cap)
         if ending is None:
-            return Ruling(verdict, drafts, feedback=_native.feedback(as_text(task), verdict.reasons))
+            return Ruling(drafts, feedback=_native.feedback(as_text(task), verdict["reasons"]))
         if ending.ending == "accepted":
-            return Ruling(verdict, drafts, output=judged.done.output)
-        return Ruling(verdict, drafts, error=error_of(ending))
+            return Ruling(drafts, output=judged.done.output)
+        if verdict is None:
+            raise error_of(ending) from judged.error().__cause__
+        return Ruling(drafts, error=error_of(ending))
 
     def rule_in(self, run: Hashable, task: object, output: object, judged: Pump, cap: int | None = None) -> Ruling:
-        """As `rule`, where the framework has no place for the earlier drafts. Raises if the run must stop."""
-        ruling = self.rule(task, output, judged, self._open_runs.pop(run, []), cap)
+        """As `rule`, after `start_in`. Raises if the run must stop."""
+        ruling = self.rule(task, output, judged, cap)
         if ruling.error is not None:
             raise ruling.error
         if ruling.feedback is not None:

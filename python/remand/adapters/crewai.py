@@ -28,7 +28,7 @@ def guardrail(**settings: "Unpack[Settings]") -> Callable[[Any], tuple[bool, Any
         task = getattr(output, "description", "")
         # The scope round this guardrail's own is one execution of the task, even among copies of a crew.
         run = get_enclosing_parent_id(), task
-        ruling = gate.rule_in(run, task, output.raw, gate.start(task, output.raw, output).block())
+        ruling = gate.rule_in(run, task, output.raw, gate.start_in(run, task, output.raw, output).block())
         if ruling.feedback is not None:
             return False, ruling.feedback
         return True, output if ruling.output == output.raw else ruling.output

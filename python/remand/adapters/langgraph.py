@@ -56,16 +56,17 @@ def judge_node(*, task: Source = "task", output: Source = "output", **settings: 
     gate = Gate(settings)
 
     def start(state: Any) -> Pump:
-        return gate.start(_read(state, task), _read(state, output), state)
-
-    def update(state: Any, judged: Pump) -> dict[str, Any]:
-        asked, draft, last = as_text(_read(state, task)), _read(state, output), _field(state, "remand") or {}
+        asked, last = as_text(_read(state, task)), _field(state, "remand") or {}
         # A checkpointed thread still holds the record of its last run.
         earlier = last.get("drafts", []) if last.get("task") == asked else []
-        ruling = gate.rule(asked, draft, judged, earlier)
+        return gate.start(asked, _read(state, output), state, earlier)
+
+    def update(state: Any, judged: Pump) -> dict[str, Any]:
+        asked, draft = as_text(_read(state, task)), _read(state, output)
+        ruling = gate.rule(asked, draft, judged)
         record = {"verdict": ruling.drafts[-1][1], "attempts": len(ruling.drafts)}
         if ruling.feedback is not None:
-            pending = {"feedback": ruling.feedback, "task": asked, "drafts": [list(one) for one in ruling.drafts]}
+            pending = {"feedback": ruling.feedback, "task": asked, "drafts": ruling.drafts}
             return {"remand": {"route": "worker", **record, **pending}}
         if ruling.error is not None:
             record |= {"route": "reject", "error": str(ruling.error)}

@@ -36,7 +36,7 @@ def validator(**settings: Unpack[Settings]) -> Callable[[RunContext[Any], Any], 
             )
         prompt = [context.prompt] if isinstance(context.prompt, str) else context.prompt or []
         task = "\n\n".join(part for part in prompt if isinstance(part, str))
-        judged = await gate.start(task, output, context).wait()
+        judged = await gate.start_in(context.run_id, task, output, context).wait()
         cap = None if max_attempts else context.max_retries + 1
         ruling = gate.rule_in(context.run_id, task, output, judged, cap)
         if ruling.feedback is not None:

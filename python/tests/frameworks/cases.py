@@ -61,3 +61,20 @@ class Cases:
         with pytest.raises(Failed):
             solve(TASK, checks=lambda _: 1 / 0)
         assert mock.count == 1
+
+    def test_max_calls_covers_every_draft(self, mock, solve):
+        mock.replace(*(f"The crew size was {size}." for size in range(5, 10)))
+        with pytest.raises(Rejected, match="max_calls"):
+            solve(TASK, max_attempts=3, max_calls=2, **GROUNDED)
+        assert mock.count == 2
+
+    def test_the_deadline_covers_every_draft(self, mock, solve):
+        mock.replace("The crew size was 6.", {"text": EVIDENCE, "delay": 1.5})
+        with pytest.raises((Failed, Rejected), match="deadline"):
+            solve(TASK, deadline=1, **GROUNDED)
+
+    def test_the_judges_tokens_add_up_over_drafts(self, mock, solve):
+        ruling = {"text": '{"verdict": "retry", "reason": "Too curt."}', "usage": {"input": 700, "output": 10}}
+        mock.replace({"when": "The point to judge", **ruling}, "One.", "Two.", "Three.")
+        with pytest.raises((Failed, Rejected), match="max_total_tokens"):
+            solve(TASK, max_attempts=3, criteria="Is polite", judge_model="openai/m", max_total_tokens=1000)

@@ -9,6 +9,8 @@ agents = need("agents")
 from remand.adapters.openai_agents import output_guardrail, run  # noqa: E402
 from remand.testing import tool_call  # noqa: E402
 
+LOOP_LIMITS = ("deadline", "max_calls", "max_total_tokens")
+
 
 def agent_with(**options):
     return agents.Agent(name="historian", model=agents.OpenAIResponsesModel("m", openai.AsyncOpenAI()), **options)
@@ -17,8 +19,11 @@ def agent_with(**options):
 @pytest.fixture(params=["runner", "guardrail"])
 def solve(request):
     def solve(task, max_attempts=None, tools=(), run_options=None, **settings):
-        guardrails = [output_guardrail(**settings)] if request.param == "guardrail" else []
-        agent, own = agent_with(output_guardrails=guardrails, tools=list(tools)), {} if guardrails else settings
+        limits = {name: settings.pop(name) for name in LOOP_LIMITS if name in settings}
+        # Tokens are counted by whoever asks the judge model.
+        is_guarded = request.param == "guardrail" and "max_total_tokens" not in limits
+        guardrails, own = ([output_guardrail(**settings)], limits) if is_guarded else ([], limits | settings)
+        agent = agent_with(output_guardrails=guardrails, tools=list(tools))
         return asyncio.run(run(agent, task, max_attempts=max_attempts, run_options=run_options, **own)).final_output
 
     return solve

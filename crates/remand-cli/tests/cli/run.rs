@@ -172,7 +172,6 @@ fn the_local_model_answers_and_is_judged_without_a_key() {
 #[test]
 fn a_slip_in_the_arguments_is_named_and_nothing_is_done() {
     for (arguments, cause) in [
-        (&["run", "Crew?", "--exec", "cat", "--grounding", "lexical", "--evidence", ""][..], "evidence is empty"),
         (&["run", "Crew?", "--exec", " "][..], "`exec` is empty"),
         (&["review", "aprove", "run_1"], "use approve"),
         (&["review", "delete", "run_1"], "1 id named no review"),

@@ -154,3 +154,24 @@ fn a_key_goes_only_to_its_own_provider() {
     assert_eq!(keyless.requests()[0].header("authorization"), None);
     assert_eq!(keyed.requests()[0].header("authorization"), Some("Bearer lab-key"));
 }
+
+#[test]
+fn checks_from_a_flag_a_variable_and_the_file_all_hold() {
+    let home = Home::new();
+    let file = home.write("own.toml", "checks = [{ type = 'contains', value = 'file' }]");
+    for (more, missing) in [(&[][..], 3), (&["--no-inherit-checks"], 1)] {
+        let mut command = home.remand(&["run", "--json", "--exec", "echo no", "--max-attempts", "1", "Say."]);
+        command.arg("--config").arg(&file).args(["--check", r#"{"type":"contains","value":"flag"}"#]).args(more);
+        let outcome =
+            command.env("REMAND_CHECKS", r#"{"type":"contains","value":"variable"}"#).finish().exits(1).json();
+        assert_eq!(outcome["verdict"]["reasons"].as_array().unwrap().len(), missing);
+    }
+}
+
+#[test]
+fn empty_evidence_supports_no_claim() {
+    for (answer, code) in [("echo The crew size was 6.", 1), ("echo I do not know.", 0)] {
+        let arguments = ["run", "--exec", answer, "--grounding", "lexical", "--evidence", "", "Crew?"];
+        Home::new().remand(&arguments).finish().exits(code);
+    }
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use serde_json::Value;
 
 use crate::failure::one_line;
 use crate::{Class, Failure, Native, Turn, Usage};
@@ -15,9 +16,11 @@ const FINISH_REASONS: &[(&[&str], Option<Finish>)] = &[
     (&["content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content"], Some(Finish::Refused)),
     (&["spii", "image_safety", "image_prohibited_content", "image_recitation"], Some(Finish::Refused)),
     (&["pause_turn"], Some(Finish::Paused)),
-    (&["error", "abort", "cancelled", "failed", "insufficient_system_resource", "schema_enforcement_failed"], None),
-    (&["malformed_", "unexpected_tool_call", "function_call_filter"], None),
+    (&["error", "abort", "cancelled", "failed", "insufficient_system_resource"], None),
+    (BAD_OUTPUT, None),
 ];
+const BAD_OUTPUT: &[&str] =
+    &["malformed_", "unexpected_tool_call", "function_call_filter", "schema_enforcement_failed"];
 
 /// More in one reply is a model that loops, and none of them is to run.
 pub(super) const MAX_CALLS: usize = 1024;
@@ -35,6 +38,8 @@ pub struct Reply {
     pub refusal: String,
     /// Whether it holds something beside text and function calls, such as audio or vectors.
     pub has_other_output: bool,
+    /// Whether its text comes with citations, log probabilities or reasoning items.
+    pub is_annotated: bool,
 }
 
 /// Why a model stopped.
@@ -57,6 +62,11 @@ impl Reply {
     /// A complete reply of plain text.
     pub fn text(text: String) -> Self {
         Self { turn: Turn { text, ..Turn::default() }, ..Self::default() }
+    }
+
+    /// Whether its turn's text and calls are all there is to it.
+    pub fn is_plain(&self) -> bool {
+        self.turn.native.is_none() && !self.has_other_output && !self.is_annotated
     }
 
     /// Why this reply, although it arrived whole, is no answer.
@@ -142,6 +152,11 @@ impl Assembly {
         Beat::Finish
     }
 
+    /// Notes citations or log probabilities. Providers send the field even when they have none.
+    pub(super) fn annotate(&mut self, field: &Value) {
+        self.reply.is_annotated |= field.is_object() || field.as_array().is_some_and(|list| !list.is_empty());
+    }
+
     /// Counts are running totals, and a later event may give only some of them.
     pub(super) fn count(&mut self, wire: Option<WireUsage>) {
         let Some(wire) = wire else { return };
@@ -158,11 +173,14 @@ impl Assembly {
         let Self { mut reply, native, further_choices, finish_reason } = self;
         let usage = reply.usage;
         let transient = |message: String| Err(Failure { usage, ..Failure::new(Class::Transient, message) });
+        // What a model writes depends on what it was asked.
+        let unusable = |message| transient(message).map_err(|failure| Failure { is_isolated: true, ..failure });
         let Some(reason) = finish_reason.filter(|_| further_choices.values().all(|has_ended| *has_ended)) else {
             return transient("the reply ended without a finish reason".into());
         };
         let Some(finish) = finish(&reason) else {
-            return transient(format!("the provider gave up, with `{reason}`"));
+            let message = format!("the provider gave up, with `{reason}`");
+            return if is_among(&reason, BAD_OUTPUT) { unusable(message) } else { transient(message) };
         };
 
         reply.finish = if reply.refusal.is_empty() { finish } else { Finish::Refused };
@@ -170,13 +188,13 @@ impl Assembly {
             reply.refusal = format!("the reply ended with `{reason}`");
         }
         if reply.finish == Finish::Complete && reply.turn.is_empty() && !reply.has_other_output {
-            return transient("the reply was empty".into());
+            return unusable("the reply was empty".into());
         }
         if reply.finish == Finish::Complete && reply.turn.calls.iter().any(|call| call.name.is_empty()) {
-            return transient("the reply held a tool call without a name".into());
+            return unusable("the reply held a tool call without a name".into());
         }
         if reply.turn.calls.len() > MAX_CALLS {
-            return transient(format!("the reply held more than {MAX_CALLS} tool calls; ask for less at a time"));
+            return unusable(format!("the reply held more than {MAX_CALLS} tool calls; ask for less at a time"));
         }
         if native != Native::default() {
             reply.turn.native = Some(Box::new(Native { origin: origin.to_owned(), prefix, ..native }));
@@ -187,6 +205,10 @@ impl Assembly {
 
 /// `None` if the reason says that the provider failed.
 fn finish(reason: &str) -> Option<Finish> {
-    let listed = FINISH_REASONS.iter().find(|(starts, _)| starts.iter().any(|start| reason.starts_with(start)));
+    let listed = FINISH_REASONS.iter().find(|(starts, _)| is_among(reason, starts));
     listed.map_or(Some(Finish::Complete), |(_, finish)| *finish)
+}
+
+fn is_among(reason: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| reason.starts_with(start))
 }

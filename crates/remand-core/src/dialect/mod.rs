@@ -9,12 +9,14 @@ mod request;
 mod responses;
 mod schema;
 mod sse;
+mod wire;
 
 pub use assembly::{Beat, Finish, Reply};
-pub use reader::{Head, MAX_REPLY_BYTES, Piece, Reader, Wire};
+pub use reader::{Head, MAX_REPLY_BYTES, Piece, Reader};
 pub use request::{Instructions, Rendered, Shape, Target, ToolChoice, ToolSpec, render};
 pub(crate) use request::{not_blank, render_messages, to_json};
 pub use schema::OutputSchema;
+pub use wire::Wire;
 
 /// A wire format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

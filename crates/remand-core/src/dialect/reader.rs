@@ -8,7 +8,7 @@ use http::HeaderMap;
 
 use super::assembly::{Assembly, Beat, Broken, Reply};
 use super::sse::{Event, Splitter};
-use super::{Dialect, chat, messages, responses};
+use super::{Dialect, Wire, chat, messages, responses};
 use crate::failure::MAX_ERROR_BYTES;
 use crate::{Class, Failure, Usage};
 
@@ -47,23 +47,6 @@ pub struct Piece<'a> {
     pub text: &'a str,
     /// For a reader that keeps the wire: this event and those before it that nobody has taken.
     pub unsent: Option<&'a mut Vec<u8>>,
-}
-
-/// A reply's bytes as the provider sent them, for the gateway to pass on.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Wire {
-    /// They were not kept.
-    #[default]
-    Dropped,
-    /// A JSON body.
-    Whole(Bytes),
-    /// A stream.
-    Events {
-        /// The events that nobody took as they came.
-        unsent: Vec<u8>,
-        /// Whether the stream ended with its dialect's last event.
-        has_terminator: bool,
-    },
 }
 
 /// Takes a reply's body in pieces of any size.
@@ -118,13 +101,26 @@ impl Reader {
         self.is_done
     }
 
+    /// About how much memory the reply takes so far.
+    pub fn held_bytes(&self) -> usize {
+        let Assembly { reply, native, .. } = &self.assembly;
+        match &self.body {
+            Body::Whole(_) => self.received,
+            Body::Events(splitter) => {
+                let calls: usize = reply.turn.calls.iter().map(|call| call.arguments.len()).sum();
+                let unsent = self.unsent.as_ref().map_or(0, Vec::capacity);
+                splitter.len() + unsent + reply.turn.text.len() + native.reasoning.len() + calls
+            }
+        }
+    }
+
     /// Takes the next bytes, and hands each event that they complete to `on_piece`.
     pub fn push(&mut self, bytes: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         self.received += bytes.len();
         if self.received > MAX_REPLY_BYTES {
             let failure =
                 self.broken(&format!("the reply is larger than {} MiB; set `max_tokens`", MAX_REPLY_BYTES >> 20));
-            return Err(Failure { is_final: true, ..failure });
+            return Err(Failure { is_final: true, is_isolated: true, ..failure });
         }
         match &mut self.body {
             Body::Whole(chunks) => chunks.push(bytes),

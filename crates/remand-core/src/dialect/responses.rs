@@ -36,7 +36,6 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
     if response.error.is_some() {
         return Err(Broken::Error);
     }
-    let reply = &mut assembly.reply;
     let mut text = String::new();
     for item in response.output.into_iter().flatten() {
         let field = |name: &str| item[name].as_str().unwrap_or_default().to_owned();
@@ -44,16 +43,19 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
             Some("message") => {
                 for part in item["content"].as_array().into_iter().flatten() {
                     text.push_str(part["text"].as_str().unwrap_or_default());
-                    reply.refusal.push_str(part["refusal"].as_str().unwrap_or_default());
+                    assembly.reply.refusal.push_str(part["refusal"].as_str().unwrap_or_default());
+                    assembly.annotate(&part["annotations"]);
+                    assembly.annotate(&part["logprobs"]);
                 }
             }
             Some("function_call") => {
-                reply.turn.calls.push(ToolCall::new(field("call_id"), field("name"), field("arguments")));
+                assembly.reply.turn.calls.push(ToolCall::new(field("call_id"), field("name"), field("arguments")));
             }
-            Some("reasoning") => {}
-            _ => reply.has_other_output = true,
+            Some("reasoning") => assembly.reply.is_annotated = true,
+            _ => assembly.reply.has_other_output = true,
         }
     }
+    let reply = &mut assembly.reply;
     // What is judged must be what the caller is shown, by either path.
     match (reply.turn.text.is_empty(), text.is_empty()) {
         (true, _) => reply.turn.text = text,

@@ -23,6 +23,10 @@ impl Splitter {
         self.buffer.extend_from_slice(bytes);
     }
 
+    pub(super) fn len(&self) -> usize {
+        self.buffer.len()
+    }
+
     /// The next whole event, with the blank line that ends it.
     pub(super) fn next(&mut self) -> Option<Bytes> {
         while let Some(found) = memchr::memchr2(b'\n', b'\r', &self.buffer[self.scanned..]) {

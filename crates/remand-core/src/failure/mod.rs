@@ -37,6 +37,8 @@ crate::named! {
         ContentFilter = "content_filter",
         /// The reply stopped at an output limit.
         Truncated = "truncated",
+        /// Remand's own server has no room for the work.
+        Overloaded = "overloaded",
     }
 }
 
@@ -53,6 +55,10 @@ pub struct Failure {
     pub hint: Option<Duration>,
     /// Whether asking this model again is known to be useless, whatever the class suggests.
     pub is_final: bool,
+    /// Whether the cause may lie in this request, so that it says nothing of how the model would serve another.
+    pub is_isolated: bool,
+    /// Whether the request is known never to have reached the provider.
+    pub is_unsent: bool,
     /// The provider's id for the request.
     pub request_id: Option<String>,
     /// Tokens that were paid for all the same.
@@ -68,9 +74,21 @@ impl Failure {
             status: None,
             hint: None,
             is_final: false,
+            is_isolated: false,
+            is_unsent: false,
             request_id: None,
             usage: Usage::default(),
         }
+    }
+
+    /// Whether the provider began to answer, or may have answered unheard. It bills for the prompt then.
+    pub(crate) fn was_read(&self) -> bool {
+        self.class == Class::Timeout || self.status.is_some_and(|status| (200..300).contains(&status))
+    }
+
+    /// Whether the provider is known to have done nothing.
+    pub(crate) fn had_no_effect(&self) -> bool {
+        self.is_unsent || (self.status.is_some() && !self.was_read())
     }
 
     /// Classifies an error body, whether it came with an error status or inside a 200.
@@ -82,6 +100,7 @@ impl Failure {
             status: Some(head.status),
             hint: if may_wait && rule.trusts_hint { hint::find(head, &signs) } else { None },
             is_final: head.header("x-should-retry") == Some("false"),
+            is_isolated: rules::is_isolated(rule.class, &signs, head),
             request_id: head.header("x-request-id").or(head.header("request-id")).map(str::to_owned),
             ..Self::new(rule.class, signs.summary(head))
         }

@@ -40,6 +40,9 @@ const fn hopeless(sign: Sign) -> Rule {
     Rule { class: Quota, trusts_hint: false, sign }
 }
 
+/// The model's own bad output, so another sample may pass.
+const BAD_OUTPUT: Sign = Code(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]);
+
 const RULES: &[Rule] = &[
     // Traps: these carry the code or the status of another class.
     rule(ContextOverflow, Says(&["request too large"])),
@@ -49,7 +52,7 @@ const RULES: &[Rule] = &[
     // These lack something that this request names or needs. The model is there, and must not rest.
     rule(BadRequest, Both(&Status(&[404]), &Says(&["no endpoints found that", "file not found"]))),
     rule(BadRequest, Both(&Status(&[404]), &Says(&[" file_", " file-", "'file_", "'file-"]))),
-    rule(BadRequest, Both(&Status(&[404]), &Says(&["previous response", "conversation with id"]))),
+    rule(BadRequest, Both(&Status(&[404]), &Says(&["previous response", " with id ", "vector store", "thread"]))),
     hopeless(QuotaId(&["perday", "daily"])),
     hopeless(Both(&Status(&[429]), &Says(&["limit: 0"]))),
     rule(Quota, Says(&["(tpd)", "(rpd)", "models-per-day"])),
@@ -69,8 +72,7 @@ const RULES: &[Rule] = &[
     rule(ModelUnavailable, Code(&["model_not_found", "model_decommissioned", "invalid_model", "1500"])),
     rule(ModelUnavailable, Code(&["deploymentnotfound", "not_found_error", "notfounderror", "not_found"])),
     rule(Transient, Code(&["capacity_exceeded", "overloaded_error", "server_is_overloaded"])),
-    // The model's own bad output, so another sample may pass.
-    rule(Transient, Code(&["tool_use_failed", "json_validate_failed", "output_parse_failed"])),
+    rule(Transient, BAD_OUTPUT),
     rule(RateLimited, Code(&["rate_limit_exceeded", "rate_limit_error", "rate_limited", "slow_down", "1300"])),
     rule(RateLimited, Code(&["ramp_limit_exceeded", "too_many_requests"])),
     rule(RateLimited, Both(&Code(&["resource_exhausted"]), &StatusIn(200, 299))),
@@ -111,6 +113,23 @@ const OTHERWISE: Rule = rule(Transient, Status(&[]));
 
 pub(super) fn first_match(signs: &Signs, head: &Head) -> &'static Rule {
     RULES.iter().find(|rule| rule.sign.shows(signs, head)).unwrap_or(&OTHERWISE)
+}
+
+/// A provider answers 403 or 404 to whatever a request may not use or cannot find, such as a file, a tool or an
+/// endpoint. So those speak for other requests only if they are about the key or the model.
+pub(super) fn is_isolated(class: Class, signs: &Signs, head: &Head) -> bool {
+    const ABOUT_KEY: Sign =
+        Says(&["api key not", "api key exp", "subscription key", "organization has been", "location"]);
+    const ABOUT_MODEL: Sign = Says(&["model", "deployment"]);
+    const ABOUT_ENDPOINT: Sign = Says(&["supported in", "not a chat model"]);
+    let shows = |sign: Sign| sign.shows(signs, head);
+    match class {
+        Auth => signs.status == 403 && !shows(ABOUT_KEY),
+        ModelUnavailable => !shows(ABOUT_MODEL) || shows(ABOUT_ENDPOINT),
+        // OpenRouter refuses a request that the credit left could not pay for.
+        Quota => shows(Says(&["max_tokens"])),
+        _ => shows(BAD_OUTPUT),
+    }
 }
 
 impl Sign {

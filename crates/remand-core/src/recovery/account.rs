@@ -3,7 +3,10 @@
 use std::time::{Duration, Instant};
 
 use super::{Policy, Route};
-use crate::{Attempt, AttemptResult, Failure, Outcome, Role, Stop, Usage};
+use crate::{Attempt, AttemptResult, Failure, Outcome, PassedOver, Role, Stop, Usage, Wait, WaitCause};
+
+/// The lowest output limit that every provider takes.
+pub(super) const LOWEST_LIMIT: u64 = 16;
 
 #[derive(Debug)]
 pub(super) struct Account {
@@ -13,19 +16,30 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// Whether the run can afford a request of about `tokens` to `route`.
-    pub(super) fn affords(&self, policy: &Policy, route: &Route, tokens: u64) -> Result<(), Stop> {
-        let outcome = &self.outcome;
-        let cost = route.price.map_or(0.0, |price| price.of(Usage { input_tokens: tokens, output_tokens: 0 }));
-        if outcome.calls >= policy.max_calls {
-            Err(Stop::MaxCalls)
-        } else if policy.max_total_tokens.is_some_and(|cap| outcome.usage.total().saturating_add(tokens) > cap) {
-            Err(Stop::MaxTotalTokens)
-        } else if policy.max_cost.is_some_and(|cap| outcome.cost.unwrap_or(0.0) + cost > cap) {
-            Err(Stop::MaxCost)
-        } else {
-            Ok(())
+    /// Whether the run can afford a request of about `tokens` to `route`, with a reply of more than `output`.
+    pub(super) fn affords(&self, policy: &Policy, route: &Route, tokens: u64, output: u32) -> Result<(), Stop> {
+        match self.room(policy, route, tokens) {
+            _ if self.outcome.calls >= policy.max_calls => Err(Stop::MaxCalls),
+            Some((room, cap)) if room < LOWEST_LIMIT || room <= output.into() => Err(cap),
+            _ => Ok(()),
         }
+    }
+
+    /// The output tokens that the nearer cap leaves after a prompt of `tokens`, and that cap.
+    pub(super) fn room(&self, policy: &Policy, route: &Route, tokens: u64) -> Option<(u64, Stop)> {
+        let Outcome { usage, cost, .. } = &self.outcome;
+        let by_tokens = policy.max_total_tokens.map(|cap| cap.saturating_sub(usage.total()).saturating_sub(tokens));
+        let by_cost =
+            policy.max_cost.zip(route.price).map(|(cap, price)| price.output_for(cap - cost.unwrap_or(0.0), tokens));
+        let rooms = [(by_tokens, Stop::MaxTotalTokens), (by_cost, Stop::MaxCost)];
+        rooms.into_iter().filter_map(|(room, cap)| Some((room?, cap))).min_by_key(|(room, _)| *room)
+    }
+
+    /// The cap that has been passed, if any has.
+    pub(super) fn overspent(&self, policy: &Policy) -> Option<Stop> {
+        let by_tokens = policy.max_total_tokens.is_some_and(|cap| self.outcome.usage.total() > cap);
+        let by_cost = policy.max_cost.zip(self.outcome.cost).is_some_and(|(cap, cost)| cost > cap * (1.0 + 1e-9));
+        by_tokens.then_some(Stop::MaxTotalTokens).or(by_cost.then_some(Stop::MaxCost))
     }
 
     /// Lists a request as it starts, so that it is accounted for even if nobody sees it end.
@@ -67,9 +81,29 @@ impl Account {
         attempt.request_id.clone_from(&failure.request_id);
     }
 
-    pub(super) fn waited(&mut self, wait: Duration) {
+    pub(super) fn waited(&mut self, route: &Route, cause: WaitCause, wait: Duration, now: Instant) {
+        let (start_ms, duration_ms) = (self.elapsed_ms(now), millis(wait));
         if let Some(attempt) = self.outcome.attempts.last_mut() {
-            attempt.wait_ms += millis(wait);
+            attempt.wait_ms += duration_ms;
+        }
+        self.outcome.waits.push(Wait { model: route.name.clone(), cause, start_ms, duration_ms });
+    }
+
+    /// Shortens the wait that the run was dropped in.
+    pub(super) fn cut_wait(&mut self, now: Instant) {
+        let elapsed = self.elapsed_ms(now);
+        let Some(wait) = self.outcome.waits.last_mut() else { return };
+        let unspent = (wait.start_ms + wait.duration_ms).saturating_sub(elapsed).min(wait.duration_ms);
+        wait.duration_ms -= unspent;
+        if let Some(attempt) = self.outcome.attempts.last_mut() {
+            attempt.wait_ms = attempt.wait_ms.saturating_sub(unspent);
+        }
+    }
+
+    pub(super) fn pass_over(&mut self, route: &Route, cause: Stop) {
+        let passed_over = PassedOver { model: route.name.clone(), cause };
+        if !self.outcome.passed_over.contains(&passed_over) {
+            self.outcome.passed_over.push(passed_over);
         }
     }
 

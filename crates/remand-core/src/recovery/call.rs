@@ -2,11 +2,15 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Recovery, Route, RouteKind};
-use crate::{Class, Role, Stop};
+use super::account::LOWEST_LIMIT;
+use super::{InFlight, Recovery, Route, RouteKind};
+use crate::{Class, Role, Stop, WaitCause};
 
 /// A hint longer than this is not worth waiting for while another model is healthy.
 const LONG_HINT: Duration = Duration::from_secs(10);
+
+/// No model writes more tokens in one reply, so a cap that leaves this many needs no output limit.
+const LONGEST_REPLY: u32 = 400_000;
 
 /// The effort to get one reply out of a list of models. [`Recovery::call`] begins one.
 #[derive(Debug)]
@@ -38,7 +42,7 @@ pub(super) struct Lane<'a> {
     pub state: LaneState,
     pub failures: u32,
     pub long_silences: u32,
-    pub not_before: Option<Instant>,
+    pub not_before: Option<(Instant, WaitCause)>,
     pub limit: Option<u32>,
     pub limit_change: Option<LimitChange>,
     /// Whether the breaker has let the next request through.
@@ -47,8 +51,8 @@ pub(super) struct Lane<'a> {
     pub is_booked: bool,
     /// Whether it has yet to get one from the limits that other processes share.
     pub owes_booking: bool,
-    /// Whether the model refused the allowance as more than it can write, so that it needs none.
-    pub is_self_limiting: bool,
+    /// A cap's output limit that the model refused as more than it can write, so that it needs none.
+    pub refused_limit: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -178,7 +182,7 @@ impl<'a> Recovery<'a> {
             is_admitted: false,
             is_booked: false,
             owes_booking: false,
-            is_self_limiting: false,
+            refused_limit: None,
         };
         let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
         let leader =
@@ -212,12 +216,13 @@ impl<'a> Recovery<'a> {
                 return Step::Stop(Stop::Deadline);
             }
             let Some((lane, rank)) = self.choose(call, now) else { return self.shrink(call) };
-            if let Err(stop) = self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens) {
+            if let Err(stop) = self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens, call.cut_at)
+            {
                 return Step::Stop(stop);
             }
             match self.schedule(call, lane, rank, now) {
-                Some(start) if start > now => {
-                    self.account.waited(start - now);
+                Some((start, cause)) if start > now => {
+                    self.account.waited(call.lanes[lane].route, cause, start - now, now);
                     return Step::Wait(start - now);
                 }
                 Some(_) if call.lanes[lane].owes_booking => {
@@ -243,11 +248,14 @@ impl<'a> Recovery<'a> {
     }
 
     /// The answer to a [`Step::Book`]: the wait, or `None` if it would be too long.
-    pub fn booked(&self, call: &mut Call<'a>, route: usize, wait: Option<Duration>, now: Instant) {
+    pub fn booked(&mut self, call: &mut Call<'a>, route: usize, wait: Option<Duration>, now: Instant) {
         let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
         match wait {
-            Some(wait) => (call.lanes[at].not_before, call.lanes[at].owes_booking) = (Some(now + wait), false),
-            None => call.close(at, Stop::QueueFull),
+            Some(wait) => {
+                (call.lanes[at].not_before, call.lanes[at].owes_booking) =
+                    (Some((now + wait, WaitCause::RateLimit)), false)
+            }
+            None => self.skip(call, at, Stop::QueueFull),
         }
     }
 
@@ -255,8 +263,10 @@ impl<'a> Recovery<'a> {
     pub fn hedge(&mut self, call: &mut Call<'a>, now: Instant) -> Option<Order> {
         let (lane, rank) = self.choose(call, now).filter(|(_, rank)| *rank == Rank::Healthy)?;
         let in_flight = call.lanes.iter().filter(|lane| lane.state == LaneState::InFlight).count() as u64;
-        self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1)).ok()?;
-        self.schedule(call, lane, rank, now).filter(|start| *start <= now && !call.lanes[lane].owes_booking)?;
+        self.account
+            .affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1), call.cut_at)
+            .ok()?;
+        self.schedule(call, lane, rank, now).filter(|(start, _)| *start <= now && !call.lanes[lane].owes_booking)?;
         Some(self.order(call, lane, now))
     }
 
@@ -284,21 +294,18 @@ impl<'a> Recovery<'a> {
                     self.account
                         .outcome
                         .note(format!("{name} asked for a wait of {seconds} s, more than this run may wait."));
-                    call.close(
-                        at,
-                        if resting.is_some_and(|(_, cause)| cause == Class::Quota) {
-                            Stop::Quota
-                        } else {
-                            Stop::RateLimited
-                        },
-                    );
+                    let is_spent = resting.is_some_and(|(_, cause)| cause == Class::Quota);
+                    self.skip(call, at, if is_spent { Stop::Quota } else { Stop::RateLimited });
                     continue;
                 }
                 (_, Some((until, cause))) => {
-                    passed_over.push((at, cause));
+                    passed_over.push((at, Some(cause)));
                     Rank::RestingUntil(until)
                 }
-                (Some(until), None) if until - now > LONG_HINT => Rank::HeldUntil(until),
+                (Some(until), None) if until - now > LONG_HINT => {
+                    passed_over.push((at, None));
+                    Rank::HeldUntil(until)
+                }
                 _ => Rank::Healthy,
             };
             if best.is_none_or(|(_, best)| rank < best) {
@@ -308,44 +315,53 @@ impl<'a> Recovery<'a> {
                 break;
             }
         }
-        for (at, cause) in passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen != *at)) {
-            self.account
-                .outcome
-                .note(format!("{} was passed over: it is resting after `{cause}`.", call.lanes[at].route.name));
+        for (at, rest) in passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen > *at)) {
+            let route = call.lanes[at].route;
+            self.account.pass_over(route, rest.map_or(Stop::RateLimited, Stop::from));
+            if let Some(cause) = rest {
+                self.account.outcome.note(format!("{} was passed over: it is resting after `{cause}`.", route.name));
+            }
         }
         best
     }
 
-    /// When the lane's next request may start. `None` closes the lane, because that is too late.
-    fn schedule(&mut self, call: &mut Call<'a>, at: usize, rank: Rank, now: Instant) -> Option<Instant> {
+    fn skip(&mut self, call: &mut Call<'a>, at: usize, cause: Stop) {
+        self.account.pass_over(call.lanes[at].route, cause);
+        call.close(at, cause);
+    }
+
+    /// When the lane's next request may start, and why no sooner. `None` closes the lane, because that is too late.
+    fn schedule(&mut self, call: &mut Call<'a>, at: usize, rank: Rank, now: Instant) -> Option<(Instant, WaitCause)> {
         let lane = &mut call.lanes[at];
-        let mut start = lane.not_before.map_or(now, |not_before| not_before.max(now));
+        let (start, mut cause) = lane.not_before.unwrap_or((now, WaitCause::Backoff));
+        let mut start = start.max(now);
         if let Some(until) =
             lane.route.health().and_then(|health| health.held_until(now)).filter(|until| *until > start)
         {
-            start = self.after_hint(until, now);
+            (start, cause) = (self.after_hint(until, now), WaitCause::SharedRetryAfter);
         }
         if let Rank::RestingUntil(until) = rank {
             // This request is the probe. A batch has the time to wait until one is due.
             lane.is_admitted = true;
-            if self.policy.is_patient && self.can_wait_until(until, now) {
-                start = start.max(until);
+            if self.policy.is_patient && self.can_wait_until(until, now) && until > start {
+                (start, cause) = (until, WaitCause::Resting);
             }
         }
         if start >= self.account.deadline {
-            call.close(at, Stop::Deadline);
+            self.skip(call, at, Stop::Deadline);
             return None;
         }
         // A place in the queue is booked only once all other waits are over, so it is never wasted.
         if let Some(throttle) = lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now) {
             let Some(booked) = throttle.book(call.size.tokens, now, self.end_of_queue(now)) else {
-                call.close(at, Stop::QueueFull);
+                self.skip(call, at, Stop::QueueFull);
                 return None;
             };
-            (start, lane.is_booked, lane.owes_booking) = (booked, true, self.terms.shares_limits);
+            (start, cause) = (booked, WaitCause::RateLimit);
+            (lane.is_booked, lane.owes_booking) = (true, self.terms.shares_limits);
         }
-        lane.not_before = Some(start);
-        Some(start)
+        lane.not_before = Some((start, cause));
+        lane.not_before
     }
 
     fn need(&self, call: &Call<'a>, at: usize) -> Need {
@@ -364,12 +380,27 @@ impl<'a> Recovery<'a> {
             health.earn(now);
         }
         let attempt = self.account.open(lane.route, call.role, self.draft, now);
-        self.in_flight.push(attempt);
+        self.in_flight.push(InFlight { attempt, route: lane.route, input_tokens: call.size.tokens });
         call.is_reserved = false;
-        let allowance = call.allowance.filter(|_| !call.has_fixed_limit && !lane.is_self_limiting);
-        // A program or a remote judge has no output limit, which its highest of 0 says.
-        let allowance = allowance.map(|allowance| allowance.min(lane.route.highest_limit)).filter(|limit| *limit > 0);
-        Order { route: lane.index, max_tokens: lane.limit.into_iter().chain(allowance).min(), attempt, lane: at }
+        let (route, limit) = (lane.index, lane.limit);
+        Order { route, max_tokens: limit.into_iter().chain(self.allowance(call, at)).min(), attempt, lane: at }
+    }
+
+    /// The output limit that keeps the next request within the run's caps and its batch's.
+    fn allowance(&self, call: &Call<'a>, at: usize) -> Option<u32> {
+        let Lane { route, refused_limit, .. } = call.lanes[at];
+        let of_batch = call.allowance.filter(|_| !call.has_fixed_limit).map(|limit| limit.min(route.highest_limit));
+        // Each hedge's prompt is paid for too.
+        let room =
+            |requests: u64| self.account.room(self.policy, route, call.size.tokens * requests).map(|(room, _)| room);
+        let room = room(self.need(call, at).hedges + 1).filter(|room| *room >= LOWEST_LIMIT).or_else(|| room(1));
+        // Providers charge their rate limits for the whole limit, so a very high one is sent only after a cut.
+        let is_after_cut = call.cut_at > 0 && route.health().is_some();
+        let highest = if is_after_cut || call.has_fixed_limit { u32::MAX } else { route.highest_limit };
+        let of_run = room.and_then(|room| u32::try_from(room).ok()).filter(|room| *room < LONGEST_REPLY);
+        let limit = of_batch.into_iter().chain(of_run.map(|room| room.min(highest))).min()?;
+        let is_refused = !call.has_fixed_limit && route.health().is_some_and(|health| health.refuses(limit));
+        (route.is_model() && !is_refused && refused_limit.is_none_or(|refused| limit < refused)).then_some(limit)
     }
 
     /// With every model out, those that overflowed get a request that is a third smaller.
@@ -378,7 +409,7 @@ impl<'a> Recovery<'a> {
         if !call.size.can_shrink || overflowed.peek().is_none() {
             return Step::Stop(call.cause);
         }
-        overflowed.for_each(|lane| (lane.state, lane.is_self_limiting) = (LaneState::Open, false));
+        overflowed.for_each(|lane| (lane.state, lane.refused_limit) = (LaneState::Open, None));
         self.context_limit = Some(call.size.tokens / 3 * 2);
         Step::Trim
     }

@@ -40,6 +40,8 @@ struct State {
     /// One for each timeout in use, so that an impatient caller cannot bench a model for everyone.
     breakers: Vec<Breaker>,
     budget: Option<RetryBudget>,
+    /// The lowest output limit that the model has refused as too high.
+    refused_limit: Option<u32>,
 }
 
 impl Health {
@@ -126,6 +128,16 @@ impl Health {
         for breaker in &mut self.lock().breakers {
             breaker.rest = Some(Rest { until: now + LONGEST_REST, length: LONGEST_REST, cause });
         }
+    }
+
+    /// Whether the model is known not to write as much as `limit`, and to refuse it.
+    pub(super) fn refuses(&self, limit: u32) -> bool {
+        self.lock().refused_limit.is_some_and(|refused| limit >= refused)
+    }
+
+    pub(super) fn refused(&self, limit: u32) {
+        let refused = &mut self.lock().refused_limit;
+        *refused = Some(refused.map_or(limit, |refused| refused.min(limit)));
     }
 
     /// Takes on a rest that another process began.

@@ -41,7 +41,7 @@ pub use health::{Condition, Health};
 pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
 pub use throttle::{Charge, Throttle};
 
-use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Verdict};
+use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Usage, Verdict};
 
 /// A model that has made one failing call this often is not going to mend it.
 const MAX_SAME_FAILING_CALLS: u32 = 3;
@@ -63,9 +63,18 @@ pub struct Recovery<'a> {
     answered: Vec<&'a Route>,
     /// The routes that are out for the rest of the run.
     benched: Vec<(&'a Route, Class)>,
-    in_flight: Vec<usize>,
+    in_flight: Vec<InFlight<'a>>,
     context_limit: Option<u64>,
     is_committed: bool,
+}
+
+/// A request that has not ended.
+#[derive(Debug)]
+struct InFlight<'a> {
+    /// Its place in the outcome's attempts.
+    attempt: usize,
+    route: &'a Route,
+    input_tokens: u64,
 }
 
 /// What differs between runs under one [`Policy`].
@@ -79,6 +88,8 @@ pub struct Terms {
     pub shares_limits: bool,
     /// Whether the run spends from a batch's cap, so that a request needs a [`Step::Reserve`].
     pub is_capped: bool,
+    /// Whether the provider adds each request that it answers to a history, so that a second would stand there twice.
+    pub adds_to_history: bool,
 }
 
 /// What follows a draft, or the failure to get one.
@@ -182,16 +193,19 @@ impl<'a> Recovery<'a> {
                 && last.rejected_text.as_deref() == Some(text)
                 && last.verdict.reasons == verdict.reasons
         });
-        let holds_secret = verdict.findings.iter().any(|finding| finding.check == "no_secrets");
         let decision = verdict.decision;
         outcome.verdict = Some(verdict.clone());
-        let rejected_text = (!holds_secret).then(|| text.to_owned());
+        let rejected_text = (!verdict.holds_secret).then(|| text.to_owned());
         outcome.returned.push(Draft { draft: self.draft, model: model.to_owned(), verdict, rejected_text });
 
         match self.escalated_after {
             _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
             Some(stop) => Next::Stop(stop),
             None if self.is_committed => Next::Stop(Stop::MaxAttempts),
+            None if self.terms.adds_to_history => {
+                outcome.note("The provider holds this history, so there can be no second draft.".into());
+                Next::Stop(Stop::MaxAttempts)
+            }
             None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
             None if is_repeat => self.escalate(Stop::Repeated),
             None => self.redraft(),
@@ -207,6 +221,7 @@ impl<'a> Recovery<'a> {
                 | Stop::MaxTotalTokens
                 | Stop::MaxCost
                 | Stop::ContentFilter
+                | Stop::Overloaded
                 | Stop::Cancelled
         );
         match self.escalated_after {
@@ -219,7 +234,12 @@ impl<'a> Recovery<'a> {
     /// What it means for the run that a judge's call ended with `stop`. It is never a verdict.
     pub fn unjudged(&self, stop: Stop) -> Stop {
         match stop {
-            Stop::Deadline | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost | Stop::Cancelled => stop,
+            Stop::Deadline
+            | Stop::MaxCalls
+            | Stop::MaxTotalTokens
+            | Stop::MaxCost
+            | Stop::Cancelled
+            | Stop::Overloaded => stop,
             _ => Stop::JudgeUnavailable,
         }
     }
@@ -243,17 +263,28 @@ impl<'a> Recovery<'a> {
         self.account.outcome.id.is_empty()
     }
 
+    /// The run ends, with `stop`, while requests are in flight. They are paid for all the same: each one's prompt,
+    /// and the `output_tokens` that have come. Returns their places in the outcome's attempts.
+    pub fn interrupt(&mut self, stop: Stop, output_tokens: u64, now: Instant) -> Vec<usize> {
+        let mut places = Vec::new();
+        // Once output has come, only one is left.
+        for InFlight { attempt, route, input_tokens } in self.in_flight.drain(..) {
+            let usage = if route.is_model() { Usage::new(input_tokens, output_tokens) } else { Usage::default() };
+            let result =
+                if stop == Stop::Deadline { AttemptResult::Failed(Class::Timeout) } else { AttemptResult::Cancelled };
+            self.account.close(attempt, route, result, usage, now);
+            self.account.outcome.attempts[attempt].error =
+                (stop == Stop::Deadline).then(|| "cut off at the deadline".into());
+            places.push(attempt);
+        }
+        places
+    }
+
     /// Ends the run with its answer, or with what stopped it. An answer that has no passing verdict is dropped.
     pub fn finish(&mut self, end: Result<String, Stop>, now: Instant) -> Outcome {
         let elapsed = self.account.elapsed_ms(now);
-        for attempt in self.in_flight.drain(..) {
-            let attempt = &mut self.account.outcome.attempts[attempt];
-            attempt.duration_ms = elapsed.saturating_sub(attempt.start_ms);
-            if end == Err(Stop::Deadline) {
-                (attempt.result, attempt.error) =
-                    (AttemptResult::Failed(Class::Timeout), Some("cut off at the deadline".into()));
-            }
-        }
+        self.interrupt(end.as_ref().err().copied().unwrap_or(Stop::Cancelled), 0, now);
+        self.account.cut_wait(now);
         let is_passed = self.account.outcome.verdict.as_ref().is_some_and(Verdict::passed);
         let end = end.and_then(|answer| if is_passed { Ok(answer) } else { Err(Stop::JudgeUnavailable) });
         let errors = if end.is_ok() { Vec::new() } else { self.account.standing_errors() };

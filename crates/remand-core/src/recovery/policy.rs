@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Health, Throttle};
-use crate::Usage;
+use crate::{Stop, Usage};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 pub(super) const DEFAULT_IDLE_TIMEOUT: Duration = Duration::from_secs(300);
@@ -65,6 +65,29 @@ impl Policy {
         }
     }
 
+    /// What is left of these limits after `calls` requests that used `usage` at `cost`, in `time`.
+    #[must_use]
+    pub fn less(&self, calls: u32, (usage, cost): (Usage, f64), time: Duration) -> Self {
+        Self {
+            deadline: self.deadline.saturating_sub(time),
+            max_calls: self.max_calls.saturating_sub(calls),
+            max_total_tokens: self.max_total_tokens.map(|cap| cap.saturating_sub(usage.total())),
+            max_cost: self.max_cost.map(|cap| (cap - cost).max(0.0)),
+            ..self.clone()
+        }
+    }
+
+    /// The first limit that has nothing left.
+    pub fn exhausted(&self) -> Option<Stop> {
+        let limits = [
+            (self.deadline.is_zero(), Stop::Deadline),
+            (self.max_calls == 0, Stop::MaxCalls),
+            (self.max_total_tokens == Some(0), Stop::MaxTotalTokens),
+            (self.max_cost == Some(0.0), Stop::MaxCost),
+        ];
+        limits.into_iter().find_map(|(is_spent, stop)| is_spent.then_some(stop))
+    }
+
     /// The shortest silence that counts as a timeout.
     pub(super) fn patience(&self) -> Duration {
         [self.timeout, self.first_token_timeout, self.idle_timeout]
@@ -106,7 +129,7 @@ pub struct Route {
     pub price: Option<Price>,
     /// The output limit to send when the user set none, for a provider that demands one.
     pub default_limit: Option<u32>,
-    /// The highest output limit that Remand will choose for it.
+    /// The highest output limit that Remand will choose for it, or 0 if it is no model and so has no tokens.
     pub highest_limit: u32,
 }
 
@@ -114,6 +137,10 @@ impl Route {
     /// A route with no throttle, price or output limits.
     pub fn new(name: impl Into<String>, kind: RouteKind) -> Self {
         Self { name: name.into(), kind, throttle: None, price: None, default_limit: None, highest_limit: 0 }
+    }
+
+    pub(super) fn is_model(&self) -> bool {
+        self.highest_limit > 0
     }
 
     pub(super) fn health(&self) -> Option<&Health> {
@@ -150,6 +177,13 @@ impl Price {
     /// The prices of a million tokens read, and of a million written.
     pub const fn new(input: f64, output: f64) -> Self {
         Self { input, output }
+    }
+
+    /// The output tokens that `money` buys after so much input.
+    pub(super) fn output_for(self, money: f64, input_tokens: u64) -> u64 {
+        let left = money - self.of(Usage::new(input_tokens, 0));
+        // The cast makes a debt 0, and free output endless.
+        (left / self.of(Usage::new(0, 1))) as u64
     }
 
     /// What `usage` costs.

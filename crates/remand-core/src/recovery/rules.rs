@@ -2,10 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-use super::call::{Call, LaneState, LimitChange, Order};
+use super::call::{Call, Lane, LaneState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
 use super::{Recovery, RouteKind};
-use crate::{AttemptResult, Class, Failure, Role, Stop, Usage};
+use crate::{AttemptResult, Class, Failure, Role, Stop, Usage, WaitCause};
 
 /// The output limits that Remand moves between when the user chose none. Nearly every model takes
 /// the second, and every current one with a higher limit takes the third.
@@ -20,12 +20,20 @@ impl<'a> Recovery<'a> {
     /// A whole, usable reply came.
     pub fn succeeded(&mut self, call: &mut Call<'a>, order: Order, usage: Usage, now: Instant) {
         self.close(call, order, AttemptResult::Ok, usage, now);
-        let route = call.lanes[order.lane].route;
+        let Lane { route, refused_limit, .. } = call.lanes[order.lane];
         if let Some(health) = route.health() {
             health.succeeded(self.policy.patience(), now);
+            // Only now is it known that the limit was at fault, and not the prompt.
+            refused_limit.filter(|limit| *limit > LOW_LIMIT).inspect(|limit| health.refused(*limit));
         }
         self.answered.retain(|earlier| !std::ptr::eq(*earlier, route));
         self.answered.push(route);
+    }
+
+    /// Whether the reply that has just come may be used. One that took the run past a cap may not, as when
+    /// its provider ignored the output limit.
+    pub fn within_caps(&self) -> Result<(), Stop> {
+        self.account.overspent(self.policy).map_or(Ok(()), Err)
     }
 
     /// The request lost a hedge. The provider has read it all the same, so its input is counted.
@@ -49,27 +57,36 @@ impl<'a> Recovery<'a> {
 
     /// The request failed.
     pub fn failed(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
-        self.close(call, order, AttemptResult::Failed(failure.class), failure.usage, now);
+        let mut usage = failure.usage;
+        if usage.total() == 0 && failure.was_read() && call.lanes[order.lane].route.is_model() {
+            usage.input_tokens = call.size.tokens;
+        }
+        self.close(call, order, AttemptResult::Failed(failure.class), usage, now);
         self.account.describe(order.attempt, failure);
         self.tell_other_runs(call, order, failure, now);
 
         let cause = Stop::from(failure.class);
         let lane = &mut call.lanes[order.lane];
-        // The output limit, if a batch's cap chose it.
+        // The output limit, if a cap chose it.
         let allowance = order.max_tokens.filter(|_| order.max_tokens != lane.limit);
+        let may_be_too_high = allowance.is_some() && !call.has_fixed_limit;
         if failure.class == Class::Truncated {
             call.cut_at = order.max_tokens.unwrap_or(0);
         }
+        let is_last_try = self.is_committed || (self.terms.adds_to_history && !failure.had_no_effect());
         match failure.class {
-            _ if self.is_committed && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
-            Class::ContextOverflow if allowance.is_some() => lane.is_self_limiting = true,
-            Class::BadRequest if allowance.is_some() && failure.message.to_lowercase().contains("token") => {
-                lane.is_self_limiting = true;
+            _ if is_last_try && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
+            Class::ContextOverflow if may_be_too_high => lane.refused_limit = allowance,
+            Class::BadRequest if may_be_too_high && failure.message.to_lowercase().contains("token") => {
+                lane.refused_limit = allowance;
             }
-            // The next request asks for more. Half is enough to tell, since the count may be an estimate.
+            // The next request asks for more, if the caps leave more. Half is enough to tell, since the count
+            // may be an estimate.
             Class::Truncated
                 if allowance.is_some_and(|limit| {
-                    limit < lane.route.highest_limit && failure.usage.output_tokens >= u64::from(limit / 2)
+                    let may_grow =
+                        limit < lane.route.highest_limit || (!self.terms.is_capped && lane.route.health().is_some());
+                    may_grow && failure.usage.output_tokens >= u64::from(limit / 2)
                 }) => {}
             // The model has no higher limit after all, and the cut reply is the real cause.
             Class::BadRequest | Class::ContextOverflow if lane.limit_change == Some(LimitChange::Raised) => {
@@ -82,7 +99,7 @@ impl<'a> Recovery<'a> {
                 call.close(order.lane, cause);
             }
             Class::BadRequest => call.close(order.lane, cause),
-            Class::ContentFilter => (call.cause, call.is_over) = (cause, true),
+            Class::ContentFilter | Class::Overloaded => (call.cause, call.is_over) = (cause, true),
             Class::ContextOverflow if !call.has_fixed_limit && lane.limit.is_some_and(|limit| limit > LOW_LIMIT) => {
                 (lane.limit, lane.limit_change) = (Some(LOW_LIMIT), Some(LimitChange::Lowered));
             }
@@ -132,10 +149,11 @@ impl<'a> Recovery<'a> {
         };
         let Some(borrowed) = borrowed else { return call.close(at, Stop::RetryBudget) };
         let due = match hinted.flatten() {
-            Some(until) => self.after_hint(until, now),
-            None => now + self.policy.backoff_before(lane.failures, &mut self.rng),
+            Some(until) => (self.after_hint(until, now), WaitCause::RetryAfter),
+            None => (now + self.policy.backoff_before(lane.failures, &mut self.rng), WaitCause::Backoff),
         };
-        lane.not_before = Some(due.max(now + borrowed.min(self.policy.max_wait)));
+        let repaid = now + borrowed.min(self.policy.max_wait);
+        lane.not_before = Some(if repaid > due.0 { (repaid, WaitCause::RetryBudget) } else { due });
     }
 
     /// Returns whether the model has a resend left.
@@ -155,6 +173,7 @@ impl<'a> Recovery<'a> {
             health.hold(until);
         }
         match failure.class {
+            _ if failure.is_isolated => {}
             Class::Quota | Class::Auth | Class::ModelUnavailable => health.rest(failure.class, now),
             _ if is_providers_fault(failure) => health.failed(failure.class, self.policy.patience(), now),
             _ => {}
@@ -171,7 +190,7 @@ impl<'a> Recovery<'a> {
         if let Some(throttle) = &lane.route.throttle {
             throttle.settle(call.size.tokens, usage.total());
         }
-        self.in_flight.retain(|attempt| *attempt != order.attempt);
+        self.in_flight.retain(|flight| flight.attempt != order.attempt);
         self.account.close(order.attempt, lane.route, result, usage, now);
     }
 }
@@ -180,6 +199,7 @@ impl<'a> Recovery<'a> {
 /// provider saying when to come back.
 fn is_providers_fault(failure: &Failure) -> bool {
     match failure.class {
+        _ if failure.is_isolated => false,
         Class::Transient | Class::Timeout => true,
         Class::RateLimited => failure.hint.is_none(),
         _ => false,

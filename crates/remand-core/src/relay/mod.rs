@@ -8,6 +8,6 @@ mod view;
 mod writer;
 
 pub use gist::Gist;
-pub use original::{Format, Original};
+pub use original::{Format, History, Original};
 pub use splice::Changes;
 pub use writer::{Problem, Writer};

@@ -1,5 +1,6 @@
 //! A client's request, split into its top-level fields and parsed no further until something needs it.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -39,6 +40,17 @@ pub enum Format {
     Json,
     /// JSON that matches this schema.
     Schema(Value),
+}
+
+/// Who holds the history of a request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum History {
+    /// The request holds all of it.
+    Own,
+    /// The provider holds its earlier turns, which no request changes.
+    Stored,
+    /// The provider holds it, and adds each request and its reply for good.
+    Growing,
 }
 
 impl Original {
@@ -144,6 +156,32 @@ impl Original {
         tools.iter().map(tool).collect()
     }
 
+    /// Whether it offers tools, be it ones that are defined where [`tools`](Self::tools) does not see them.
+    pub fn may_offer_tools(&self) -> bool {
+        let is_listed = |name| self.raw(name).is_some_and(|list| !inside(list).is_empty());
+        let is_in_input =
+            |mark: &str| self.raw("input").is_some_and(|input| memchr::memmem::find(input, mark.as_bytes()).is_some());
+        ["tools", "functions", "mcp_servers", "prompt"].into_iter().any(is_listed)
+            || self.history() != History::Own
+            || is_in_input("\"tools\"")
+    }
+
+    /// Who holds its history.
+    pub fn history(&self) -> History {
+        match self.dialect {
+            Dialect::Responses if self.has("conversation") => History::Growing,
+            Dialect::Responses if self.has("previous_response_id") => History::Stored,
+            Dialect::Messages if self.has("thread") => History::Growing,
+            _ => History::Own,
+        }
+    }
+
+    /// The id of the Responses conversation that it adds to.
+    pub fn conversation(&self) -> Option<String> {
+        let conversation: Value = self.get("conversation").ok()??;
+        conversation.as_str().or(conversation["id"].as_str()).map(str::to_owned)
+    }
+
     /// All of it that can change the answer, for a cache's key.
     pub fn substance(&self) -> Vec<(String, Value)> {
         let substance = self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
@@ -151,7 +189,32 @@ impl Original {
         let mut fields: Vec<_> =
             substance.map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value))).collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));
+        let history = fields.iter_mut().filter(|(name, _)| name == "messages" || name == "input");
+        history
+            .filter(|_| self.history() == History::Own)
+            .for_each(|(_, entries)| number_calls(entries, &mut HashMap::new()));
         fields
+    }
+}
+
+/// Replaces the id of each tool call by its number, since ids differ between histories that are otherwise the same.
+fn number_calls(entries: &mut Value, numbers: &mut HashMap<String, usize>) {
+    for entry in entries.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+        let kind = entry.get("type").and_then(Value::as_str);
+        let is_call = matches!(kind, Some("function" | "custom" | "tool_use" | "function_call"))
+            || entry.contains_key("function");
+        for (name, value) in entry {
+            match (name.as_str(), &*value) {
+                ("content" | "tool_calls", _) => number_calls(value, numbers),
+                (name @ ("id" | "call_id" | "tool_call_id" | "tool_use_id"), Value::String(id))
+                    if name != "id" || is_call =>
+                {
+                    let next = numbers.len();
+                    *value = (*numbers.entry(id.clone()).or_insert(next)).into();
+                }
+                _ => {}
+            }
+        }
     }
 }
 

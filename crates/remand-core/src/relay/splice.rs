@@ -119,8 +119,7 @@ impl Original {
     }
 
     fn change_messages(&self, target: &Target, changes: Changes<'_>, ours: &mut Vec<(&str, Vec<u8>)>) {
-        let list_name = if self.dialect == Dialect::Responses { "input" } else { "messages" };
-        let list = self.raw(list_name).unwrap_or(b"[]");
+        let list = self.raw("messages").unwrap_or(b"[]");
         let system = changes.instructions.system.as_deref();
         match (self.dialect, system) {
             (Dialect::Messages, Some(system)) => {
@@ -133,9 +132,8 @@ impl Original {
                 };
                 ours.push(("system", json(&[vec![json!({"type": "text", "text": system})], theirs].concat())));
             }
-            (Dialect::Responses, Some(system)) => {
-                let theirs: String = self.get_or_default("instructions").unwrap_or_default();
-                ours.push(("instructions", json(format!("{system}\n\n{theirs}").trim_end())));
+            (Dialect::Responses, _) => {
+                return ours.extend(self.instructions(changes).map(|text| ("instructions", text)));
             }
             _ => {}
         }
@@ -146,7 +144,7 @@ impl Original {
         if (changes.is_trimmed || needs_new_ids)
             && let Ok((instructions, messages)) = self.neutral(changes)
         {
-            return ours.push((list_name, dialect::render_messages(target, &instructions, &messages)));
+            return ours.push(("messages", dialect::render_messages(target, &instructions, &messages)));
         }
 
         let said = |role: &str, text: &str| json(&json!({"role": role, "content": dialect::not_blank(text)}));
@@ -155,18 +153,30 @@ impl Original {
         if items.is_empty() && changes.messages.is_empty() {
             return;
         }
-        items.push(if list.starts_with(b"[") {
-            inside(list).to_vec()
-        } else {
-            [br#"{"role":"user","content":"#, list, b"}"].concat()
-        });
+        items.push(inside(list).to_vec());
         for message in changes.messages {
             if let Message::Returned { draft, feedback } = message {
                 items.extend([said("assistant", draft), said("user", feedback)]);
             }
         }
         items.retain(|item| !item.is_empty());
-        ours.push((list_name, [b"[", &items.join(&b',')[..], b"]"].concat()));
+        ours.push(("messages", [b"[", &items.join(&b',')[..], b"]"].concat()));
+    }
+
+    /// The `instructions` of a Responses request, if they change. A rejected draft goes here, since the provider
+    /// stores `input` and would show it to every later turn that names this response.
+    fn instructions(&self, changes: Changes<'_>) -> Option<Vec<u8>> {
+        let system = changes.instructions.system.clone();
+        let returned = changes.messages.iter().filter_map(|message| match message {
+            Message::Returned { draft, feedback } => Some(format!("Your previous answer was:\n{draft}\n\n{feedback}")),
+            _ => None,
+        });
+        let returned = Vec::from_iter(returned);
+        if system.is_none() && returned.is_empty() {
+            return None;
+        }
+        let theirs = self.get("instructions").unwrap_or_default();
+        Some(json(Vec::from_iter(system.into_iter().chain(theirs).chain(returned)).join("\n\n").trim()))
     }
 }
 

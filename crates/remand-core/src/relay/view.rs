@@ -23,6 +23,11 @@ impl Original {
         self.view.get_or_init(|| View::of(self)).as_ref().map_err(String::as_str)
     }
 
+    /// Whether its neutral form has a system prompt.
+    pub fn has_system(&self) -> bool {
+        self.view().is_ok_and(|view| view.instructions.system.is_some())
+    }
+
     /// Its messages in neutral form, if they have one.
     pub fn messages(&self) -> Option<&[Message]> {
         self.view().ok().map(|view| &*view.messages)
@@ -37,7 +42,7 @@ impl View {
         if original.get::<u32>("n")?.is_some_and(|n| n > 1) {
             return Err("`n`".into());
         }
-        let particular = ["audio", "functions", "mcp_servers", "web_search_options"];
+        let particular = ["audio", "functions", "mcp_servers", "thread", "web_search_options"];
         if let Some(name) = particular.into_iter().find(|name| original.has(name)) {
             return Err(format!("`{name}`"));
         }

@@ -1,80 +1,19 @@
 //! Checks made ready to run, and the reasons that they give.
 
-use std::cell::OnceCell;
-use std::ops::Range;
 use std::time::Duration;
 
 use regex::{Regex, RegexBuilder};
 use remand_core::Decision;
 use serde_json::Value;
 
-use super::extract::{Json, NoJson, extract};
+use super::draft::{Draft, Needle};
+use super::extract::NoJson;
 use super::path::Path;
-use super::secrets::Secret;
+use super::secrets::Found;
 use super::sum::{Sum, decimal};
 use super::{Check, OnFail, Rule, Unit};
 use crate::fault::{Fault, excerpt};
-use crate::{Error, Schema, limits};
-
-/// A draft with the views of it that several checks share.
-pub(crate) struct Draft<'a> {
-    text: &'a str,
-    secrets: &'a [Secret],
-    json: OnceCell<Result<Json, NoJson>>,
-    lowercase: OnceCell<String>,
-}
-
-impl<'a> Draft<'a> {
-    pub(crate) fn new(text: &'a str, secrets: &'a [Secret]) -> Self {
-        Self { text, secrets, json: OnceCell::new(), lowercase: OnceCell::new() }
-    }
-
-    pub(crate) fn json(&self) -> Result<&Json, &NoJson> {
-        self.json.get_or_init(|| extract(self.text)).as_ref()
-    }
-
-    fn find(&self, needle: &Needle) -> Option<Range<usize>> {
-        let Some(folded) = &needle.folded else {
-            return self.text.find(&needle.text).map(|start| start..start + needle.text.len());
-        };
-        let start = self.lowercase.get_or_init(|| fold(self.text)).find(folded)?;
-        Some(self.unfolded(start)..self.unfolded(start + folded.len()))
-    }
-
-    /// Folding changes the length of some letters.
-    fn unfolded(&self, offset: usize) -> usize {
-        if self.text.is_ascii() {
-            return offset;
-        }
-        let mut folded = 0;
-        let found = self.text.char_indices().find(|(_, c)| {
-            let reached = folded >= offset;
-            folded += if c.is_ascii() { 1 } else { fold_char(*c).map(char::len_utf8).sum() };
-            reached
-        });
-        found.map_or(self.text.len(), |(at, _)| at)
-    }
-}
-
-/// Going through upper case makes "ß" equal "SS", and "ς" equal "σ".
-fn fold_char(c: char) -> impl Iterator<Item = char> {
-    c.to_uppercase().flat_map(char::to_lowercase)
-}
-
-fn fold(text: &str) -> String {
-    let mut folded = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_ascii() { folded.push(c.to_ascii_lowercase()) } else { folded.extend(fold_char(c)) }
-    }
-    folded
-}
-
-#[derive(Debug)]
-struct Needle {
-    text: String,
-    /// Set when case is ignored.
-    folded: Option<String>,
-}
+use crate::{Error, Schema, limits, pattern, references, schema};
 
 #[derive(Debug)]
 enum Test {
@@ -93,6 +32,10 @@ enum Test {
 #[derive(Debug)]
 pub(crate) struct Compiled {
     pub check: Check,
+    /// The [`pattern::width`] of its widest pattern, or 0.
+    pub pattern_width: u64,
+    /// At worst, about how many steps it takes for each byte of a draft.
+    pub cost: u64,
     test: Test,
 }
 
@@ -103,7 +46,15 @@ impl Compiled {
             Rule::JsonSchema { schema } => Test::Json(Some(Schema::within(schema, pattern_bytes)?)),
             rule => compile(rule, pattern_bytes).map_err(|problem| Error::Check { check: rule.name(), problem })?,
         };
-        Ok(Self { check: check.clone(), test })
+        let (pattern_width, size) = match &check.rule {
+            Rule::Regex { pattern, .. } => (pattern::width(pattern), 0),
+            Rule::JsonSchema { schema } => {
+                let widest = schema::patterns(schema).into_iter().map(pattern::width).max();
+                (widest.unwrap_or(0), references::values(schema).count() as u64)
+            }
+            _ => (0, 1),
+        };
+        Ok(Self { check: check.clone(), pattern_width, cost: pattern_width.saturating_add(size), test })
     }
 
     pub(crate) fn command(&self) -> Option<(&str, Duration)> {
@@ -135,7 +86,7 @@ impl Compiled {
     fn test<'d>(&self, draft: &'d Draft<'_>) -> Result<Vec<Fault>, &'d NoJson> {
         let name = self.check.rule.name();
         let fault = |rule, reason: String| Fault::new(name, rule, reason);
-        let text = draft.text.trim();
+        let text = || draft.returned();
         let each_at = |path: &Path, accepts: &dyn Fn(&Value) -> bool, fix: &dyn Fn() -> String| {
             let faults = path.places(&draft.json()?.value).into_iter().filter_map(|(place, value)| match value {
                 None => Some(missing(name, &place)),
@@ -145,12 +96,14 @@ impl Compiled {
             Ok(faults.take(limits::REASONS).collect())
         };
         let found = match &self.test {
-            Test::Contains(needle) => draft.find(needle).is_none().then(|| {
+            Test::Contains(needle) => (!draft.returns(needle)).then(|| {
                 fault("absent", format!("The answer does not contain \"{}\". Include it.", excerpt(&needle.text, 200)))
             }),
-            Test::NotContains(needle) => draft.find(needle).filter(|span| !span.is_empty()).map(|span| {
+            // An empty cell of a batch forbids nothing.
+            Test::NotContains(needle) if needle.text.is_empty() => None,
+            Test::NotContains(needle) => draft.find_anywhere(needle).map(|span| {
                 let reason = format!("The answer contains \"{}\". Remove it.", excerpt(&needle.text, 200));
-                fault("present", reason).at(span)
+                Fault { span, ..fault("present", reason) }
             }),
             Test::OneOf(values, Some(path)) => {
                 let accepts = |value: &Value| values.contains(value) || values.iter().any(|wanted| same(value, wanted));
@@ -158,11 +111,11 @@ impl Compiled {
             }
             Test::OneOf(values, None) => {
                 let is = |wanted: &Value| match wanted {
-                    Value::String(wanted) => wanted.trim() == text,
+                    Value::String(wanted) => wanted.trim() == text(),
                     _ => draft.json().is_ok_and(|json| same(&json.value, wanted)),
                 };
                 (!values.iter().any(is)).then(|| {
-                    let (text, choices) = (excerpt(text, 80), choices(values));
+                    let (text, choices) = (excerpt(text(), 80), choices(values));
                     fault(
                         "mismatch",
                         format!("The answer is \"{text}\". Reply with exactly {choices}, and nothing else."),
@@ -176,13 +129,13 @@ impl Compiled {
                 };
                 return each_at(path, &accepts, &|| format!("Make it match the pattern `{regex}`."));
             }
-            Test::Regex(regex, None) => (!regex.is_match(text)).then(|| {
+            Test::Regex(regex, None) => (!regex.is_match(draft.returned_as_read())).then(|| {
                 fault(
                     "mismatch",
                     format!("The answer does not match the pattern `{regex}`. Rewrite it so that it does."),
                 )
             }),
-            Test::Length(min, max, unit) => length(text, *min, *max, *unit),
+            Test::Length(min, max, unit) => length(text(), *min, *max, *unit),
             Test::Json(schema) => {
                 let json = draft.json()?;
                 let faults = schema.iter().flat_map(|schema| schema.faults(&json.value));
@@ -197,7 +150,7 @@ impl Compiled {
             }
             Test::Sum(sum) => return Ok(sum.faults(&draft.json()?.value)),
             Test::NoSecrets => {
-                let report = |secret: &Secret| {
+                let report = |secret: &Found| {
                     fault("secret", format!("The answer contains {}. Remove it.", secret.kind)).at(secret.span.clone())
                 };
                 return Ok(draft.secrets.iter().map(report).collect());
@@ -209,15 +162,20 @@ impl Compiled {
 }
 
 fn compile(rule: &Rule, pattern_bytes: usize) -> Result<Test, String> {
-    let needle = |text: &String, exact: bool| Needle { text: text.clone(), folded: (!exact).then(|| fold(text)) };
     let path = |path: &Option<String>| path.as_deref().map(Path::new).transpose();
     let paths = |field: &str, paths: &[String]| match paths {
         [] => Err(format!("`{field}` is empty; give at least one path")),
         _ => paths.iter().map(|path| Path::new(path)).collect(),
     };
     Ok(match rule {
-        Rule::Contains { value, case_sensitive } => Test::Contains(needle(value, *case_sensitive)),
-        Rule::NotContains { value, case_sensitive } => Test::NotContains(needle(value, *case_sensitive)),
+        Rule::Contains { value, .. } if value.is_empty() => {
+            return Err("`value` is empty, so every answer would pass; give the text to look for".into());
+        }
+        Rule::Regex { pattern, .. } if pattern.is_empty() => {
+            return Err("`pattern` is empty, so every answer would pass; give one".into());
+        }
+        Rule::Contains { value, case_sensitive } => Test::Contains(Needle::new(value, *case_sensitive)),
+        Rule::NotContains { value, case_sensitive } => Test::NotContains(Needle::new(value, *case_sensitive)),
         Rule::Equals { value, path: at } => Test::OneOf(vec![value.clone()], path(at)?),
         Rule::OneOf { values, .. } if values.is_empty() => {
             return Err("`values` is empty; give at least one".into());

@@ -1,17 +1,21 @@
 //! Exact checks, as users write them.
 
 mod compiled;
+mod draft;
 pub(crate) mod extract;
 mod path;
 pub(crate) mod secrets;
+mod spelling;
 mod sum;
 
-pub(crate) use compiled::{Compiled, Draft};
+pub(crate) use compiled::Compiled;
+pub(crate) use draft::Draft;
 use remand_core::unknown_name;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::Schema;
 use crate::request::{self, one_or_many};
 
 /// One exact test of a draft. In JSON and TOML it is flat: `{"type": "contains", "value": "4"}`.
@@ -280,6 +284,14 @@ impl Check {
     /// Whether this runs a command, and so must come from local settings only.
     pub fn is_command(&self) -> bool {
         matches!(self.rule, Rule::Command { .. })
+    }
+
+    /// Whether it can be compiled without holding up other work.
+    pub fn is_light(&self) -> bool {
+        match &self.rule {
+            Rule::JsonSchema { schema } => Schema::is_light(schema),
+            rule => !matches!(rule, Rule::Regex { .. }),
+        }
     }
 
     /// A copy with `fill` applied to each text in `value` and `values`. Patterns and commands are left alone.

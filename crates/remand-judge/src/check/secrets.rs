@@ -1,9 +1,13 @@
 //! Recognises credentials by the shapes that their issuers give them.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
+use remand_core::Secret;
+
+use super::spelling::plain;
 
 /// What each kind is called, and its pattern. Group 1 is the secret itself.
 const KINDS: &[(&str, &str)] = &[
@@ -16,11 +20,20 @@ const KINDS: &[(&str, &str)] = &[
     ("a webhook secret", r"hooks\.slack\.com/services/([\w/]{24,})"),
     ("a password in a URL", r"://[\w.%-]*:([!#-.0-?A-~]{6,})@"),
     ("an access token", r"\bBearer ([\w.~+/-]{24,}=*)"),
+    ("an access token", r"(?i:authorization)\W{1,6}Basic ([\w+/]{16,}=*)"),
+    ("an access token", r"[?&;](?:sig|X-Amz-Signature)=([\w%+/]{32,})"),
+    // Next to another `name=value`, since `password=text` alone is common in code.
+    ("a password", r#"(?:\w=[^;\s]+; ?|(?:host|user|dbname)=\S+ |\w[?&])(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})"#),
+    ("a password", r#"(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})['"}]?; ?\w[\w ]*=\w"#),
+    // Between the label and the value stand quotes, Markdown, a table's bar or a line break.
     (
         "a credential",
-        r#"(?i:api[_ -]?key|secret|access[_ -]?key|_token|password)\\?["']? ?(?:[:=]|is) ?\\?["']?([\w+/-]{20,}=*)"#,
+        r#"(?i:(?:api|access|account|secret|private|subscription|master|auth)[_ -]?key|secret|token|password)(?:[\\"'`*_)\s]{0,6}(?:[:=|>]|is:?)[\\"'`*_>\s]{0,12}|\**\s[`"'*]{1,3})([\w+/~.-]{20,}=*)"#,
     ),
 ];
+
+/// Before `token`, these name a place in a list.
+const CURSORS: [&str; 6] = ["page", "pagination", "next", "continuation", "sync", "skip"];
 
 static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let any = KINDS.iter().map(|(_, pattern)| *pattern).collect::<Vec<_>>().join("|");
@@ -29,31 +42,61 @@ static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     RegexBuilder::new(&any).unicode(false).build().expect("the built-in patterns are valid")
 });
 
-pub(crate) struct Secret {
+/// A secret in a text.
+pub(crate) struct Found {
     pub kind: &'static str,
     pub span: Range<usize>,
 }
 
-pub(crate) fn find(text: &str) -> Vec<Secret> {
-    let secrets = PATTERN.captures_iter(text.as_bytes()).filter_map(|groups| {
-        let (kind, secret) =
-            KINDS.iter().zip(groups.iter().skip(1)).find_map(|(kind, group)| Some((kind.0, group?)))?;
-        (!is_placeholder(text.get(secret.range())?)).then(|| Secret { kind, span: secret.range() })
-    });
-    secrets.collect()
+/// The secrets of a known shape in `text`, and the copies of `keys`.
+pub(crate) fn find(text: &str, keys: &[Secret]) -> Vec<Found> {
+    let written = find_as_written(text, keys);
+    let Cow::Owned(plain) = plain(text) else { return written };
+    // One that escapes had hidden has no place of its own.
+    let hidden = find_as_written(&plain, keys).into_iter().nth(written.len());
+    hidden.map_or(written, |found| vec![Found { span: 0..text.len(), ..found }])
 }
 
-/// `sk-xxxxxxxx…`, `${PASSWORD}` and `your-api-key-goes-here` are what documentation shows.
+fn find_as_written(text: &str, keys: &[Secret]) -> Vec<Found> {
+    let shaped = PATTERN.captures_iter(text.as_bytes()).filter_map(|groups| {
+        let (kind, secret) =
+            KINDS.iter().zip(groups.iter().skip(1)).find_map(|(kind, group)| Some((kind.0, group?)))?;
+        let value = text.get(secret.range())?.trim_end_matches('.');
+        let is_harmless =
+            is_placeholder(value) || (kind == "a credential" && is_cursor(text.get(..groups.get(0)?.start())?));
+        (!is_harmless).then(|| Found { kind, span: secret.start()..secret.start() + value.len() })
+    });
+    let mut found: Vec<_> = shaped.collect();
+    let shapes = found.len();
+    for span in keys.iter().flat_map(|key| key.find_in(text)) {
+        let around = found[..shapes].get(found[..shapes].partition_point(|shape| shape.span.end < span.end));
+        if around.is_none_or(|shape| shape.span.start > span.start) {
+            found.push(Found { kind: "an API key", span });
+        }
+    }
+    found
+}
+
+/// `sk-xxxxxxxx…`, `${PASSWORD}`, `your-api-key-goes-here` and `settings.API_KEY` are what documentation shows.
 fn is_placeholder(secret: &str) -> bool {
-    let is_words = |letter: fn(&u8) -> bool| secret.bytes().all(|b| letter(&b) || b"-_*".contains(&b));
     let masked = secret.bytes().filter(|b| b"xX*".contains(b)).count() * 2 > secret.len();
-    let spelt_out = secret.split(['-', '_']).all(|word| word.len() < 15)
-        && (is_words(u8::is_ascii_lowercase) || is_words(u8::is_ascii_uppercase));
-    masked || spelt_out || secret.starts_with(['$', '<', '{'])
+    let is_word = |word: &str| {
+        let capitals = word.bytes().filter(u8::is_ascii_uppercase).count();
+        let is_one_word = word.len() < 15 && (capitals <= 1 || capitals == word.len());
+        let is_camel_case = word.len() < 32 && (word.len().div_ceil(12)..=word.len() / 4).contains(&capitals);
+        (is_one_word || is_camel_case) && word.bytes().all(|b| b.is_ascii_alphabetic())
+    };
+    masked || secret.split(['-', '_', '*', '.', '/']).all(is_word) || secret.starts_with(['$', '<', '{', '%'])
+}
+
+fn is_cursor(before_label: &str) -> bool {
+    let before = before_label.trim_end_matches(['_', '-', ' ']).as_bytes();
+    let ending = |length: usize| &before[before.len().saturating_sub(length)..];
+    CURSORS.iter().any(|cursor| ending(cursor.len()).eq_ignore_ascii_case(cursor.as_bytes()))
 }
 
 /// `text` with a `*` for each byte of each secret, so that offsets still hold.
-pub(crate) fn mask(text: &str, secrets: &[Secret]) -> String {
+pub(crate) fn mask(text: &str, secrets: &[Found]) -> String {
     let mut masked = text.to_owned();
     for secret in secrets {
         masked.replace_range(secret.span.clone(), &"*".repeat(secret.span.len()));
@@ -62,5 +105,5 @@ pub(crate) fn mask(text: &str, secrets: &[Secret]) -> String {
 }
 
 pub(crate) fn scrub(text: &mut String) {
-    *text = mask(text, &find(text));
+    *text = mask(text, &find(text, &[]));
 }

@@ -9,13 +9,13 @@ use std::ops::Range;
 pub use needs::{
     CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,
 };
-use remand_core::{Decision, Verdict};
+use remand_core::Decision;
 
 use crate::check::{Draft, secrets};
-use crate::fault::{Fault, excerpt};
+use crate::fault::{self, Fault, excerpt};
 use crate::grounding::{self, Inquiry, THRESHOLD};
 use crate::opinion::{self, Ruling};
-use crate::{Case, Error, Grounding, Judge, basics, limits};
+use crate::{Case, Error, Grounding, Judge, basics};
 
 #[derive(Debug)]
 pub(crate) struct Trial {
@@ -31,6 +31,7 @@ pub(crate) struct Trial {
     /// Set once grounding or a criterion has given one.
     score: Option<f64>,
     asked_model: bool,
+    holds_secret: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -40,7 +41,7 @@ enum Question {
 }
 
 impl Trial {
-    pub(crate) fn begin(judge: Judge, case: Case) -> Result<Progress, Error> {
+    pub(crate) fn begin(judge: Judge, case: Case, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
         let mut trial = Self {
             judge,
             case,
@@ -51,12 +52,15 @@ impl Trial {
             checked: vec!["basics".into()],
             score: None,
             asked_model: false,
+            holds_secret: false,
         };
-        let secrets = if trial.judge.guards_secrets() { secrets::find(&trial.case.output) } else { Vec::new() };
+        let Case { output, keys, .. } = &trial.case;
+        let secrets = if trial.judge.guards_secrets() { secrets::find(output, keys) } else { Vec::new() };
         if !secrets.is_empty() {
             // Other checks quote the draft, so they see it masked, and nothing outside sees it at all.
             let masked = secrets::mask(&trial.case.output, &secrets);
-            (_, trial.faults) = trial.run_checks(&Draft::new(&masked, &secrets));
+            (_, trial.faults) = trial.run_checks(&masked, &secrets, is_wanted)?;
+            trial.holds_secret = true;
             trial.note_checks();
             return Ok(trial.finish());
         }
@@ -69,7 +73,7 @@ impl Trial {
         if settled || !weighed && !trial.judge.has_checks() {
             return Ok(trial.finish());
         }
-        let (json, faults) = trial.run_checks(&Draft::new(output, &[]));
+        let (json, faults) = trial.run_checks(output, &[], is_wanted)?;
         trial.json = json;
         trial.faults.extend(faults);
         trial.note_checks();
@@ -83,10 +87,22 @@ impl Trial {
         self.json.clone().map_or(&self.case.output, |json| &self.case.output[json])
     }
 
-    fn run_checks(&self, draft: &Draft<'_>) -> (Option<Range<usize>>, Vec<Fault>) {
+    /// Where the returned JSON is, and the faults.
+    fn run_checks(
+        &self,
+        text: &str,
+        secrets: &[secrets::Found],
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<(Option<Range<usize>>, Vec<Fault>), Error> {
         let checks = &self.judge.checks;
-        let json = checks.iter().find(|check| check.returns_json()).and_then(|_| draft.json().ok());
-        (json.map(|json| json.span.clone()), checks.iter().flat_map(|check| check.faults(draft)).collect())
+        let (draft, mut faults) = (Draft::new(text, secrets, checks.iter().any(|check| check.returns_json())), vec![]);
+        for check in checks.iter() {
+            if !is_wanted() {
+                return Err(Error::Cancelled);
+            }
+            faults.extend(check.faults(&draft));
+        }
+        Ok((draft.returned_span(), faults))
     }
 
     fn note_checks(&mut self) {
@@ -197,26 +213,17 @@ impl Trial {
     }
 
     fn finish(self) -> Progress {
-        let decision = self.decision();
-        let guards_secrets = self.judge.guards_secrets();
-        let Self { mut faults, case: Case { output, .. }, .. } = self;
-        // Every check that needs JSON says the same when there is none.
-        faults.sort_by_key(|fault| std::cmp::Reverse(fault.decision));
-        let mut distinct: Vec<Fault> = Vec::new();
-        for fault in faults {
-            let repeats = |kept: &Fault| kept.reason == fault.reason && kept.span == fault.span;
-            if distinct.len() < limits::REASONS && !distinct.iter().any(repeats) {
-                distinct.push(fault);
-            }
+        let Self { judge, mut faults, case: Case { output, .. }, .. } = self;
+        for fault in &mut faults {
+            judge.redact(&mut fault.reason);
+            fault.evidence.iter_mut().for_each(|evidence| judge.redact(evidence));
         }
-        for fault in distinct.iter_mut().filter(|_| guards_secrets) {
-            secrets::scrub(&mut fault.reason);
-            fault.evidence.iter_mut().for_each(secrets::scrub);
+        let mut verdict = fault::verdict(faults, &output);
+        verdict.score = self.score.unwrap_or(verdict.score);
+        (verdict.checked, verdict.holds_secret) = (self.checked, self.holds_secret);
+        if self.asked_model {
+            verdict.engine = "llm".into();
         }
-        let score = self.score.unwrap_or(f64::from(decision == Decision::Pass));
-        let mut verdict = Verdict::new(decision, score, if self.asked_model { "llm" } else { "deterministic" });
-        (verdict.reasons, verdict.findings) = distinct.into_iter().map(|fault| fault.publish(&output)).unzip();
-        verdict.checked = self.checked;
         let output = match self.json {
             Some(json) if json.len() < output.len() => output[json].to_owned(),
             _ => output,

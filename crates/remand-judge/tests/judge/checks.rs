@@ -158,3 +158,100 @@ fn a_request_takes_strings_lists_and_nulls() {
     assert!(read(json!({"agent_output": "a", "evidnce": "e"})).unwrap_err().contains("did you mean `evidence`"));
     assert!(read(json!({"task": "t"})).unwrap_err().contains("`agent_output` is missing"));
 }
+
+#[test]
+fn checks_hold_for_the_json_that_is_returned_and_not_for_the_prose_round_it() {
+    let draft = "Approved, as asked, at length: {\"name\": \"M\\u00fcller\", \"said\": \"a \\\"b\\\"\"}";
+    for (check, passes) in [
+        (json!({"type": "contains", "value": "approved"}), false),
+        (json!({"type": "regex", "pattern": "^Approved"}), false),
+        (json!({"type": "length", "min": 60}), false),
+        (json!({"type": "length", "max": 50}), true),
+        (json!({"type": "contains", "value": "Müller"}), true),
+        (json!({"type": "contains", "value": "a \"b\""}), true),
+        (json!({"type": "regex", "pattern": "^\\{.*Müller"}), true),
+        (json!({"type": "not_contains", "value": "müller"}), false),
+        (json!({"type": "not_contains", "value": "a \"b\""}), false),
+    ] {
+        assert_eq!(judged(json!([{"type": "json"}, check]), draft).verdict.passed(), passes, "{check}");
+    }
+}
+
+#[test]
+fn forbidden_text_is_found_however_it_is_spelt() {
+    let check = json!({"type": "not_contains", "value": "Müller/AG"});
+    for draft in [r#"["M\u00FCller\/AG"]"#, "Mu\u{308}ller/AG", "Mül\u{ad}ler/\u{200b}AG"] {
+        assert!(!judged(check.clone(), draft).verdict.passed(), "{draft}");
+    }
+    assert!(judged(check, r#"["M\\u00fcller/AG"]"#).verdict.passed());
+}
+
+#[test]
+fn a_secret_is_found_in_any_dress_and_the_verdict_says_so() {
+    let key = "9f8Kq2Lm3Xv9Tb2Kd7Wn4Rc6Yh1Pf5Gs";
+    for draft in [
+        "The API key is `KEY`.",
+        "**API key:** KEY",
+        "**Password**: `KEY`",
+        "Use the token `KEY` here.",
+        "| client_secret | KEY |",
+        "Your API key:\n```\nKEY\n```",
+        "DefaultEndpointsProtocol=https;AccountName=a;AccountKey=KEY+/Q==;EndpointSuffix=core.windows.net",
+        "Endpoint=sb://a.example/;SharedAccessKey=KEY=",
+        "Server=db;User Id=sa;Password=Tr0ub4d&x;",
+        "Pwd=Tr0ub4dx!;Server=db",
+        "host=db user=app password=Tr0ub4dx",
+        "https://a.example/c?sv=2024&sig=KEY%3D",
+        r#"{"k": "\u0073k-KEY"}"#,
+    ] {
+        let verdict = judged(json!({"type": "no_secrets"}), &draft.replace("KEY", key)).verdict;
+        assert_eq!((verdict.decision, verdict.holds_secret), (Decision::Fail, true), "{draft}");
+    }
+    for harmless in [
+        r#"{"page_token": "KEY", "nextPageToken": "KEY"}"#,
+        "Server=myServer;User Id=myUser;Password=myPassword;",
+        "Server=db;Password=${DB_PASSWORD};",
+        "connect(user=name, password=settings.db_password)",
+        "api_key = settings.OPENAI_CREDENTIALS",
+        "token = tokenizer.convertTokensToString",
+        "The secret is internationalization.",
+        "Reset your password: https://example.com/account/reset-password",
+        "The commit is `KEY`.",
+    ] {
+        let verdict = judged(json!({"type": "no_secrets"}), &harmless.replace("KEY", key)).verdict;
+        assert!(verdict.passed() && !verdict.holds_secret, "{harmless}");
+    }
+}
+
+#[test]
+fn a_check_that_every_answer_would_pass_is_refused() {
+    assert!(refusal(json!({"type": "contains", "value": ""})).contains("every answer"));
+    assert!(refusal(json!({"type": "regex", "pattern": ""})).contains("every answer"));
+    let judge = Judge::new(&[Check::contains("{want}")], Options::default()).unwrap();
+    assert!(["", "  "].into_iter().all(|cell| judge.map_values(|_| cell.into()).is_err()));
+}
+
+#[test]
+fn evidence_that_is_given_and_empty_supports_nothing() {
+    let verdict = |answer, evidence: &Value| {
+        let request: Request = serde_json::from_value(json!({"agent_output": answer, "evidence": evidence})).unwrap();
+        done(begin(&[], crate::lexical(), request.into_case().unwrap())).verdict
+    };
+    for empty in [json!(""), json!([]), json!([null]), json!([" "]), json!({})] {
+        for invented in ["Refunds take 30 days.", "The warranty covers water damage and accidental drops."] {
+            assert_eq!(verdict(invented, &empty).decision, Decision::Retry, "{invented} on {empty}");
+        }
+        assert!(verdict("I don't know.", &empty).passed(), "{empty}");
+    }
+    assert!(verdict("Refunds take 30 days.", &Value::Null).passed());
+}
+
+#[test]
+fn slow_patterns_are_not_light_can_be_called_off_and_have_a_limit() {
+    let judge = Judge::new(&vec![Check::regex("e.{0,5000}END"); 9], Options::default()).unwrap();
+    let draft = |bytes| case(&"e".repeat(bytes), &[]);
+    assert!(!judge.is_light(&draft(1000)));
+    assert_eq!(judge.begin_while(draft(60), &|| false).unwrap_err(), remand_judge::Error::Cancelled);
+    assert!(judge.begin(draft(1 << 20)).unwrap_err().to_string().contains("repeat counts"));
+    assert!(Judge::new(&[Check::regex(r"\d{3}-\d{4}")], Options::default()).unwrap().is_light(&draft(30_000)));
+}

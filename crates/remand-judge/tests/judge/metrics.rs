@@ -31,5 +31,5 @@ fn a_row_needs_only_an_answer_evidence_and_a_label() {
         read(json!({"agent_output": "a", "evidence": "e", "supported": 1, "id": 7, "extra": 0})).unwrap().supported
     );
     assert!(read(json!({"agent_output": "a", "evidence": "e"})).unwrap_err().contains("supported"));
-    assert!(read(json!({"agent_output": "a", "evidence": [], "supported": true})).unwrap_err().contains("empty"));
+    assert!(read(json!({"agent_output": "a", "evidence": null, "supported": true})).unwrap_err().contains("null"));
 }

@@ -78,6 +78,7 @@ fn course(run: &Record) -> Markup {
         }
         Step::Request(..) => None,
         Step::Verdict(ruling) => Some((ruling.decision.as_str(), ruling.draft.to_string(), ruling.decision.as_str())),
+        Step::Wait(_) | Step::PassedOver(_) => None,
     });
     let steps: Vec<(_, String, _)> = steps.collect();
     html! {

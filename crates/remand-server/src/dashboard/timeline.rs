@@ -3,9 +3,9 @@
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::AttemptResult;
 use remand::ledger::show::{count, duration, excerpt, money, time};
 use remand::ledger::{Content, Record, Request, Ruling, Step, StoredRun};
+use remand::{AttemptResult, PassedOver, Wait};
 
 use super::layout::{Page, badge, table, with_code};
 use super::session::Viewer;
@@ -31,6 +31,8 @@ fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
         @for step in record.timeline() {
             @match step {
                 Step::Request(place, request) => (request_row(record, request, content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()))),
+                Step::Wait(wait) => (wait_row(record, wait)),
+                Step::PassedOver(skipped) => (passed_over_row(skipped)),
                 Step::Verdict(ruling) => (verdict_row(ruling)),
             }
         }
@@ -70,12 +72,36 @@ fn request_row(record: &Record, request: &Request, error: Option<&str>) -> Marku
             td.muted { (request.draft) }
             th.name scope="row" { span.muted { (request.role) } " " (request.model) }
             td { span.badge.(class) { (request.result.as_str()) } }
-            td.when title={ "at " (duration(request.start_ms)) } { (charts::meter(&[("wait", start + took, share(request.wait_ms)), (class, start, took)])) }
+            td.when title={ "at " (duration(request.start_ms)) } { (charts::meter(&[(class, start, took)])) }
             td.number { (duration(request.duration_ms)) }
             td.muted {
                 (request.details().collect::<Vec<_>>().join(" · "))
                 @if let Some(error) = error { div.error { (excerpt(error, 400)) } }
             }
+        }
+    }
+}
+
+fn wait_row(record: &Record, wait: &Wait) -> Markup {
+    let share = |ms: u64| ms as f64 / record.duration_ms.max(1) as f64;
+    html! {
+        tr {
+            td {}
+            th.name scope="row" { span.muted { "wait" } " " (wait.model) }
+            td { span.badge.wait { (wait.cause) } }
+            td.when title={ "at " (duration(wait.start_ms)) } { (charts::meter(&[("wait", share(wait.start_ms), share(wait.duration_ms))])) }
+            td.number { (duration(wait.duration_ms)) }
+            td.muted { (with_code(wait.cause.explain())) }
+        }
+    }
+}
+
+fn passed_over_row(PassedOver { model, cause, .. }: &PassedOver) -> Markup {
+    html! {
+        tr {
+            td {}
+            th.name scope="row" { span.muted { "passed over" } " " (model) }
+            td colspan="4" { span.badge.wait { (cause) } }
         }
     }
 }

@@ -64,6 +64,8 @@ pub(crate) fn run() -> Operation {
         "usage": {"type": "object"},
         "cost": {"type": ["number", "null"]},
         "attempts": objects(),
+        "waits": objects(),
+        "passed_over": objects(),
         "verdicts": objects(),
         "tools": objects(),
         "content": about(kept, or_null(object(content()))),
@@ -97,7 +99,7 @@ fn verdict() -> Value {
         "type": "object", "required": ["check"],
         "properties": {"check": text(), "rule": text(), "start": offset, "end": offset, "evidence": text()},
     });
-    object(json!({
+    let mut verdict = object(json!({
         "verdict": {"enum": [Decision::Pass, Decision::Retry, Decision::Fail]},
         "score": {"description": "Higher is better.", "type": "number", "minimum": 0, "maximum": 1},
         "engine": about("`llm` if a judge model was asked, else `deterministic`.", text()),
@@ -105,7 +107,10 @@ fn verdict() -> Value {
         "reasons": about("Each gives the place, the fault and the fix. Send them back to the agent.", list(text())),
         "findings": about("Where each reason comes from.", list(finding)),
         "checked": about("What the answer was held to.", list(text())),
-    }))
+    }));
+    verdict["properties"]["holds_secret"] =
+        about("There if the answer must not be kept or shown.", json!({"const": true}));
+    verdict
 }
 
 /// The fields of a run's text.

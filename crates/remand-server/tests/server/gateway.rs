@@ -277,7 +277,7 @@ async fn history_is_trimmed_only_where_the_settings_ask() {
     let messages: Value =
         [json!({"role": "system", "content": "Be brief."})].into_iter().chain(turns.take(39)).collect();
     let provider = mock([Reply::overflow(), Reply::text("4")]);
-    let server = Running::start("[agents.short]\nmax_messages = 3", &[("openai", &provider)]).await;
+    let server = Running::start("[agents.short]\nmax_messages = 4", &[("openai", &provider)]).await;
     server.post(CHAT, &ask(CHAT, json!({"messages": messages}))).await.has_status(400);
     server.post(CHAT, &ask(CHAT, json!({"messages": messages, "model": "short", "seed": 7}))).await.has_status(200);
     let sent = &provider.requests()[1].body;

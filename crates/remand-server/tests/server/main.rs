@@ -2,8 +2,11 @@
 #![allow(clippy::print_stderr, clippy::unwrap_used)]
 
 mod dashboard;
+mod gate;
 mod gateway;
 mod guards;
+mod history;
+mod isolation;
 mod judge;
 mod openapi;
 mod sdks;

@@ -23,6 +23,17 @@ pub(crate) fn mock(replies: impl IntoIterator<Item = Reply>) -> Mock {
     Mock::start(replies).unwrap()
 }
 
+/// A reply of this JSON, as a provider might send it.
+pub(crate) fn raw(status: u16, body: &Value) -> Reply {
+    Reply::raw(status, [("content-type", "application/json")], body.to_string())
+}
+
+/// A stream of these events.
+pub(crate) fn raw_stream(events: impl IntoIterator<Item = Value>) -> Reply {
+    let body: String = events.into_iter().map(|event| format!("data: {event}\n\n")).collect();
+    Reply::raw(200, [("content-type", "text/event-stream")], body)
+}
+
 /// Settings in which the providers `a`, `b` and so on are these mocks, in these dialects, and `a/one` is the model.
 pub(crate) fn config(settings: &str, providers: &[(&str, &Mock)]) -> String {
     let table = |((dialect, mock), name): (&(&str, &Mock), char)| {

@@ -137,7 +137,7 @@ impl AgentBuilder {
 
     fn finish(self, drafts: bool) -> Result<Agent, Error> {
         let Self {
-            settings,
+            mut settings,
             providers,
             name,
             shared,
@@ -156,6 +156,7 @@ impl AgentBuilder {
             functions: !check_functions.is_empty(),
         };
         let judge = remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
+        settings.evidence = settings.evidence.map(|texts| Evidence::given(texts.0).into());
         let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
 
         let shared = shared.unwrap_or_default();

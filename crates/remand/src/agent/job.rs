@@ -6,6 +6,7 @@ use std::sync::Arc;
 use remand_core::Image;
 use remand_core::dialect::Instructions;
 use remand_core::recovery::{Policy, Terms};
+use remand_core::relay::History;
 use remand_judge::{Check, Evidence};
 
 use super::{Lineup, Setup};
@@ -20,6 +21,8 @@ pub(crate) struct Extras {
     pub evidence: Vec<String>,
     pub criteria: Vec<String>,
     pub checks: Vec<Check>,
+    /// The agent's judge with `checks`, if they have been compiled.
+    pub judge: Option<remand_judge::Judge>,
     pub check_functions: Vec<(String, CheckFunction)>,
     /// Says why an answer cannot be read as the type that the caller wants.
     pub type_check: Option<fn(&str) -> Option<String>>,
@@ -36,6 +39,24 @@ impl Extras {
             return Err(Error::Input("a request cannot hold a `command` check; put it in the local settings".into()));
         }
         Ok(Self { evidence, criteria, checks, ..Self::default() })
+    }
+
+    /// Whether a server has room to judge on these terms. It is asked before anything is paid for.
+    pub(crate) fn has_room(&self, agent: &Setup) -> bool {
+        let grounds = !self.evidence.is_empty() || !agent.evidence.is_empty();
+        let is_heavy = grounds || !self.checks.iter().all(Check::is_light);
+        !is_heavy || !agent.shared().queues().are_full(true, grounds)
+    }
+
+    /// Compiles the checks off the async threads, if that could take long.
+    pub(crate) async fn compile(&mut self, agent: &Setup) -> Result<(), Error> {
+        if !self.checks.iter().all(Check::is_light) {
+            let (judge, checks) = (agent.judge.clone(), self.checks.clone());
+            let compiled = Box::pin(agent.shared().queues().checks.run(move |_| judge.with_checks(&checks))).await;
+            self.judge =
+                Some(compiled.map_err(|error| Error::Input(format!("the checks could not be read: {error}")))??);
+        }
+        Ok(())
     }
 }
 
@@ -68,9 +89,18 @@ pub(crate) struct Job<'a> {
 impl<'a> Job<'a> {
     /// A job with no task yet. All that can be wrong with its terms is found here.
     pub(crate) fn new(agent: &'a Setup, extras: Extras) -> Result<Self, Error> {
-        let Extras { evidence, criteria, checks, check_functions, type_check, mut observers, is_streamed, lineup } =
-            extras;
-        let judge = agent.judge.with_checks(&checks)?;
+        let Extras {
+            evidence,
+            criteria,
+            checks,
+            judge,
+            check_functions,
+            type_check,
+            mut observers,
+            is_streamed,
+            lineup,
+        } = extras;
+        let judge = judge.map_or_else(|| agent.judge.with_checks(&checks), Ok)?;
         let judge = if check_functions.is_empty() { judge } else { judge.with_functions() };
         let evidence = if evidence.is_empty() {
             agent.evidence.clone()
@@ -139,7 +169,14 @@ impl<'a> Job<'a> {
             judges_files: self.judge.has_command(),
             shares_limits: self.agent.catalog.fleet.is_some(),
             is_capped: self.host.as_ref().is_some_and(|host| host.is_capped()),
+            adds_to_history: self.relay.is_some_and(|relay| relay.history == History::Growing),
         }
+    }
+
+    /// Masks our keys and, under `no_secrets`, all others, in text that leaves the run beside its answer.
+    pub(crate) fn redact(&self, text: &mut String) {
+        self.agent.scrub(text);
+        self.judge.redact(text);
     }
 
     pub(crate) fn may_keep_text(&self) -> bool {

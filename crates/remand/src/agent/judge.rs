@@ -1,10 +1,14 @@
 //! The judge alone, for answers that were written elsewhere.
 
+use std::borrow::Cow;
+
+use remand_core::recovery::Policy;
 use remand_core::{Outcome, Verdict};
 use remand_judge::Request;
 
 use super::job::Extras;
 use super::{Agent, Job, Lineup};
+use crate::driver::framework::{self, JudgedDraft};
 use crate::{Error, RunError, Tenant, driver};
 
 /// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
@@ -62,10 +66,29 @@ impl Judge {
     /// If the request is invalid.
     #[doc(hidden)]
     pub async fn outcome_for(&self, tenant: Option<Tenant>, request: Request) -> Result<Outcome, Error> {
+        self.judge(tenant, request, None).await
+    }
+
+    /// As [`Judge::outcome`], for the next draft of a loop that a framework drives, within what the `earlier` ones left.
+    ///
+    /// # Errors
+    /// If the request is invalid.
+    #[doc(hidden)]
+    pub async fn outcome_after(&self, earlier: &[JudgedDraft], request: Request) -> Result<Outcome, Error> {
+        self.judge(None, request, Some(framework::remaining(&self.0.0, earlier.len() + 1, earlier))).await
+    }
+
+    async fn judge(&self, tenant: Option<Tenant>, request: Request, policy: Option<Policy>) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, retain } = request;
-        let mut job = Job::new(&self.0.0, Extras::untrusted(evidence, criteria, checks)?)?;
+        let mut extras = Extras::untrusted(evidence, criteria, checks)?;
+        if !extras.has_room(&self.0.0) {
+            return Err(Error::Overloaded);
+        }
+        extras.compile(&self.0.0).await?;
+        let mut job = Job::new(&self.0.0, extras)?;
         (job.task, job.tenant) = (task, tenant);
         job.retain |= retain;
+        job.policy = policy.map_or(job.policy, Cow::Owned);
         driver::judge(&job, agent_output).await
     }
 
@@ -79,7 +102,7 @@ impl Judge {
     pub fn ending(
         &self,
         terms: Request,
-        drafts: impl IntoIterator<Item = (String, Verdict)>,
+        drafts: &[JudgedDraft],
         max_attempts: Option<u32>,
     ) -> Result<Option<Outcome>, Error> {
         let (agent, extras) = (&self.0.0, Extras::untrusted(terms.evidence, terms.criteria, terms.checks)?);
@@ -87,6 +110,6 @@ impl Judge {
         let mut job = Job::new(agent, Extras { lineup: Some(lineup.into()), ..extras })?;
         job.task = terms.task;
         job.policy.to_mut().max_attempts = max_attempts.unwrap_or(agent.policy.max_attempts);
-        Ok(driver::ending(&job, drafts))
+        Ok(framework::ending(&job, drafts))
     }
 }

@@ -9,6 +9,7 @@ mod lineup;
 mod pipeline;
 mod run;
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -68,7 +69,7 @@ pub(crate) struct Setup {
     /// With the cache on: a hash of all the above that can change an answer, and how long one lives.
     pub cache: Option<(Key, Duration)>,
     pub ledger: Option<Ledger>,
-    keys: OnceLock<Vec<Secret>>,
+    keys: OnceLock<Arc<[Secret]>>,
 }
 
 impl Setup {
@@ -76,10 +77,17 @@ impl Setup {
         &self.catalog.shared
     }
 
-    /// Masks every provider's key in text that comes from outside and goes to a log or a model.
-    pub(crate) fn scrub(&self, text: &mut String) {
-        let keys = self.keys.get_or_init(|| self.catalog.keys());
-        keys.iter().chain(self.lineup.all().filter_map(|model| model.key())).for_each(|key| key.scrub(text));
+    /// Every key that this process holds.
+    pub(crate) fn keys(&self) -> &Arc<[Secret]> {
+        self.keys.get_or_init(|| {
+            let given = self.lineup.all().filter_map(|model| model.key()).cloned();
+            HashSet::<Secret>::from_iter(self.catalog.keys().into_iter().chain(given)).into_iter().collect()
+        })
+    }
+
+    /// Masks those keys in `text`. Returns whether it held one.
+    pub(crate) fn scrub(&self, text: &mut String) -> bool {
+        self.keys().iter().fold(false, |has_held, key| key.scrub(text) | has_held)
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use remand_core::{Image, Message, Outcome, Stage, Status};
-use remand_judge::Check;
+use remand_judge::{Check, Evidence};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
@@ -61,9 +61,10 @@ impl<'a> Run<'a> {
         Self { earlier, agent, history, task, images: Vec::new(), host: None, extras: Extras::default() }
     }
 
-    /// Adds evidence to the agent's. In a pipeline, every stage gets it.
+    /// Adds evidence to the agent's. In a pipeline, every stage gets it. An empty list, as from a search that
+    /// found nothing, supports no claim.
     pub fn evidence(mut self, evidence: impl Into<List<String>>) -> Self {
-        self.extras.evidence.extend(evidence.into().0);
+        self.extras.evidence.extend(Evidence::given(evidence.into().0));
         self
     }
 

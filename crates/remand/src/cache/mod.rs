@@ -38,12 +38,19 @@ pub(crate) struct Entry {
     release: String,
     /// At the gateway, the provider's own JSON.
     pub wire: Option<String>,
+    /// Whether `turn` holds all that `wire` says.
+    #[serde(default)]
+    pub is_plain: bool,
     pub stored: SystemTime,
 }
 
 impl Entry {
-    pub(crate) fn new(model: String, turn: Turn, accepted: Option<(String, Verdict)>, wire: Option<String>) -> Self {
-        Self { model, turn, accepted, release: RELEASE.into(), wire, stored: SystemTime::now() }
+    pub(crate) fn new(model: String, turn: Turn, accepted: Option<(String, Verdict)>) -> Self {
+        Self { model, turn, accepted, release: RELEASE.into(), wire: None, is_plain: true, stored: SystemTime::now() }
+    }
+
+    pub(crate) fn with_wire(self, wire: Option<String>, is_plain: bool) -> Self {
+        Self { wire, is_plain, ..self }
     }
 
     /// What the run returned and its verdict, unless the turn must be judged again.

@@ -2,6 +2,8 @@
 
 use std::future::poll_fn;
 use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
@@ -9,14 +11,13 @@ use std::time::Duration;
 use remand_core::dialect::{Instructions, Piece, Reply, Shape};
 use remand_core::recovery::{Call, Order, Recovery, Size, Step};
 use remand_core::trim::{self, Limits, Selection};
-use remand_core::{Class, Failure, Message, Role, Stop, estimate_tokens};
+use remand_core::{AttemptResult, Class, Failure, Message, Outcome, Role, Stop, Wait, estimate_tokens};
 use tokio::time::sleep;
 
 use super::flight::fly;
 use super::journal::{Journal, Place};
-use super::now;
-use super::prompt;
 use super::screen::Screen;
+use super::{gate, now, prompt};
 use crate::Event;
 use crate::agent::Job;
 use crate::fleet::Fleet;
@@ -30,6 +31,8 @@ pub(super) struct Caller<'a> {
     /// Attempts that have ended, and that observers hear of once it is known what follows them.
     unannounced: Vec<usize>,
     retries: u32,
+    /// An estimate of the tokens that the request in flight has streamed. Atomic only so that the future stays `Send`.
+    streamed: AtomicU64,
 }
 
 /// What to ask, and whom.
@@ -65,6 +68,8 @@ pub(super) struct Answered<'a> {
     pub response: Response,
     /// Where the history was cut.
     pub cut: usize,
+    /// Whether an earlier run of the batch's item had paid for it.
+    pub is_resumed: bool,
 }
 
 /// What interrupts the wait for the requests in flight.
@@ -79,7 +84,18 @@ enum Development {
 impl<'a> Caller<'a> {
     pub(super) fn new(job: &'a Job<'a>, id: String) -> Self {
         let recovery = Recovery::new(id, &job.policy, job.terms(), fastrand::u64(..), now());
-        Self { job, recovery, screen: Screen::new(job), unannounced: Vec::new(), retries: 0 }
+        Self { job, recovery, screen: Screen::new(job), unannounced: Vec::new(), retries: 0, streamed: 0.into() }
+    }
+
+    /// Ends the run, and with it any request that is still in flight.
+    pub(super) fn finish(&mut self, end: Result<String, Stop>) -> Outcome {
+        let now = now();
+        if let Err(stop) = end {
+            self.unannounced.extend(self.recovery.interrupt(stop, *self.streamed.get_mut(), now));
+            self.announce(false);
+        }
+        gate::redact_notes(self.job, self.recovery.outcome_mut());
+        self.recovery.finish(end, now)
     }
 
     /// Gets a reply that `read` can use. Its objection to one goes back to the model with the next request.
@@ -96,7 +112,11 @@ impl<'a> Caller<'a> {
                 && read(&reply).is_ok()
             {
                 self.recovery.outcome_mut().note("An earlier run of this row had paid for some replies.".into());
-                return Ok(Answered { model, response: reply.into(), cut: selection.cut });
+                let mut response = reply.into();
+                if ask.role != Role::Judge {
+                    self.gate(&mut response);
+                }
+                return Ok(Answered { model, response, cut: selection.cut, is_resumed: true });
             }
             host.save().await?;
         }
@@ -118,8 +138,11 @@ impl<'a> Caller<'a> {
             match step {
                 Step::Stop(stop) => return Err(stop),
                 Step::Wait(wait) => {
-                    if !has_explained {
-                        self.job.observers.emit(|| Event::Wait { wait_ms: wait.as_millis() as u64 });
+                    if let Some(Wait { model, cause, duration_ms, .. }) =
+                        self.recovery.outcome().waits.last().filter(|_| !has_explained)
+                    {
+                        let (wait_ms, cause) = (*duration_ms, *cause);
+                        self.job.observers.emit(|| Event::Wait { wait_ms, model: model.clone(), cause });
                     }
                     match &self.job.host {
                         Some(host) => {
@@ -153,38 +176,52 @@ impl<'a> Caller<'a> {
                     };
                     let messages = changed.as_deref().unwrap_or(&selection.messages);
                     let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
+                    let objection = winner.as_ref().and_then(|(order, Response { reply, .. })| {
+                        let feedback = self.close(&mut call, *order, reply, read(reply)).err()?;
+                        Some(Message::Returned { draft: reply.turn.text.clone(), feedback })
+                    });
                     if let Some(fleet) = fleet {
-                        Box::pin(self.tell_fleet(
-                            fleet,
-                            &ask.models[order.route],
-                            size,
-                            winner.as_ref().map(|(_, response)| response),
-                        ))
-                        .await;
+                        Box::pin(self.tell_fleet(fleet, ask, order.attempt, size)).await;
                     }
-                    let Some((order, response)) = winner else { continue };
-                    let reply = &response.reply;
-                    if let Err(feedback) = read(reply) {
-                        let failure =
-                            Failure { usage: reply.usage, ..Failure::new(Class::Transient, feedback.clone()) };
-                        self.recovery.misread(&mut call, order, &failure, now());
-                        self.unannounced.push(order.attempt);
-                        correction = Some(Message::Returned { draft: reply.turn.text.clone(), feedback });
+                    let (Some((order, mut response)), None) = (winner, &objection) else {
+                        correction = objection.or(correction);
                         continue;
+                    };
+                    if ask.role != Role::Judge {
+                        self.gate(&mut response);
                     }
-                    self.recovery.succeeded(&mut call, order, reply.usage, now());
-                    self.announce(false);
-                    self.emit_attempt(order.attempt, None);
                     let model = &ask.models[order.route];
                     // Files that a program wrote or judges may have changed since, so its text alone says nothing.
-                    if let Some((host, place)) = hosted.filter(|_| !model.is_command() && !self.job.judge.has_command())
-                    {
-                        host.journal().add_reply(place, &model.route.name, reply);
+                    let is_worth_keeping = !model.is_command() && !self.job.judge.has_command();
+                    let may_be_kept = response.objection.is_none() && !response.is_forbidden;
+                    self.recovery.within_caps()?;
+                    if let Some((host, place)) = hosted.filter(|_| is_worth_keeping && may_be_kept) {
+                        host.journal().add_reply(place, &model.route.name, &response.reply);
                     }
-                    return Ok(Answered { model, response, cut: selection.cut });
+                    return Ok(Answered { model, response, cut: selection.cut, is_resumed: false });
                 }
             }
         }
+    }
+
+    /// Accounts for a reply that came whole, as `reading` it went.
+    fn close(
+        &mut self,
+        call: &mut Call<'a>,
+        order: Order,
+        reply: &Reply,
+        reading: Result<(), String>,
+    ) -> Result<(), String> {
+        if let Err(feedback) = &reading {
+            let failure = Failure { usage: reply.usage, ..Failure::new(Class::Transient, feedback) };
+            self.recovery.misread(call, order, &failure, now());
+            self.unannounced.push(order.attempt);
+        } else {
+            self.recovery.succeeded(call, order, reply.usage, now());
+            self.announce(false);
+            self.emit_attempt(order.attempt, None);
+        }
+        reading
     }
 
     /// The reply that an earlier run of the item got here. If it got none, its failures count against `call`.
@@ -213,12 +250,17 @@ impl<'a> Caller<'a> {
         }
     }
 
-    /// Shares how a request to `model` went: what it cost or, if it failed, the model's wait and rest.
-    async fn tell_fleet(&self, fleet: &Fleet, model: &Model, size: Size, response: Option<&Response>) {
-        let Some(member) = &model.membership else { return };
-        match response {
-            Some(response) => fleet.settle(member, &model.route, size.tokens, response.reply.usage.total()).await,
-            None => fleet.push(member, &model.route, now()).await,
+    /// Shares how each request went, from the attempt `first` on: what it cost and, if it failed, its model's wait and rest.
+    async fn tell_fleet(&self, fleet: &Fleet, ask: Ask<'a, '_>, first: usize, size: Size) {
+        for attempt in &self.recovery.outcome().attempts[first..] {
+            let model = ask.models.iter().find(|model| model.route.name == attempt.model);
+            let Some((member, route)) = model.and_then(|model| Some((model.membership.as_ref()?, &model.route))) else {
+                continue;
+            };
+            fleet.settle(member, route, size.tokens, attempt.usage.total()).await;
+            if matches!(attempt.result, AttemptResult::Failed(_)) {
+                fleet.push(member, route, now()).await;
+            }
         }
     }
 
@@ -245,8 +287,9 @@ impl<'a> Caller<'a> {
         messages: &[&Message],
         is_trimmed: bool,
     ) -> Option<(Order, Response)> {
-        let Self { job, recovery, screen, unannounced, .. } = self;
-        let (job, screen, is_draft) = (*job, &*screen, ask.role != Role::Judge);
+        let Self { job, recovery, screen, unannounced, streamed, .. } = self;
+        *streamed.get_mut() = 0;
+        let (job, screen, streamed, is_draft) = (*job, &*screen, &*streamed, ask.role != Role::Judge);
         if is_draft {
             screen.restart();
         }
@@ -276,8 +319,12 @@ impl<'a> Caller<'a> {
                 observers: &job.observers,
             };
             let on_piece = move |piece: Piece<'_>| {
-                if piece.beat.is_progress() && *leader.get_or_init(|| order) == order && is_draft {
-                    screen.stream(&model.route.name, piece);
+                if piece.beat.is_progress() && *leader.get_or_init(|| order) == order {
+                    // A piece is at least a token.
+                    streamed.fetch_add((piece.text.len() as u64 / 4).max(1), Relaxed);
+                    if is_draft {
+                        screen.stream(&model.route.name, piece);
+                    }
                 }
             };
             (order, Box::pin(fly(model, request, job.policy.timeouts(&model.route, stream), on_piece)))
@@ -319,9 +366,17 @@ impl<'a> Caller<'a> {
                         recovery.commit();
                     }
                     match result {
-                        Ok(response) => winner = Some((order, response)),
+                        Ok(mut response) => {
+                            if !screen.is_committed() {
+                                gate::mask_keys(job, &mut response);
+                            }
+                            winner = Some((order, response));
+                        }
                         Err(mut failure) => {
-                            job.agent.scrub(&mut failure.message);
+                            job.redact(&mut failure.message);
+                            if failure.usage.output_tokens == 0 {
+                                failure.usage.output_tokens = streamed.load(Relaxed);
+                            }
                             recovery.failed(call, order, &failure, now());
                             unannounced.push(order.attempt);
                         }

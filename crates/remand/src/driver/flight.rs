@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use remand_core::dialect::Piece;
 use remand_core::recovery::Timeouts;
-use remand_core::{Class, Failure, Usage};
+use remand_core::{Class, Failure};
 use tokio::time::{Instant, sleep_until};
 
 use crate::model::{Model, Request, Response};
@@ -57,12 +57,7 @@ pub(super) async fn fly(
             alarm.as_mut().reset(started + due);
         }
         ready!(alarm.as_mut().poll(cx));
-        // A piece is about a token, and what came is paid for.
-        let usage = Usage::new(0, pieces.load(Relaxed));
-        Poll::Ready(Err(Failure {
-            usage,
-            ..Failure::new(Class::Timeout, format!("{what} within {} s", limit.as_secs_f64()))
-        }))
+        Poll::Ready(Err(Failure::new(Class::Timeout, format!("{what} within {} s", limit.as_secs_f64()))))
     })
     .await
 }

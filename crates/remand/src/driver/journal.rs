@@ -7,11 +7,10 @@
 #![cfg_attr(not(feature = "batch"), allow(dead_code))]
 
 use remand_core::dialect::{Finish, Reply};
-use remand_core::{Attempt, AttemptResult, Class, ToolCall, ToolOutcome, Turn};
+use remand_core::{Attempt, AttemptResult, Class, ToolCall, ToolOutcome, ToolResult, Turn};
 use serde::{Deserialize, Serialize};
 
 use super::caller::Ask;
-use super::tools::signature;
 use crate::cache::KeyWriter;
 
 /// Names one request within a stage.
@@ -105,6 +104,14 @@ impl Journal {
         self.is_unsaved = true;
     }
 
+    /// Notes what the model was told of `call`, which stands `at` this place in the latest reply.
+    pub(super) fn add_result(&mut self, at: usize, call: &ToolCall, result: &ToolResult) {
+        let latest = self.replies.last_mut().and_then(|paid| paid.turn.calls.get_mut(at));
+        if let Some(latest) = latest.filter(|latest| latest.result.is_none() && is_same(latest, call)) {
+            (latest.result, self.is_unsaved) = (Some(result.clone()), true);
+        }
+    }
+
     /// The model of each try at this request that has used up a resend.
     pub(super) fn failures(&self, place: Place) -> &[String] {
         self.failures.as_ref().filter(|(at, _)| *at == place).map_or(&[], |(_, models)| models)
@@ -128,8 +135,8 @@ impl Journal {
     }
 
     pub(super) fn forget_tool(&mut self, call: &ToolCall) {
-        let (stage, wanted) = (self.stage(), signature(call));
-        self.tools.retain(|(at, other)| *at != stage || other.name != call.name || signature(other) != wanted);
+        let stage = self.stage();
+        self.tools.retain(|(at, other)| *at != stage || !is_same(other, call));
         self.is_unsaved = true;
     }
 
@@ -159,4 +166,8 @@ impl Journal {
         self.tools.retain(|(_, call)| call.outcome() != ToolOutcome::Failed);
         Self { tools: self.tools, error: self.error, ..Self::default() }
     }
+}
+
+fn is_same(one: &ToolCall, other: &ToolCall) -> bool {
+    one.name == other.name && one.arguments == other.arguments
 }

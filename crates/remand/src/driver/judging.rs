@@ -6,19 +6,13 @@ use futures_util::future::{BoxFuture, try_join_all};
 use remand_core::dialect::{Instructions, Reply};
 use remand_core::recovery::Recovery;
 use remand_core::{Decision, Finding, Message, Stop, ToolCall, ToolOutcome, Turn, Verdict};
-use remand_judge::{
-    Case, Check, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, OnFail, Options, Progress,
-    Rule, Ruling,
-};
+use remand_judge::{Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling};
 
 use super::caller::{Ask, Caller};
 use crate::agent::Job;
 use crate::gateway::Relay;
 use crate::tool::Toolbox;
 use crate::{Fault, process};
-
-/// Judging more text than this takes long enough to hold up other tasks, so it moves to a blocking thread.
-const INLINE_BYTES: usize = 32 << 10;
 
 pub(crate) type CheckFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
 
@@ -40,7 +34,7 @@ pub(super) enum Undecided {
     Refused(remand_judge::Error),
     /// A command, a function or the entailment model could not do its part.
     Broken(String),
-    /// No judge model answered.
+    /// No judge model answered, or the server has no room.
     Stopped(Stop),
 }
 
@@ -75,12 +69,16 @@ impl Caller<'_> {
         criteria: Vec<String>,
     ) -> Result<Judged, Undecided> {
         let job = self.job;
-        let is_heavy = draft.len() + evidence.len() > INLINE_BYTES;
         let system =
             job.agent.instructions.system.clone().unwrap_or_default() + job.relay.map_or("", |relay| &relay.system);
-        let case = Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria };
-        let judge = job.judge.clone();
-        let mut progress = compute(is_heavy, move || judge.begin(case)).await?.map_err(Undecided::Refused)?;
+        let keys = if job.judge.guards_secrets() { job.agent.keys().clone() } else { Arc::default() };
+        let case = Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria, keys };
+        let (judge, is_heavy, grounds) = (job.judge.clone(), !job.judge.is_light(&case), !case.evidence.is_empty());
+        if (is_heavy || grounds) && job.agent.shared().queues().are_full(is_heavy, grounds) {
+            return Err(Undecided::Stopped(Stop::Overloaded));
+        }
+        let begin = move |is_wanted: &dyn Fn() -> bool| judge.begin_while(case, is_wanted);
+        let mut progress = compute(job, is_heavy, begin).await?.map_err(Undecided::Refused)?;
         loop {
             match progress {
                 Progress::Done(judged) => return Ok(judged),
@@ -95,27 +93,22 @@ impl Caller<'_> {
         match need {
             Progress::Done(_) => Ok(need),
             Progress::Command(need) => {
-                let result = run_command(job, &need).await?;
-                compute(is_heavy, move || need.resume(result)).await
+                let result = run_command(&need).await?;
+                compute(job, is_heavy, move |_| need.resume(result)).await
             }
             Progress::Functions(need) => {
-                let checks = job
-                    .check_functions
-                    .iter()
-                    .map(|(name, check)| run_function(job, name, check(need.draft().to_owned())));
+                let checks =
+                    job.check_functions.iter().map(|(name, check)| run_function(name, check(need.draft().to_owned())));
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();
-                compute(is_heavy, move || need.resume(objections)).await
+                compute(job, is_heavy, move |_| need.resume(objections)).await
             }
             Progress::Entailment(need) => {
                 let name = job.agent.settings.grounding_model.as_deref().unwrap_or(remand_judge::ENTAILMENT_MODEL);
-                let scores = job
-                    .agent
-                    .shared()
-                    .local_models()
-                    .entail(name, need.pairs(), &job.observers)
-                    .await
-                    .map_err(Undecided::Broken)?;
-                compute(is_heavy, move || need.resume(scores)).await
+                let (shared, pairs) = (job.agent.shared(), need.pairs());
+                let slot = shared.queues().grounding.enter().await;
+                let scores =
+                    shared.local_models().entail(name, pairs, &job.observers, slot).await.map_err(Undecided::Broken)?;
+                compute(job, is_heavy, move |_| need.resume(scores)).await
             }
             Progress::Opinion(need) => {
                 let ruling = self.ask_judge_model(&need).await.map_err(Undecided::Stopped)?;
@@ -137,18 +130,20 @@ impl Caller<'_> {
     }
 }
 
-async fn compute<T: Send + 'static>(is_heavy: bool, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Undecided> {
+/// Does heavy work in its turn on another thread, so that it holds up no other task and no deadline.
+async fn compute<T: Send + 'static>(
+    job: &Job<'_>,
+    is_heavy: bool,
+    work: impl FnOnce(&dyn Fn() -> bool) -> T + Send + 'static,
+) -> Result<T, Undecided> {
     if !is_heavy {
-        return Ok(work());
+        return Ok(work(&|| true));
     }
-    let work = || {
-        let _guard = crate::fork::guard();
-        work()
-    };
-    tokio::task::spawn_blocking(work).await.map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
+    let done = Box::pin(job.agent.shared().queues().checks.run(work)).await;
+    done.map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
 }
 
-async fn run_command(job: &Job<'_>, need: &NeedsCommand) -> Result<CommandResult, Undecided> {
+async fn run_command(need: &NeedsCommand) -> Result<CommandResult, Undecided> {
     let Ok(finished) = tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft())).await else {
         return Ok(CommandResult::TimedOut);
     };
@@ -157,23 +152,15 @@ async fn run_command(job: &Job<'_>, need: &NeedsCommand) -> Result<CommandResult
     if finished.code == Some(0) {
         return Ok(CommandResult::Passed);
     }
-    let mut output = [finished.stdout.head_and_tail(), finished.stderr.head_and_tail()].join("\n").trim().to_owned();
-    // The command has our environment, and what it prints goes to a provider.
-    job.agent.scrub(&mut output);
+    let output = [finished.stdout.head_and_tail(), finished.stderr.head_and_tail()].join("\n").trim().to_owned();
     Ok(CommandResult::Failed { code: finished.code, output })
 }
 
 async fn run_function(
-    job: &Job<'_>,
     name: &str,
     check: BoxFuture<'static, Result<Assessment, Fault>>,
 ) -> Result<Vec<Objection>, Undecided> {
-    // The function has our environment, and its words go to a provider or a log.
-    let scrubbed = |mut text| {
-        job.agent.scrub(&mut text);
-        text
-    };
-    let broken = |fault| Undecided::Broken(scrubbed(format!("The check `{name}` broke: {fault}")));
+    let broken = |fault| Undecided::Broken(format!("The check `{name}` broke: {fault}"));
     let (decision, mut reasons) = match check.await.map_err(broken)? {
         Assessment::Pass => return Ok(Vec::new()),
         Assessment::Retry(reasons) => (Decision::Retry, reasons),
@@ -183,10 +170,7 @@ async fn run_function(
     if reasons.is_empty() {
         reasons.push(format!("The answer did not pass the check `{name}`."));
     }
-    Ok(reasons
-        .into_iter()
-        .map(|reason| Objection { check: name.to_owned(), decision, reason: scrubbed(reason) })
-        .collect())
+    Ok(reasons.into_iter().map(|reason| Objection { check: name.to_owned(), decision, reason }).collect())
 }
 
 /// The job's evidence and, with `ground_on_tools`, what the tools returned.
@@ -201,26 +185,19 @@ pub(super) fn evidence(job: &Job<'_>, toolbox: &Toolbox, history: &[Message]) ->
     let results =
         history.iter().flat_map(Message::calls).filter(is_from_tool).map(|call| call.result_text().to_owned());
     let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
-    // A model that called no tool has no grounds for any claim, and blank evidence says so.
-    Evidence::new(if texts.is_empty() { vec![String::new()] } else { texts })
+    Evidence::new(Evidence::given(texts))
 }
 
-/// The verdict on a turn that a gateway's client is to continue. It is no answer, but its text reaches the
-/// client, so it must hold nothing that a `fail` check forbids.
-pub(super) fn step_verdict(job: &Job<'_>, relay: &Relay, turn: &Turn) -> Result<Judged, remand_judge::Error> {
-    if job.judge.can_fail() && !turn.text.trim().is_empty() {
-        let forbids = |check: &&Check| {
-            check.on_fail == OnFail::Fail && matches!(check.rule, Rule::NoSecrets | Rule::NotContains { .. })
-        };
-        let checks = job.agent.settings.checks.as_deref().unwrap_or_default().iter().chain(&job.own_checks);
-        let guard = remand_judge::Judge::new(&Vec::from_iter(checks.filter(forbids).cloned()), Options::default())?;
-        if let Progress::Done(judged) = guard.begin(Case { output: turn.text.clone(), ..Case::default() })?
-            && judged.verdict.decision == Decision::Fail
-        {
-            return Ok(judged);
+/// The verdict on a turn that a gateway's client is to continue: whether its calls suit the client's tools.
+pub(super) async fn step_verdict(job: &Job<'_>, relay: &Relay, turn: &Turn) -> Result<Judged, Undecided> {
+    let faults = match relay.offered_tools(&turn.calls) {
+        Some(tools) => {
+            let calls = turn.calls.clone();
+            compute(job, !tools.are_light(&calls), move |_| tools.faults(&calls)).await?
         }
-    }
-    Ok(own_verdict("tool_calls", relay.call_faults(&turn.calls), &turn.text))
+        None => Vec::new(),
+    };
+    Ok(own_verdict("tool_calls", faults, &turn.text))
 }
 
 /// The verdict on what the driver sees and the judge cannot, such as a command's exit status: a

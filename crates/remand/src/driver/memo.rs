@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use remand_core::dialect::{ToolSpec, Wire};
-use remand_core::{Message, Outcome, Turn, Verdict};
+use remand_core::{Message, Outcome, Turn};
 
 use crate::agent::Job;
 use crate::cache::{Cache, Entry, Key, KeyWriter, Lead, bare};
@@ -21,12 +21,16 @@ pub(super) struct Memo<'a> {
     new_entries: Option<Vec<(Key, Entry)>>,
     lead: Option<Lead<'a>>,
     has_queued: bool,
+    /// Whether a hit would be streamed to a gateway's client, and so written afresh from its turn.
+    is_restreamed: bool,
 }
 
 impl<'a> Memo<'a> {
-    /// `None` if the cache is off, as it is when a command judges the state of files.
+    /// `None` if the cache is off, as it is when a command judges the state of files, or when the provider must hear
+    /// of every turn.
     pub(super) fn open(job: &Job<'a>, tools: &[ToolSpec], history: &[Message]) -> Option<Box<Self>> {
-        let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command())?;
+        let (fingerprint, ttl) =
+            job.agent.cache.filter(|_| !job.judge.has_command() && !job.terms().adds_to_history)?;
         let mut writer = KeyWriter::default();
         writer.bytes(&fingerprint).texts(job.evidence.texts()).texts(&job.criteria).json(&bare(&job.own_checks));
         for tool in tools {
@@ -49,6 +53,7 @@ impl<'a> Memo<'a> {
             new_entries: Some(Vec::new()),
             lead: None,
             has_queued: false,
+            is_restreamed: job.relay.is_some() && job.is_streamed,
         }))
     }
 
@@ -60,7 +65,8 @@ impl<'a> Memo<'a> {
             self.lead = self.cache.lead(key).await;
             found = self.cache.get(key, self.ttl, self.fleet).await;
         }
-        found.inspect_err(|error| outcome.note(format!("The cache could not be read: {error}"))).ok()?
+        let entry = found.inspect_err(|error| outcome.note(format!("The cache could not be read: {error}"))).ok()?;
+        entry.filter(|entry| !self.is_restreamed || entry.wire.is_none() || entry.is_plain)
     }
 
     /// Adds a turn that was not the last, now that it holds its tools' results.
@@ -69,7 +75,7 @@ impl<'a> Memo<'a> {
             self.new_entries = None;
         }
         if !is_cached {
-            self.add(model, turn, None, None);
+            self.add(Entry::new(model, turn.clone(), None));
         }
         self.writer.turn(turn);
     }
@@ -79,10 +85,11 @@ impl<'a> Memo<'a> {
         let wire = match wire {
             Wire::Whole(body) => String::from_utf8(body.to_vec()).ok(),
             // A stream is replayed from its turn alone, which must then be all there is to it.
-            Wire::Events { .. } if reply.turn.native.is_some() || reply.has_other_output => return,
+            Wire::Events { .. } if !reply.is_plain() => return,
             Wire::Events { .. } | Wire::Dropped => None,
         };
-        self.add(model, &reply.turn, outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict)), wire);
+        let accepted = outcome.verdict.clone().map(|verdict| (output.to_owned(), verdict));
+        self.add(Entry::new(model, reply.turn.clone(), accepted).with_wire(wire, reply.is_plain()));
         if let Some(entries) = self.new_entries.take()
             && let Err(error) = self.cache.put(entries, self.ttl, self.fleet).await
         {
@@ -90,10 +97,9 @@ impl<'a> Memo<'a> {
         }
     }
 
-    fn add(&mut self, model: String, turn: &Turn, accepted: Option<(String, Verdict)>, wire: Option<String>) {
+    fn add(&mut self, mut entry: Entry) {
         let Some(entries) = &mut self.new_entries else { return };
-        let mut turn = turn.clone();
-        turn.calls.iter_mut().for_each(|call| call.result = None);
-        entries.push((self.writer.key(), Entry::new(model, turn, accepted, wire)));
+        entry.turn.calls.iter_mut().for_each(|call| call.result = None);
+        entries.push((self.writer.key(), entry));
     }
 }

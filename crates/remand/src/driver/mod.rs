@@ -3,6 +3,8 @@
 
 mod caller;
 mod flight;
+pub(crate) mod framework;
+mod gate;
 mod host;
 mod journal;
 mod judging;
@@ -11,6 +13,7 @@ mod prompt;
 mod referral;
 mod screen;
 mod thread;
+mod tool_log;
 mod tools;
 
 use std::borrow::Cow;
@@ -28,10 +31,10 @@ pub(crate) use prompt::with_terms;
 use remand_core::dialect::{Finish, Instructions, Reply, Wire};
 use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
-use remand_core::{Message, Outcome, Role, Status, Stop, Verdict};
+use remand_core::{Finding, Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
 use thread::Thread;
-use tools::ToolLog;
+use tool_log::ToolLog;
 
 use crate::agent::Job;
 use crate::model::Response;
@@ -48,13 +51,13 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         caller: Caller::new(job, new_id("run")),
         instructions: Cow::Borrowed(&job.instructions),
         toolbox: &job.agent.toolbox,
-        tools: ToolLog::after(history, job.host.as_deref()),
+        tools: None,
         thread: Thread::begin(history, job.relay.is_none().then(|| prompt::task(job))),
         memo: None,
     };
     let deadline = driver.caller.recovery.deadline();
     let end = tokio::time::timeout_at(deadline.into(), driver.drafts()).await.unwrap_or(Err(Stop::Deadline));
-    let mut outcome = driver.caller.recovery.finish(end, now());
+    let mut outcome = driver.caller.finish(end);
     if let Some(answer) = job.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted) {
         (outcome.status, outcome.output) = (Status::Fallback, Some(answer.clone()));
     }
@@ -71,6 +74,7 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
     let judged = tokio::time::timeout_at(deadline.into(), caller.judge(&answer, job.evidence.clone())).await;
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
         Ok(Judged { mut verdict, output }) => {
+            gate::redact_verdict(job, &mut verdict);
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
             match caller.recovery.judged(CALLER, &answer, verdict) {
                 Next::Stop(Stop::Passed) => Ok(output),
@@ -80,12 +84,12 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
         }
         Err(Undecided::Refused(error)) => {
             // A bad request is no run, so it must not be recorded as a cancelled one.
-            caller.recovery.finish(Err(Stop::BadRequest), now());
+            caller.finish(Err(Stop::BadRequest));
             return Err(error.into());
         }
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
-    let outcome = caller.recovery.finish(end, now());
+    let outcome = caller.finish(end);
     ledger::note_down(job, &outcome, &job.evidence);
     Ok(outcome)
 }
@@ -94,23 +98,10 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
 impl Drop for Caller<'_> {
     fn drop(&mut self) {
         if !self.recovery.is_finished() {
-            let outcome = self.recovery.finish(Err(Stop::Cancelled), now());
+            let outcome = self.finish(Err(Stop::Cancelled));
             ledger::note_down(self.job, &outcome, &self.job.evidence);
         }
     }
-}
-
-/// How a run ends after these drafts, or `None` if it goes on.
-pub(crate) fn ending(job: &Job<'_>, drafts: impl IntoIterator<Item = (String, Verdict)>) -> Option<Outcome> {
-    let mut recovery = Recovery::new(new_id("run"), &job.policy, job.terms(), 0, now());
-    let end = drafts.into_iter().find_map(|(text, verdict)| match recovery.judged(CALLER, &text, verdict) {
-        Next::Redraft => None,
-        Next::Stop(Stop::Passed) => Some(Ok(text)),
-        Next::Stop(stop) => Some(Err(stop)),
-    })?;
-    let mut outcome = recovery.finish(end, now());
-    ledger::close_blocking(job, &mut outcome);
-    Some(outcome)
 }
 
 struct Driver<'a> {
@@ -120,7 +111,8 @@ struct Driver<'a> {
     /// The job's, with the tools of MCP servers once those have started.
     instructions: Cow<'a, Instructions>,
     toolbox: &'a Toolbox,
-    tools: ToolLog,
+    /// There once the model has called a tool.
+    tools: Option<ToolLog>,
     memo: Option<Box<Memo<'a>>>,
 }
 
@@ -131,6 +123,7 @@ struct Said {
     /// Where the history was cut for it.
     cut: usize,
     is_cached: bool,
+    is_resumed: bool,
     /// What a cached answer gave when it was accepted.
     accepted: Option<(String, Verdict)>,
 }
@@ -148,7 +141,7 @@ impl<'a> Driver<'a> {
         loop {
             let next = match self.draft().await {
                 Ok(mut draft) => {
-                    let text = self.thread.paused_text() + &draft.response.reply.turn.text;
+                    let mut text = self.thread.paused_text() + &draft.response.reply.turn.text;
                     let Judged { verdict, output } = self.judge(&mut draft, &text).await?;
                     self.job
                         .observers
@@ -159,7 +152,11 @@ impl<'a> Driver<'a> {
                         return Ok(output);
                     }
                     let feedback = prompt::feedback(&self.job.task, self.caller.recovery.outcome().reasons());
+                    self.job.redact(&mut text);
                     self.thread.send_back(text, feedback);
+                    if let Some(conversation) = self.job.relay.and_then(|relay| relay.original.conversation()) {
+                        Box::pin(self.retract(&conversation, &draft.response.wire)).await;
+                    }
                     self.caller.screen.end_draft();
                     next
                 }
@@ -177,14 +174,15 @@ impl<'a> Driver<'a> {
             let said = self.turn().await?;
             let Reply { turn, finish, .. } = &said.response.reply;
             // A gateway's client runs its own tools, so there every turn is a draft.
-            if self.job.relay.is_some() || (turn.calls.is_empty() && *finish != Finish::Paused) {
+            let is_last = turn.calls.is_empty() && *finish != Finish::Paused;
+            if is_last || self.job.relay.is_some() || said.response.objection.is_some() {
                 return Ok(said);
             }
             self.recovery().step()?;
-            let Said { model, response, cut, is_cached, .. } = said;
+            let Said { model, response, cut, is_cached, is_resumed, .. } = said;
             self.caller.screen.keep(&response.reply.turn);
             self.thread.push(response.reply.turn);
-            let is_repeatable = Box::pin(self.run_tools(&model, cut)).await?;
+            let is_repeatable = Box::pin(self.run_tools(&model, cut, is_resumed)).await?;
             if let (Some(memo), Some(turn)) = (&mut self.memo, self.thread.last_turn()) {
                 memo.add_step(model, turn, is_cached, is_repeatable);
             }
@@ -198,24 +196,28 @@ impl<'a> Driver<'a> {
         {
             self.caller.screen.show(&entry.turn.text);
             let wire = entry.wire.clone().map_or(Wire::Dropped, |json| Wire::Whole(json.into()));
-            let response = Response { wire, ..Reply { turn: entry.turn.clone(), ..Reply::default() }.into() };
+            let mut response = Response { wire, ..Reply { turn: entry.turn.clone(), ..Reply::default() }.into() };
+            self.caller.gate(&mut response);
             return Ok(Said {
                 model: entry.model.clone(),
                 response,
                 cut: 0,
                 is_cached: true,
+                is_resumed: false,
                 accepted: entry.trusted(),
             });
         }
         let (job, role) = (self.job, self.caller.recovery.role());
         let settings = &job.agent.settings;
+        let has_system =
+            || self.instructions.system.is_some() || job.relay.is_some_and(|relay| relay.original.has_system());
         let ask = Ask {
             role,
             models: if role == Role::Escalation { &job.lineup.escalation } else { &job.lineup.drafters },
             instructions: &self.instructions,
             history: self.thread.messages(),
             limits: Limits {
-                messages: settings.max_messages.map(|limit| limit as usize),
+                messages: settings.max_messages.map(|limit| limit as usize - usize::from(has_system())),
                 tokens: settings.max_context_tokens,
             },
             max_tokens: job.relay.and_then(|relay| relay.max_tokens).or(settings.max_tokens),
@@ -227,22 +229,26 @@ impl<'a> Driver<'a> {
             response: answered.response,
             cut: answered.cut,
             is_cached: false,
+            is_resumed: answered.is_resumed,
             accepted: None,
         })
     }
 
     async fn judge(&mut self, draft: &mut Said, text: &str) -> Result<Judged, Stop> {
         // The cache's key covers every check but a function, whose code it cannot see.
-        let trusted = draft.accepted.take().filter(|_| self.job.check_functions.is_empty());
+        let trusted =
+            draft.accepted.take().filter(|_| self.job.check_functions.is_empty() && !draft.response.is_forbidden);
         let mut judged = match (draft.response.complaint.take(), trusted) {
-            (Some(mut complaint), _) => {
-                self.job.agent.scrub(&mut complaint);
-                judging::own_verdict("exec", vec![complaint], text)
+            (complaint, _) if let Some(mut verdict) = draft.response.objection.take() => {
+                verdict.findings.extend(complaint.iter().map(|_| Finding::new("exec", "failed")));
+                verdict.reasons.extend(complaint.clone());
+                Judged { verdict, output: String::new() }
             }
+            (Some(complaint), _) => judging::own_verdict("exec", vec![complaint], text),
             (None, Some((output, verdict))) => Judged { verdict, output },
             (None, None) if let Some(relay) = self.job.relay.filter(|relay| !relay.judges(&draft.response.reply)) => {
-                let judged = judging::step_verdict(self.job, relay, &draft.response.reply.turn);
-                judged.map_err(|error| Undecided::Refused(error).into_stop(self.recovery()))?
+                let judged = judging::step_verdict(self.job, relay, &draft.response.reply.turn).await;
+                judged.map_err(|undecided| undecided.into_stop(self.recovery()))?
             }
             (None, None) => {
                 let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages()) {
@@ -258,8 +264,23 @@ impl<'a> Driver<'a> {
             let reason = format!("The JSON is not valid for its purpose: {fault}. Correct that value.");
             judged = judging::own_verdict("output", vec![reason], text);
         }
+        gate::redact_verdict(self.job, &mut judged.verdict);
         judged.verdict.request_id = new_id("req");
         Ok(judged)
+    }
+
+    /// The provider has added the rejected reply to its conversation, where every later turn would see it.
+    async fn retract(&mut self, conversation: &str, wire: &Wire) {
+        let (model, shared) = (&self.job.lineup.drafters[0], self.job.agent.shared());
+        let note = match model.retract(shared, conversation, &wire.item_ids()).await {
+            Ok(()) => {
+                "The rejected reply was deleted from the conversation. The request's own input is still there.".into()
+            }
+            Err(cause) => {
+                format!("The rejected reply could not be deleted from the conversation ({cause}); delete it.")
+            }
+        };
+        self.recovery().outcome_mut().note(note);
     }
 
     async fn accept(&mut self, draft: Said, text: &str, output: &str) {
@@ -295,4 +316,9 @@ pub(crate) fn id_at(kind: &str, micros: u64) -> String {
     id.extend([kind, "_"]);
     id.extend((0..28).rev().map(|digit| char::from(b"0123456789abcdef"[(number >> (4 * digit)) as usize & 15])));
     id
+}
+
+/// The microsecond that an id begins with.
+pub(crate) fn time_of(id: &str) -> Option<u64> {
+    u64::from_str_radix(id.split_once('_')?.1.get(..13)?, 16).ok()
 }

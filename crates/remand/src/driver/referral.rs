@@ -45,8 +45,6 @@ impl Caller<'_> {
         self.call(ask, read).await?;
 
         let mut verdict = ruling.ok_or(Stop::JudgeUnavailable)?.after(local.verdict);
-        // Reasons go on to a provider.
-        verdict.reasons.iter_mut().for_each(|reason| job.agent.scrub(reason));
         if local.output != draft {
             // Its offsets are into the extracted JSON, and a finding's are into the draft.
             verdict.findings.iter_mut().for_each(|found| (found.start, found.end) = (None, None));

@@ -12,7 +12,7 @@ use crate::gateway::Outlet;
 
 pub(super) struct Screen<'a> {
     job: &'a Job<'a>,
-    /// A check that can say `fail` guards against text that must not be seen at all.
+    /// Whether a check guards against text that must not be seen at all.
     is_held: bool,
     /// Whether the latest request has shown text. Atomic only because requests in flight share it.
     is_dirty: AtomicBool,
@@ -25,7 +25,7 @@ pub(super) struct Screen<'a> {
 impl<'a> Screen<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
         let outlet = job.relay.filter(|relay| relay.is_live).and_then(|relay| relay.outlet.as_ref());
-        Self { job, is_held: job.judge.can_fail(), is_dirty: AtomicBool::new(false), carried: String::new(), outlet }
+        Self { job, is_held: job.judge.must_hold(), is_dirty: AtomicBool::new(false), carried: String::new(), outlet }
     }
 
     /// Shows part of a reply as it streams in from `model`.

@@ -1,14 +1,15 @@
-//! Runs the tools of one turn, and sees to it that finished work is not repeated.
+//! Runs the tools of one turn.
 
 use std::collections::HashMap;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use remand_core::{Message, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult};
+use remand_core::{Stop, ToolOutcome, ToolRecord, ToolResult};
 use serde_json::Value;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{Driver, Host, new_id};
+use super::tool_log::{Origin, ToolLog};
+use super::{Driver, new_id};
 use crate::agent::Job;
 use crate::error::FaultKind;
 use crate::mcp::Servers;
@@ -17,76 +18,6 @@ use crate::{Approval, Event, Fault, ToolContext, ToolOutput, ToolRequest};
 
 const MAX_PARALLEL_CALLS: usize = 16;
 const NOT_STARTED: &str = "Error: the run ended before this call started.";
-
-/// A tool's name and its arguments, with sorted keys.
-type Signature = (String, String);
-
-/// The calls of a run. Unlike the prompt, it is never trimmed.
-#[derive(Default)]
-pub(super) struct ToolLog {
-    /// The latest call of each signature that was started.
-    started: HashMap<Signature, Started>,
-    failures_in_a_row: HashMap<Signature, u32>,
-}
-
-struct Started {
-    result: ToolResult,
-    origin: Origin,
-}
-
-/// Who made a call, and where it stands in the history.
-#[derive(Clone, Default)]
-struct Origin {
-    draft: u32,
-    model: String,
-    place: usize,
-}
-
-impl ToolLog {
-    /// A call of an earlier run whose outcome is unknown must not run again either, nor any that an
-    /// earlier run of the same batch item made.
-    pub(super) fn after(history: &[Message], host: Option<&dyn Host>) -> Self {
-        let journal = host.map(Host::journal);
-        let unknown = history.iter().flat_map(Message::calls).filter(|call| call.outcome() == ToolOutcome::Unknown);
-        let started = unknown.chain(journal.iter().flat_map(|journal| journal.tools())).map(|call| {
-            let result =
-                call.result.clone().unwrap_or_else(|| ToolResult::new(ToolOutcome::Unknown, call.result_text()));
-            (signature(call), Started { result, origin: Origin::default() })
-        });
-        Self { started: started.collect(), ..Self::default() }
-    }
-
-    /// The result that stands in for a repeated call. The call runs again only if its maker means it
-    /// to: the same model, in the same draft, with the earlier call and its known outcome in view.
-    fn recorded(&self, signature: &Signature, now: &Origin, cut: usize) -> Option<&ToolResult> {
-        let Started { result, origin } = self.started.get(signature)?;
-        let is_in_view = origin.place >= cut || origin.place + 1 == now.place;
-        let is_deliberate = origin.draft == now.draft && origin.model == now.model && is_in_view;
-        (!is_deliberate || result.outcome == ToolOutcome::Unknown).then_some(result)
-    }
-}
-
-pub(super) fn signature(call: &ToolCall) -> Signature {
-    let arguments = call.parsed_arguments().map(|mut arguments| {
-        drop_zero_fractions(&mut arguments);
-        arguments.to_string()
-    });
-    (call.name.clone(), arguments.unwrap_or_else(|_| call.arguments.clone()))
-}
-
-/// One model writes 5 where another writes 5.0, and it is the same payment.
-fn drop_zero_fractions(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
-        Value::Object(fields) => fields.values_mut().for_each(drop_zero_fractions),
-        Value::Number(number) if number.is_f64() => {
-            if let Some(whole) = number.as_f64().filter(|float| *float as i64 as f64 == *float) {
-                *value = (whole as i64).into();
-            }
-        }
-        _ => {}
-    }
-}
 
 /// How one call is to be answered.
 enum Plan<'a, Waits> {
@@ -98,9 +29,8 @@ enum Plan<'a, Waits> {
 impl<'a> Driver<'a> {
     /// Starts the servers that are not running, and offers their tools beside the agent's own.
     pub(super) async fn connect(&mut self, servers: &'a Servers) -> Result<(), Stop> {
-        let (agent, outcome) = (self.job.agent, self.caller.recovery.outcome_mut());
-        self.toolbox = servers.toolbox(self.toolbox).await.map_err(|mut report| {
-            agent.scrub(&mut report);
+        let outcome = self.caller.recovery.outcome_mut();
+        self.toolbox = servers.toolbox(self.toolbox).await.map_err(|report| {
             outcome.note(report);
             Stop::ToolsUnavailable
         })?;
@@ -110,11 +40,15 @@ impl<'a> Driver<'a> {
     }
 
     /// Answers every call of the last turn. Returns whether none was replayed.
-    pub(super) async fn run_tools(&mut self, model: &str, cut: usize) -> Result<bool, Stop> {
+    ///
+    /// A turn that `is_resumed` is not a new request for its calls, so each gets the very result that it got before.
+    pub(super) async fn run_tools(&mut self, model: &str, cut: usize, is_resumed: bool) -> Result<bool, Stop> {
         let Self { job, caller, thread, toolbox, tools: log, .. } = self;
-        let (job, recovery) = (*job, &mut caller.recovery);
-        let origin = Origin { draft: recovery.draft(), model: model.to_owned(), place: thread.messages().len() - 1 };
+        let (job, recovery, place) = (*job, &mut caller.recovery, thread.messages().len() - 1);
+        let log = log.get_or_insert_with(|| ToolLog::after(&thread.messages()[..place], job.host.as_deref(), toolbox));
+        let origin = Origin { draft: recovery.draft(), model: model.to_owned(), place };
         let Some(turn) = thread.last_turn() else { return Ok(true) };
+        let journaled: Vec<_> = turn.calls.iter_mut().map(|call| call.result.take()).collect();
         let first_record = recovery.outcome().tools.len();
         let ends = recovery.outcome().attempts.iter().map(|attempt| attempt.start_ms + attempt.duration_ms);
         let asked_ms = ends.max().unwrap_or(0);
@@ -127,13 +61,17 @@ impl<'a> Driver<'a> {
 
         // One at a time, since approval may ask a person.
         let mut plans = Vec::new();
-        for (call, record) in turn.calls.iter().zip(first_record..) {
+        for ((call, journaled), record) in turn.calls.iter().zip(journaled).zip(first_record..) {
             let (name, arguments) = (&call.name, recovery.outcome().tools[record].arguments.clone());
             job.observers.emit(|| Event::Tool { name: name.clone(), arguments: arguments.clone() });
-            let found = toolbox.find(name, &call.parsed_arguments());
-            plans.push(match (found, log.recorded(&signature(call), &origin, cut)) {
+            let signature = toolbox.signature(call);
+            let earlier = match is_resumed {
+                true => journaled.or_else(|| log.result(&signature).cloned()),
+                false => log.notice(&signature, &origin, cut),
+            };
+            plans.push(match (toolbox.find(name, &call.parsed_arguments()), earlier) {
                 (Err(mistake), _) => Plan::Refuse(mistake),
-                (Ok(tool), Some(result)) if !tool.is_idempotent => Plan::Replay(result.clone()),
+                (Ok(tool), Some(result)) if !tool.is_idempotent => Plan::Replay(result),
                 (Ok(tool), _) => match approval(job, name, &arguments).await {
                     Approval::Allow => Plan::Run(tool, arguments, recovery.tool_retries(tool.is_idempotent)),
                     Approval::Refuse(why) => Plan::Refuse(format!("the call was refused: {why}")),
@@ -172,11 +110,19 @@ impl<'a> Driver<'a> {
             let record = &mut recovery.outcome_mut().tools[first_record + at];
             (record.outcome, record.tries, record.duration_ms) = (result.outcome, tries, took.as_millis() as u64);
             record.error = (result.outcome != ToolOutcome::Ran).then(|| result.text.clone());
+            record.error.iter_mut().for_each(|error| job.redact(error));
             job.observers.emit(|| Event::ToolResult(record.clone()));
 
-            let signature = signature(&turn.calls[at]);
+            let signature = toolbox.signature(&turn.calls[at]);
             if tries > 0 {
-                log.started.insert(signature.clone(), Started { result: result.clone(), origin: origin.clone() });
+                log.started(signature.clone(), result.clone(), origin.clone());
+            } else if record.replayed && !is_resumed {
+                log.told(&signature, origin.clone());
+            }
+            if let Some(host) =
+                job.host.as_ref().filter(|_| !is_resumed && !ends_run && (hosts[at].is_some() || record.replayed))
+            {
+                host.journal().add_result(at, &turn.calls[at], &result);
             }
             failures.insert(signature, result.outcome != ToolOutcome::Ran);
             let never_began = ends_run && result.outcome == ToolOutcome::Failed;
@@ -192,9 +138,7 @@ impl<'a> Driver<'a> {
             return Err(Stop::ToolsUnavailable);
         }
         for (signature, has_failed) in failures {
-            let in_a_row = log.failures_in_a_row.entry(signature).or_default();
-            *in_a_row = if has_failed { *in_a_row + 1 } else { 0 };
-            recovery.tool_failed(*in_a_row)?;
+            recovery.tool_failed(log.count_failures(signature, has_failed))?;
         }
         Ok(recovery.outcome().tools[first_record..].iter().all(|record| !record.replayed))
     }

@@ -7,6 +7,7 @@ use http::HeaderMap;
 use remand_core::dialect::{Dialect, Reply, Wire};
 use remand_core::relay::{Problem, Writer};
 use remand_core::{Outcome, Status, Stop};
+use remand_judge::{Channel, Judge};
 use serde_json::Value;
 
 use super::Relay;
@@ -35,7 +36,7 @@ pub enum Payload {
 }
 
 impl Delivery {
-    pub(super) fn new(outcome: Outcome, mut relay: Relay) -> Self {
+    pub(super) fn new(outcome: Outcome, mut relay: Relay, judge: &Judge) -> Self {
         let has_begun = relay.outlet.as_ref().is_some_and(|outlet| outlet.has_begun());
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
         // Two answers are never spliced, and no text can stand in for vectors.
@@ -43,7 +44,11 @@ impl Delivery {
         let Some((model, mut response)) =
             relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Reply::text(text).into())))
         else {
-            return Self { payload: Payload::Problem(problem(&outcome)), outcome, provider_headers: HeaderMap::new() };
+            return Self {
+                payload: Payload::Problem(problem(&outcome, judge)),
+                outcome,
+                provider_headers: HeaderMap::new(),
+            };
         };
         // A check found the JSON inside a fence or prose, and that alone is the answer.
         let extracted = outcome
@@ -54,7 +59,13 @@ impl Delivery {
             (response.reply.turn.text, response.wire) = (output.clone(), Wire::Dropped);
         }
         let provider_headers = response.head.take().map(|head| head.headers).unwrap_or_default();
-        Self { payload: payload(&relay, &outcome.id, &model, response), outcome, provider_headers }
+        let memory = response.memory.take();
+        let payload = match (payload(&relay, &outcome.id, &model, response), memory) {
+            (Payload::Json(body), Some(memory)) => Payload::Json(memory.hold(body)),
+            (Payload::Events(events), Some(memory)) => Payload::Events(memory.hold(events)),
+            (payload, _) => payload,
+        };
+        Self { payload, outcome, provider_headers }
     }
 }
 
@@ -92,7 +103,7 @@ pub(super) fn writer(dialect: Dialect, id: &str, model: &str) -> Writer {
 }
 
 /// The codes are OpenAI's where it has one, since clients branch on them.
-fn problem(outcome: &Outcome) -> Problem {
+fn problem(outcome: &Outcome, judge: &Judge) -> Problem {
     let (status, code) = match outcome.stop {
         _ if outcome.was_rejected() => (422, "rejected"),
         Stop::ContextOverflow => (400, "context_length_exceeded"),
@@ -102,14 +113,20 @@ fn problem(outcome: &Outcome) -> Problem {
         Stop::ModelUnavailable => (404, "model_not_found"),
         Stop::Quota => (429, "insufficient_quota"),
         Stop::RateLimited => (429, "rate_limit_exceeded"),
-        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable => (503, outcome.stop.as_str()),
+        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable | Stop::Overloaded => (503, outcome.stop.as_str()),
         Stop::Timeout | Stop::Deadline => (504, outcome.stop.as_str()),
         // That includes a key that the provider refused: it is the gateway's, not the caller's.
         _ => (502, outcome.stop.as_str()),
     };
-    let mut problem = Problem::new(status, code, outcome.error.clone().unwrap_or_default());
+    // A reason names the text that a check forbids, and a provider's refusal may quote it.
+    let told = |line: &str| match judge.guard(Channel::Other, line, &[]) {
+        Some(_) => "The reply contains text that a check forbids.".to_owned(),
+        None => line.to_owned(),
+    };
+    let lines = Vec::from_iter(outcome.error.iter().flat_map(|error| error.split("\n- ")).map(told));
+    let mut problem = Problem::new(status, code, lines.join("\n- "));
     if status == 422 {
-        problem.reasons = outcome.reasons().to_vec();
+        problem.reasons = outcome.reasons().iter().map(|reason| told(reason)).collect();
     }
     problem
 }

@@ -8,9 +8,9 @@ use remand_core::relay::{Format, Original, Problem};
 use remand_judge::{Check, Request};
 use serde_json::{Map, Value};
 
-use super::{Delivery, Outlet, Relay, invalid};
+use super::{Delivery, MemoryBudget, Outlet, Relay, invalid, refusal};
 use crate::agent::{Extras, Job, Lineup};
-use crate::{Agent, Tenant, driver};
+use crate::{Agent, Error, Tenant, driver};
 
 const TERMS: &[&str] = &["evidence", "criteria", "checks"];
 
@@ -53,6 +53,11 @@ impl Exchange {
         self.relay.own_header = Some((name, value));
     }
 
+    /// Counts the provider's replies against `memory`.
+    pub fn reply_within(&mut self, memory: &MemoryBudget) {
+        self.relay.memory = Some(memory.clone());
+    }
+
     /// The size of the evidence that the request brought.
     pub fn evidence_bytes(&self) -> usize {
         self.extras.evidence.iter().map(String::len).sum()
@@ -74,7 +79,11 @@ impl Exchange {
         let mut gist = grounds_on_tools.then(|| original.gist(true));
         extras.evidence.extend(gist.iter_mut().flat_map(|gist| gist.tool_results.drain(..)));
 
-        let mut job = Job::new(setup, extras).map_err(invalid)?;
+        if !extras.has_room(setup) {
+            return Err(refusal(Error::Overloaded));
+        }
+        extras.compile(setup).await.map_err(refusal)?;
+        let mut job = Job::new(setup, extras).map_err(refusal)?;
         let is_judged = job.is_judged() && original.dialect() != Dialect::Embeddings;
         if is_judged {
             if original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio") {
@@ -93,13 +102,14 @@ impl Exchange {
         let trims = setup.settings.max_messages.is_some() || setup.settings.max_context_tokens.is_some();
         let mut history = if trims { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
         (relay.decoded, relay.is_judged) = (history.len(), is_judged);
-        relay.is_live = !job.judge.can_fail() && !setup.settings.hold.unwrap_or(is_judged);
+        relay.is_live = !job.judge.must_hold() && !setup.settings.hold.unwrap_or(is_judged);
         (job.relay, job.tenant) = (Some(&relay), tenant);
 
         job.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
         let outcome = driver::run(&job, &mut history).await;
+        let judge = job.judge.clone();
         drop(job);
-        Ok(Delivery::new(outcome, relay))
+        Ok(Delivery::new(outcome, relay, &judge))
     }
 }
 

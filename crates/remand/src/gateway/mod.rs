@@ -2,6 +2,8 @@
 
 mod delivery;
 mod exchange;
+mod memory;
+mod offered;
 mod outlet;
 mod relay;
 
@@ -12,12 +14,14 @@ use bytes::Bytes;
 pub use delivery::{Delivery, Payload};
 pub use exchange::Exchange;
 use http::HeaderMap;
+pub use memory::{MemoryBudget, Reservation};
 pub use outlet::Outlet;
 use quick_cache::sync::Cache as Lru;
 pub(crate) use relay::Relay;
 pub use remand_core::dialect::Dialect;
-use remand_core::relay::Original;
+use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
+use remand_core::relay::{History, Original};
 
 use crate::agent::Lineup;
 use crate::ledger::{Ledger, Record};
@@ -80,6 +84,11 @@ impl Gateway {
         }
     }
 
+    /// Refuses a request that needs judging while this many wait for the same work.
+    pub fn limit_judging(&self, judgements: usize) {
+        self.agents.values().chain([&self.defaults]).for_each(|agent| agent.0.shared().queues().limit_to(judgements));
+    }
+
     /// The names that requests can use: the agents, then the default model and its fallbacks.
     pub fn models(&self) -> Vec<String> {
         let defaults = self.lineup("").into_iter().flat_map(|lineup| lineup.drafters.clone());
@@ -117,10 +126,32 @@ impl Gateway {
 
     fn lineup(&self, name: &str) -> Result<Arc<Lineup>, Error> {
         self.lineups.get_or_insert_with(name, || {
+            if let Some(agent) = self.agent_meant_by(name) {
+                return Err(Error::Input(format!(
+                    "unknown model `{name}`; did you mean the agent `{agent}`? Its name must be exact, with no provider"
+                )));
+            }
             let setup = &self.defaults.0;
             let model = setup.catalog.model(&self.full_name(name)?)?;
             Lineup::led_by(Some(model), &setup.catalog, &setup.settings).map(Arc::new)
         })
+    }
+
+    /// The agent whose name this nearly is. Taken for a model's, it would be answered without that agent's checks.
+    fn agent_meant_by(&self, name: &str) -> Option<&str> {
+        fn bare(name: &str) -> &str {
+            name.rsplit('/').next().unwrap_or(name)
+        }
+        if name.is_empty() || name.len() > MAX_NAME_BYTES || self.agents.is_empty() {
+            return None;
+        }
+        let is_a_default = self.models().split_off(self.agents.len()).iter().any(|model| model == name);
+        let is_meant = |(known, agent): &(&String, &Agent)| {
+            // An agent that is named after its model is a letter or two from other models.
+            let is_alias = agent.models().any(|model| is_slip_for(bare(model), known, true));
+            is_slip_for(bare(name), bare(known), !is_alias)
+        };
+        self.agents.iter().filter(|_| !is_a_default).find(is_meant).map(|(known, _)| known.as_str())
     }
 
     /// A name that begins with no provider's goes to the default model's provider.
@@ -150,31 +181,41 @@ impl Gateway {
     }
 }
 
-/// Chat and Messages are translated for any model. The other two dialects are not.
+/// Chat and Messages are translated for any model, unless the provider holds the history. The other two never are.
 fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>, String> {
     let dialect = original.dialect();
-    if matches!(dialect, Dialect::Chat | Dialect::Messages) {
+    // Another model's vectors lie in another space, and another provider does not hold this history.
+    let is_tied = dialect == Dialect::Embeddings || original.history() != History::Own;
+    if matches!(dialect, Dialect::Chat | Dialect::Messages) && !is_tied {
         return Ok(lineup);
     }
     let speaks = |model: &&Arc<Model>| {
-        model.profile().is_some_and(|profile| {
-            profile.dialect == Dialect::Chat && (profile.has_responses || dialect == Dialect::Embeddings)
+        model.profile().is_some_and(|profile| match dialect {
+            Dialect::Responses => profile.has_responses,
+            Dialect::Embeddings => profile.dialect == Dialect::Chat,
+            _ => profile.dialect == dialect,
         })
     };
-    // Another model's vectors lie in another space, and another provider does not hold this history.
-    let is_tied =
-        dialect == Dialect::Embeddings || original.has("previous_response_id") || original.has("conversation");
     let drafters: Vec<_> =
         lineup.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
     if drafters.is_empty() {
         return Err(format!(
-            "`{}` cannot serve /v1{}; use another model or /v1/chat/completions",
+            "`{}` cannot serve /v1{}{}; use another model or /v1/chat/completions",
             lineup.drafters[0].route.name,
-            dialect.path()
+            dialect.path(),
+            if dialect == Dialect::Messages { " with a `thread`" } else { "" }
         ));
     }
     let escalation = lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
     Ok(Arc::new(Lineup { drafters, escalation, judges: lineup.judges.clone() }))
+}
+
+/// The refusal of a request that could not start.
+pub fn refusal(error: Error) -> Problem {
+    match error {
+        Error::Overloaded => Problem::new(503, "overloaded", error.to_string()),
+        error => invalid(error),
+    }
 }
 
 fn invalid(message: impl ToString) -> Problem {

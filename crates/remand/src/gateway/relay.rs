@@ -1,17 +1,15 @@
 //! What a run carries when its request is a client's own and not a task.
 
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
+use remand_core::ToolCall;
 use remand_core::dialect::{Finish, Reply};
 use remand_core::provider::Profile;
-use remand_core::relay::Original;
-use remand_core::{ToolCall, unknown_name};
-use remand_judge::Schema;
-use serde_json::Value;
+use remand_core::relay::{History, Original};
 
-use super::Outlet;
+use super::offered::OfferedTools;
+use super::{MemoryBudget, Outlet};
 use crate::model::Response;
 
 /// Headers that ask a provider for a feature. Keys and cookies are not among them, nor are OpenAI's
@@ -20,6 +18,9 @@ const PROVIDER_HEADERS: &[&str] = &["anthropic-", "openai-beta", "x-openrouter-"
 
 pub(crate) struct Relay {
     pub original: Original,
+    pub history: History,
+    /// What its replies count against.
+    pub memory: Option<MemoryBudget>,
     /// They go only with the request as the client wrote it.
     pub provider_headers: HeaderMap,
     pub own_header: Option<(HeaderName, HeaderValue)>,
@@ -49,6 +50,8 @@ impl Relay {
             headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
         Ok(Self {
             provider_headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            history: original.history(),
+            memory: None,
             own_header: None,
             addressee,
             max_tokens: original.max_tokens()?,
@@ -70,34 +73,10 @@ impl Relay {
         self.is_judged && is_final
     }
 
-    /// What is wrong with these calls, by the tools that the client offered.
-    pub(crate) fn call_faults(&self, calls: &[ToolCall]) -> Vec<String> {
-        let tools = if calls.is_empty() { Vec::new() } else { self.original.tools() };
-        let mut compiled = HashMap::new();
-        let fault = |call: &ToolCall| {
-            let name = &call.name;
-            let Some((_, schema)) = tools.iter().find(|(offered, _)| offered == name) else {
-                // Tools may also be defined where we cannot see them: stored, in groups, or found by a search.
-                let are_all_plain =
-                    !tools.is_empty() && tools.iter().all(|(name, schema)| name.is_string() && schema.is_object());
-                let names: Vec<_> = tools.iter().filter_map(|(name, _)| name.as_str()).collect();
-                return are_all_plain.then(|| format!("You called an {}", unknown_name("tool", name, &names)));
-            };
-            let faults = match call.parsed_arguments() {
-                Ok(arguments @ Value::Object(_)) => {
-                    let schema = compiled.entry(name.clone()).or_insert_with(|| Schema::new(schema).ok());
-                    schema.as_ref().map(|schema| schema.faults(&arguments)).unwrap_or_default()
-                }
-                _ => vec!["they are not a JSON object".to_owned()],
-            };
-            let mend = |faults: String| {
-                format!(
-                    "The arguments {} for `{name}` are invalid: {faults}. Call it again with valid ones.",
-                    call.arguments
-                )
-            };
-            (!faults.is_empty()).then(|| mend(faults.join("; ")))
-        };
-        calls.iter().filter_map(fault).collect()
+    /// The tools that these calls must suit, if there is anything to hold them to.
+    pub(crate) fn offered_tools(&self, calls: &[ToolCall]) -> Option<OfferedTools> {
+        let tools = (!calls.is_empty()).then(|| self.original.tools())?;
+        // A call with no tool on offer would take an answer past its checks.
+        (!tools.is_empty() || (self.is_judged && !self.original.may_offer_tools())).then_some(OfferedTools(tools))
     }
 }

@@ -44,7 +44,7 @@ pub struct DraftText {
 }
 
 impl Content {
-    /// The run's content as JSON, with every provider's key masked.
+    /// The run's content as JSON, with its secrets masked.
     pub(super) fn json(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) -> String {
         let drafts = drafts(outcome).map(|judged| DraftText {
             draft: judged.draft,
@@ -70,7 +70,7 @@ impl Content {
 /// String by string, since a placeholder key such as `123456` could also match a number.
 fn scrub(job: &Job<'_>, json: &mut Value) {
     match json {
-        Value::String(text) => job.agent.scrub(text),
+        Value::String(text) => job.redact(text),
         Value::Array(items) => items.iter_mut().for_each(|item| scrub(job, item)),
         Value::Object(fields) => fields.values_mut().for_each(|field| scrub(job, field)),
         _ => {}

@@ -29,6 +29,7 @@
 //! ```
 
 mod advice;
+mod block;
 mod content;
 mod file;
 mod hook;

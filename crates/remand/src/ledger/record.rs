@@ -1,17 +1,22 @@
 //! One run without its text: safe to store, count, log and export.
 //!
-//! These types are stored field by field, so a change to them is a change of the file's format.
+//! These types are stored field by field, so a change to them is a change of the file's format. A new field
+//! goes into a [block](super::block)'s supplement.
 
+use std::iter::from_fn;
 use std::time::SystemTime;
 
 use remand_core::dialect::Dialect;
-use remand_core::{Attempt, AttemptResult, Decision, Outcome, Role, Status, Stop, ToolOutcome, Usage, Verdict};
+use remand_core::{
+    Attempt, AttemptResult, Decision, Outcome, PassedOver, Role, Status, Stop, ToolOutcome, Usage, Verdict, Wait,
+};
 use serde::{Deserialize, Serialize};
 
+use super::block::json_only;
 use super::period::micros;
 use super::show::{count, duration};
 use crate::agent::Job;
-use crate::driver::{CALLER, id_at};
+use crate::driver::{CALLER, id_at, time_of};
 
 /// A gateway's callers choose model names, so their length is bounded.
 const MAX_NAME_BYTES: usize = 96;
@@ -80,6 +85,12 @@ pub struct Record {
     pub verdicts: Vec<Ruling>,
     /// Every tool call, in order.
     pub tools: Vec<ToolUse>,
+    /// Every wait before a request, in order.
+    #[serde(default, with = "json_only")]
+    pub waits: Vec<Wait>,
+    /// The models that were skipped when it was their turn.
+    #[serde(default, with = "json_only")]
+    pub passed_over: Vec<PassedOver>,
 }
 
 /// An [`Attempt`] without the provider's words.
@@ -158,6 +169,10 @@ pub struct ToolUse {
 pub enum Step<'a> {
     /// A request, and its place in [`Record::attempts`].
     Request(usize, &'a Request),
+    /// A wait before a request.
+    Wait(&'a Wait),
+    /// A model that was skipped.
+    PassedOver(&'a PassedOver),
     /// A verdict.
     Verdict(&'a Ruling),
 }
@@ -184,6 +199,8 @@ impl Record {
             attempts: Vec::new(),
             verdicts: Vec::new(),
             tools: Vec::new(),
+            waits: Vec::new(),
+            passed_over: Vec::new(),
         }
     }
 
@@ -220,6 +237,8 @@ impl Record {
             attempts: outcome.attempts.iter().map(Request::from).collect(),
             verdicts: drafts(outcome).map(Ruling::from).collect(),
             tools: tools.collect(),
+            waits: outcome.waits.clone(),
+            passed_over: outcome.passed_over.clone(),
         }
     }
 
@@ -228,15 +247,17 @@ impl Record {
         (self.started_us / 1_000_000) as i64
     }
 
-    /// Its requests, with each verdict after the last request for its draft.
+    /// The models that it skipped, then its requests, each after its wait, and each verdict after its draft's last request.
     #[doc(hidden)]
     pub fn timeline(&self) -> Vec<Step<'_>> {
-        let requests = self.attempts.iter().enumerate().map(|(place, request)| Step::Request(place, request));
-        let mut steps: Vec<_> = requests.chain(self.verdicts.iter().map(Step::Verdict)).collect();
-        steps.sort_by_key(|step| match step {
-            Step::Request(_, request) => request.draft,
-            Step::Verdict(ruling) => ruling.draft,
-        });
+        let mut steps = Vec::from_iter(self.passed_over.iter().map(Step::PassedOver));
+        let (mut waits, mut verdicts) = (self.waits.iter().peekable(), self.verdicts.iter().peekable());
+        for (place, request) in self.attempts.iter().enumerate() {
+            steps.extend(from_fn(|| verdicts.next_if(|ruling| ruling.draft < request.draft)).map(Step::Verdict));
+            steps.extend(from_fn(|| waits.next_if(|wait| wait.start_ms < request.start_ms)).map(Step::Wait));
+            steps.push(Step::Request(place, request));
+        }
+        steps.extend(verdicts.map(Step::Verdict).chain(waits.map(Step::Wait)));
         steps
     }
 
@@ -367,11 +388,6 @@ impl From<Judged<'_>> for Ruling {
 
 fn name(name: &str) -> String {
     name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
-}
-
-/// The microsecond that an id begins with.
-pub(super) fn time_of(id: &str) -> Option<u64> {
-    u64::from_str_radix(id.split_once('_')?.1.get(..13)?, 16).ok()
 }
 
 /// Stores a variant by its name, so that adding one does not renumber those on disk.

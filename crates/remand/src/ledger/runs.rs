@@ -6,10 +6,10 @@ use serde::Serialize;
 
 use super::file::{self, CONTENT_LIFE};
 use super::period::now;
-use super::record::time_of;
 use super::writer::Entry;
 use super::{Content, Ledger, Record};
 use crate::Error;
+use crate::driver::time_of;
 
 /// Reading one run decodes its whole block, so blocks stay small.
 const BLOCK_RUNS: usize = 256;
@@ -71,7 +71,7 @@ fn insert_block(connection: &Connection, owner: &[u8], entries: &[Entry]) -> fil
     let records: Vec<_> = entries.iter().map(|entry| &entry.record).collect();
     let times = || records.iter().map(|record| record.started_us as i64);
     let statuses = records.iter().fold(0, |bits, record| bits | bit(record.status));
-    let encoded = postcard::to_extend(&records, Vec::with_capacity(records.len() * 192))?;
+    let encoded = super::block::encode(&records)?;
     let block = connection.prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(params![
         owner,
         times().min(),
@@ -115,7 +115,7 @@ impl Ledger {
             )?;
             let mut rows = select.query(params![time as i64, self.scope])?;
             while let Some(row) = rows.next()? {
-                let mut records: Vec<Record> = postcard::from_bytes(row.get_ref(1)?.as_blob()?)?;
+                let mut records = super::block::decode(row.get_ref(1)?.as_blob()?)?;
                 if let Some(place) = records.iter().position(|record| record.id == id) {
                     let content = retained(connection, row.get(0)?, place)?;
                     return Ok(Some(StoredRun { record: records.swap_remove(place), content }));
@@ -153,7 +153,7 @@ impl Ledger {
             let (mut runs, mut searched) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
                 let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;
-                let records: Vec<Record> = postcard::from_bytes(row.get_ref(1)?.as_blob()?)?;
+                let records = super::block::decode(row.get_ref(1)?.as_blob()?)?;
                 for (place, record) in records.into_iter().enumerate().rev() {
                     let position = start + place as u64;
                     let is_listed = position < before && is_wanted(&record);

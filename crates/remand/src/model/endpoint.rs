@@ -5,13 +5,16 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use http_body_util::{BodyExt, Full};
-use remand_core::dialect::{self, Dialect, Head, Piece, Reader, Rendered, Target};
+use hyper::body::Body as _;
+use remand_core::dialect::{self, Dialect, Head, MAX_REPLY_BYTES, Piece, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
 use serde_json::{Map, Value};
 
 use super::{Request, Response};
+use crate::Shared;
 use crate::error::with_causes;
+use crate::gateway::{MemoryBudget, Reservation};
 use crate::net::Client;
 
 /// The later version refuses every sampling setting.
@@ -20,10 +23,16 @@ const ANTHROPIC_VERSION: &str = "2023-06-01";
 /// How long a body may stay open after its terminator. Reading to the end lets the connection be reused.
 const LINGER: Duration = Duration::from_millis(250);
 
+const DELETE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A reply up to this size is covered by the limit on requests in hand.
+const SMALL_REPLY_BYTES: usize = 16 << 10;
+
 pub(super) struct Endpoint {
     target: Target,
     /// By dialect.
     urls: Vec<Uri>,
+    base_url: String,
     headers: HeaderMap,
     key: Option<Secret>,
 }
@@ -69,7 +78,7 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        Ok(Self { target, urls, headers, key: key.map(|(key, _)| key) })
+        Ok(Self { target, urls, base_url: base_url.to_owned(), headers, key: key.map(|(key, _)| key) })
     }
 
     pub(super) fn key(&self) -> Option<&Secret> {
@@ -93,6 +102,16 @@ impl Endpoint {
         request: Request<'_>,
         on_piece: &mut impl FnMut(Piece<'_>),
     ) -> Result<Response, Failure> {
+        let mut result = self.exchange(request, on_piece).await;
+        // A model that serves one endpoint need not serve another.
+        if let (Err(failure), Some(relay)) = (&mut result, request.relay) {
+            let is_other_endpoint = matches!(relay.original.dialect(), Dialect::Responses | Dialect::Embeddings);
+            failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
+        }
+        result
+    }
+
+    async fn exchange(&self, request: Request<'_>, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<Response, Failure> {
         let (Rendered { body, dialect, prefix }, is_as_written) = match request.relay {
             Some(relay) => relay.original.render(&self.target, request.changes(relay))?,
             None => (dialect::render(&self.target, request.instructions, request.messages, request.shape), false),
@@ -113,6 +132,10 @@ impl Endpoint {
             Err(error) => return Err(self.unreachable(&error)),
         };
         let head = Head { status: incoming.status.as_u16(), headers: incoming.headers, received: SystemTime::now() };
+        let mut memory = request.relay.and_then(|relay| relay.memory.as_ref()).map(MemoryBudget::reservation);
+        let mut reserve = |bytes| memory.as_mut().map_or(Ok(()), |memory| reserve(memory, bytes));
+        // All at once where the length is known, or many large replies would each fail half read.
+        reserve(body.size_hint().lower().min(MAX_REPLY_BYTES as u64) as usize)?;
         let mut reader = Reader::new(dialect, head);
         if is_as_written {
             reader.keep_wire();
@@ -125,7 +148,10 @@ impl Endpoint {
                 body.frame().await
             };
             match frame {
-                Some(Ok(frame)) => reader.push(frame.into_data().unwrap_or_default(), on_piece)?,
+                Some(Ok(frame)) => {
+                    reader.push(frame.into_data().unwrap_or_default(), on_piece)?;
+                    reserve(reader.held_bytes()).map_err(|failure| Failure { usage: reader.spent(), ..failure })?;
+                }
                 Some(Err(error)) if !is_done => {
                     return Err(reader.broken(&format!("the reply broke off: {}", with_causes(&error))));
                 }
@@ -133,12 +159,34 @@ impl Endpoint {
             }
         }
         let (reply, head, wire) = reader.finish(&self.target.name, prefix, on_piece)?;
-        Ok(Response { reply, head: Some(head), wire, complaint: None })
+        Ok(Response { head: Some(head), wire, memory, ..reply.into() })
+    }
+
+    pub(super) async fn delete_item(&self, shared: &Shared, conversation: &str, item: &str) -> Result<(), String> {
+        let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let url = self.target.profile.url(&self.base_url, &format!("/conversations/{conversation}/items/{item}"));
+        let mut request = http::Request::new(Bytes::new());
+        *request.method_mut() = Method::DELETE;
+        *request.uri_mut() =
+            url.parse().ok().filter(|_| is_id(conversation) && is_id(item)).ok_or("an id is not valid")?;
+        *request.headers_mut() = self.headers.clone();
+        let reply = tokio::time::timeout(DELETE_TIMEOUT, shared.fetch(request, 1 << 20)).await;
+        let status = reply.map_err(|_| "no reply came")??.status();
+        if status.is_success() { Ok(()) } else { Err(format!("HTTP {}", status.as_u16())) }
     }
 
     fn unreachable(&self, error: &hyper_util::client::legacy::Error) -> Failure {
         let cause = with_causes(std::error::Error::source(error).unwrap_or(error));
         let host = self.urls[0].authority().map_or("", |authority| authority.as_str());
-        Failure::new(Class::Transient, format!("connection error: {host}: {cause}"))
+        let message = format!("connection error: {host}: {cause}");
+        Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) }
     }
+}
+
+/// A reply takes twice its size: its pieces are held while they are joined.
+fn reserve(memory: &mut Reservation, bytes: usize) -> Result<(), Failure> {
+    if bytes <= SMALL_REPLY_BYTES || memory.grow_to(2 * bytes) {
+        return Ok(());
+    }
+    Err(Failure::new(Class::Overloaded, "the server has no memory left for the reply"))
 }

@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use remand_core::dialect::{Beat, Finish, Instructions, Piece, Reply};
 use remand_core::{Class, Failure, Message, Part, Usage};
 use remand_local::{ChatMessage, ChatModel, Download, Entailment, Sampling};
-use tokio::sync::mpsc;
+use tokio::sync::{Mutex, mpsc};
 
 use super::{Request, Response};
 use crate::event::Observers;
+use crate::queue::Slot;
 use crate::{Error, Event};
 
 /// Pairs scored between two looks at whether the run is still wanted.
@@ -36,15 +37,12 @@ type Load<T> = fn(&str, &dyn Fn(Download)) -> Result<T, remand_local::Error>;
 
 impl<T: Send + Sync + 'static> Shelf<T> {
     async fn get(&self, name: &str, load: Load<T>, observers: &Observers) -> Result<Arc<T>, remand_local::Error> {
-        if let Some(model) = self.0.try_lock().ok().and_then(|models| models.get(name).cloned()) {
-            return Ok(model);
+        let mut models = self.0.clone().lock_owned().await;
+        if let Some(model) = models.get(name) {
+            return Ok(model.clone());
         }
-        let (models, name) = (self.0.clone(), name.to_owned());
+        let name = name.to_owned();
         let work = move |report: &dyn Fn(Download) -> ControlFlow<()>| {
-            let mut models = models.lock().unwrap_or_else(PoisonError::into_inner);
-            if let Some(model) = models.get(&name) {
-                return Ok(model.clone());
-            }
             let model = Arc::new(load(&name, &|download| _ = report(download))?);
             models.insert(name, model.clone());
             Ok(model)
@@ -70,11 +68,13 @@ impl LocalModels {
         name: &str,
         pairs: &[(String, String)],
         observers: &Observers,
+        slot: Slot,
     ) -> Result<Vec<[f32; 3]>, String> {
         let way_out = |error| format!("{error}. To judge without a model, set `grounding` to `lexical`");
         let model = self.entailment.get(name, Entailment::load, observers).await.map_err(way_out)?;
         let pairs = pairs.to_vec();
         let work = move |is_wanted: &dyn Fn(()) -> ControlFlow<()>| {
+            let _slot = slot;
             let batches = pairs.chunks(PAIRS_AT_A_TIME).take_while(|_| is_wanted(()).is_continue());
             batches.map(|batch| model.score(batch)).collect::<Result<Vec<_>, _>>()
         };
@@ -93,6 +93,7 @@ pub(super) async fn generate(
     on_piece: &mut impl FnMut(Piece<'_>),
 ) -> Result<Response, Failure> {
     let messages = chat_messages(request.instructions, request.messages)?;
+    let slot = request.shared.queues().drafting.enter().await;
     let model =
         request.shared.local_models().chat.get(name, ChatModel::load, request.observers).await.map_err(classify)?;
     let sampling = Sampling {
@@ -101,6 +102,7 @@ pub(super) async fn generate(
         seed: fastrand::u64(..),
     };
     let work = move |report: &dyn Fn(String) -> ControlFlow<()>| {
+        let _slot = slot;
         model.generate(&messages, &sampling, &mut |text| report(text.to_owned()))
     };
     let show = |text: String| {

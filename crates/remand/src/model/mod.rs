@@ -15,19 +15,20 @@ pub use brief::Brief;
 pub(crate) use brief::Function;
 pub(crate) use catalog::Catalog;
 use endpoint::Endpoint;
+use futures_util::future::try_join_all;
 pub(crate) use local::LocalModels;
 use remand_core::dialect::{Head, Instructions, Piece, Reply, Shape, Wire};
 use remand_core::provider::Profile;
 use remand_core::recovery::{Route, RouteKind};
 use remand_core::relay::Changes;
-use remand_core::{Failure, Message, Secret};
+use remand_core::{Failure, Message, Secret, Verdict};
 use remote_judge::RemoteJudge;
 use serde_json::{Map, Value};
 
 use crate::cache::KeyWriter;
 use crate::event::Observers;
 use crate::fleet::Membership;
-use crate::gateway::Relay;
+use crate::gateway::{Relay, Reservation};
 use crate::{Error, Shared};
 
 const USER_AGENT: http::HeaderValue = http::HeaderValue::from_static(concat!("remand/", env!("CARGO_PKG_VERSION")));
@@ -100,6 +101,12 @@ pub(crate) struct Response {
     pub wire: Wire,
     /// Why a command says that its own draft is no good.
     pub complaint: Option<String>,
+    /// The gate's verdict against a part of it that the judge would not see.
+    pub objection: Option<Verdict>,
+    /// Whether its answer holds what must not be stored. The judge will say so.
+    pub is_forbidden: bool,
+    /// Its share of a server's memory.
+    pub memory: Option<Reservation>,
 }
 
 impl From<Reply> for Response {
@@ -150,6 +157,12 @@ impl Model {
             Backend::Here(here) => Box::pin(here.send(request, on_piece)).await,
             Backend::Judge(judge) => Box::pin(judge.send(request)).await,
         }
+    }
+
+    /// Takes a rejected reply out of the Responses conversation that its provider added it to.
+    pub(crate) async fn retract(&self, shared: &Shared, conversation: &str, items: &[String]) -> Result<(), String> {
+        let Backend::Remote(endpoint) = &self.backend else { return Ok(()) };
+        try_join_all(items.iter().map(|item| endpoint.delete_item(shared, conversation, item))).await.map(drop)
     }
 
     /// The provider's ways, if this is a provider's model.

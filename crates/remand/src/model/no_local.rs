@@ -6,6 +6,7 @@ use remand_core::{Class, Failure};
 use super::{Request, Response};
 use crate::Error;
 use crate::event::Observers;
+use crate::queue::Slot;
 
 const MISSING: &str = "this build has no in-process models; turn on the feature `local` of the `remand` crate";
 
@@ -17,7 +18,13 @@ impl LocalModels {
         weights(Some(name)).map(drop)
     }
 
-    pub(crate) async fn entail(&self, _: &str, _: &[(String, String)], _: &Observers) -> Result<Vec<[f32; 3]>, String> {
+    pub(crate) async fn entail(
+        &self,
+        _: &str,
+        _: &[(String, String)],
+        _: &Observers,
+        _: Slot,
+    ) -> Result<Vec<[f32; 3]>, String> {
         Err(format!("{MISSING}, or set `grounding` to `lexical`"))
     }
 }

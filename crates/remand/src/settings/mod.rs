@@ -25,7 +25,7 @@ const PROCEDURE: &[&str] = &[
     "retries", "backoff", "max_wait", "hedge_after", "deadline",
     "timeout", "idle_timeout", "first_token_timeout", "tool_timeout", "mcp_timeout",
     "max_attempts", "max_steps", "max_calls", "max_total_tokens", "max_cost",
-    "cache", "cache_ttl", "redis", "hold", "ledger", "retain", "review", "judge_api_key", "debug",
+    "cache", "cache_ttl", "redis", "hold", "ledger", "retain", "review", "judge_api_key", "debug", "inherit_checks",
 ];
 
 /// The name, form and meaning of one setting.
@@ -40,9 +40,9 @@ pub struct Field {
     pub help: &'static str,
 }
 
-/// Each row is a name, what the builder takes, and what is stored.
+/// Each row is a name, what the builder takes, what is stored, and anything else that the builder then does.
 macro_rules! settings {
-    ($($(#[doc = $help:literal])+ $name:ident($input:ty): $stored:ty,)*) => {
+    ($($(#[doc = $help:literal])+ $name:ident($input:ty): $stored:ty $(=> $then:ident)?,)*) => {
         /// Settings as the user gave them. `None` means the default.
         #[derive(Clone, Debug, Default, PartialEq, Serialize)]
         #[non_exhaustive]
@@ -78,6 +78,7 @@ macro_rules! settings {
                 #[must_use]
                 pub fn $name(mut self, $name: $input) -> Self {
                     Setting::store($name.into(), &mut self.settings.$name);
+                    $(self.settings.$then();)?
                     self
                 }
             )*
@@ -123,11 +124,11 @@ settings! {
     max_steps(u32): u32,
     /// Requests of every kind in one run. Default: 100.
     max_calls(u32): u32,
-    /// Tokens in one run, checked before each request.
+    /// Tokens in one run. Each request gets an output limit that fits, and no reply past it is accepted.
     max_total_tokens(u64): u64,
-    /// Cost of one run, checked before each request. It needs `prices` in the provider's table.
+    /// Cost of one run, kept as `max_total_tokens` is. It needs `prices` in the provider's table.
     max_cost(f64): f64,
-    /// Send only the system prompt, the task and the newest whole exchanges within this many messages.
+    /// Send only the system prompt, the task and the newest whole exchanges: this many messages in all.
     max_messages(u32): u32,
     /// Send only the system prompt, the task and the newest whole exchanges within about this many tokens.
     max_context_tokens(u64): u64,
@@ -139,7 +140,10 @@ settings! {
     checks(impl Into<List<Check>>): List<Check>,
     /// Requirements in plain words, each judged by a model.
     criteria(impl Into<List<String>>): List<String>,
-    /// Texts that a draft's claims must rest on.
+    /// Whether checks and criteria add to those of the sources that these settings beat, such as the top level of
+    /// `remand.toml`. On a builder, `false` drops those given so far. Default: on.
+    inherit_checks(bool): bool => drop_checks_unless_inherited,
+    /// Texts that a draft's claims must rest on. Given and empty, it supports no claim.
     evidence(impl Into<List<String>>): List<String>,
     /// Show the drafting model the evidence, the criteria and the schema. Default: on, but off at the gateway.
     show_evidence(bool): bool,
@@ -222,17 +226,30 @@ impl Settings {
         essence
     }
 
-    /// These settings, with `lower` filling in what they leave unset.
+    /// These settings, with `lower` filling in what they leave unset. Checks and criteria add up, so that
+    /// asking for one never switches off another, unless `inherit_checks` is off here.
     #[must_use]
-    pub fn over(self, lower: &Self) -> Self {
+    pub fn over(mut self, lower: &Self) -> Self {
+        if self.inherit_checks != Some(false) {
+            List::inherit(&mut self.checks, lower.checks.as_ref());
+            List::inherit(&mut self.criteria, lower.criteria.as_ref());
+        }
+        let guards = (self.checks.take(), self.criteria.take());
         // These two name one model together, so one layer's choice replaces another's whole.
         let choice =
             (self.model.is_some() || self.provider.is_some()).then(|| (self.model.clone(), self.provider.clone()));
         let mut merged = self.or(lower);
+        (merged.checks, merged.criteria) = guards;
         if let Some(choice) = choice {
             (merged.model, merged.provider) = choice;
         }
         merged
+    }
+
+    fn drop_checks_unless_inherited(&mut self) {
+        if self.inherit_checks == Some(false) {
+            (self.checks, self.criteria) = (None, None);
+        }
     }
 }
 

@@ -89,6 +89,16 @@ impl From<&str> for Place {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct List<T>(pub Vec<T>);
 
+impl<T: Clone + PartialEq> List<T> {
+    /// Adds to `own` the values of `lower` that it lacks.
+    pub(super) fn inherit(own: &mut Option<Self>, lower: Option<&Self>) {
+        let Some(lower) = lower else { return };
+        let Self(own) = own.get_or_insert(Self(Vec::new()));
+        let lacking = Vec::from_iter(lower.iter().filter(|value| !own.contains(value)).cloned());
+        own.extend(lacking);
+    }
+}
+
 impl<T> Deref for List<T> {
     type Target = [T];
 

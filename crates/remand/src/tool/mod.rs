@@ -1,5 +1,6 @@
 //! Tools that a model may call.
 
+mod arguments;
 mod toolbox;
 
 use std::fmt;
@@ -13,7 +14,7 @@ use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub(crate) use toolbox::{ReadyTool, Toolbox};
+pub(crate) use toolbox::{ReadyTool, Signature, Toolbox};
 
 use crate::Fault;
 use crate::settings::Seconds;
@@ -24,8 +25,8 @@ pub(crate) type Approver = Arc<dyn Fn(ToolRequest) -> BoxFuture<'static, Approva
 /// A function that a model may call. Its arguments are checked against its schema first.
 ///
 /// An error or a timeout goes back to the model as the call's result. Unless the tool is declared
-/// [`idempotent`](Tool::idempotent), Remand never starts it twice for one call, and a later draft or
-/// another model that repeats the call gets the recorded result.
+/// [`idempotent`](Tool::idempotent), Remand never starts it twice for one call. A later draft or
+/// another model that repeats the call is told its earlier result, and it runs only if the model then asks again.
 ///
 /// ```
 /// #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -45,6 +46,7 @@ pub struct Tool {
     name: String,
     description: String,
     parameters: Value,
+    defaults: Option<Value>,
     timeout: Option<Seconds>,
     is_idempotent: bool,
     handler: Handler,
@@ -107,6 +109,7 @@ impl Tool {
             name: name.into(),
             description: description.into(),
             parameters,
+            defaults: None,
             timeout: None,
             is_idempotent: false,
             handler,
@@ -123,6 +126,13 @@ impl Tool {
     #[must_use]
     pub fn timeout(self, timeout: impl Into<Seconds>) -> Self {
         Self { timeout: Some(timeout.into()), ..self }
+    }
+
+    /// Its schema with the `default`s that the model is not shown, by which two calls are compared.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn defaults(self, schema: Value) -> Self {
+        Self { defaults: Some(schema), ..self }
     }
 
     /// Its name.

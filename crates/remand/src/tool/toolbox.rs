@@ -1,18 +1,22 @@
 //! An agent's tools, validated once.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use remand_core::dialect::ToolSpec;
-use remand_core::unknown_name;
+use remand_core::{ToolCall, unknown_name};
 use remand_judge::Schema;
 use serde_json::Value;
 
-use super::{Handler, Tool};
+use super::{Handler, Tool, arguments};
 use crate::Error;
 
 /// The limit at OpenAI and Mistral.
 const MAX_NAME_LENGTH: usize = 64;
+
+/// A tool's name and its arguments, written so that equal calls have equal signatures.
+pub(crate) type Signature = (String, String);
 
 #[derive(Clone)]
 pub(crate) struct Toolbox {
@@ -30,6 +34,8 @@ pub(crate) struct ReadyTool {
     pub is_idempotent: bool,
     pub handler: Handler,
     schema: Schema,
+    /// Its schema, for the defaults in it.
+    defaults: Arc<Value>,
 }
 
 impl Toolbox {
@@ -38,7 +44,7 @@ impl Toolbox {
     }
 
     pub(crate) fn add(&mut self, tool: Tool) -> Result<(), Error> {
-        let Tool { name, description, mut parameters, timeout, is_idempotent, handler } = tool;
+        let Tool { name, description, mut parameters, defaults, timeout, is_idempotent, handler } = tool;
         let invalid = |problem: &dyn std::fmt::Display| Error::Settings(format!("tool `{name}`: {problem}"));
         if !(1..=MAX_NAME_LENGTH).contains(&name.len()) || !name.chars().all(is_name_character) {
             return Err(invalid(&"providers take only names of 1 to 64 letters, digits, `_` and `-`"));
@@ -59,9 +65,12 @@ impl Toolbox {
         let timeout = timeout
             .map_or(Ok(self.default_timeout), |timeout| timeout.limit("timeout"))
             .map_err(|error| invalid(&error))?;
-        let parameters = serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
-        self.specs.push(ToolSpec { name: name.clone(), description, parameters });
-        self.tools.insert(name, ReadyTool { timeout, is_idempotent, handler, schema });
+        let written = serde_json::value::to_raw_value(&parameters).map_err(|error| invalid(&error))?;
+        self.specs.push(ToolSpec { name: name.clone(), description, parameters: written });
+        self.tools.insert(
+            name,
+            ReadyTool { timeout, is_idempotent, handler, schema, defaults: defaults.unwrap_or(parameters).into() },
+        );
         Ok(())
     }
 
@@ -77,6 +86,17 @@ impl Toolbox {
             .chain((2..).map(|number| fit(wanted, &format!("_{number}"))))
             .find(|name| !self.tools.contains_key(name))
             .unwrap_or_default()
+    }
+
+    pub(crate) fn signature(&self, call: &ToolCall) -> Signature {
+        let arguments = call.parsed_arguments().map(|mut arguments| {
+            arguments::normalize(
+                &mut arguments,
+                self.tools.get(&call.name).map_or(&Value::Null, |tool| &tool.defaults),
+            );
+            arguments.to_string()
+        });
+        (call.name.clone(), arguments.unwrap_or_else(|_| call.arguments.clone()))
     }
 
     /// The tool for a call, or what to tell the model about its mistake.

@@ -4,11 +4,13 @@
 
 #[cfg(feature = "batch")]
 mod batch;
+mod budgets;
 mod cache;
 mod conversations;
 mod drafts;
 #[cfg(feature = "batch")]
 mod formats;
+mod gate;
 mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]

@@ -128,7 +128,9 @@ async fn a_loop_that_a_framework_drives_is_recorded_and_reviewed_like_any_run() 
             let terms = serde_json::json!({"task": "State the crew size.", "agent_output": text});
             let terms: remand::JudgeRequest = serde_json::from_value(terms).unwrap();
             drafts.push((text.to_owned(), judge.verdict(terms.clone()).await.unwrap()));
-            ending = judge.ending(terms, drafts.clone(), Some(2)).unwrap();
+            ending = judge
+                .ending(terms, &serde_json::from_value::<Vec<_>>(serde_json::json!(drafts)).unwrap(), Some(2))
+                .unwrap();
         }
         ending.unwrap()
     };

@@ -263,3 +263,28 @@ async fn no_tool_acts_in_the_last_step_since_nobody_could_read_its_result() {
     let outcome = outcome(agent(&mock).tool(starts.pay()).max_steps(4)).await;
     assert_eq!((outcome.stop, mock.count(), starts.count()), (Stop::MaxSteps, 4, 3));
 }
+
+#[tokio::test]
+async fn a_repeated_call_is_announced_as_not_run_and_runs_if_the_model_asks_again() {
+    let starts = Starts::default();
+    let mock = mock([pay(80), pay(99), Reply::text("no"), pay(80), pay(80), pay(80), Reply::text("yes")]);
+    let outcome = outcome(agent(&mock).tool(starts.pay()).checks(Check::equals("yes"))).await;
+    let amounts = Vec::from_iter(starts.all().into_iter().map(|(arguments, _)| arguments["amount"].clone()));
+    assert_eq!(amounts, [80, 99, 80, 80]);
+    assert!(outcome.tools.iter().map(|record| record.replayed).eq([false, false, true, false, false]));
+    let told = mock.requests()[4].body["messages"].as_array().unwrap().last().unwrap()["content"].to_string();
+    ["was not repeated", "receipt 1"].into_iter().for_each(|part| assert_has(&told, part));
+}
+
+#[tokio::test]
+async fn a_call_that_spells_out_a_default_is_the_same_call() {
+    let schema = json!({"type": "object", "properties": {"currency": {"type": ["string", "null"], "default": "EUR"}}});
+    for (currency, refunds) in [(json!("EUR"), 1), (json!(null), 1), (json!("USD"), 2)] {
+        let refund = Tool::from_schema("refund", "", schema.clone(), async |_, _| Ok(json!("done").into()));
+        let again = Reply::tool_call("refund", json!({"amount": 500.0, "currency": currency}));
+        let mock =
+            mock([Reply::tool_call("refund", json!({"amount": 500})), Reply::text("no"), again, Reply::text("yes")]);
+        let outcome = outcome(agent(&mock).tool(refund).checks(Check::equals("yes"))).await;
+        assert_eq!(outcome.tools.iter().map(|record| record.tries).sum::<u32>(), refunds, "{currency}");
+    }
+}

@@ -3,6 +3,7 @@
 use console::style;
 use remand::ledger::show::{counted, duration, excerpt, money, time};
 use remand::ledger::{Content, Request, Ruling, Step, StoredRun};
+use remand::{PassedOver, Wait};
 
 use crate::output::inert;
 use crate::table::table;
@@ -25,6 +26,13 @@ pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
     let rows = record.timeline().into_iter().map(|step| match step {
         Step::Request(place, request) => {
             request_row(request, content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()))
+        }
+        Step::Wait(Wait { model, cause, start_ms, duration_ms, .. }) => {
+            let (start, took) = (duration(*start_ms), duration(*duration_ms));
+            [&start, "", "wait", model, cause.as_str(), &took, cause.explain()].map(Into::into)
+        }
+        Step::PassedOver(PassedOver { model, cause, .. }) => {
+            ["", "", "passed over", model, cause.as_str(), "", ""].map(Into::into)
         }
         Step::Verdict(ruling) => verdict_row(ruling),
     });

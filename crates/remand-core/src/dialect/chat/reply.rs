@@ -31,6 +31,7 @@ impl Parser {
             return Err(Broken::Error);
         }
 
+        assembly.annotate(&chunk.citations);
         let mut beat = Beat::Quiet;
         for choice in chunk.choices.into_iter().flatten() {
             if choice.error.is_some() {
@@ -43,6 +44,7 @@ impl Parser {
                 beat = beat.max(Beat::Reasoning);
                 continue;
             }
+            assembly.reply.is_annotated |= choice.logprobs.is_some();
             // Perplexity sends both: an empty `delta` in a whole reply, and all the text so far in a chunk's `message`.
             let delta = if is_chunk { choice.delta.or(choice.message) } else { choice.message.or(choice.delta) };
             if let Some(delta) = delta {
@@ -54,6 +56,7 @@ impl Parser {
     }
 
     fn add(&mut self, delta: Delta, is_chunk: bool, assembly: &mut Assembly) -> Beat {
+        assembly.annotate(&delta.annotations);
         let mut beat = Beat::Quiet;
         let mut append = |to: &mut String, text: Option<&str>, kind: Beat| {
             if let Some(text) = text.filter(|text| !text.is_empty()) {
@@ -137,6 +140,8 @@ struct Chunk {
     choices: Option<Vec<Choice>>,
     usage: Option<WireUsage>,
     x_groq: Option<Groq>,
+    #[serde(default)]
+    citations: Value,
     error: Option<IgnoredAny>,
     /// Mistral's errors are flat.
     message: Option<IgnoredAny>,
@@ -155,6 +160,7 @@ struct Choice {
     delta: Option<Delta>,
     message: Option<Delta>,
     finish_reason: Option<String>,
+    logprobs: Option<IgnoredAny>,
     error: Option<IgnoredAny>,
 }
 
@@ -163,6 +169,7 @@ struct Choice {
 struct Delta {
     content: Value,
     refusal: Option<String>,
+    annotations: Value,
     reasoning: Value,
     reasoning_content: Value,
     reasoning_details: Option<Vec<Value>>,

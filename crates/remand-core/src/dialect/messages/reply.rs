@@ -56,7 +56,8 @@ impl Parser {
             "content_block_start" => Ok(self.open(event.content_block.ok_or(Broken::Malformed)?, assembly)),
             "content_block_delta" => {
                 let block = self.blocks.get_mut(event.index).ok_or(Broken::Malformed)?;
-                let Delta { text, thinking, signature, partial_json, .. } = event.delta;
+                let Delta { text, thinking, signature, partial_json, citation, .. } = event.delta;
+                assembly.reply.is_annotated |= citation.is_some();
                 assembly.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
                 block.partial_json.push_str(partial_json.as_deref().unwrap_or_default());
                 let is_blank = text.as_deref() == Some("");
@@ -84,6 +85,7 @@ impl Parser {
     }
 
     fn open(&mut self, fields: Map<String, Value>, assembly: &mut Assembly) -> Beat {
+        fields.get("citations").inspect(|citations| assembly.annotate(citations));
         let block = Block { fields, partial_json: String::new() };
         let beat = match (block.beat(), block.text("text")) {
             (Beat::Text, "") => Beat::Quiet,
@@ -149,5 +151,6 @@ struct Delta {
     thinking: Option<String>,
     signature: Option<String>,
     partial_json: Option<String>,
+    citation: Option<IgnoredAny>,
     stop_reason: Option<String>,
 }

@@ -101,6 +101,8 @@ struct Run {
     request: Option<Stamp>,
     prompt_tokens: u64,
     reserved: Option<Spend>,
+    /// The most that one of its requests can cost, under a cap.
+    most: Spend,
     spent: Spend,
     returns: u32,
 }
@@ -167,7 +169,7 @@ impl Governor {
                 self.halt = halt.or(self.halt);
                 Later(None)
             })?;
-            (run.reserved, allowance) = (Some(reserved), output);
+            (run.reserved, run.most, allowance) = (Some(reserved), reserved.share(need.hedges + 1), output);
         }
         run.prompt_tokens = need.map_or(run.prompt_tokens, |need| need.input_tokens);
         if !run.is_seated {
@@ -192,6 +194,10 @@ impl Governor {
         let spend = Spend { tokens: usage.total(), cost };
         run.spent = run.spent + spend;
         self.purse.pay(spend);
+        // The provider may have written all that it was allowed to, unheard.
+        if matches!(result, AttemptResult::Cancelled | AttemptResult::Failed(Class::Timeout)) {
+            self.purse.pay(run.most - spend);
+        }
         match result {
             AttemptResult::Ok => {
                 (run.has_progress, self.last_success) = (true, now);
@@ -272,8 +278,13 @@ impl Governor {
         self.pace.rate()
     }
 
-    /// What to give the governor of the batch's next run.
+    /// What the batch has spent.
     pub fn spending(&self) -> Spending {
         self.purse.spending
+    }
+
+    /// What to give the governor of the batch's next run: if this one is killed, all that is set aside may be spent.
+    pub fn liability(&self) -> Spending {
+        Spending { total: self.purse.taken(), ..self.purse.spending }
     }
 }

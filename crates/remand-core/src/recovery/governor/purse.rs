@@ -6,10 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Bounds, Halt, Need};
 use crate::Usage;
+use crate::recovery::account::LOWEST_LIMIT;
 
 /// The output limit of a request that has none of the user's, while the cap is far. Nearly every model takes it.
 const USUAL_LIMIT: u64 = 4096;
-const LOWEST_LIMIT: u64 = 16;
 
 /// Tokens, and what they cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,10 @@ impl Spend {
     /// These tokens at this cost.
     pub const fn new(tokens: u64, cost: f64) -> Self {
         Self { tokens, cost }
+    }
+
+    pub(super) fn share(self, among: u64) -> Self {
+        Self::new(self.tokens / among, self.cost / among as f64)
     }
 }
 
@@ -71,6 +75,11 @@ impl Purse {
         self.spending.total = self.spending.total + spend;
     }
 
+    /// What is spent or set aside.
+    pub(super) fn taken(&self) -> Spend {
+        self.spending.total + self.reserved
+    }
+
     /// Sets aside the most that a request can cost, and returns that with the output limit which makes it
     /// so. An error of `None` says to ask again when another request has ended.
     pub(super) fn reserve(&mut self, bounds: &Bounds, need: Need) -> Result<(Spend, u32), Option<Halt>> {
@@ -104,15 +113,10 @@ impl Purse {
 
     /// The output tokens that fit for each of some `requests` after their `input`, and the nearer cap.
     fn room(&self, bounds: &Bounds, requests: u64, input: u64) -> (u64, Halt) {
-        let taken = self.spending.total + self.reserved;
+        let taken = self.taken();
         let by_tokens =
             bounds.max_tokens.map(|cap| (cap.saturating_sub(taken.tokens) / requests).saturating_sub(input));
-        let by_cost = bounds.max_cost.map(|cap| {
-            let price = |input_tokens, output_tokens| bounds.price.of(Usage { input_tokens, output_tokens });
-            let left = (cap - taken.cost) / requests as f64 - price(input, 0);
-            // The cast makes a debt 0, and free output endless.
-            (left / price(0, 1)) as u64
-        });
+        let by_cost = bounds.max_cost.map(|cap| bounds.price.output_for((cap - taken.cost) / requests as f64, input));
         let (by_tokens, by_cost) = (by_tokens.unwrap_or(u64::MAX), by_cost.unwrap_or(u64::MAX));
         if by_tokens <= by_cost { (by_tokens, Halt::MaxTokens) } else { (by_cost, Halt::MaxCost) }
     }

@@ -295,10 +295,11 @@ impl Runner<'_> {
         })
     }
 
-    /// Spending alone is worth a commit only now and then.
+    /// Under a cap, what a request may cost is stored before it is sent. Otherwise spending alone is worth a
+    /// commit only now and then.
     fn commit(&mut self, is_spending_due: bool) -> Result<(), Error> {
-        let spending = self.governor.spending();
-        if spending != self.recorded && (is_spending_due || self.store.is_dirty()) {
+        let spending = self.governor.liability();
+        if spending != self.recorded && (is_spending_due || self.is_capped || self.store.is_dirty()) {
             self.store.set_spending(spending)?;
             self.recorded = spending;
         }

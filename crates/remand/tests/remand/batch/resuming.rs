@@ -83,3 +83,25 @@ async fn retry_failed_drafts_afresh_but_pays_once() {
         assert_eq!((results(&mut report)[0].status, starts.count()), (Some(status), 1));
     }
 }
+
+#[tokio::test]
+async fn a_resumed_row_sees_each_result_as_it_first_came() {
+    let (folder, starts) = (Folder::new(), Starts::default());
+    let mock = mock([pay(5), pay(5), Reply::text("no"), pay(5), Reply::status(503), Reply::text("yes")]);
+    let of = |backoff: f64| {
+        let agent = agent(&mock).tool(starts.pay()).checks(Check::equals("yes")).backoff(backoff);
+        batch(agent, numbered(1)).state(folder.path("state"))
+    };
+    kill_when_waiting(of(60.0), 1).await;
+    assert_eq!((outputs(&mut run(of(0.001)).await).concat(), starts.count(), mock.count()), ("yes".into(), 2, 6));
+    assert_eq!(mock.requests()[4].body, mock.requests()[5].body);
+}
+
+#[tokio::test]
+async fn an_empty_cell_passes_no_check_that_looks_for_it() {
+    let rows =
+        Input::rows([serde_json::json!({"text": "a", "want": ""}), serde_json::json!({"text": "b", "want": "B"})]);
+    let mut report =
+        run(batch(Calls::default().shouting().checks(Check::contains("{want}")), rows).prompt("{text}")).await;
+    assert_eq!(outputs(&mut report), ["", "B"]);
+}
