@@ -96,6 +96,7 @@ class Attempt(Record):
     start_ms: int
     duration_ms: int
     usage: Usage
+    cost: float | None
     http_status: int | None
     error: str | None
     request_id: str | None

@@ -78,7 +78,9 @@ class Options(Limits, total=False):
     show_evidence: bool | None
     structured_output: bool | None
     ground_on_tools: bool | None
-    grounding: Literal["model", "lexical"] | None
+    ground_on_prompt: bool | None
+    ungrounded_fields: str | Sequence[str] | None
+    grounding: Literal["auto", "llm", "model", "lexical"] | None
     grounding_model: str | PathLike[str] | None
     grounding_threshold: float | None
     judge_model: str | None

@@ -14,6 +14,7 @@ pub mod recovery;
 pub mod relay;
 mod secret;
 mod suggest;
+mod transcript;
 pub mod trim;
 mod verdict;
 mod wait;
@@ -23,6 +24,7 @@ pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResul
 pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Stage, Status, Stop, ToolRecord};
 pub use secret::Secret;
 pub use suggest::{is_slip_for, unknown_name};
+pub use transcript::{Speaker, Transcript};
 pub use verdict::{Decision, Finding, Verdict};
 pub use wait::{PassedOver, Wait, WaitCause};
 

@@ -327,6 +327,9 @@ pub struct Attempt {
     pub duration_ms: u64,
     /// Tokens spent on it.
     pub usage: Usage,
+    /// Their price, where the provider's table has one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cost: Option<f64>,
     /// The HTTP status of a failure.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub http_status: Option<u16>,

@@ -200,6 +200,11 @@ impl Profile {
         PROFILES.iter().find(|profile| profile.name == name)
     }
 
+    /// Whether it is a service, and not a server on the user's own machine, whose model may be small.
+    pub fn is_hosted(&self) -> bool {
+        self.needs_key
+    }
+
     /// The URL of an endpoint. A base URL may be given with or without the provider's prefix, since
     /// its own SDK and the OpenAI SDK disagree on that.
     pub fn url(&self, base_url: &str, path: &str) -> String {

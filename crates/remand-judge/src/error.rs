@@ -15,6 +15,9 @@ pub enum Error {
     /// A JSON Schema cannot be used as written.
     #[error("the JSON Schema is invalid: {0}")]
     Schema(String),
+    /// One of `ungrounded_fields` is no path.
+    #[error("`ungrounded_fields`: {0}")]
+    UngroundedField(String),
     /// The threshold is not a score.
     #[error("`grounding_threshold` is {0}; set it to a number from 0 to 1")]
     Threshold(String),

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use remand_core::Secret;
+use remand_core::{Secret, Speaker};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::check::Compiled;
+use crate::check::{Compiled, Path};
 use crate::trial::Trial;
 use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits, schema};
 
@@ -15,22 +15,26 @@ use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits, schema};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Grounding {
-    /// Lexical tests, then an entailment model for the claims that they leave open.
+    /// `Llm` if `judge_model` is set or a hosted model wrote the draft, and else `Model`.
     #[default]
+    Auto,
+    /// A language model rules on the whole draft, in one request.
+    Llm,
+    /// The local judge: exact comparison of values, and a small model.
     Model,
     /// Lexical tests alone, which need no download.
     Lexical,
 }
 
 /// How a judge works, apart from its checks.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Options {
-    /// How claims are held to the evidence.
+    /// How claims are held to the evidence. The caller resolves `Auto` to `Llm` where it has a model to ask.
     pub grounding: Grounding,
     /// A grounding score below this sends the draft back. The default is [`THRESHOLD`](crate::THRESHOLD).
     pub threshold: Option<f64>,
-    /// Ask a judge model about the claims that grounding leaves open.
-    pub ask_open_claims: bool,
+    /// Paths in a JSON answer that hold opinions, and are not held to the evidence.
+    pub ungrounded_fields: Arc<[String]>,
     /// The caller has function checks of its own, and wants [`Progress::Functions`].
     pub functions: bool,
 }
@@ -38,10 +42,12 @@ pub struct Options {
 /// One draft, and what it is held to besides the checks.
 #[derive(Clone, Debug, Default)]
 pub struct Case {
-    /// What the agent was asked. Its names and numbers count as given.
+    /// What the agent was asked.
     pub task: String,
-    /// The agent's system prompt. Its names and numbers count as given.
+    /// The agent's system prompt, which an answer may repeat.
     pub system: String,
+    /// All that came before the draft, the task included. If this is empty, the task was all.
+    pub conversation: Vec<(Speaker, String)>,
     /// The draft.
     pub output: String,
     /// What the draft's claims must rest on.
@@ -50,6 +56,19 @@ pub struct Case {
     pub criteria: Vec<String>,
     /// Secrets that `no_secrets` is to find whatever their shape.
     pub keys: Arc<[Secret]>,
+}
+
+impl Case {
+    /// The turns before the draft.
+    pub(crate) fn turns(&self) -> impl DoubleEndedIterator<Item = (Speaker, &str)> {
+        let task = Some((Speaker::User, &*self.task)).filter(|_| self.conversation.is_empty() && !self.task.is_empty());
+        self.conversation.iter().map(|(speaker, text)| (*speaker, text.as_str())).chain(task)
+    }
+
+    /// The bytes that grounding reads beside the draft and the evidence.
+    fn prompt_bytes(&self) -> usize {
+        self.system.len() + self.turns().map(|(_, text)| text.len()).sum::<usize>()
+    }
 }
 
 /// Compiled checks and options. Clones are cheap.
@@ -67,6 +86,9 @@ impl Judge {
     pub fn new(checks: &[Check], options: Options) -> Result<Self, Error> {
         if let Some(threshold) = options.threshold.filter(|threshold| !(0.0..=1.0).contains(threshold)) {
             return Err(Error::Threshold(threshold.to_string()));
+        }
+        for path in options.ungrounded_fields.iter() {
+            Path::new(path).map_err(Error::UngroundedField)?;
         }
         Self { checks: Arc::default(), options }.with_checks(checks)
     }
@@ -87,13 +109,19 @@ impl Judge {
         let pattern_bytes = limits::pattern_share(patterns.sum());
         let more = more.iter().map(|check| Compiled::new(check, pattern_bytes).map(Arc::new));
         let checks = self.checks.iter().cloned().map(Ok).chain(more).collect::<Result<_, _>>()?;
-        Ok(Self { checks, options: self.options })
+        Ok(Self { checks, options: self.options.clone() })
     }
 
     /// This judge, with [`Options::functions`] on.
     #[must_use]
     pub fn with_functions(self) -> Self {
         Self { options: Options { functions: true, ..self.options }, ..self }
+    }
+
+    /// This judge, with another [`Options::grounding`].
+    #[must_use]
+    pub fn with_grounding(self, grounding: Grounding) -> Self {
+        Self { options: Options { grounding, ..self.options }, ..self }
     }
 
     /// This judge with [`Check::map_values`] applied to each check, and the checks that this changed.
@@ -114,7 +142,7 @@ impl Judge {
             Compiled::new(&check, limits::COMPILED_PATTERN_BYTES).map(Arc::new).inspect(|_| changed.push(check))
         };
         let checks = self.checks.iter().map(filled).collect::<Result<_, _>>()?;
-        Ok((Self { checks, options: self.options }, changed))
+        Ok((Self { checks, options: self.options.clone() }, changed))
     }
 
     /// Whether there is any check, the caller's functions included.
@@ -144,7 +172,7 @@ impl Judge {
 
     /// Whether judging `case` takes a few milliseconds at worst, and so holds up no other work.
     pub fn is_light(&self, case: &Case) -> bool {
-        let read = if case.evidence.is_empty() { 0 } else { case.evidence.len() + case.task.len() + case.system.len() };
+        let read = if case.evidence.is_empty() { 0 } else { case.evidence.len() + case.prompt_bytes() };
         let cost = self.checks.iter().map(|check| check.cost).fold(0, u64::saturating_add);
         case.output.len() + read <= 32 << 10 && cost.saturating_mul(case.output.len() as u64) <= 1 << 20
     }
@@ -173,7 +201,7 @@ impl Judge {
             limits::enforce("bytes in the answer", case.output.len(), limits::OUTPUT_BYTES)?;
         }
         if !case.evidence.is_empty() {
-            limits::enforce("bytes in the task", case.task.len() + case.system.len(), limits::EVIDENCE_BYTES)?;
+            limits::enforce("bytes in the task", case.prompt_bytes(), limits::EVIDENCE_BYTES)?;
         }
         let width = self.checks.iter().map(|check| check.pattern_width).fold(0, u64::saturating_add);
         if width.saturating_mul(case.output.len() as u64) > limits::PATTERN_STEPS {

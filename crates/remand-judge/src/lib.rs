@@ -32,6 +32,7 @@ mod opinion;
 mod pattern;
 mod references;
 mod request;
+mod review;
 mod schema;
 mod trial;
 
@@ -46,7 +47,9 @@ pub use guard::Channel;
 pub use judge::{Case, Grounding, Judge, Options};
 pub use opinion::{Malformed, Ruling};
 pub use request::Request;
+pub use review::Review;
 pub use schema::Schema;
 pub use trial::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,
+    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, NeedsReview, Objection,
+    Progress,
 };

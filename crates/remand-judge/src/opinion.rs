@@ -1,7 +1,8 @@
-//! The questions put to a judge model, and the strict reading of its replies.
+//! The question put to a judge model about one criterion, and the strict reading of its replies.
 
 use remand_core::Decision;
 use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use crate::check::extract::after_thinking;
 use crate::fault::excerpt;
@@ -28,10 +29,11 @@ pub struct Ruling {
 
 /// A reply that is not a ruling. Its text is written for the model, to be sent back to it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error(
-    r#"The reply could not be read: {0}. Reply with only {{"reason": "<why>", "verdict": "<pass, retry or fail>"}}."#
-)]
-pub struct Malformed(String);
+#[error("The reply could not be read: {problem}. Reply with only {form}.")]
+pub struct Malformed {
+    pub(crate) problem: String,
+    pub(crate) form: &'static str,
+}
 
 /// The criterion comes last, so that the questions about one draft share a cacheable prefix.
 pub(crate) fn about_criterion(task: &str, evidence: &str, answer: &str, criterion: &str) -> String {
@@ -42,27 +44,31 @@ pub(crate) fn about_criterion(task: &str, evidence: &str, answer: &str, criterio
     )
 }
 
-pub(crate) fn about_claim(task: &str, evidence: &str, claim: &str) -> String {
-    let data = fenced(&[("task", task), ("evidence", evidence), ("answer", claim)]);
-    format!("{data}The point to judge: does everything that this part of the answer states follow from the evidence?")
-}
-
-fn fenced(parts: &[(&str, &str)]) -> String {
+pub(crate) fn fenced(parts: &[(&str, &str)]) -> String {
     parts.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fence(label, text) + "\n\n").collect()
 }
 
-/// The whole reply must be the object: one found inside prose could be a quotation of the answer.
 pub(crate) fn parse(reply: &str) -> Result<Ruling, Malformed> {
+    let form = r#"{"reason": "<why>", "verdict": "<pass, retry or fail>"}"#;
+    read_object::<Ruling>(reply).and_then(Ruling::checked).map_err(|problem| Malformed { problem, form })
+}
+
+/// The whole reply must be the object: one found inside prose could be a quotation of the answer.
+pub(crate) fn read_object<T: DeserializeOwned>(reply: &str) -> Result<T, String> {
     let reply = after_thinking(reply);
     let block = reply.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let json = block.map_or(reply, |block| block.trim_start_matches("json").trim());
     if !json.starts_with('{') {
-        return Err(Malformed("it is not a JSON object".into()));
+        return Err("it is not a JSON object".into());
     }
-    let ruling: Ruling =
-        serde_json::from_str(json).map_err(|error| Malformed(excerpt(&error.to_string(), 200).into()))?;
-    if ruling.decision != Decision::Pass && ruling.reason.trim().is_empty() {
-        return Err(Malformed("`reason` is empty".into()));
+    remand_core::json::from_slice(json.as_bytes()).map_err(|error| excerpt(&error.to_string(), 200).into())
+}
+
+impl Ruling {
+    pub(crate) fn checked(self) -> Result<Self, String> {
+        if self.decision != Decision::Pass && self.reason.trim().is_empty() {
+            return Err("`reason` is empty".into());
+        }
+        Ok(Self { reason: excerpt(self.reason.trim(), 1_000).into(), ..self })
     }
-    Ok(Ruling { reason: excerpt(ruling.reason.trim(), 1_000).into(), ..ruling })
 }

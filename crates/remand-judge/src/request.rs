@@ -1,13 +1,13 @@
 //! The JSON that asks for one verdict.
 
-use remand_core::unknown_name;
+use remand_core::{Transcript, unknown_name};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{Case, Check, Error, Evidence};
 
-const FIELDS: &[&str] = &["task", "agent_output", "evidence", "criteria", "checks", "retain"];
+const FIELDS: &[&str] = &["task", "agent_output", "evidence", "criteria", "checks", "messages", "retain"];
 
 /// What `remand judge` and `POST /v1/judge` read. Only `agent_output` is required, and null means absent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
@@ -24,6 +24,9 @@ pub struct Request {
     pub criteria: Vec<String>,
     /// One check or a list.
     pub checks: Vec<Check>,
+    /// The conversation before the answer, in OpenAI's or Anthropic's format, tool calls included.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub messages: Vec<Value>,
     /// Whether the ledger may keep the content.
     pub retain: bool,
 }
@@ -34,8 +37,9 @@ impl Request {
     /// # Errors
     /// If the evidence is too large.
     pub fn into_case(self) -> Result<Case, Error> {
-        let Self { task, agent_output: output, evidence, criteria, .. } = self;
-        Ok(Case { task, output, evidence: Evidence::new(evidence)?, criteria, ..Case::default() })
+        let Self { task, agent_output: output, evidence, criteria, messages, .. } = self;
+        let Transcript { system, turns: conversation } = Transcript::from_json(&messages);
+        Ok(Case { task, system, conversation, output, evidence: Evidence::new(evidence)?, criteria, ..Case::default() })
     }
 
     fn from_fields(mut fields: Map<String, Value>) -> Result<Self, String> {
@@ -59,6 +63,11 @@ impl Request {
             evidence: evidence(take("evidence"))?,
             criteria: strings(take("criteria")).ok_or("`criteria` must be a string or a list of strings")?,
             checks: items(take("checks")).into_iter().map(Check::from_value).collect::<Result<_, _>>()?,
+            messages: match take("messages") {
+                Value::Null => Vec::new(),
+                Value::Array(messages) if messages.iter().all(Value::is_object) => messages,
+                _ => return Err("`messages` must be a list of messages, as in a Chat Completions request".into()),
+            },
             retain: match take("retain") {
                 Value::Null => false,
                 retain => retain.as_bool().ok_or("`retain` must be true or false")?,

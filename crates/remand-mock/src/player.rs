@@ -9,7 +9,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use crate::reply::{Ending, Kind};
-use crate::{Fault, Reply, Script, prompt};
+use crate::{Fault, Reply, Script, judge, prompt};
 
 pub(crate) struct Player {
     sequence: VecDeque<Cue>,
@@ -49,8 +49,9 @@ impl Player {
         self.sequence.clear();
         self.rules.clear();
         for reply in replies.into_iter().filter(|reply| reply.times != Some(0)) {
-            if reply.when.is_some() {
-                self.rules.push(Cue { plays_left: reply.times.unwrap_or(usize::MAX), reply: Arc::new(reply) });
+            if reply.when.is_some() || reply.is_for_judge {
+                let plays_left = reply.times.unwrap_or(if reply.when.is_some() { usize::MAX } else { 1 });
+                self.rules.push(Cue { plays_left, reply: Arc::new(reply) });
             } else {
                 self.sequence.push_back(Cue { plays_left: reply.times.unwrap_or(1), reply: Arc::new(reply) });
             }
@@ -63,11 +64,13 @@ impl Player {
     }
 
     pub(crate) fn next(&mut self, script: &Script, bytes: &[u8], body: &Value) -> Arc<Reply> {
-        let reply = self
-            .random_fault(script)
-            .or_else(|| self.matching_rule(bytes, body))
-            .or_else(|| self.next_in_sequence())
-            .unwrap_or_else(|| Arc::new(Reply::echo()));
+        let is_judge = judge::is_request(body);
+        let reply = match self.random_fault(script).or_else(|| self.matching_rule(bytes, body, is_judge)) {
+            Some(reply) if reply.objection.is_some() => Arc::new(judge::review(body, reply.objection.as_deref())),
+            Some(reply) => reply,
+            None if is_judge => Arc::new(judge::review(body, None)),
+            None => self.next_in_sequence().unwrap_or_else(|| Arc::new(Reply::echo())),
+        };
         self.has_paused |= matches!(reply.kind, Kind::Say(_, Ending::Paused));
         reply
     }
@@ -80,12 +83,12 @@ impl Player {
         self.dice.choice(faults).map(|fault| Arc::new(fault.reply()))
     }
 
-    fn matching_rule(&mut self, bytes: &[u8], body: &Value) -> Option<Arc<Reply>> {
+    fn matching_rule(&mut self, bytes: &[u8], body: &Value, is_judge: bool) -> Option<Arc<Reply>> {
         // The text is searched too, because JSON escapes quotes and line breaks.
         let text = LazyCell::new(|| prompt::text(body));
         let matches = |needle: &str| memmem::find(bytes, needle.as_bytes()).is_some() || text.contains(needle);
-        let mut live = self.rules.iter_mut().filter(|cue| cue.plays_left > 0);
-        live.find(|cue| cue.reply.when.as_deref().is_some_and(matches)).map(Cue::play)
+        let mut live = self.rules.iter_mut().filter(|cue| cue.plays_left > 0 && cue.reply.is_for_judge == is_judge);
+        live.find(|cue| cue.reply.when.as_deref().is_none_or(matches)).map(Cue::play)
     }
 
     fn next_in_sequence(&mut self) -> Option<Arc<Reply>> {

@@ -26,6 +26,8 @@ pub struct Reply {
     pub(crate) pieces: Option<usize>,
     pub(crate) times: Option<usize>,
     pub(crate) when: Option<String>,
+    pub(crate) is_for_judge: bool,
+    pub(crate) objection: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -102,6 +104,8 @@ impl Reply {
             pieces: None,
             times: None,
             when: None,
+            is_for_judge: false,
+            objection: None,
         }
     }
 
@@ -121,6 +125,11 @@ impl Reply {
     /// A complete answer that repeats the last user text.
     pub fn echo() -> Self {
         Self::new(Kind::Echo)
+    }
+
+    /// For a judge's request: a review that finds these words of the answer unsupported.
+    pub fn unsupported(words: impl Into<String>) -> Self {
+        Self { objection: Some(words.into()), ..Self::empty().judge() }
     }
 
     /// A call of one tool. Arguments given as a JSON string are sent verbatim, so they can be malformed.
@@ -275,6 +284,12 @@ impl Reply {
     /// The first rule that matches plays. A rule with [`times`](Self::times) lapses once it is used up.
     pub fn when(self, needle: impl Into<String>) -> Self {
         Self { when: Some(needle.into()), ..self }
+    }
+
+    /// Makes this the reply to one request for a judge's review, which no other reply answers. With
+    /// [`when`](Self::when), it answers every such request that matches.
+    pub fn judge(self) -> Self {
+        Self { is_for_judge: true, ..self }
     }
 
     /// Says why this reply cannot be played, if it cannot.

@@ -35,6 +35,7 @@ struct Table {
     keep_alives: bool,
     error_after: Option<String>,
     raw: Option<Raw>,
+    unsupported: Option<String>,
 
     retry_after: Option<f64>,
     headers: Headers,
@@ -45,6 +46,7 @@ struct Table {
     thinking: Option<String>,
     times: Option<usize>,
     when: Option<String>,
+    judge: bool,
 }
 
 #[derive(Deserialize)]
@@ -96,6 +98,7 @@ impl Table {
             ("stall", self.stall.map(Reply::stall)),
             ("keep_alives", self.keep_alives.then(Reply::keep_alives)),
             ("error_after", self.error_after.map(Reply::error_after)),
+            ("unsupported", self.unsupported.map(Reply::unsupported)),
             ("raw", self.raw.map(|raw| Reply::raw(raw.status, raw.headers.into_pairs(), raw.body))),
         ]
         .into_iter()
@@ -121,6 +124,7 @@ impl Table {
             pieces: self.pieces,
             times: self.times,
             when: self.when,
+            is_for_judge: self.judge || base.is_for_judge,
             ..base
         })
     }

@@ -72,6 +72,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     });
     // Test rows are not traffic, and would skew the report.
     let judge = judge.ledger(false).review(false).build_judge()?;
+    ensure!(
+        !(args.calibrate && judge.grounds_by_llm()),
+        "a judge model has no threshold to fit; add --grounding model to calibrate the local judge"
+    );
 
     runtime::until_signal(async {
         let bar = ProgressBar::new(rows.len() as u64);

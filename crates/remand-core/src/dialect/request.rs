@@ -29,6 +29,8 @@ pub struct Instructions {
     pub temperature: Option<f64>,
     /// Sent only when set.
     pub top_p: Option<f64>,
+    /// Whether the model should think little, where it can be told so.
+    pub is_low_effort: bool,
     /// Text that ends the answer.
     pub stop: Vec<String>,
 }
@@ -92,6 +94,18 @@ pub struct Target {
 }
 
 impl Target {
+    /// Whether this model is known to take a low reasoning effort. Those that do not reason refuse any.
+    pub(super) fn takes_low_effort(&self) -> bool {
+        let families: &[&str] = match self.profile.name {
+            "openai" | "azure" => &["gpt-5", "gpt-6"],
+            "anthropic" => &["claude-haiku-5", "claude-sonnet-5", "claude-opus-5", "claude-fable-5"],
+            "groq" => &["openai/gpt-oss"],
+            "deepseek" => &["deepseek-"],
+            _ => &[],
+        };
+        families.iter().any(|family| self.model.starts_with(family)) && !self.model.contains("-chat")
+    }
+
     /// Whether this is one of OpenAI's models that reason by default, and that on Chat Completions take
     /// function tools, `temperature` and `top_p` only with `reasoning_effort: "none"`.
     pub(crate) fn needs_reasoning_off(&self) -> bool {

@@ -55,6 +55,7 @@ impl Account {
             start_ms: self.elapsed_ms(now),
             duration_ms: 0,
             usage: Usage::default(),
+            cost: None,
             http_status: None,
             error: None,
             request_id: None,
@@ -69,6 +70,7 @@ impl Account {
         }
         let elapsed = self.elapsed_ms(now);
         let attempt = &mut self.outcome.attempts[attempt];
+        attempt.cost = route.price.map(|price| price.of(usage));
         (attempt.result, attempt.usage, attempt.duration_ms) =
             (result, usage, elapsed.saturating_sub(attempt.start_ms));
     }

@@ -6,13 +6,16 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use serde::Deserialize;
 use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
-use serde_json::Value;
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 use super::outline::Outline;
 use super::view::View;
+use crate::Transcript;
 use crate::dialect::Dialect;
+use crate::transcript::text_of;
 
 /// Far more than any dialect defines.
 const MAX_FIELDS: usize = 256;
@@ -164,6 +167,33 @@ impl Original {
         ["tools", "functions", "mcp_servers", "prompt"].into_iter().any(is_listed)
             || self.history() != History::Own
             || is_in_input("\"tools\"")
+    }
+
+    /// Its system prompt and its turns.
+    pub fn transcript(&self) -> Transcript {
+        let field = |name| self.get_or_default::<Value>(name).unwrap_or_default();
+        let said = |role, content| json!({"role": role, "content": content});
+        let mut entries = vec![said("system", field("system")), said("system", field("instructions"))];
+        match if self.has("messages") { field("messages") } else { field("input") } {
+            Value::Array(turns) => entries.extend(turns),
+            task => entries.push(said("user", task)),
+        }
+        Transcript::from_json(&entries)
+    }
+
+    /// The last thing that the user said. Only that message is decoded.
+    pub fn task(&self) -> String {
+        #[derive(Deserialize)]
+        struct Entry<'a> {
+            role: Option<&'a str>,
+            #[serde(borrow)]
+            content: Option<&'a RawValue>,
+        }
+        let text = |json: &[u8]| text_of(&crate::json::from_slice(json).unwrap_or_default());
+        let list = self.raw("messages").or(self.raw("input")).unwrap_or_default();
+        let Ok(entries) = serde_json::from_slice::<Vec<Entry<'_>>>(list) else { return text(list) };
+        let said = entries.iter().rev().filter(|entry| entry.role == Some("user")).filter_map(|entry| entry.content);
+        said.map(|content| text(content.get().as_bytes())).find(|task| !task.is_empty()).unwrap_or_default()
     }
 
     /// Who holds its history.

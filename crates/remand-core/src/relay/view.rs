@@ -5,9 +5,9 @@ use std::collections::{HashMap, VecDeque};
 
 use serde_json::{Map, Value, json};
 
-use super::gist::text;
 use super::{Format, Original};
 use crate::dialect::{Dialect, Instructions, OutputSchema, ToolChoice, ToolSpec};
+use crate::transcript::text_of as text;
 use crate::{Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
 
 #[derive(Debug, Default)]

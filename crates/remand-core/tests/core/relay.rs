@@ -121,7 +121,7 @@ proptest! {
             body[at] = byte;
         }
         let Ok(original) = Original::parse(dialect, body.into()) else { return Ok(()) };
-        let _ = (original.gist(true), original.tools(), original.format());
+        let _ = (original.transcript(), original.task(), original.tools(), original.format());
         let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, addressee: Some(target(client).profile) };
         for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
             prop_assert!(serde_json::from_slice::<Value>(&rendered.body).is_ok());

@@ -10,6 +10,7 @@ mod sum;
 
 pub(crate) use compiled::Compiled;
 pub(crate) use draft::Draft;
+pub(crate) use path::Path;
 use remand_core::unknown_name;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};

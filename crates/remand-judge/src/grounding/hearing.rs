@@ -35,8 +35,6 @@ pub(super) enum State {
     /// The lexical tests are sure that it is wrong, by this rule.
     Conflict(&'static str),
     Open,
-    /// A judge model found it unsupported, for this reason.
-    Overruled(String),
 }
 
 #[derive(Debug)]

@@ -42,8 +42,6 @@ const SHORT_ANSWER: usize = 30;
 const FEW_CLAIMS: usize = 3;
 /// The odds of a claim that the lexical tests are sure of, at the least.
 const CONFLICT_ODDS: f64 = 4.0;
-/// The most claims of one draft that are put to a judge model.
-const MAX_OPEN_CLAIMS: usize = 8;
 /// Evidence up to this size is shown whole to a judge model.
 const DIGEST_BYTES: usize = 16_000;
 
@@ -143,7 +141,7 @@ impl Inquiry {
         match hearing.state {
             State::Supported => 0.0,
             State::Open => fitted(),
-            State::Conflict(_) | State::Overruled(_) => CONFLICT_ODDS + fitted(),
+            State::Conflict(_) => CONFLICT_ODDS + fitted(),
         }
     }
 
@@ -153,14 +151,6 @@ impl Inquiry {
         let mut doubts: Vec<_> = open.map(|(at, hearing)| (at, self.odds(hearing))).collect();
         doubts.sort_by(|a, b| b.1.total_cmp(&a.1));
         doubts
-    }
-
-    /// The claims to put to a judge model, the most doubtful last: all but those that are well clear of the threshold.
-    pub(crate) fn open_claims(&self, threshold: f64) -> Vec<usize> {
-        let mut open = self.to_remove(allowed_odds(threshold) / 3.0);
-        open.truncate(if self.has_conflict() { 0 } else { MAX_OPEN_CLAIMS });
-        open.reverse();
-        open
     }
 
     /// The fewest open claims without which the odds would be at most `allowed`.
@@ -174,22 +164,12 @@ impl Inquiry {
         needed.map(|(at, _)| at).collect()
     }
 
-    pub(crate) fn statement(&self, claim: usize) -> &str {
-        &self.hearings[claim].claim.statement
-    }
-
-    /// Takes a judge model's ruling on a claim: its objection, if it had one.
-    pub(crate) fn rule_on(&mut self, claim: usize, objection: Option<String>) {
-        self.hearings[claim].state = objection.map_or(State::Supported, State::Overruled);
-    }
-
     /// The score, and the faults if the draft must go back.
     pub(crate) fn conclude(&self, threshold: f64) -> (f64, Vec<Fault>) {
         let odds: f64 = self.hearings.iter().map(|hearing| self.odds(hearing)).sum();
         let doubted = self.to_remove(allowed_odds(threshold));
         let faults = self.hearings.iter().enumerate().filter_map(|(at, hearing)| match &hearing.state {
             State::Conflict(rule) => Some(fault(hearing, rule, None)),
-            State::Overruled(reason) => Some(fault(hearing, "judge_model", Some(reason))),
             State::Open if doubted.contains(&at) => Some(fault(hearing, "unsupported", None)),
             _ => None,
         });

@@ -7,15 +7,16 @@ mod needs;
 use std::ops::Range;
 
 pub use needs::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, Objection, Progress,
+    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, NeedsReview, Objection,
+    Progress,
 };
-use remand_core::Decision;
+use remand_core::{Decision, Speaker};
 
 use crate::check::{Draft, secrets};
 use crate::fault::{self, Fault, excerpt};
 use crate::grounding::{self, Inquiry, THRESHOLD};
 use crate::opinion::{self, Ruling};
-use crate::{Case, Error, Grounding, Judge, basics};
+use crate::{Case, Error, Grounding, Judge, basics, review};
 
 #[derive(Debug)]
 pub(crate) struct Trial {
@@ -24,20 +25,12 @@ pub(crate) struct Trial {
     /// Where the extracted JSON is, if that is what the run returns.
     json: Option<Range<usize>>,
     inquiry: Inquiry,
-    /// Claims still to be put to the judge model, the next one last.
-    open_claims: Vec<usize>,
     faults: Vec<Fault>,
     checked: Vec<String>,
     /// Set once grounding or a criterion has given one.
     score: Option<f64>,
     asked_model: bool,
     holds_secret: bool,
-}
-
-#[derive(Clone, Copy, Debug)]
-enum Question {
-    Claim(usize),
-    Criterion(usize),
 }
 
 impl Trial {
@@ -47,7 +40,6 @@ impl Trial {
             case,
             json: None,
             inquiry: Inquiry::default(),
-            open_claims: Vec::new(),
             faults: Vec::new(),
             checked: vec!["basics".into()],
             score: None,
@@ -77,7 +69,7 @@ impl Trial {
         trial.json = json;
         trial.faults.extend(faults);
         trial.note_checks();
-        if trial.faults.is_empty() {
+        if trial.faults.is_empty() && trial.judge.options.grounding != Grounding::Llm {
             trial.inquiry = Inquiry::open(&trial.case, trial.json.clone())?;
         }
         Ok(Box::new(trial).commands_from(0))
@@ -146,7 +138,10 @@ impl Trial {
             return self.criteria_from(0);
         }
         self.note("grounding");
-        if self.judge.options.grounding == Grounding::Model {
+        if self.judge.options.grounding == Grounding::Llm {
+            return self.review();
+        }
+        if self.judge.options.grounding != Grounding::Lexical {
             if !self.inquiry.is_english() {
                 self.note("grounding_lexical_only");
             }
@@ -158,57 +153,51 @@ impl Trial {
         self.weigh_claims()
     }
 
-    fn weigh_claims(mut self: Box<Self>) -> Progress {
-        if self.judge.options.ask_open_claims {
-            self.open_claims = self.inquiry.open_claims(self.threshold());
+    /// No local rule runs beside the model's review, so none can keep a draft from it or overrule it.
+    fn review(self: Box<Self>) -> Progress {
+        // The user's own words prove nothing, though `ground_on_prompt` puts them among the evidence.
+        let is_the_user_s =
+            self.case.turns().any(|(speaker, text)| speaker == Speaker::User && text.contains(self.output().trim()));
+        if self.case.criteria.is_empty()
+            && review::is_verbatim(self.output(), self.case.evidence.texts())
+            && !is_the_user_s
+        {
+            return self.finish();
         }
-        self.ask_about_claims()
+        let prompt = review::prompt(&self.case, self.output(), &self.judge.options.ungrounded_fields);
+        Progress::Review(NeedsReview { trial: self, prompt })
+    }
+
+    fn weigh_claims(mut self: Box<Self>) -> Progress {
+        let (score, faults) = self.inquiry.conclude(self.threshold());
+        (self.score, self.faults) = (Some(score), faults);
+        self.criteria_from(0)
     }
 
     fn threshold(&self) -> f64 {
         self.judge.options.threshold.unwrap_or(THRESHOLD)
     }
 
-    fn ask_about_claims(mut self: Box<Self>) -> Progress {
-        if let Some(claim) = self.open_claims.pop() {
-            let text = self.inquiry.statement(claim);
-            let prompt = opinion::about_claim(&self.case.task, &grounding::digest(&self.case.evidence, text), text);
-            return Progress::Opinion(NeedsOpinion { trial: self, question: Question::Claim(claim), prompt });
-        }
-        let (score, faults) = self.inquiry.conclude(self.threshold());
-        (self.score, self.faults) = (Some(score), faults);
-        self.criteria_from(0)
-    }
-
-    fn criteria_from(mut self: Box<Self>, first: usize) -> Progress {
+    fn criteria_from(self: Box<Self>, first: usize) -> Progress {
         let stopped = first == 0 && !self.faults.is_empty() || self.decision() == Decision::Fail;
         let Some(criterion) = self.case.criteria.get(first).filter(|_| !stopped) else {
             return self.finish();
         };
         let evidence = grounding::digest(&self.case.evidence, self.output());
         let prompt = opinion::about_criterion(&self.case.task, &evidence, self.output(), criterion);
-        self.note("criteria");
-        Progress::Opinion(NeedsOpinion { trial: self, question: Question::Criterion(first), prompt })
+        Progress::Opinion(NeedsOpinion { trial: self, criterion: first, prompt })
     }
 
-    fn record(mut self: Box<Self>, question: Question, Ruling { decision, reason }: Ruling) -> Progress {
+    fn record(&mut self, at: usize, Ruling { decision, reason }: Ruling) {
         self.asked_model = true;
-        match question {
-            Question::Claim(claim) => {
-                self.inquiry.rule_on(claim, (decision != Decision::Pass).then_some(reason));
-                self.ask_about_claims()
-            }
-            Question::Criterion(at) => {
-                if decision != Decision::Pass {
-                    let criterion = excerpt(&self.case.criteria[at], 300);
-                    let reason = format!("The criterion \"{criterion}\" is not met: {reason}");
-                    let rule = if decision == Decision::Fail { "impossible" } else { "not_met" };
-                    self.faults.push(Fault { decision, ..Fault::new("criteria", rule, reason) });
-                    let met = (at + 1 - self.faults.len()) as f64 / self.case.criteria.len() as f64;
-                    self.score = Some(met * self.threshold());
-                }
-                self.criteria_from(at + 1)
-            }
+        self.note("criteria");
+        if decision != Decision::Pass {
+            let criterion = excerpt(&self.case.criteria[at], 300);
+            let reason = format!("The criterion \"{criterion}\" is not met: {reason}");
+            let rule = if decision == Decision::Fail { "impossible" } else { "not_met" };
+            self.faults.push(Fault { decision, ..Fault::new("criteria", rule, reason) });
+            let met = (at + 1 - self.faults.len()) as f64 / self.case.criteria.len() as f64;
+            self.score = Some(met * self.threshold());
         }
     }
 

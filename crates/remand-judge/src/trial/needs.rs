@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use remand_core::{Decision, Verdict};
+use serde_json::Value;
 
-use super::{Question, Trial};
+use super::Trial;
 use crate::fault::{Fault, excerpt};
 use crate::opinion::{self, Malformed, Ruling};
+use crate::review::{self, Review};
 
 /// How far the judge has come: a verdict, or the one thing that it needs next.
 #[derive(Debug)]
@@ -20,7 +22,9 @@ pub enum Progress {
     Functions(NeedsFunctions),
     /// Score pairs with the entailment model.
     Entailment(NeedsEntailment),
-    /// Put one question to a judge model.
+    /// Have a judge model review the whole draft.
+    Review(NeedsReview),
+    /// Put one criterion to a judge model.
     Opinion(NeedsOpinion),
 }
 
@@ -153,11 +157,11 @@ impl NeedsEntailment {
     }
 }
 
-/// The judge waits for a judge model's reply to one question.
+/// The judge waits for a judge model's ruling on one criterion.
 #[derive(Debug)]
 pub struct NeedsOpinion {
     pub(super) trial: Box<Trial>,
-    pub(super) question: Question,
+    pub(super) criterion: usize,
     pub(super) prompt: String,
 }
 
@@ -181,7 +185,51 @@ impl NeedsOpinion {
     }
 
     /// Goes on with the model's ruling.
-    pub fn resume(self, ruling: Ruling) -> Progress {
-        self.trial.record(self.question, ruling)
+    pub fn resume(mut self, ruling: Ruling) -> Progress {
+        self.trial.record(self.criterion, ruling);
+        self.trial.criteria_from(self.criterion + 1)
+    }
+}
+
+/// The judge waits for a judge model's review of the draft's claims and criteria.
+#[derive(Debug)]
+pub struct NeedsReview {
+    pub(super) trial: Box<Trial>,
+    pub(super) prompt: String,
+}
+
+impl NeedsReview {
+    /// The system prompt.
+    pub fn system(&self) -> &str {
+        review::SYSTEM
+    }
+
+    /// The user message.
+    pub fn prompt(&self) -> &str {
+        &self.prompt
+    }
+
+    /// The JSON Schema of the reply.
+    pub fn schema(&self) -> &Value {
+        &review::SCHEMA
+    }
+
+    /// Reads the model's reply.
+    ///
+    /// # Errors
+    /// If it is not the JSON object that was asked for, quotes words that the draft lacks, or skips a criterion.
+    /// Send the error back and ask again.
+    pub fn parse(&self, reply: &str) -> Result<Review, Malformed> {
+        let Trial { case, judge, json, .. } = &*self.trial;
+        Review::read(reply, case, json.clone().unwrap_or(0..case.output.len()), &judge.options.ungrounded_fields)
+    }
+
+    /// Goes on with the model's review.
+    pub fn resume(mut self, Review { faults, criteria }: Review) -> Progress {
+        let is_grounded = faults.is_empty();
+        criteria.into_iter().enumerate().for_each(|(at, ruling)| self.trial.record(at, ruling));
+        self.trial.faults.splice(..0, faults);
+        (self.trial.score, self.trial.asked_model) = (if is_grounded { self.trial.score } else { Some(0.0) }, true);
+        self.trial.finish()
     }
 }

@@ -4,6 +4,7 @@ mod checks;
 mod limits;
 mod metrics;
 mod properties;
+mod review;
 mod short_answers;
 mod tiers;
 

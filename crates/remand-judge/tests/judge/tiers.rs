@@ -105,19 +105,6 @@ fn a_claim_stated_word_for_word_needs_no_model() {
 }
 
 #[test]
-fn open_claims_go_to_the_entailment_model_and_then_the_judge_model() {
-    let options = Options { ask_open_claims: true, ..Options::default() };
-    for (ruling, passes) in [("pass", true), ("retry", false), ("fail", false)] {
-        let progress = begin(&[], options, case("The voyage went smoothly.", &["The crew had no trouble."]));
-        let Progress::Entailment(needs) = progress else { panic!("the claim is open") };
-        let asked = ["The voyage went smoothly.", "This is about voyage."];
-        assert_eq!(needs.pairs(), asked.map(|hypothesis| ("The crew had no trouble.".into(), hypothesis.into())));
-        let verdict = done(reply(opinion(needs.resume(vec![[0.0, 0.4, 0.6]; 2])), ruling)).verdict;
-        assert_eq!(verdict.decision, if passes { Decision::Pass } else { Decision::Retry });
-    }
-}
-
-#[test]
 fn a_long_answer_asks_the_model_only_about_claims_that_rest_on_prose() {
     let evidence =
         [r#"{"name": "Luna", "city": "Porto", "seats": 40, "stars": 4.5}"#, "Guests praise the grilled fish."];

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::ledger::show::{count, counted, duration, money, percent, time};
+use remand::ledger::show::{count, counted, duration, judging, money, percent, time};
 use remand::ledger::{Group, Ledger, Period, ProviderRow, Query, Report, Summary};
 use remand::{Error, Status};
 
@@ -100,6 +100,7 @@ fn figures(total: &Summary) -> Markup {
             ))
             (figure("Median time", total.p50_ms.map(duration), total.p95_ms.map(|ms| format!("95% within {}", duration(ms)))))
         }
+        @if total.judging.requests > 0 { p.footnote { "Judging took " (judging(total.judging)) "." } }
     }
 }
 

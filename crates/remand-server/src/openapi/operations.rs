@@ -24,6 +24,7 @@ pub(crate) fn judge() -> Operation {
             "evidence": about("What its claims must rest on.", one_or_many(text_or_data)),
             "criteria": about("Requirements in plain words, each judged by a model.", one_or_many(text())),
             "checks": about("Exact checks of any type but `command`.", one_or_many(check)),
+            "messages": about("The conversation before the answer, in OpenAI's or Anthropic's format.", or_null(objects())),
             "retain": about("Keep the content for 24 hours.", or_null(switch())),
         },
         "examples": [
@@ -64,6 +65,7 @@ pub(crate) fn run() -> Operation {
         "usage": {"type": "object"},
         "cost": {"type": ["number", "null"]},
         "attempts": objects(),
+        "judging_cost": {"type": "number"},
         "waits": objects(),
         "passed_over": objects(),
         "verdicts": objects(),

@@ -45,3 +45,21 @@ async fn what_cannot_be_judged_is_an_error_and_never_a_verdict() {
         assert!(answer["verdict"].is_null() && answer["error"]["message"].is_string());
     }
 }
+
+#[tokio::test]
+async fn ground_on_prompt_holds_an_answer_to_the_client_s_own_request_in_every_dialect() {
+    use remand_mock::Reply;
+
+    use crate::support::{CHAT, MESSAGES, RESPONSES, ask, config, mock};
+    let (said, system) = (json!({"role": "user", "content": "State the crew size."}), "A crew of 4 flew.");
+    for (path, provider, request) in [
+        (CHAT, "openai", json!({"messages": [{"role": "system", "content": system}, said]})),
+        (MESSAGES, "anthropic", json!({"system": system})),
+        (RESPONSES, "openai", json!({"instructions": system})),
+    ] {
+        let upstream = mock([Reply::text("It was 6."), Reply::text("It was 4.")]);
+        let config = config("ground_on_prompt = true", &[(provider, &upstream)]).replace("'lexical'", "'auto'");
+        let answer = Running::with(&config, &[], Default::default()).await.post(path, &ask(path, request)).await;
+        assert_eq!((answer.said().as_str(), answer.header("x-remand-calls")), ("It was 4.", "4"), "{path}");
+    }
+}

@@ -152,7 +152,7 @@ impl AgentBuilder {
         let options = Options {
             grounding: settings.grounding.unwrap_or_default(),
             threshold: settings.grounding_threshold,
-            ask_open_claims: settings.judge_model.is_some(),
+            ungrounded_fields: settings.ungrounded_fields.as_deref().unwrap_or_default().into(),
             functions: !check_functions.is_empty(),
         };
         let judge = remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
@@ -168,7 +168,7 @@ impl AgentBuilder {
             Some(_) => Lineup::led_by(own, &catalog, &settings)?,
             None => Lineup::led_by(Some(catalog.model(&catalog.primary(&settings)?)?), &catalog, &settings)?,
         };
-        lineup.check_judges(settings.criteria.as_deref().unwrap_or_default())?;
+        lineup.check_judges(settings.criteria.as_deref().unwrap_or_default(), false)?;
 
         let mut toolbox = Toolbox::new(settings.valid_tool_timeout()?);
         tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;

@@ -1,18 +1,19 @@
 //! One run's task and terms: the agent's, with the run's own added.
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use remand_core::Image;
 use remand_core::dialect::Instructions;
 use remand_core::recovery::{Policy, Terms};
 use remand_core::relay::History;
-use remand_judge::{Check, Evidence};
+use remand_core::{Image, Transcript};
+use remand_judge::{Check, Evidence, Grounding};
 
 use super::{Lineup, Setup};
 use crate::driver::{CheckFunction, Host};
 use crate::event::Observers;
 use crate::gateway::Relay;
+use crate::model::Model;
 use crate::{Error, Tenant};
 
 /// What a run adds to its agent's settings.
@@ -43,7 +44,8 @@ impl Extras {
 
     /// Whether a server has room to judge on these terms. It is asked before anything is paid for.
     pub(crate) fn has_room(&self, agent: &Setup) -> bool {
-        let grounds = !self.evidence.is_empty() || !agent.evidence.is_empty();
+        let grounds =
+            !self.evidence.is_empty() || !agent.evidence.is_empty() || agent.settings.grounds_on_conversation();
         let is_heavy = grounds || !self.checks.iter().all(Check::is_light);
         !is_heavy || !agent.shared().queues().are_full(true, grounds)
     }
@@ -63,9 +65,13 @@ impl Extras {
 pub(crate) struct Job<'a> {
     pub agent: &'a Setup,
     pub task: String,
+    /// What came before a draft that a gateway's client asked for, or that was written elsewhere.
+    pub transcript: Transcript,
     pub images: Vec<Image>,
     pub policy: Cow<'a, Policy>,
     pub lineup: Arc<Lineup>,
+    /// The hosted models among those that draft, once a draft is to be grounded.
+    hosted: OnceLock<Vec<Arc<Model>>>,
     pub instructions: Cow<'a, Instructions>,
     pub judge: remand_judge::Judge,
     pub evidence: Evidence,
@@ -109,7 +115,8 @@ impl<'a> Job<'a> {
         };
         let criteria = [agent.settings.criteria.as_deref().unwrap_or_default(), &criteria].concat();
         let lineup = lineup.unwrap_or_else(|| agent.lineup.clone());
-        lineup.check_judges(&criteria)?;
+        let grounds = !evidence.is_empty() || agent.settings.grounds_on_conversation();
+        lineup.check_judges(&criteria, grounds && agent.settings.grounding == Some(Grounding::Llm))?;
         observers.join(&agent.observers);
 
         let mut instructions = Cow::Borrowed(&agent.instructions);
@@ -119,9 +126,11 @@ impl<'a> Job<'a> {
         Ok(Self {
             agent,
             task: String::new(),
+            transcript: Transcript::default(),
             images: Vec::new(),
             policy: Cow::Borrowed(&agent.policy),
             lineup,
+            hosted: OnceLock::new(),
             instructions,
             judge,
             evidence,
@@ -183,16 +192,40 @@ impl<'a> Job<'a> {
         self.retain || self.agent.settings.review == Some(true)
     }
 
-    pub(crate) fn grounds_on_tools(&self) -> bool {
-        self.agent.settings.ground_on_tools == Some(true)
+    /// Who rules on criteria.
+    pub(crate) fn judges(&self) -> &[Arc<Model>] {
+        self.lineup.judges.as_deref().unwrap_or_default()
+    }
+
+    /// The models that review the claims of a draft by `author`, unless the local judge does. A model on the user's
+    /// own machine may be too small for that, so it does so only if it is named.
+    pub(crate) fn reviewers(&self, author: &str) -> Option<&[Arc<Model>]> {
+        let settings = &self.agent.settings;
+        match settings.grounding.unwrap_or_default() {
+            _ if settings.names_reviewer() => Some(self.judges()),
+            Grounding::Auto => {
+                let Lineup { drafters, escalation, .. } = &*self.lineup;
+                let hosted = || drafters.iter().chain(escalation).filter(|model| model.is_hosted()).cloned().collect();
+                let hosted = self.hosted.get_or_init(hosted);
+                let at = hosted.iter().position(|model| model.route.name == author)?;
+                // `escalate_to` is dear, and judges only its own draft.
+                let usual = drafters.iter().filter(|model| model.is_hosted()).count();
+                Some(&hosted[..usual.max(at + 1)])
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether claims are held to anything.
+    pub(crate) fn is_grounded(&self) -> bool {
+        !self.evidence.is_empty() || self.agent.settings.grounds_on_conversation()
     }
 
     /// Whether a draft is held to anything beyond not being empty or a loop.
     pub(crate) fn is_judged(&self) -> bool {
         self.judge.has_checks()
-            || !self.evidence.is_empty()
             || !self.criteria.is_empty()
-            || self.grounds_on_tools()
+            || self.is_grounded()
             || self.agent.settings.judge_url.is_some()
     }
 }

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use remand_core::recovery::Policy;
-use remand_core::{Outcome, Verdict};
+use remand_core::{Outcome, Speaker, Transcript, Verdict};
 use remand_judge::Request;
 
 use super::job::Extras;
@@ -39,6 +39,12 @@ impl Judge {
     #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
         self.0.settings().judge_url.is_some()
+    }
+
+    /// Whether a language model holds claims to the evidence, and not the local judge.
+    #[doc(hidden)]
+    pub fn grounds_by_llm(&self) -> bool {
+        self.0.settings().names_reviewer()
     }
 
     /// Holds an answer to the request's evidence, criteria and checks, and to this judge's own.
@@ -79,14 +85,19 @@ impl Judge {
     }
 
     async fn judge(&self, tenant: Option<Tenant>, request: Request, policy: Option<Policy>) -> Result<Outcome, Error> {
-        let Request { task, agent_output, evidence, criteria, checks, retain } = request;
+        let Request { task, agent_output, evidence, criteria, checks, messages, retain } = request;
         let mut extras = Extras::untrusted(evidence, criteria, checks)?;
         if !extras.has_room(&self.0.0) {
             return Err(Error::Overloaded);
         }
         extras.compile(&self.0.0).await?;
         let mut job = Job::new(&self.0.0, extras)?;
-        (job.task, job.tenant) = (task, tenant);
+        job.transcript = Transcript::from_json(&messages);
+        let last_said = job.transcript.said_by(Speaker::User).next_back().cloned();
+        if last_said.is_none() {
+            job.transcript.turns.splice(..0, (!task.trim().is_empty()).then(|| (Speaker::User, task.clone())));
+        }
+        (job.task, job.tenant) = (last_said.filter(|_| task.is_empty()).unwrap_or(task), tenant);
         job.retain |= retain;
         job.policy = policy.map_or(job.policy, Cow::Owned);
         driver::judge(&job, agent_output).await

@@ -52,8 +52,11 @@ impl Lineup {
         self.drafters.iter().chain(&self.escalation).chain(self.judges.iter().flatten())
     }
 
-    pub(super) fn check_judges(&self, criteria: &[String]) -> Result<(), Error> {
+    pub(super) fn check_judges(&self, criteria: &[String], grounds_by_llm: bool) -> Result<(), Error> {
         match &self.judges {
+            Err(why) if grounds_by_llm => {
+                Err(Error::Settings(format!("`grounding` is `llm`, which needs a model; set `judge_model` ({why})")))
+            }
             Err(why) if criteria.iter().any(|criterion| !criterion.trim().is_empty()) => {
                 Err(Error::Settings(format!("`criteria` need a model to judge them; set `judge_model` ({why})")))
             }

@@ -47,22 +47,6 @@ pub(super) struct Ask<'a, 'm> {
     pub relay: Option<&'a Relay>,
 }
 
-impl<'a, 'm> Ask<'a, 'm> {
-    /// A question to the job's judges, which is never trimmed.
-    pub(super) fn of_judges(job: &'a Job<'a>, instructions: &'m Instructions, history: &'m [Message]) -> Self {
-        let models = job.lineup.judges.as_deref().unwrap_or_default();
-        Self {
-            role: Role::Judge,
-            models,
-            instructions,
-            history,
-            limits: Limits::default(),
-            max_tokens: None,
-            relay: None,
-        }
-    }
-}
-
 pub(super) struct Answered<'a> {
     pub model: &'a Model,
     pub response: Response,

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use futures_util::future::{BoxFuture, try_join_all};
-use remand_core::dialect::{Instructions, Reply};
+use remand_core::dialect::{Instructions, OutputSchema, Reply};
 use remand_core::recovery::Recovery;
-use remand_core::{Decision, Finding, Message, Stop, ToolCall, ToolOutcome, Turn, Verdict};
-use remand_judge::{Case, CommandResult, Evidence, Judged, NeedsCommand, NeedsOpinion, Objection, Progress, Ruling};
+use remand_core::trim::Limits;
+use remand_core::{Decision, Finding, Message, Role, Stop, Transcript, Turn, Verdict};
+use remand_judge::{Case, CommandResult, Grounding, Judged, NeedsCommand, Objection, Progress};
 
 use super::caller::{Ask, Caller};
+use super::sources::Sources;
 use crate::agent::Job;
 use crate::gateway::Relay;
-use crate::tool::Toolbox;
+use crate::model::Model;
 use crate::{Fault, process};
 
 pub(crate) type CheckFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
@@ -50,30 +52,34 @@ impl Undecided {
     }
 }
 
-impl Caller<'_> {
-    pub(super) async fn judge(&mut self, draft: &str, evidence: Evidence) -> Result<Judged, Undecided> {
+impl<'a> Caller<'a> {
+    /// Judges a `draft` that `author` wrote.
+    pub(super) async fn judge(&mut self, draft: &str, author: &str, sources: Sources) -> Result<Judged, Undecided> {
         if self.job.agent.settings.judge_url.is_none() {
-            return self.judge_here(draft, evidence, self.job.criteria.clone()).await;
+            return self.judge_here(draft, author, sources, self.job.criteria.clone()).await;
         }
-        let local = self.judge_here(draft, Evidence::default(), Vec::new()).await?;
+        let local = self.judge_here(draft, author, Sources::default(), Vec::new()).await?;
         if !local.verdict.passed() {
             return Ok(local);
         }
-        Box::pin(self.refer(draft, &evidence, local)).await.map_err(Undecided::Stopped)
+        Box::pin(self.refer(draft, &sources.evidence, local)).await
     }
 
     async fn judge_here(
         &mut self,
         draft: &str,
-        evidence: Evidence,
+        author: &str,
+        Sources { transcript: Transcript { system, turns: conversation }, evidence }: Sources,
         criteria: Vec<String>,
     ) -> Result<Judged, Undecided> {
         let job = self.job;
-        let system =
-            job.agent.instructions.system.clone().unwrap_or_default() + job.relay.map_or("", |relay| &relay.system);
+        let reviewers = (!evidence.is_empty()).then(|| job.reviewers(author)).flatten();
+        let judge =
+            if reviewers.is_some() { job.judge.clone().with_grounding(Grounding::Llm) } else { job.judge.clone() };
         let keys = if job.judge.guards_secrets() { job.agent.keys().clone() } else { Arc::default() };
-        let case = Case { task: job.task.clone(), system, output: draft.to_owned(), evidence, criteria, keys };
-        let (judge, is_heavy, grounds) = (job.judge.clone(), !job.judge.is_light(&case), !case.evidence.is_empty());
+        let case =
+            Case { task: job.task.clone(), system, conversation, output: draft.to_owned(), evidence, criteria, keys };
+        let (is_heavy, grounds) = (!judge.is_light(&case), !case.evidence.is_empty() && reviewers.is_none());
         if (is_heavy || grounds) && job.agent.shared().queues().are_full(is_heavy, grounds) {
             return Err(Undecided::Stopped(Stop::Overloaded));
         }
@@ -83,12 +89,17 @@ impl Caller<'_> {
             match progress {
                 Progress::Done(judged) => return Ok(judged),
                 // Boxed, since most drafts need none of it and every run carries this future.
-                need => progress = Box::pin(self.supply(need, is_heavy)).await?,
+                need => progress = Box::pin(self.supply(need, is_heavy, reviewers.unwrap_or_default())).await?,
             }
         }
     }
 
-    async fn supply(&mut self, need: Progress, is_heavy: bool) -> Result<Progress, Undecided> {
+    async fn supply(
+        &mut self,
+        need: Progress,
+        is_heavy: bool,
+        reviewers: &'a [Arc<Model>],
+    ) -> Result<Progress, Undecided> {
         let job = self.job;
         match need {
             Progress::Done(_) => Ok(need),
@@ -110,23 +121,43 @@ impl Caller<'_> {
                     shared.local_models().entail(name, pairs, &job.observers, slot).await.map_err(Undecided::Broken)?;
                 compute(job, is_heavy, move |_| need.resume(scores)).await
             }
+            Progress::Review(need) => {
+                let instructions = Instructions {
+                    system: Some(need.system().to_owned()),
+                    schema: OutputSchema::new(need.schema())
+                        .filter(|_| job.agent.settings.structured_output != Some(false)),
+                    is_low_effort: true,
+                    ..Instructions::default()
+                };
+                let review = self.ask(reviewers, &instructions, need.prompt(), |reply| need.parse(reply)).await?;
+                Ok(need.resume(review))
+            }
             Progress::Opinion(need) => {
-                let ruling = self.ask_judge_model(&need).await.map_err(Undecided::Stopped)?;
+                let instructions = Instructions {
+                    system: Some(need.system().to_owned()),
+                    is_low_effort: true,
+                    ..Instructions::default()
+                };
+                let ruling = self.ask(job.judges(), &instructions, need.prompt(), |reply| need.parse(reply)).await?;
                 Ok(need.resume(ruling))
             }
         }
     }
 
-    async fn ask_judge_model(&mut self, need: &NeedsOpinion) -> Result<Ruling, Stop> {
-        let instructions = Instructions { system: Some(need.system().to_owned()), ..Instructions::default() };
-        let history = [Message::user(need.prompt())];
-        let ask = Ask::of_judges(self.job, &instructions, &history);
-        let mut ruling = None;
-        let read = |reply: &Reply| {
-            need.parse(&reply.turn.text).map(|read| ruling = Some(read)).map_err(|malformed| malformed.to_string())
-        };
-        self.call(ask, read).await?;
-        ruling.ok_or(Stop::JudgeUnavailable)
+    /// Puts a question to `models`, until one gives a reply that `parse` can read.
+    pub(super) async fn ask<T, E: ToString>(
+        &mut self,
+        models: &'a [Arc<Model>],
+        instructions: &Instructions,
+        question: &str,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Result<T, Undecided> {
+        let (history, limits, mut parsed) = (&[Message::user(question)], Limits::default(), None);
+        let ask = Ask { role: Role::Judge, models, instructions, history, limits, max_tokens: None, relay: None };
+        let read =
+            |reply: &Reply| parse(&reply.turn.text).map(|read| parsed = Some(read)).map_err(|error| error.to_string());
+        self.call(ask, read).await.map_err(Undecided::Stopped)?;
+        parsed.ok_or(Undecided::Stopped(Stop::JudgeUnavailable))
     }
 }
 
@@ -171,21 +202,6 @@ async fn run_function(
         reasons.push(format!("The answer did not pass the check `{name}`."));
     }
     Ok(reasons.into_iter().map(|reason| Objection { check: name.to_owned(), decision, reason }).collect())
-}
-
-/// The job's evidence and, with `ground_on_tools`, what the tools returned.
-pub(super) fn evidence(job: &Job<'_>, toolbox: &Toolbox, history: &[Message]) -> Result<Evidence, remand_judge::Error> {
-    if !job.grounds_on_tools() {
-        return Ok(job.evidence.clone());
-    }
-    // Our complaint about a mistaken call quotes the model, which cannot be its own witness.
-    let is_from_tool = |call: &&ToolCall| {
-        call.outcome() == ToolOutcome::Ran || toolbox.find(&call.name, &call.parsed_arguments()).is_ok()
-    };
-    let results =
-        history.iter().flat_map(Message::calls).filter(is_from_tool).map(|call| call.result_text().to_owned());
-    let texts: Vec<_> = job.evidence.texts().iter().cloned().chain(results).collect();
-    Evidence::new(Evidence::given(texts))
 }
 
 /// The verdict on a turn that a gateway's client is to continue: whether its calls suit the client's tools.

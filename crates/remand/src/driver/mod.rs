@@ -12,6 +12,7 @@ mod memo;
 mod prompt;
 mod referral;
 mod screen;
+mod sources;
 mod thread;
 mod tool_log;
 mod tools;
@@ -33,6 +34,7 @@ use remand_core::recovery::{Next, Recovery};
 use remand_core::trim::Limits;
 use remand_core::{Finding, Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
+use sources::Sources;
 use thread::Thread;
 use tool_log::ToolLog;
 
@@ -61,7 +63,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     if let Some(answer) = job.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted) {
         (outcome.status, outcome.output) = (Status::Fallback, Some(answer.clone()));
     }
-    let evidence = || judging::evidence(job, driver.toolbox, driver.thread.messages()).unwrap_or_default();
+    let evidence = || Sources::new(job, driver.thread.messages(), driver.thread.start()).unwrap_or_default().evidence;
     let evidence = job.may_keep_text().then(evidence).unwrap_or_default();
     ledger::close(job, &mut outcome, &evidence).await;
     outcome
@@ -69,9 +71,10 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
 
 /// Judges one answer that was written elsewhere.
 pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Error> {
-    let mut caller = Caller::new(job, new_id("req"));
+    let sources = Sources::new(job, &[], 0)?;
+    let (evidence, mut caller) = (sources.evidence.clone(), Caller::new(job, new_id("req")));
     let deadline = caller.recovery.deadline();
-    let judged = tokio::time::timeout_at(deadline.into(), caller.judge(&answer, job.evidence.clone())).await;
+    let judged = tokio::time::timeout_at(deadline.into(), caller.judge(&answer, CALLER, sources)).await;
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
         Ok(Judged { mut verdict, output }) => {
             gate::redact_verdict(job, &mut verdict);
@@ -90,7 +93,7 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
     let outcome = caller.finish(end);
-    ledger::note_down(job, &outcome, &job.evidence);
+    ledger::note_down(job, &outcome, &evidence);
     Ok(outcome)
 }
 
@@ -251,8 +254,8 @@ impl<'a> Driver<'a> {
                 judged.map_err(|undecided| undecided.into_stop(self.recovery()))?
             }
             (None, None) => {
-                let judged = match judging::evidence(self.job, self.toolbox, self.thread.messages()) {
-                    Ok(evidence) => self.caller.judge(text, evidence).await,
+                let judged = match Sources::new(self.job, self.thread.messages(), self.thread.start()) {
+                    Ok(sources) => self.caller.judge(text, &draft.model, sources).await,
                     Err(error) => Err(Undecided::Refused(error)),
                 };
                 judged.map_err(|undecided| undecided.into_stop(self.recovery()))?

@@ -3,13 +3,14 @@
 //! Checks are never sent: some can run only on this machine, and a judge that does not know the
 //! field would pass what they reject.
 
-use remand_core::dialect::{Instructions, Reply};
-use remand_core::{Decision, Finding, Message, Stop, Verdict};
+use remand_core::dialect::Instructions;
+use remand_core::{Decision, Finding, Verdict};
 use remand_judge::{Evidence, Judged};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::caller::{Ask, Caller};
+use super::caller::Caller;
+use super::judging::Undecided;
 
 /// Only the decision is demanded of a judge that is not ours.
 #[derive(Deserialize)]
@@ -24,7 +25,7 @@ struct Ruling {
 
 impl Caller<'_> {
     /// `local` is the pass that the checks gave to `draft`.
-    pub(super) async fn refer(&mut self, draft: &str, evidence: &Evidence, local: Judged) -> Result<Judged, Stop> {
+    pub(super) async fn refer(&mut self, draft: &str, evidence: &Evidence, local: Judged) -> Result<Judged, Undecided> {
         let job = self.job;
         // Names and numbers in the system prompt count as given, and the API has no field for one.
         let task = [job.instructions.system.as_deref().unwrap_or_default(), &job.task].join("\n\n");
@@ -34,17 +35,12 @@ impl Caller<'_> {
                 request[field] = texts.into();
             }
         }
-        let (instructions, history) = (Instructions::default(), [Message::user(request.to_string())]);
-        let ask = Ask::of_judges(job, &instructions, &history);
-        let mut ruling = None;
-        let read = |reply: &Reply| {
-            // The parser's own message may quote the reply, and so a key that it echoes.
-            let read = serde_json::from_str::<Ruling>(&reply.turn.text);
-            read.map(|read| ruling = Some(read)).map_err(|_| "the reply is not a verdict; check `judge_url`".to_owned())
+        // The parser's own message may quote the reply, and so a key that it echoes.
+        let read = |reply: &str| {
+            serde_json::from_str::<Ruling>(reply).or(Err("the reply is not a verdict; check `judge_url`"))
         };
-        self.call(ask, read).await?;
-
-        let mut verdict = ruling.ok_or(Stop::JudgeUnavailable)?.after(local.verdict);
+        let ruling = self.ask(job.judges(), &Instructions::default(), &request.to_string(), read).await?;
+        let mut verdict = ruling.after(local.verdict);
         if local.output != draft {
             // Its offsets are into the extracted JSON, and a finding's are into the draft.
             verdict.findings.iter_mut().for_each(|found| (found.start, found.end) = (None, None));

@@ -21,6 +21,11 @@ impl<'a> Thread<'a> {
         self.messages
     }
 
+    /// Where the task stands in the messages.
+    pub(super) fn start(&self) -> usize {
+        self.start
+    }
+
     pub(super) fn push(&mut self, turn: Turn) {
         self.messages.push(Message::Assistant(turn));
     }

@@ -60,7 +60,9 @@ impl Exchange {
 
     /// The size of the evidence that the request brought.
     pub fn evidence_bytes(&self) -> usize {
-        self.extras.evidence.iter().map(String::len).sum()
+        let is_all_evidence = self.agent.settings().grounds_on_conversation();
+        let prompt = if is_all_evidence { 4 * self.relay.original.tokens() as usize } else { 0 };
+        prompt.max(self.extras.evidence.iter().map(String::len).sum())
     }
 
     /// Where the events appear while it runs, if the client asked for a stream.
@@ -75,24 +77,20 @@ impl Exchange {
     pub async fn run(self) -> Result<Delivery, Problem> {
         let Self { agent, mut extras, mut relay, tenant } = self;
         let (setup, original) = (&agent.0, &relay.original);
-        let grounds_on_tools = setup.settings.ground_on_tools == Some(true);
-        let mut gist = grounds_on_tools.then(|| original.gist(true));
-        extras.evidence.extend(gist.iter_mut().flat_map(|gist| gist.tool_results.drain(..)));
-
         if !extras.has_room(setup) {
             return Err(refusal(Error::Overloaded));
         }
         extras.compile(setup).await.map_err(refusal)?;
         let mut job = Job::new(setup, extras).map_err(refusal)?;
         let is_judged = job.is_judged() && original.dialect() != Dialect::Embeddings;
-        if is_judged {
-            if original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio") {
-                return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));
-            }
-            let gist = gist.unwrap_or_else(|| original.gist(false));
-            (job.task, relay.system) = (gist.task, gist.system);
-        } else if job.may_keep_text() {
-            job.task = original.gist(false).task;
+        if is_judged && (original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio")) {
+            return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));
+        }
+        if is_judged || job.may_keep_text() {
+            job.task = original.task();
+        }
+        if is_judged && job.is_grounded() {
+            job.transcript = original.transcript();
         }
         if is_judged && setup.settings.show_evidence == Some(true) {
             let terms = driver::with_terms(&job, job.instructions.system.as_deref().unwrap_or_default());

@@ -27,8 +27,6 @@ pub(crate) struct Relay {
     /// The provider that the client wrote for.
     pub addressee: Option<&'static Profile>,
     pub max_tokens: Option<u32>,
-    /// The client's system prompt, for the judge.
-    pub system: String,
     /// How many of the run's messages are the client's own, decoded for a trim.
     pub decoded: usize,
     pub is_judged: bool,
@@ -55,7 +53,6 @@ impl Relay {
             own_header: None,
             addressee,
             max_tokens: original.max_tokens()?,
-            system: String::new(),
             decoded: 0,
             is_judged: false,
             is_live: false,

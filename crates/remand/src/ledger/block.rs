@@ -1,6 +1,6 @@
 //! How a block of records is written.
 //!
-//! The fields that every run has are packed without their names. After them comes a supplement in JSON, for the few
+//! The fields that every run has are packed without their names. After them comes a supplement in JSON, for the
 //! runs that have more to say. Fields can be added there, and a block without one reads as if they were empty.
 
 use remand_core::{PassedOver, Wait};
@@ -15,16 +15,15 @@ struct Supplement {
     place: usize,
     waits: Vec<Wait>,
     passed_over: Vec<PassedOver>,
+    judging_cost: f64,
 }
 
 pub(super) fn encode(records: &[&Record]) -> file::Result<Vec<u8>> {
     let mut block = postcard::to_extend(records, Vec::with_capacity(records.len() * 192))?;
-    for (place, Record { waits, passed_over, .. }) in records.iter().enumerate() {
-        if !waits.is_empty() || !passed_over.is_empty() {
-            serde_json::to_writer(
-                &mut block,
-                &Supplement { place, waits: waits.clone(), passed_over: passed_over.clone() },
-            )?;
+    for (place, &&Record { ref waits, ref passed_over, judging_cost, .. }) in records.iter().enumerate() {
+        if !waits.is_empty() || !passed_over.is_empty() || judging_cost > 0.0 {
+            let supplement = Supplement { place, waits: waits.clone(), passed_over: passed_over.clone(), judging_cost };
+            serde_json::to_writer(&mut block, &supplement)?;
         }
     }
     Ok(block)
@@ -33,9 +32,9 @@ pub(super) fn encode(records: &[&Record]) -> file::Result<Vec<u8>> {
 pub(super) fn decode(block: &[u8]) -> file::Result<Vec<Record>> {
     let (mut records, rest) = postcard::take_from_bytes::<Vec<Record>>(block)?;
     for supplement in serde_json::Deserializer::from_slice(rest).into_iter() {
-        let Supplement { place, waits, passed_over } = supplement?;
+        let Supplement { place, waits, passed_over, judging_cost } = supplement?;
         if let Some(record) = records.get_mut(place) {
-            (record.waits, record.passed_over) = (waits, passed_over);
+            (record.waits, record.passed_over, record.judging_cost) = (waits, passed_over, judging_cost);
         }
     }
     Ok(records)

@@ -60,7 +60,7 @@ pub use review::LabelledRow;
 pub use review::{Choice, Review, ReviewState};
 pub use runs::{Filter, Page, StoredRun};
 use rusqlite::Connection;
-pub use tally::Statuses;
+pub use tally::{Judging, Statuses};
 pub(crate) use watchers::Watchers;
 use writer::Writer;
 

@@ -91,6 +91,9 @@ pub struct Record {
     /// The models that were skipped when it was their turn.
     #[serde(default, with = "json_only")]
     pub passed_over: Vec<PassedOver>,
+    /// The part of `cost` that went to judge models.
+    #[serde(default, with = "json_only")]
+    pub judging_cost: f64,
 }
 
 /// An [`Attempt`] without the provider's words.
@@ -201,6 +204,7 @@ impl Record {
             tools: Vec::new(),
             waits: Vec::new(),
             passed_over: Vec::new(),
+            judging_cost: 0.0,
         }
     }
 
@@ -211,6 +215,7 @@ impl Record {
             _ => Kind::Run,
         };
         let first = job.lineup.drafters.first().map(|model| model.route.name.as_str());
+        let judging = outcome.attempts.iter().filter(|attempt| attempt.role == Role::Judge);
         let tools = outcome.tools.iter().map(|tool| ToolUse {
             name: name(if tool.tries > 0 || tool.replayed { &tool.name } else { "(refused)" }),
             outcome: tool.outcome,
@@ -239,6 +244,7 @@ impl Record {
             tools: tools.collect(),
             waits: outcome.waits.clone(),
             passed_over: outcome.passed_over.clone(),
+            judging_cost: judging.filter_map(|attempt| attempt.cost).fold(0.0, |sum, cost| sum + cost),
         }
     }
 

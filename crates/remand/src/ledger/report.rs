@@ -8,7 +8,7 @@ use rusqlite::params;
 use serde::Serialize;
 
 use super::period::{GRAINS, now, seconds};
-use super::tally::{Drafts, Requests, Sum, Tally};
+use super::tally::{Drafts, Judging, Requests, Sum, Tally};
 use super::{Advice, Ledger, Period, Share, Statuses};
 use crate::Error;
 
@@ -98,6 +98,8 @@ pub struct Summary {
     pub usage: Usage,
     /// Their price, if any model had one.
     pub cost: Option<f64>,
+    /// The part of all that which went to judge models.
+    pub judging: Judging,
     /// Tokens of all runs, the failed ones too, for each accepted answer.
     pub tokens_per_accepted: Option<f64>,
     /// The same in money, over the runs whose cost is known.
@@ -202,7 +204,7 @@ impl Ledger {
             )?;
             let mut rows = select.query(params![grain.step, since, until, self.scope, agent, model])?;
             while let Some(row) = rows.next()? {
-                let tally: Tally = postcard::from_bytes(row.get_ref(3)?.as_blob()?)?;
+                let tally = Tally::decode(row.get_ref(3)?.as_blob()?)?;
                 series.entry(row.get(0)?).or_default().absorb(&tally.statuses);
                 groups.entry((row.get(1)?, row.get(2)?)).or_default().absorb(&tally);
             }
@@ -284,6 +286,7 @@ impl Summary {
             escalations: Share::new(tally.escalations.passed, tally.escalations.judged),
             usage: tally.usage,
             cost: (tally.cost > 0.0).then_some(tally.cost),
+            judging: tally.judging,
             tokens_per_accepted: per(answers.tokens as f64, answers.accepted),
             cost_per_accepted: cost.and_then(|cost| per(cost, priced.accepted)),
             p50_ms: tally.durations.quantile(0.5),

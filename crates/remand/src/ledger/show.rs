@@ -47,6 +47,12 @@ pub fn excerpt(text: &str, limit: usize) -> String {
     if letters.next().is_some() { start + "…" } else { start }
 }
 
+/// What judging took, as in "12 requests, 3,400 tokens, at a cost of 0.02".
+pub fn judging(super::Judging { requests, tokens, cost }: super::Judging) -> String {
+    let cost = if cost > 0.0 { format!(", at a cost of {}", money(cost)) } else { String::new() };
+    format!("{}, {}{cost}", counted(requests, "request"), counted(tokens, "token"))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -102,6 +102,21 @@ summed! {
         /// Drafts sent back, by check and then by rule.
         reasons: Names<Names<u64>>,
         providers: Names<Requests>,
+        judging: Judging,
+    }
+}
+
+summed! {
+    /// What was spent on judge models.
+    #[derive(Copy)]
+    #[non_exhaustive]
+    pub struct Judging {
+        /// Requests to them.
+        requests: u64,
+        /// Tokens read and written.
+        tokens: u64,
+        /// Their price, or 0 where none is known.
+        cost: f64,
     }
 }
 
@@ -130,6 +145,11 @@ summed! {
 }
 
 impl Tally {
+    /// Fields are only ever added at the end, and zeros spell their defaults in a tally from before that.
+    pub(super) fn decode(stored: &[u8]) -> postcard::Result<Self> {
+        postcard::from_bytes(&[stored, &[0; 32]].concat())
+    }
+
     fn add(&mut self, record: &Record) {
         *self.statuses.slot(record.status) += 1;
         if let Some(stop) = record.fault() {
@@ -138,7 +158,11 @@ impl Tally {
         self.usage += record.usage;
         self.cost += record.cost.unwrap_or(0.0);
         self.durations.add(record.duration_ms);
+        self.judging.cost += record.judging_cost;
         for request in &record.attempts {
+            if request.role == Role::Judge {
+                self.judging.absorb(&Judging { requests: 1, tokens: request.usage.total(), cost: 0.0 });
+            }
             let requests = self.providers.at(&request.model);
             *requests.results.at(request.result.as_str()) += 1;
             if request.result == AttemptResult::Ok {
@@ -229,7 +253,7 @@ fn store(
         .query_row(params![step, start, owner, agent, model], |row| row.try_into())
         .optional()?;
     if let Some((row, stored)) = stored {
-        let mut sum: Tally = postcard::from_bytes(&stored)?;
+        let mut sum = Tally::decode(&stored)?;
         sum.absorb(&tally);
         let mut update = connection.prepare_cached("UPDATE tallies SET tally = ? WHERE rowid = ?")?;
         update.execute(params![postcard::to_allocvec(&sum)?, row])?;

@@ -170,6 +170,10 @@ impl Model {
         if let Backend::Remote(endpoint) = &self.backend { Some(endpoint.profile()) } else { None }
     }
 
+    pub(crate) fn is_hosted(&self) -> bool {
+        self.profile().is_some_and(Profile::is_hosted)
+    }
+
     /// The hub name or folder, if this is a local model.
     pub(crate) fn local_name(&self) -> Option<&str> {
         if let Backend::Here(Here::Local(name)) = &self.backend { Some(name) } else { None }

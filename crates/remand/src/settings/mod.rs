@@ -151,13 +151,18 @@ settings! {
     structured_output(bool): bool,
     /// Count every tool result of the run as evidence. Default: off.
     ground_on_tools(bool): bool,
-    /// `model`, or `lexical` for no download. Default: model.
+    /// Count the system prompt, the user's turns and the tool calls with their results as evidence. Default: off.
+    ground_on_prompt(bool): bool,
+    /// Paths in a JSON answer that hold opinions, such as a category, and are not held to the evidence.
+    ungrounded_fields(impl Into<List<String>>): List<String>,
+    /// Who holds claims to the evidence: `llm`, `model` (local), or `lexical` for no download. Default: auto, which is
+    /// `llm` if `judge_model` is set or a hosted model wrote the draft, and else `model`.
     grounding(Grounding): Grounding,
     /// The entailment model for grounding: a Hugging Face name or a folder.
     grounding_model(impl Into<String>): String,
     /// The grounding score below which a draft is sent back. `remand eval --calibrate` fits it.
     grounding_threshold(f64): f64,
-    /// Judges criteria and the claims that grounding leaves open. Without it, criteria go to `model`.
+    /// Judges claims and criteria, in place of the run's own model.
     judge_model(impl Into<String>): String,
     /// A server whose `/v1/judge` rules on evidence and criteria. Checks still run here, and first.
     judge_url(impl Into<String>): String,
@@ -244,6 +249,16 @@ impl Settings {
             (merged.model, merged.provider) = choice;
         }
         merged
+    }
+
+    pub(crate) fn grounds_on_conversation(&self) -> bool {
+        self.ground_on_tools == Some(true) || self.ground_on_prompt == Some(true)
+    }
+
+    /// Whether these settings ask for a judge model's review, whoever wrote the draft.
+    pub(crate) fn names_reviewer(&self) -> bool {
+        let grounding = self.grounding.unwrap_or_default();
+        grounding == Grounding::Llm || (grounding == Grounding::Auto && self.judge_model.is_some())
     }
 
     fn drop_checks_unless_inherited(&mut self) {

@@ -243,7 +243,8 @@ impl Setting for Grounding {
     const FORM: Form = Form::Text;
 
     fn read(value: Value) -> Result<Self, String> {
-        serde::Deserialize::deserialize(&value).map_err(|_| format!("{value}; give `model` or `lexical`"))
+        serde::Deserialize::deserialize(&value)
+            .map_err(|_| format!("{value}; give `auto`, `llm`, `model` or `lexical`"))
     }
 }
 

@@ -14,7 +14,7 @@ use schemars::generate::SchemaSettings;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub(crate) use toolbox::{ReadyTool, Signature, Toolbox};
+pub(crate) use toolbox::{ReadyTool, Signature, Toolbox, is_complaint};
 
 use crate::Fault;
 use crate::settings::Seconds;

@@ -112,3 +112,11 @@ impl Toolbox {
 fn is_name_character(character: char) -> bool {
     character.is_ascii_alphanumeric() || matches!(character, '_' | '-')
 }
+
+/// Whether a call's result is what [`Toolbox::find`] said of a mistake in it, and not the tool's own.
+pub(crate) fn is_complaint(result: &str) -> bool {
+    let complaint = result.strip_prefix("Error: ").unwrap_or_default();
+    ["unknown tool `", "the arguments are not valid JSON", "invalid arguments: "]
+        .iter()
+        .any(|start| complaint.starts_with(start))
+}

@@ -11,6 +11,7 @@ mod drafts;
 #[cfg(feature = "batch")]
 mod formats;
 mod gate;
+mod grounding;
 mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]

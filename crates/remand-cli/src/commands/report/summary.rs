@@ -2,7 +2,7 @@
 
 use console::style;
 use remand::Status;
-use remand::ledger::show::{count, counted, duration, money, percent, time};
+use remand::ledger::show::{count, counted, duration, judging, money, percent, time};
 use remand::ledger::{Group, Report, Summary};
 
 use crate::output::inert;
@@ -74,6 +74,7 @@ fn details(summary: &Summary) -> String {
     let tokens = summary.tokens_per_accepted.map(|tokens| counted(tokens.round() as u64, "token"));
     let cost = summary.cost_per_accepted.map(|cost| format!("cost {}", money(cost)));
     line("Per accepted", tokens.into_iter().chain(cost).collect());
+    line("Judging took", Vec::from_iter((summary.judging.requests > 0).then(|| judging(summary.judging))));
 
     let saved = summary.saved.by_cause().into_iter().filter(|(_, answers)| *answers > 0);
     line("Answers saved", saved.map(|(cause, answers)| format!("{} by {cause}", count(answers))).collect());

@@ -20,6 +20,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
     let turns_reasoning_off = (has_tools || is_sampled)
         && target.needs_reasoning_off()
         && !target.extra_body.contains_key("reasoning_effort");
+    let low_effort = (instructions.is_low_effort && target.takes_low_effort()).then_some("low");
     let body = Body {
         model: &target.model,
         messages: messages(target, instructions, history),
@@ -32,7 +33,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         parallel_tool_calls: (has_tools && instructions.one_call_at_a_time).then_some(false),
         // DeepSeek cannot be made to call a tool while it thinks.
         thinking: (forces_call && profile.reasoning == Reasoning::Content).then(|| json!({"type": "disabled"})),
-        reasoning_effort: turns_reasoning_off.then_some("none"),
+        reasoning_effort: turns_reasoning_off.then_some("none").or(low_effort),
         response_format: instructions.schema_for(profile).map(|schema| ResponseFormat {
             r#type: "json_schema",
             json_schema: JsonSchema { name: "answer", schema: &schema.json, strict: schema.is_strict },

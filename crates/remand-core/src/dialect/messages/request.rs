@@ -17,6 +17,9 @@ const MAX_TEMPERATURE: f64 = 1.0;
 
 pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let (messages, prefix) = messages(target, instructions, history);
+    let format = (instructions.schema_for(target.profile).filter(|schema| schema.is_strict))
+        .map(|schema| Format { r#type: "json_schema", schema: &schema.json });
+    let effort = (instructions.is_low_effort && target.takes_low_effort()).then_some("low");
     let body = Body {
         model: &target.model,
         max_tokens: shape.max_tokens,
@@ -26,8 +29,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
             .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.parameters })
             .collect(),
         tool_choice: tool_choice(instructions),
-        output_config: (instructions.schema_for(target.profile).filter(|schema| schema.is_strict))
-            .map(|schema| OutputConfig { format: Format { r#type: "json_schema", schema: &schema.json } }),
+        output_config: (format.is_some() || effort.is_some()).then_some(OutputConfig { format, effort }),
         temperature: instructions.temperature.map(|temperature| temperature.min(MAX_TEMPERATURE)),
         // Newer models refuse the two together.
         top_p: instructions.top_p.filter(|_| instructions.temperature.is_none()),
@@ -228,7 +230,10 @@ struct Tool<'a> {
 
 #[derive(Serialize)]
 struct OutputConfig<'a> {
-    format: Format<'a>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    format: Option<Format<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    effort: Option<&'static str>,
 }
 
 #[derive(Serialize)]

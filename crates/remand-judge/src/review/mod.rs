@@ -1,0 +1,127 @@
+//! A language model's review of a whole draft: one request for its claims and its criteria.
+
+mod prompt;
+mod quote;
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+pub(crate) use prompt::prompt;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::check::Path;
+use crate::fault::{Fault, excerpt};
+use crate::opinion::{Malformed, Ruling, read_object};
+use crate::{Case, limits};
+
+pub(crate) const SYSTEM: &str = include_str!("system.txt");
+
+const FORM: &str = r#"{"unsupported": [{"words": "<copied exactly from the answer>", "fault": "…", "fix": "…"}], "criteria": [{"number": 1, "reason": "…", "verdict": "<pass, retry or fail>"}]}"#;
+
+pub(crate) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
+    let object = |fields: Value| {
+        let names = Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()));
+        json!({"type": "object", "required": names, "properties": fields, "additionalProperties": false})
+    };
+    let list = |fields| json!({"type": "array", "items": object(fields)});
+    let (text, verdict) = (json!({"type": "string"}), json!({"type": "string", "enum": ["pass", "retry", "fail"]}));
+    object(json!({
+        "unsupported": list(json!({"words": text, "fault": text, "fix": text})),
+        "criteria": list(json!({"number": {"type": "integer"}, "reason": text, "verdict": verdict})),
+    }))
+});
+
+/// A judge model's findings on a draft, checked against it.
+#[derive(Clone, Debug)]
+pub struct Review {
+    pub(crate) faults: Vec<Fault>,
+    /// One for each criterion, in order.
+    pub(crate) criteria: Vec<Ruling>,
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    unsupported: Vec<Passage>,
+    #[serde(default)]
+    criteria: Vec<Numbered>,
+}
+
+#[derive(Deserialize)]
+struct Passage {
+    words: String,
+    fault: String,
+    #[serde(default)]
+    fix: String,
+}
+
+#[derive(Deserialize)]
+struct Numbered {
+    number: usize,
+    #[serde(flatten)]
+    ruling: Ruling,
+}
+
+impl Review {
+    /// Reads a reply about the part of the draft at `answer`.
+    pub(crate) fn read(reply: &str, case: &Case, answer: Range<usize>, opinions: &[String]) -> Result<Self, Malformed> {
+        let read = || {
+            let Reply { unsupported, criteria } = read_object(reply)?;
+            let (text, mut faults) = (&case.output[answer.clone()], Vec::new());
+            let (quotable, opinions) = (quote::Text::new(text), values_at(opinions, text));
+            for passage in unsupported.into_iter().take(limits::REASONS) {
+                let span = quotable.find(&passage.words).ok_or_else(|| {
+                    format!("the answer does not have the words \"{}\"", excerpt(&passage.words, 200))
+                })?;
+                if !opinions.iter().any(|opinion| opinion.find(&passage.words).is_some()) {
+                    faults.push(
+                        passage.fault(&text[span.clone()])?.at(answer.start + span.start..answer.start + span.end),
+                    );
+                }
+            }
+            let ruling = |number| {
+                let numbered = criteria.iter().find(|numbered| numbered.number == number);
+                numbered.ok_or(format!("criterion {number} has no verdict"))?.ruling.clone().checked()
+            };
+            Ok(Self { faults, criteria: (1..=case.criteria.len()).map(ruling).collect::<Result<_, _>>()? })
+        };
+        read().map_err(|problem| Malformed { problem, form: FORM })
+    }
+}
+
+impl Passage {
+    fn fault(&self, words: &str) -> Result<Fault, String> {
+        let sentence = |text: &str| format!("{}.", excerpt(text.trim().trim_end_matches('.'), 500));
+        if self.fault.trim().is_empty() {
+            return Err("a `fault` is empty".into());
+        }
+        let fix = sentence(if self.fix.trim().is_empty() { "Correct it or remove it" } else { &self.fix });
+        let reason = format!("\"{}\" is not supported: {} {fix}", excerpt(words, 400), sentence(&self.fault));
+        Ok(Fault::new("grounding", "judge_model", reason))
+    }
+}
+
+/// Each field of a JSON answer at one of `paths`, as it would be quoted.
+fn values_at(paths: &[String], answer: &str) -> Vec<quote::Text> {
+    let Some(root) = paths.first().and_then(|_| serde_json::from_str::<Value>(answer).ok()) else { return Vec::new() };
+    let places = paths.iter().flat_map(|path| Path::new(path)).flat_map(|path| path.places(&root));
+    let field = |(place, value): (String, Option<&Value>)| Some(format!("{}: {}", place.rsplit('.').next()?, value?));
+    places.filter_map(field).map(|field| quote::Text::new(&field)).collect()
+}
+
+/// Whether the answer is the last sentences of a text of the evidence, word for word, which needs no review. An
+/// earlier sentence does, since the next may hold its exception.
+pub(crate) fn is_verbatim(answer: &str, evidence: &[String]) -> bool {
+    const ENDS: [char; 2] = ['.', '!'];
+    let answer = answer.trim();
+    let is_in = |text: &String| {
+        text.find(answer).is_some_and(|start| {
+            let (before, after) = (&text[..start], &text[start + answer.len()..]);
+            // After a heading or a label, such as "Myth:", the same words may mean something else.
+            let is_opened =
+                before.trim().is_empty() || before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(ENDS));
+            is_opened && after.trim().is_empty()
+        })
+    };
+    answer.ends_with(ENDS) && evidence.iter().any(is_in)
+}
