@@ -15,10 +15,13 @@ pub fn unknown_name(what: &str, name: &str, known: &[&str]) -> String {
     }
 }
 
-/// Whether `name` is `known` but for letter case and punctuation and, if `allows_typos`, a slip or two of the finger.
-pub fn is_slip_for(name: &str, known: &str, allows_typos: bool) -> bool {
+/// Whether `name` is `known` but for letter case, punctuation and a slip or two of the finger. Names with digits
+/// differ from their next versions by no more than that, so for them only letter case is let go.
+pub fn is_slip_for(name: &str, known: &str) -> bool {
+    if [name, known].iter().any(|name| name.contains(|c: char| c.is_ascii_digit())) {
+        return name.trim().eq_ignore_ascii_case(known);
+    }
     let letters = |name: &str| String::from_iter(name.to_lowercase().chars().filter(|c| c.is_alphanumeric()));
     let (name, known) = (letters(name), letters(known));
-    let typos = if allows_typos { (known.chars().count() / 4).min(2) } else { 0 };
-    strsim::osa_distance(&name, &known) <= typos
+    strsim::osa_distance(&name, &known) <= (known.chars().count() / 4).min(2)
 }

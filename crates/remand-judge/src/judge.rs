@@ -71,6 +71,17 @@ impl Case {
     }
 }
 
+/// How long a judgement can take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Workload {
+    /// A few milliseconds, which holds up no other work.
+    Light,
+    /// In proportion to a large input.
+    Heavy,
+    /// Seconds, even on a small one.
+    SlowPatterns,
+}
+
 /// Compiled checks and options. Clones are cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Judge {
@@ -170,11 +181,17 @@ impl Judge {
         self.can_fail() || self.guards_secrets()
     }
 
-    /// Whether judging `case` takes a few milliseconds at worst, and so holds up no other work.
-    pub fn is_light(&self, case: &Case) -> bool {
+    /// How long judging `case` can take at worst, a model's part aside.
+    pub fn workload(&self, case: &Case) -> Workload {
         let read = if case.evidence.is_empty() { 0 } else { case.evidence.len() + case.prompt_bytes() };
-        let cost = self.checks.iter().map(|check| check.cost).fold(0, u64::saturating_add);
-        case.output.len() + read <= 32 << 10 && cost.saturating_mul(case.output.len() as u64) <= 1 << 20
+        let steps = |cost: fn(&Arc<Compiled>) -> u64| {
+            self.checks.iter().map(cost).fold(0, u64::saturating_add).saturating_mul(case.output.len() as u64)
+        };
+        match steps(|check| check.pattern_width) {
+            steps if steps > 32 << 20 => Workload::SlowPatterns,
+            _ if case.output.len() + read > 32 << 10 || steps(|check| check.cost) > 1 << 20 => Workload::Heavy,
+            _ => Workload::Light,
+        }
     }
 
     /// The schema of the first `json_schema` check.

@@ -44,7 +44,7 @@ pub use fence::fence;
 pub use grounding::fitting;
 pub use grounding::{ENTAILMENT_MODEL, THRESHOLD};
 pub use guard::Channel;
-pub use judge::{Case, Grounding, Judge, Options};
+pub use judge::{Case, Grounding, Judge, Options, Workload};
 pub use opinion::{Malformed, Ruling};
 pub use request::Request;
 pub use review::Review;

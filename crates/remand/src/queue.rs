@@ -10,9 +10,10 @@ use tokio::task::JoinError;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
 
-/// A queue for each kind of work, so that slow patterns hold up no model.
+/// A queue for each kind of work, so that slow patterns hold up no other judging.
 #[derive(Default)]
 pub(crate) struct Queues {
+    pub patterns: Queue,
     pub checks: Queue,
     pub grounding: Queue,
     pub drafting: Queue,
@@ -25,11 +26,9 @@ impl Queues {
         self.limit.store(judgements, Relaxed);
     }
 
-    /// Whether a new judgement that needs this work must be refused.
-    pub(crate) fn are_full(&self, needs_checks: bool, needs_grounding: bool) -> bool {
-        let limit = self.limit.load(Relaxed);
-        let is_full = |queue: &Queue| limit > 0 && queue.waiting.load(Relaxed) >= limit;
-        (needs_checks && is_full(&self.checks)) || (needs_grounding && is_full(&self.grounding))
+    /// Whether a new judgement that needs `queue` must be refused.
+    pub(crate) fn is_full(&self, queue: &Queue) -> bool {
+        (1..=queue.waiting.load(Relaxed)).contains(&self.limit.load(Relaxed))
     }
 }
 

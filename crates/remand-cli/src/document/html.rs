@@ -18,11 +18,6 @@ const LINES: &str = "br caption dd dt figcaption legend li option summary";
 /// Elements that stand apart from their neighbours even with no space between the tags.
 const BOXES: &str = "button img input label select text textarea";
 
-pub(super) fn is_page(source: &str) -> bool {
-    let start: String = source.trim_start().chars().take(14).collect();
-    ["<!doctype html", "<html"].iter().any(|tag| start.to_ascii_lowercase().starts_with(tag))
-}
-
 pub(super) fn text(source: &str) -> String {
     let (mut tokens, mut reader) = (Tokenizer::new(source), Reader::default());
     while let Some(Ok(token)) = tokens.next() {

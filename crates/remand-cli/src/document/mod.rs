@@ -26,7 +26,7 @@ fn read_as(extension: &str, file: File) -> io::Result<String> {
     let is_html = match extension {
         "html" | "htm" | "xhtml" => true,
         "txt" => false,
-        _ => html::is_page(&source),
+        _ => text::binary::is_page(source.as_bytes()),
     };
     Ok(if is_html { html::text(&source) } else { source })
 }

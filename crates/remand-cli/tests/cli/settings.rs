@@ -163,7 +163,7 @@ fn checks_from_a_flag_a_variable_and_the_file_all_hold() {
         let mut command = home.remand(&["run", "--json", "--exec", "echo no", "--max-attempts", "1", "Say."]);
         command.arg("--config").arg(&file).args(["--check", r#"{"type":"contains","value":"flag"}"#]).args(more);
         let outcome =
-            command.env("REMAND_CHECKS", r#"{"type":"contains","value":"variable"}"#).finish().exits(1).json();
+            command.env("REMAND_CHECKS", r#"[{"type":"contains","value":"variable"}]"#).finish().exits(1).json();
         assert_eq!(outcome["verdict"]["reasons"].as_array().unwrap().len(), missing);
     }
 }
@@ -174,4 +174,11 @@ fn empty_evidence_supports_no_claim() {
         let arguments = ["run", "--exec", answer, "--grounding", "lexical", "--evidence", "", "Crew?"];
         Home::new().remand(&arguments).finish().exits(code);
     }
+}
+
+#[test]
+fn a_variable_whose_name_is_nearly_a_setting_s_is_refused() {
+    let home = Home::new();
+    let mut command = home.remand(&["run", "--exec", "echo 4", "Say."]);
+    command.env("REMAND_CHECK", r#"{"type":"no_secrets"}"#).finish().exits(2).says("`REMAND_CHECKS`");
 }

@@ -40,6 +40,8 @@ pub struct Reply {
     pub has_other_output: bool,
     /// Whether its text comes with citations, log probabilities or reasoning items.
     pub is_annotated: bool,
+    /// Whether the provider ran an MCP server's tool, or code, on the way to it.
+    pub has_acted: bool,
 }
 
 /// Why a model stopped.
@@ -129,6 +131,7 @@ pub(super) struct WireUsage {
     completion_tokens: Option<u64>,
     input_tokens: Option<u64>,
     output_tokens: Option<u64>,
+    total_tokens: Option<u64>,
     cache_creation_input_tokens: Option<u64>,
     cache_read_input_tokens: Option<u64>,
 }
@@ -166,6 +169,9 @@ impl Assembly {
         let usage = &mut self.reply.usage;
         usage.input_tokens = usage.input_tokens.max(input.unwrap_or(0));
         usage.output_tokens = usage.output_tokens.max(wire.completion_tokens.or(wire.output_tokens).unwrap_or(0));
+        // Gemini's thinking shows only in the total.
+        let unlisted = input.zip(wire.total_tokens).map_or(0, |(input, total)| total.saturating_sub(input));
+        usage.output_tokens = usage.output_tokens.max(unlisted);
     }
 
     /// Success needs a finish reason and something to show for it.

@@ -52,7 +52,11 @@ fn read(response: Response, assembly: &mut Assembly) -> Result<(), Broken> {
                 assembly.reply.turn.calls.push(ToolCall::new(field("call_id"), field("name"), field("arguments")));
             }
             Some("reasoning") => assembly.reply.is_annotated = true,
-            _ => assembly.reply.has_other_output = true,
+            kind => {
+                assembly.reply.has_other_output = true;
+                assembly.reply.has_acted |=
+                    matches!(kind, Some("mcp_call" | "code_interpreter_call" | "shell_call_output"));
+            }
         }
     }
     let reply = &mut assembly.reply;

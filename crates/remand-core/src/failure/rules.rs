@@ -48,7 +48,7 @@ const RULES: &[Rule] = &[
     rule(ContextOverflow, Says(&["request too large"])),
     rule(RateLimited, Both(&Code(&["openrouter_in_flight_budget"]), &Header("retry-after", ""))),
     rule(Transient, Says(&["service tier capacity exceeded"])),
-    rule(BadRequest, Says(&["jinja exception", "requires --jinja"])),
+    rule(BadRequest, Says(&["jinja exception", "requires --jinja", "roles must alternate"])),
     // These lack something that this request names or needs. The model is there, and must not rest.
     rule(BadRequest, Both(&Status(&[404]), &Says(&["no endpoints found that", "file not found"]))),
     rule(BadRequest, Both(&Status(&[404]), &Says(&[" file_", " file-", "'file_", "'file-"]))),
@@ -124,11 +124,11 @@ pub(super) fn is_isolated(class: Class, signs: &Signs, head: &Head) -> bool {
     const ABOUT_ENDPOINT: Sign = Says(&["supported in", "not a chat model"]);
     let shows = |sign: Sign| sign.shows(signs, head);
     match class {
-        Auth => signs.status == 403 && !shows(ABOUT_KEY),
+        Auth => (signs.status == 403 && !shows(ABOUT_KEY)) || shows(Says(&["scopes"])),
         ModelUnavailable => !shows(ABOUT_MODEL) || shows(ABOUT_ENDPOINT),
         // OpenRouter refuses a request that the credit left could not pay for.
         Quota => shows(Says(&["max_tokens"])),
-        _ => shows(BAD_OUTPUT),
+        _ => shows(BAD_OUTPUT) || shows(Says(&["model produced invalid content"])),
     }
 }
 

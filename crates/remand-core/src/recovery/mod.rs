@@ -88,8 +88,8 @@ pub struct Terms {
     pub shares_limits: bool,
     /// Whether the run spends from a batch's cap, so that a request needs a [`Step::Reserve`].
     pub is_capped: bool,
-    /// Whether the provider adds each request that it answers to a history, so that a second would stand there twice.
-    pub adds_to_history: bool,
+    /// Whether a request can change something at the provider, so that one which may have been read is not sent again.
+    pub has_effects: bool,
 }
 
 /// What follows a draft, or the failure to get one.
@@ -150,8 +150,8 @@ impl<'a> Recovery<'a> {
         &mut self.account.outcome
     }
 
-    /// The caller has been given the reply in hand, or a part of it that cannot be taken back. Whatever
-    /// becomes of that reply, no other is asked for.
+    /// The reply in hand cannot be taken back: the caller has a part of it, or the provider has acted on it.
+    /// Whatever becomes of it, no other is asked for.
     pub fn commit(&mut self) {
         self.is_committed = true;
     }
@@ -202,10 +202,6 @@ impl<'a> Recovery<'a> {
             _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
             Some(stop) => Next::Stop(stop),
             None if self.is_committed => Next::Stop(Stop::MaxAttempts),
-            None if self.terms.adds_to_history => {
-                outcome.note("The provider holds this history, so there can be no second draft.".into());
-                Next::Stop(Stop::MaxAttempts)
-            }
             None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
             None if is_repeat => self.escalate(Stop::Repeated),
             None => self.redraft(),

@@ -73,11 +73,11 @@ impl<'a> Recovery<'a> {
         if failure.class == Class::Truncated {
             call.cut_at = order.max_tokens.unwrap_or(0);
         }
-        let is_last_try = self.is_committed || (self.terms.adds_to_history && !failure.had_no_effect());
+        let is_last_try = self.is_committed || (self.terms.has_effects && !failure.had_no_effect());
         match failure.class {
             _ if is_last_try && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
             Class::ContextOverflow if may_be_too_high => lane.refused_limit = allowance,
-            Class::BadRequest if may_be_too_high && failure.message.to_lowercase().contains("token") => {
+            Class::BadRequest | Class::Quota if may_be_too_high && names_limit(failure) => {
                 lane.refused_limit = allowance;
             }
             // The next request asks for more, if the caps leave more. Half is enough to tell, since the count
@@ -175,6 +175,8 @@ impl<'a> Recovery<'a> {
         match failure.class {
             _ if failure.is_isolated => {}
             Class::Quota | Class::Auth | Class::ModelUnavailable => health.rest(failure.class, now),
+            // A request can bring a 500 on itself, so its resends are no further evidence.
+            _ if failure.status == Some(500) && call.lanes[order.lane].failures > 0 => {}
             _ if is_providers_fault(failure) => health.failed(failure.class, self.policy.patience(), now),
             _ => {}
         }
@@ -204,4 +206,8 @@ fn is_providers_fault(failure: &Failure) -> bool {
         Class::RateLimited => failure.hint.is_none(),
         _ => false,
     }
+}
+
+fn names_limit(refusal: &Failure) -> bool {
+    (refusal.class == Class::BadRequest || refusal.is_isolated) && refusal.message.to_lowercase().contains("token")
 }

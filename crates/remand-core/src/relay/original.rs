@@ -50,7 +50,7 @@ pub enum Format {
 pub enum History {
     /// The request holds all of it.
     Own,
-    /// The provider holds its earlier turns, which no request changes.
+    /// The provider holds its earlier turns, which no request changes, or its container.
     Stored,
     /// The provider holds it, and adds each request and its reply for good.
     Growing,
@@ -202,8 +202,29 @@ impl Original {
             Dialect::Responses if self.has("conversation") => History::Growing,
             Dialect::Responses if self.has("previous_response_id") => History::Stored,
             Dialect::Messages if self.has("thread") => History::Growing,
+            _ if self.names_container() => History::Stored,
             _ => History::Own,
         }
+    }
+
+    /// Whether answering it can change something at the provider: a history, a container, or what an MCP server holds.
+    pub fn has_effects(&self) -> bool {
+        let has_mcp = || self.has("mcp_servers") || self.hosted_tools().iter().any(|tool| tool["type"] == "mcp");
+        self.history() == History::Growing || self.names_container() || has_mcp()
+    }
+
+    fn names_container(&self) -> bool {
+        let is_named = |tool: &Value| tool["container"].is_string() || tool["environment"]["container_id"].is_string();
+        (self.dialect == Dialect::Messages && self.has("container")) || self.hosted_tools().iter().any(is_named)
+    }
+
+    /// The tools of a Responses request, if any of them may be one that keeps state.
+    fn hosted_tools(&self) -> Vec<Value> {
+        let may_hold = |tools: &&[u8]| {
+            [&b"\"mcp\""[..], b"\"container"].iter().any(|mark| memchr::memmem::find(tools, mark).is_some())
+        };
+        let tools = self.raw("tools").filter(|_| self.dialect == Dialect::Responses).filter(may_hold);
+        tools.and_then(|tools| crate::json::from_slice(tools).ok()).unwrap_or_default()
     }
 
     /// The id of the Responses conversation that it adds to.

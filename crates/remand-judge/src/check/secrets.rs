@@ -9,6 +9,8 @@ use remand_core::Secret;
 
 use super::spelling::plain;
 
+const LABELLED: &str = "a credential";
+
 /// What each kind is called, and its pattern. Group 1 is the secret itself.
 const KINDS: &[(&str, &str)] = &[
     ("a private key", r"(-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?s:.*?-----END [A-Z ]*-----|[\w+/=\s\\]*))"),
@@ -25,10 +27,10 @@ const KINDS: &[(&str, &str)] = &[
     // Next to another `name=value`, since `password=text` alone is common in code.
     ("a password", r#"(?:\w=[^;\s]+; ?|(?:host|user|dbname)=\S+ |\w[?&])(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})"#),
     ("a password", r#"(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})['"}]?; ?\w[\w ]*=\w"#),
-    // Between the label and the value stand quotes, Markdown, a table's bar or a line break.
+    // Between a label and its value stand quotes, Markdown, a type or an attribute's name.
     (
-        "a credential",
-        r#"(?i:(?:api|access|account|secret|private|subscription|master|auth)[_ -]?key|secret|token|password)(?:[\\"'`*_)\s]{0,6}(?:[:=|>]|is:?)[\\"'`*_>\s]{0,12}|\**\s[`"'*]{1,3})([\w+/~.-]{20,}=*)"#,
+        LABELLED,
+        r"(?i:(?:api|access|account|secret|private|subscription|master|auth)\\?[_ -]?key|secret|token|password)(?:[^\w./]|_|\b(?i:is|str|string|value)\b){1,32}([A-Za-z0-9+][\w+/~.-]{15,}=*)",
     ),
 ];
 
@@ -37,8 +39,8 @@ const CURSORS: [&str; 6] = ["page", "pagination", "next", "continuation", "sync"
 
 static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let any = KINDS.iter().map(|(_, pattern)| *pattern).collect::<Vec<_>>().join("|");
-    // An escaped line break in JSON leaves no word boundary before a key.
-    let any = any.replace(r"\b(", r"(?:\b|\\[nrt])(");
+    // Markdown's emphasis, and an escaped line break in JSON, leave no word boundary before a key.
+    let any = any.replace(r"\b(", r"(?:\b|_|\\[nrt])(");
     RegexBuilder::new(&any).unicode(false).build().expect("the built-in patterns are valid")
 });
 
@@ -62,8 +64,8 @@ fn find_as_written(text: &str, keys: &[Secret]) -> Vec<Found> {
         let (kind, secret) =
             KINDS.iter().zip(groups.iter().skip(1)).find_map(|(kind, group)| Some((kind.0, group?)))?;
         let value = text.get(secret.range())?.trim_end_matches('.');
-        let is_harmless =
-            is_placeholder(value) || (kind == "a credential" && is_cursor(text.get(..groups.get(0)?.start())?));
+        let before = text.get(..groups.get(0)?.start())?;
+        let is_harmless = is_placeholder(value) || (kind == LABELLED && (!looks_random(value) || is_cursor(before)));
         (!is_harmless).then(|| Found { kind, span: secret.start()..secret.start() + value.len() })
     });
     let mut found: Vec<_> = shaped.collect();
@@ -87,6 +89,16 @@ fn is_placeholder(secret: &str) -> bool {
         (is_one_word || is_camel_case) && word.bytes().all(|b| b.is_ascii_alphabetic())
     };
     masked || secret.split(['-', '_', '*', '.', '/']).all(is_word) || secret.starts_with(['$', '<', '{', '%'])
+}
+
+/// A label is followed by names, paths and prose too. Unlike those, a key has a long part that is no word.
+fn looks_random(value: &str) -> bool {
+    value.split(|c: char| !c.is_ascii_alphanumeric()).any(|part| {
+        let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
+        let vowels = letters.bytes().filter(|b| b"aeiouy".contains(&b.to_ascii_lowercase())).count();
+        let is_wordy = letters.bytes().all(|b| b.is_ascii_alphabetic()) && vowels * 4 >= letters.len();
+        part.len() >= 12 && !(is_wordy && part.len() - letters.len() <= 4)
+    })
 }
 
 fn is_cursor(before_label: &str) -> bool {

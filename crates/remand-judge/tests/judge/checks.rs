@@ -1,5 +1,5 @@
 use remand_core::Decision;
-use remand_judge::{Check, Judge, Judged, Options, Request, Schema};
+use remand_judge::{Check, Judge, Judged, Options, Request, Schema, Workload};
 use serde_json::{Value, json};
 
 use crate::{begin, case, done};
@@ -194,6 +194,15 @@ fn a_secret_is_found_in_any_dress_and_the_verdict_says_so() {
         "**API key:** KEY",
         "**Password**: `KEY`",
         "Use the token `KEY` here.",
+        "_sk-proj-KEY_ and __sk-KEY__",
+        "os.environ['OPENAI_API_key'] = 'KEY'",
+        "api_key: str = \"KEY\"",
+        "run --api-key KEY",
+        "api\\_key: KEY",
+        "<add key=\"ApiKey\" value=\"KEY\"/>",
+        "- name: SERVICE_TOKEN\n          value: KEY",
+        "{\"password\":\"x7Kq2Lm3Xv9Tb2Kd7W\"}",
+        "api_key=3f9c2b1e-7a44-4c1d-9e0b-5a6d8c2f1b37",
         "| client_secret | KEY |",
         "Your API key:\n```\nKEY\n```",
         "DefaultEndpointsProtocol=https;AccountName=a;AccountKey=KEY+/Q==;EndpointSuffix=core.windows.net",
@@ -217,6 +226,8 @@ fn a_secret_is_found_in_any_dress_and_the_verdict_says_so() {
         "The secret is internationalization.",
         "Reset your password: https://example.com/account/reset-password",
         "The commit is `KEY`.",
+        "access_token = response_json_v2.access_token",
+        "{\"secret\":\"projects/123456/secrets/db-pass/versions/1\"}",
     ] {
         let verdict = judged(json!({"type": "no_secrets"}), &harmless.replace("KEY", key)).verdict;
         assert!(verdict.passed() && !verdict.holds_secret, "{harmless}");
@@ -250,8 +261,9 @@ fn evidence_that_is_given_and_empty_supports_nothing() {
 fn slow_patterns_are_not_light_can_be_called_off_and_have_a_limit() {
     let judge = Judge::new(&vec![Check::regex("e.{0,5000}END"); 9], Options::default()).unwrap();
     let draft = |bytes| case(&"e".repeat(bytes), &[]);
-    assert!(!judge.is_light(&draft(1000)));
+    assert_eq!(judge.workload(&draft(1000)), Workload::SlowPatterns);
     assert_eq!(judge.begin_while(draft(60), &|| false).unwrap_err(), remand_judge::Error::Cancelled);
     assert!(judge.begin(draft(1 << 20)).unwrap_err().to_string().contains("repeat counts"));
-    assert!(Judge::new(&[Check::regex(r"\d{3}-\d{4}")], Options::default()).unwrap().is_light(&draft(30_000)));
+    let usual = Judge::new(&[Check::regex(r"\d{3}-\d{4}")], Options::default()).unwrap();
+    assert_eq!(usual.workload(&draft(30_000)), Workload::Light);
 }

@@ -109,13 +109,22 @@ async fn a_slip_in_an_agent_s_name_is_refused_and_other_models_are_not() {
     let upstream = mock([Reply::text("4")]);
     let settings = "fallback = 'a/two'\n[agents.support]\n[agents.'gpt-6-luna']\nmodel = 'a/gpt-6-luna'";
     let server = Running::start(settings, &[("openai", &upstream)]).await;
-    for name in ["Support", "suport", "supoprt", "a/support", "openai/Support", " support", "support-", "a/gpt-6-luna"]
-    {
+    for name in [
+        "Support",
+        "suport",
+        "supoprt",
+        "a/support",
+        "openai/Support",
+        " support",
+        "support-",
+        "support:latest",
+        "a/gpt-6-luna",
+    ] {
         let answer = server.post(CHAT, &ask(CHAT, json!({"model": name}))).await.has_status(404);
         assert!(answer.text.contains(if name.contains("luna") { "`gpt-6-luna`" } else { "`support`" }), "{name}");
     }
     assert_eq!(upstream.count(), 0);
-    for name in ["support", "a/one", "gpt-5.6-luna", "a/summary", "gpt-6-luna"] {
+    for name in ["support", "a/one", "gpt-5.6-luna", "gpt6luna", "a/summary", "gpt-6-luna"] {
         server.post(CHAT, &ask(CHAT, json!({"model": name}))).await.has_status(200);
     }
 }

@@ -15,7 +15,8 @@ fn held() -> [(&'static str, &'static str, Value); 2] {
 
 #[tokio::test]
 async fn each_turn_of_a_held_history_reaches_its_provider_and_no_other() {
-    for (path, provider, request) in held() {
+    let container = (MESSAGES, "anthropic", ask(MESSAGES, json!({"container": "container_1"})));
+    for (path, provider, request) in held().into_iter().chain([container]) {
         let (own, other) = (mock([Reply::text("One."), Reply::text("Two."), Reply::status(503)]), mock([]));
         let server = Running::start("cache = true\nfallback = 'b/two'", &[(provider, &own), (provider, &other)]).await;
         for said in ["One.", "Two."] {
@@ -104,4 +105,22 @@ async fn histories_that_differ_only_in_their_calls_ids_share_the_cache() {
             assert_eq!(upstream.count(), requests, "{path} {id} {order}");
         }
     }
+}
+
+#[tokio::test]
+async fn a_tool_that_the_provider_ran_is_neither_run_again_nor_skipped() {
+    let message = json!({"type": "message", "content": [{"type": "output_text", "text": "Six."}]});
+    let refunded =
+        raw(200, &json!({"status": "completed", "output": [{"type": "mcp_call", "name": "refund"}, message]}));
+    let upstream = mock([Reply::text("Six."), refunded]);
+    let server = Running::start("cache = true", &[("openai", &upstream)]).await;
+    let request = |checks| {
+        ask(RESPONSES, json!({"tools": [{"type": "mcp", "server_label": "shop"}], "remand": {"checks": checks}}))
+    };
+    server.post(RESPONSES, &request(json!({"type": "contains", "value": "4"}))).await.has_status(422);
+    assert_eq!(upstream.count(), 2, "a draft goes back only until a tool has run");
+    for _ in 0..2 {
+        server.post(RESPONSES, &request(json!([]))).await.has_status(200);
+    }
+    assert_eq!(upstream.count(), 4);
 }

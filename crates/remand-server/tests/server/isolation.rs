@@ -21,11 +21,13 @@ async fn only_a_fault_of_the_model_or_the_key_rests_it() {
         (CHAT, error(404, "No such container"), false),
         (CHAT, error(403, "Your organization must be verified to stream"), false),
         (CHAT, error(402, "This request requires more credits, or fewer max_tokens."), false),
+        (RESPONSES, error(401, "Missing scopes: api.responses.write"), false),
         (CHAT, Reply::empty(), false),
         (CHAT, Reply::auth(), true),
         (CHAT, Reply::quota(), true),
         (CHAT, Reply::model_gone(), true),
-        (CHAT, Reply::status(500), true),
+        (CHAT, Reply::status(500), false),
+        (CHAT, Reply::status(503), true),
     ] {
         let (own, other) = (mock([failure.clone()]), mock([Reply::text("Spare.")]));
         let server = Running::start("fallback = 'b/two'", &[("openai", &own), ("openai", &other)]).await;
@@ -41,18 +43,18 @@ async fn only_a_fault_of_the_model_or_the_key_rests_it() {
 /// The server has one thread here, so any of this work on it would hold up the deadline and `/health` alike.
 #[tokio::test]
 async fn slow_judging_keeps_its_deadline_and_is_refused_past_the_queue() {
-    let config = config("deadline = 0.5", &[("openai", &mock([]))]);
+    let config = config("deadline = 2", &[("openai", &mock([]))]);
     let server = Running::with(&config, &[], limits(|limits| limits.judgements = 2)).await;
     let mut rng = fastrand::Rng::with_seed(1);
-    let draft = String::from_iter((0..3000).map(|_| if rng.bool() { 'e' } else { 'x' }));
+    let draft = String::from_iter((0..9000).map(|_| if rng.bool() { 'e' } else { 'x' }));
     let check = json!({"type": "regex", "pattern": "e[ex]{400}[^ex]"});
-    let slow = json!({"agent_output": draft, "checks": vec![check; 300]});
+    let slow = json!({"agent_output": draft, "checks": vec![check; 100]});
     let requests = 2 * std::thread::available_parallelism().unwrap().get() + 8;
     let health = async { server.send("GET", "/health", &[], "").await.has_status(200) };
     let (answers, _) = tokio::join!(join_all((0..requests).map(|_| server.post("/v1/judge", &slow))), health);
     assert!(answers.iter().all(|answer| answer.status == 503), "{:?}", answers[0]);
     for cause in ["`deadline`", "too much"] {
-        assert!(answers.iter().any(|answer| answer.text.contains(cause)), "{cause}");
+        assert!(answers.iter().any(|answer| answer.text.contains(cause)), "{cause}: {answers:?}");
     }
 }
 

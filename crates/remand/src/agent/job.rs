@@ -2,12 +2,13 @@
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use remand_core::dialect::Instructions;
 use remand_core::recovery::{Policy, Terms};
-use remand_core::relay::History;
 use remand_core::{Image, Transcript};
 use remand_judge::{Check, Evidence, Grounding};
+use tokio::time::{Instant, timeout};
 
 use super::{Lineup, Setup};
 use crate::driver::{CheckFunction, Host};
@@ -22,8 +23,8 @@ pub(crate) struct Extras {
     pub evidence: Vec<String>,
     pub criteria: Vec<String>,
     pub checks: Vec<Check>,
-    /// The agent's judge with `checks`, if they have been compiled.
-    pub judge: Option<remand_judge::Judge>,
+    /// The agent's judge with `checks`, if they have been compiled, and the time of the run that this took.
+    pub compiled: Option<(remand_judge::Judge, Duration)>,
     pub check_functions: Vec<(String, CheckFunction)>,
     /// Says why an answer cannot be read as the type that the caller wants.
     pub type_check: Option<fn(&str) -> Option<String>>,
@@ -47,17 +48,20 @@ impl Extras {
         let grounds =
             !self.evidence.is_empty() || !agent.evidence.is_empty() || agent.settings.grounds_on_conversation();
         let is_heavy = grounds || !self.checks.iter().all(Check::is_light);
-        !is_heavy || !agent.shared().queues().are_full(true, grounds)
+        let queues = || agent.shared().queues();
+        !(is_heavy && queues().is_full(&queues().checks) || grounds && queues().is_full(&queues().grounding))
     }
 
     /// Compiles the checks off the async threads, if that could take long.
     pub(crate) async fn compile(&mut self, agent: &Setup) -> Result<(), Error> {
-        if !self.checks.iter().all(Check::is_light) {
-            let (judge, checks) = (agent.judge.clone(), self.checks.clone());
-            let compiled = Box::pin(agent.shared().queues().checks.run(move |_| judge.with_checks(&checks))).await;
-            self.judge =
-                Some(compiled.map_err(|error| Error::Input(format!("the checks could not be read: {error}")))??);
+        if self.checks.iter().all(Check::is_light) {
+            return Ok(());
         }
+        let (judge, checks, started) = (agent.judge.clone(), self.checks.clone(), Instant::now());
+        let compiling = agent.shared().queues().checks.run(move |_| judge.with_checks(&checks));
+        let compiled = Box::pin(timeout(agent.policy.deadline, compiling)).await.map_err(|_| Error::Overloaded)?;
+        let judge = compiled.map_err(|error| Error::Input(format!("the checks could not be read: {error}")))??;
+        self.compiled = Some((judge, started.elapsed()));
         Ok(())
     }
 }
@@ -99,14 +103,17 @@ impl<'a> Job<'a> {
             evidence,
             criteria,
             checks,
-            judge,
+            compiled,
             check_functions,
             type_check,
             mut observers,
             is_streamed,
             lineup,
         } = extras;
-        let judge = judge.map_or_else(|| agent.judge.with_checks(&checks), Ok)?;
+        let (judge, policy) = match compiled {
+            Some((judge, took)) => (judge, Cow::Owned(agent.policy.less(0, Default::default(), took))),
+            None => (agent.judge.with_checks(&checks)?, Cow::Borrowed(&agent.policy)),
+        };
         let judge = if check_functions.is_empty() { judge } else { judge.with_functions() };
         let evidence = if evidence.is_empty() {
             agent.evidence.clone()
@@ -128,7 +135,7 @@ impl<'a> Job<'a> {
             task: String::new(),
             transcript: Transcript::default(),
             images: Vec::new(),
-            policy: Cow::Borrowed(&agent.policy),
+            policy,
             lineup,
             hosted: OnceLock::new(),
             instructions,
@@ -178,7 +185,7 @@ impl<'a> Job<'a> {
             judges_files: self.judge.has_command(),
             shares_limits: self.agent.catalog.fleet.is_some(),
             is_capped: self.host.as_ref().is_some_and(|host| host.is_capped()),
-            adds_to_history: self.relay.is_some_and(|relay| relay.history == History::Growing),
+            has_effects: self.relay.is_some_and(|relay| relay.has_effects),
         }
     }
 

@@ -7,13 +7,14 @@ use remand_core::dialect::{Instructions, OutputSchema, Reply};
 use remand_core::recovery::Recovery;
 use remand_core::trim::Limits;
 use remand_core::{Decision, Finding, Message, Role, Stop, Transcript, Turn, Verdict};
-use remand_judge::{Case, CommandResult, Grounding, Judged, NeedsCommand, Objection, Progress};
+use remand_judge::{Case, CommandResult, Grounding, Judged, NeedsCommand, Objection, Progress, Workload};
 
 use super::caller::{Ask, Caller};
 use super::sources::Sources;
 use crate::agent::Job;
 use crate::gateway::Relay;
 use crate::model::Model;
+use crate::queue::Queue;
 use crate::{Fault, process};
 
 pub(crate) type CheckFunction = Arc<dyn Fn(String) -> BoxFuture<'static, Result<Assessment, Fault>> + Send + Sync>;
@@ -79,12 +80,16 @@ impl<'a> Caller<'a> {
         let keys = if job.judge.guards_secrets() { job.agent.keys().clone() } else { Arc::default() };
         let case =
             Case { task: job.task.clone(), system, conversation, output: draft.to_owned(), evidence, criteria, keys };
-        let (is_heavy, grounds) = (!judge.is_light(&case), !case.evidence.is_empty() && reviewers.is_none());
-        if (is_heavy || grounds) && job.agent.shared().queues().are_full(is_heavy, grounds) {
+        let (queues, workload) = (job.agent.shared().queues(), judge.workload(&case));
+        let is_heavy = workload != Workload::Light;
+        let queue =
+            is_heavy.then_some(if workload == Workload::SlowPatterns { &queues.patterns } else { &queues.checks });
+        let model = (!case.evidence.is_empty() && reviewers.is_none()).then_some(&queues.grounding);
+        if queue.into_iter().chain(model).any(|queue| queues.is_full(queue)) {
             return Err(Undecided::Stopped(Stop::Overloaded));
         }
         let begin = move |is_wanted: &dyn Fn() -> bool| judge.begin_while(case, is_wanted);
-        let mut progress = compute(job, is_heavy, begin).await?.map_err(Undecided::Refused)?;
+        let mut progress = compute(queue, begin).await?.map_err(Undecided::Refused)?;
         loop {
             match progress {
                 Progress::Done(judged) => return Ok(judged),
@@ -101,17 +106,18 @@ impl<'a> Caller<'a> {
         reviewers: &'a [Arc<Model>],
     ) -> Result<Progress, Undecided> {
         let job = self.job;
+        let queue = is_heavy.then(|| &job.agent.shared().queues().checks);
         match need {
             Progress::Done(_) => Ok(need),
             Progress::Command(need) => {
                 let result = run_command(&need).await?;
-                compute(job, is_heavy, move |_| need.resume(result)).await
+                compute(queue, move |_| need.resume(result)).await
             }
             Progress::Functions(need) => {
                 let checks =
                     job.check_functions.iter().map(|(name, check)| run_function(name, check(need.draft().to_owned())));
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();
-                compute(job, is_heavy, move |_| need.resume(objections)).await
+                compute(queue, move |_| need.resume(objections)).await
             }
             Progress::Entailment(need) => {
                 let name = job.agent.settings.grounding_model.as_deref().unwrap_or(remand_judge::ENTAILMENT_MODEL);
@@ -119,7 +125,7 @@ impl<'a> Caller<'a> {
                 let slot = shared.queues().grounding.enter().await;
                 let scores =
                     shared.local_models().entail(name, pairs, &job.observers, slot).await.map_err(Undecided::Broken)?;
-                compute(job, is_heavy, move |_| need.resume(scores)).await
+                compute(queue, move |_| need.resume(scores)).await
             }
             Progress::Review(need) => {
                 let instructions = Instructions {
@@ -161,16 +167,13 @@ impl<'a> Caller<'a> {
     }
 }
 
-/// Does heavy work in its turn on another thread, so that it holds up no other task and no deadline.
+/// Does heavy work in its turn on another thread, so that it holds up no other task and no deadline. Light work has no `queue`.
 async fn compute<T: Send + 'static>(
-    job: &Job<'_>,
-    is_heavy: bool,
+    queue: Option<&Queue>,
     work: impl FnOnce(&dyn Fn() -> bool) -> T + Send + 'static,
 ) -> Result<T, Undecided> {
-    if !is_heavy {
-        return Ok(work(&|| true));
-    }
-    let done = Box::pin(job.agent.shared().queues().checks.run(work)).await;
+    let Some(queue) = queue else { return Ok(work(&|| true)) };
+    let done = Box::pin(queue.run(work)).await;
     done.map_err(|error| Undecided::Broken(format!("The judge stopped: {error}")))
 }
 
@@ -209,7 +212,10 @@ pub(super) async fn step_verdict(job: &Job<'_>, relay: &Relay, turn: &Turn) -> R
     let faults = match relay.offered_tools(&turn.calls) {
         Some(tools) => {
             let calls = turn.calls.clone();
-            compute(job, !tools.are_light(&calls), move |_| tools.faults(&calls)).await?
+            compute((!tools.are_light(&calls)).then(|| &job.agent.shared().queues().checks), move |_| {
+                tools.faults(&calls)
+            })
+            .await?
         }
         None => Vec::new(),
     };

@@ -26,11 +26,10 @@ pub(super) struct Memo<'a> {
 }
 
 impl<'a> Memo<'a> {
-    /// `None` if the cache is off, as it is when a command judges the state of files, or when the provider must hear
-    /// of every turn.
+    /// `None` if the cache is off, as it is when a command judges the state of files, or when a request has
+    /// effects at the provider.
     pub(super) fn open(job: &Job<'a>, tools: &[ToolSpec], history: &[Message]) -> Option<Box<Self>> {
-        let (fingerprint, ttl) =
-            job.agent.cache.filter(|_| !job.judge.has_command() && !job.terms().adds_to_history)?;
+        let (fingerprint, ttl) = job.agent.cache.filter(|_| !job.judge.has_command() && !job.terms().has_effects)?;
         let mut writer = KeyWriter::default();
         writer.bytes(&fingerprint).texts(job.evidence.texts()).texts(&job.criteria).json(&bare(&job.own_checks));
         for tool in tools {

@@ -149,6 +149,13 @@ impl<'a> Driver<'a> {
                     self.job
                         .observers
                         .emit(|| Event::Verdict { draft: self.caller.recovery.draft(), verdict: verdict.clone() });
+                    if !verdict.passed()
+                        && self.job.relay.is_some_and(|relay| relay.cannot_repeat(&draft.response.reply))
+                    {
+                        self.recovery().commit();
+                        let note = "The provider has kept this turn or run its tools, so there can be no second draft.";
+                        self.recovery().outcome_mut().note(note.into());
+                    }
                     let next = self.recovery().judged(&draft.model, &text, verdict);
                     if next == Next::Stop(Stop::Passed) {
                         self.accept(draft, &text, &output).await;

@@ -119,7 +119,8 @@ fn problem(outcome: &Outcome, judge: &Judge) -> Problem {
         _ => (502, outcome.stop.as_str()),
     };
     // A reason names the text that a check forbids, and a provider's refusal may quote it.
-    let told = |line: &str| match judge.guard(Channel::Other, line, &[]) {
+    let channel = if outcome.stop == Stop::ContentFilter { Channel::Speech } else { Channel::Other };
+    let told = |line: &str| match judge.guard(channel, line, &[]) {
         Some(_) => "The reply contains text that a check forbids.".to_owned(),
         None => line.to_owned(),
     };

@@ -140,18 +140,14 @@ impl Gateway {
     /// The agent whose name this nearly is. Taken for a model's, it would be answered without that agent's checks.
     fn agent_meant_by(&self, name: &str) -> Option<&str> {
         fn bare(name: &str) -> &str {
-            name.rsplit('/').next().unwrap_or(name)
+            name.rsplit('/').next().unwrap_or(name).trim_end_matches(":latest")
         }
         if name.is_empty() || name.len() > MAX_NAME_BYTES || self.agents.is_empty() {
             return None;
         }
         let is_a_default = self.models().split_off(self.agents.len()).iter().any(|model| model == name);
-        let is_meant = |(known, agent): &(&String, &Agent)| {
-            // An agent that is named after its model is a letter or two from other models.
-            let is_alias = agent.models().any(|model| is_slip_for(bare(model), known, true));
-            is_slip_for(bare(name), bare(known), !is_alias)
-        };
-        self.agents.iter().filter(|_| !is_a_default).find(is_meant).map(|(known, _)| known.as_str())
+        let mut known = self.agents.keys().map(String::as_str).filter(|_| !is_a_default);
+        known.find(|known| is_slip_for(bare(name), bare(known)))
     }
 
     /// A name that begins with no provider's goes to the default model's provider.
@@ -203,7 +199,7 @@ fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>
             "`{}` cannot serve /v1{}{}; use another model or /v1/chat/completions",
             lineup.drafters[0].route.name,
             dialect.path(),
-            if dialect == Dialect::Messages { " with a `thread`" } else { "" }
+            if dialect == Dialect::Messages { " with a `thread` or a `container`" } else { "" }
         ));
     }
     let escalation = lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();

@@ -19,6 +19,7 @@ const PROVIDER_HEADERS: &[&str] = &["anthropic-", "openai-beta", "x-openrouter-"
 pub(crate) struct Relay {
     pub original: Original,
     pub history: History,
+    pub has_effects: bool,
     /// What its replies count against.
     pub memory: Option<MemoryBudget>,
     /// They go only with the request as the client wrote it.
@@ -49,6 +50,7 @@ impl Relay {
         Ok(Self {
             provider_headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
             history: original.history(),
+            has_effects: original.has_effects(),
             memory: None,
             own_header: None,
             addressee,
@@ -68,6 +70,11 @@ impl Relay {
             && reply.finish != Finish::Paused
             && !(reply.has_other_output && reply.turn.is_empty());
         self.is_judged && is_final
+    }
+
+    /// Whether asking for another reply would repeat what the provider did for this one.
+    pub(crate) fn cannot_repeat(&self, reply: &Reply) -> bool {
+        self.history == History::Growing || (self.has_effects && reply.has_acted)
     }
 
     /// The tools that these calls must suit, if there is anything to hold them to.

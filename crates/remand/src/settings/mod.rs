@@ -7,7 +7,7 @@ mod value;
 
 pub use config::Config;
 pub use provider::Provider;
-use remand_core::{Secret, unknown_name};
+use remand_core::{Secret, is_slip_for, unknown_name};
 use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -206,8 +206,19 @@ impl Settings {
     /// Reads each setting from `REMAND_<NAME>`.
     ///
     /// # Errors
-    /// If a value is of the wrong kind.
+    /// If a value is of the wrong kind, or a variable's name is nearly a setting's.
     pub fn from_env() -> Result<Self, Error> {
+        for (variable, _) in std::env::vars_os().filter(|(_, value)| !value.is_empty()) {
+            let Some(name) = variable.to_str().and_then(|variable| variable.strip_prefix("REMAND_")) else { continue };
+            let known = || Self::FIELDS.iter().map(|field| field.name.to_uppercase());
+            if let Some(meant) =
+                known().find(|known| is_slip_for(name, known)).filter(|_| known().all(|known| known != name))
+            {
+                return Err(Error::Settings(format!(
+                    "unknown variable `REMAND_{name}`; did you mean `REMAND_{meant}`?"
+                )));
+            }
+        }
         let mut settings = Self::default();
         for field in Self::FIELDS {
             let variable = format!("REMAND_{}", field.name.to_uppercase());

@@ -146,6 +146,11 @@ pub(super) trait Setting: Sized {
     /// The error finishes the sentence "`name` is …".
     fn read(value: Value) -> Result<Self, String>;
 
+    /// Reads a value that may stand for several.
+    fn read_some(value: Value) -> Result<Vec<Self>, String> {
+        Self::read(value).map(|one| vec![one])
+    }
+
     fn store(self, slot: &mut Option<Self>) {
         *slot = Some(self);
     }
@@ -260,16 +265,21 @@ impl Setting for Check {
         };
         serde_json::from_value(value).map_err(|error| format!("invalid: {error}"))
     }
+
+    /// A variable holds its list as JSON.
+    fn read_some(value: Value) -> Result<Vec<Self>, String> {
+        let listed = value.as_str().and_then(|json| serde_json::from_str::<Vec<Value>>(json).ok());
+        listed.unwrap_or_else(|| vec![value]).into_iter().map(Self::read).collect()
+    }
 }
 
 impl<T: Setting> Setting for List<T> {
     const FORM: Form = Form::List;
 
     fn read(value: Value) -> Result<Self, String> {
-        match value {
-            Value::Array(items) => items.into_iter().map(T::read).collect::<Result<_, _>>().map(Self),
-            one => T::read(one).map(Self::from),
-        }
+        let items = if let Value::Array(items) = value { items } else { vec![value] };
+        let lists = items.into_iter().map(T::read_some).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self(lists.into_iter().flatten().collect()))
     }
 
     fn store(mut self, slot: &mut Option<Self>) {

@@ -15,6 +15,15 @@ const FORMATS: &[(&[u8], &str)] = &[
     (b"\xff\xd8\xff", "a JPEG image; give its text"),
 ];
 
+/// Whether a file that begins with `head` is a web page.
+#[must_use]
+pub fn is_page(head: &[u8]) -> bool {
+    let head = head.trim_ascii_start();
+    ["<!doctype html", "<html"]
+        .iter()
+        .any(|tag| head.get(..tag.len()).is_some_and(|start| start.eq_ignore_ascii_case(tag.as_bytes())))
+}
+
 /// Refuses a file that begins with `head`, if that shows it not to be text.
 ///
 /// # Errors

@@ -1,12 +1,12 @@
 //! When two calls of a tool are the same call.
 
-use serde_json::Value;
+use serde_json::{Number, Value, json};
 
 /// More references in a row than any real schema has, so that a circle of them ends.
 const MAX_REFERENCES: usize = 32;
 
-/// Rewrites `arguments` so that equal calls read alike: 5.0 as 5, and without any field that is null or spells out
-/// its default in `schema`.
+/// Rewrites `arguments` so that equal calls read alike: one spelling for each number and moment, and no field
+/// that is null or spells out its default in `schema`.
 pub(super) fn normalize(arguments: &mut Value, schema: &Value) {
     normalize_within(arguments, &[schema], schema);
 }
@@ -21,15 +21,31 @@ fn normalize_within(value: &mut Value, schemas: &[&Value], root: &Value) {
         Value::Object(fields) => fields.retain(|name, field| {
             let schemas = Vec::from_iter(schemas.iter().filter_map(|schema| schema["properties"].get(name)));
             normalize_within(field, &schemas, root);
-            let mut defaults =
-                alternatives(&schemas, root).into_iter().filter_map(|schema| schema.get("default").cloned());
-            !field.is_null()
-                && !defaults.any(|mut default| {
-                    // Not by its own schema, where a default could hold itself for ever.
-                    normalize_within(&mut default, &[], root);
+            let default = alternatives(&schemas, root).into_iter().find_map(|schema| schema.get("default"));
+            let is_default = match default.filter(|default| !default.is_null()).cloned() {
+                Some(mut default) => {
+                    // A list or an object is not read by its own schema, where a default could hold itself for ever.
+                    let is_scalar = !default.is_array() && !default.is_object();
+                    normalize_within(&mut default, if is_scalar { &schemas } else { &[] }, root);
                     default == *field
-                })
+                }
+                // A default that a function makes is in no schema, and is nearly always empty.
+                None => *field == json!([]) || *field == json!({}),
+            };
+            !field.is_null() && !is_default
         }),
+        Value::String(text) => {
+            let is_number = |kind: &Value| {
+                kind == "number" || kind.as_array().is_some_and(|kinds| kinds.contains(&json!("number")))
+            };
+            let may_be_number = schemas.iter().any(|schema| is_number(&schema["type"]));
+            if let Some(number) = text.parse::<Number>().ok().filter(|_| may_be_number) {
+                *value = number.into();
+                normalize_within(value, &[], root);
+            } else if let Ok(moment) = text.parse::<jiff::Timestamp>() {
+                *text = moment.to_string();
+            }
+        }
         Value::Number(number) if number.is_f64() => {
             if let Some(whole) = number.as_f64().filter(|float| *float as i64 as f64 == *float) {
                 *value = (whole as i64).into();
@@ -52,8 +68,6 @@ fn alternatives<'s>(schemas: &[&'s Value], root: &'s Value) -> Vec<&'s Value> {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]
@@ -71,5 +85,15 @@ mod tests {
         });
         normalize(&mut arguments, &schema);
         assert_eq!(arguments, json!({"amount": 500, "lines": [{"part": {"count": 2}}, null]}));
+    }
+
+    #[test]
+    fn a_decimal_and_a_moment_have_one_spelling_but_a_code_keeps_its_own() {
+        let decimal = json!({"type": ["number", "string"], "default": "0"});
+        let schema = json!({"properties": {"amount": decimal, "fee": decimal}});
+        let mut arguments =
+            json!({"amount": "5.00", "fee": 0, "code": "5.00", "at": "2027-01-04T10:00:00+00:00", "tags": []});
+        normalize(&mut arguments, &schema);
+        assert_eq!(arguments, json!({"amount": 5, "code": "5.00", "at": "2027-01-04T10:00:00Z"}));
     }
 }

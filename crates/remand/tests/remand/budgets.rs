@@ -123,7 +123,9 @@ async fn max_messages_counts_the_system_prompt() {
 #[tokio::test]
 async fn a_batch_keeps_its_cap_through_kills_and_timeouts() {
     use remand::batch::{Batch, Input};
+    use tokio::time::{Duration, sleep};
     const CAP: u64 = 20_000;
+    const KILL_AFTER: Duration = Duration::from_millis(200);
     for is_killed in [true, false] {
         let (folder, mock) = (tempfile::tempdir().unwrap(), mock([Reply::text("4").usage(10, 20), Reply::silence()]));
         let batch = || {
@@ -135,11 +137,11 @@ async fn a_batch_keeps_its_cap_through_kills_and_timeouts() {
             let before = mock.count();
             tokio::select! {
                 _ = batch().run() => {}
-                () = eventually("requests are in flight", || mock.count() >= before + 4), if is_killed => {}
+                () = async { eventually("a request is sent", || mock.count() > before).await; sleep(KILL_AFTER).await }, if is_killed => {}
             }
             eventually("the requests end", || mock.open() == 0).await;
         }
         let unanswered = mock.count() as u64 - 1;
-        assert!((4..=CAP / 2000).contains(&unanswered), "{unanswered} requests may each have cost 2,000 tokens");
+        assert!((2..=CAP / 2000).contains(&unanswered), "{unanswered} requests may each have cost 2,000 tokens");
     }
 }

@@ -87,6 +87,8 @@ impl Parser {
     fn open(&mut self, fields: Map<String, Value>, assembly: &mut Assembly) -> Beat {
         fields.get("citations").inspect(|citations| assembly.annotate(citations));
         let block = Block { fields, partial_json: String::new() };
+        assembly.reply.has_acted |=
+            block.text("type") == "mcp_tool_use" || block.text("type").contains("code_execution");
         let beat = match (block.beat(), block.text("text")) {
             (Beat::Text, "") => Beat::Quiet,
             (Beat::Text, text) => {

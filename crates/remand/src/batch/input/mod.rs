@@ -149,6 +149,10 @@ fn read_text(source: impl Read, extension: &str, request: &Request<'_>, to: &mut
     let (mut source, mut head) = (decoder.build(source), Vec::new());
     source.by_ref().take(SAMPLE_BYTES).read_to_end(&mut head)?;
     text::binary::refuse(&head)?;
+    // A download that ended at a login page has the name of the table that was wanted.
+    if extension != "txt" && text::binary::is_page(&head) {
+        return Err(io::Error::other("it is a web page; save its table as CSV, or name it .txt to take its lines"));
+    }
     let start = head.trim_ascii_start();
     let looks_like_json = match start.split_first() {
         Some((b'{', rest)) => rest.trim_ascii_start().starts_with(b"\""),

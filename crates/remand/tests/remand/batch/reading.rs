@@ -183,6 +183,9 @@ fn other_formats_are_refused_by_name() {
     for (contents, format) in [(&b"%PDF-1.7\n"[..], "PDF"), (b"\x1f\x8b\x08", "gzip"), (br"{\rtf1 Hi}", "RTF")] {
         assert_says(&read("a", contents, identity).unwrap_err(), &[format]);
     }
+    let page = "<!DOCTYPE html>\n<p>Sign in</p>";
+    assert_says(&read("orders.csv", page, identity).unwrap_err(), &["web page"]);
+    assert_eq!(read("page.txt", page, identity).unwrap().tasks.len(), 2);
 }
 
 #[tokio::test]
