@@ -44,7 +44,7 @@ impl Exit {
         if unwritten.is_some_and(Unwritten::is_closed_pipe) {
             return Self::Interrupted(SIGPIPE);
         }
-        output::error("error", format!("{error:#}"));
+        output::error("error", remand::internal::with_causes(&**error));
         if unwritten.is_some() { Self::Failed } else { Self::Usage }
     }
 }

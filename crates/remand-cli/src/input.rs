@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use flate2::read::MultiGzDecoder;
-use remand::text;
+use remand::internal::text;
 
 use crate::output;
 

@@ -6,6 +6,7 @@ mod commands;
 mod document;
 mod exit;
 mod input;
+mod log;
 mod observe;
 mod options;
 mod output;
@@ -28,7 +29,7 @@ struct Cli {
     command: Command,
     /// With json, stderr is a JSON object for each run and each message [default: REMAND_LOG, else text]
     #[arg(long, global = true, value_name = "FORMAT", display_order = 900)]
-    log: Option<observe::log::Format>,
+    log: Option<log::Format>,
 }
 
 #[derive(Subcommand)]
@@ -76,7 +77,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
             return if usage.use_stderr() { Exit::Usage } else { Exit::Success }.code();
         }
     };
-    let result = observe::log::start(log).and_then(|()| run(command));
+    let result = log::start(log).and_then(|()| run(command));
     let exit = result.unwrap_or_else(|error| Exit::report(&error));
     observe::finish();
     exit.code()

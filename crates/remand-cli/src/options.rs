@@ -3,9 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, bail};
+use remand::internal::text;
 use remand::ledger::Ledger;
 use remand::settings::Place;
-use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared, store, text};
+use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared};
 
 use crate::setting_flags::SettingFlags;
 use crate::{document, observe};
@@ -49,7 +50,7 @@ impl Options {
     pub(crate) fn load_with(self, shared: Shared) -> anyhow::Result<Setup> {
         let mut config = self.config.load()?;
         // With no home folder there is nowhere to record, which is no reason to refuse a run.
-        config.defaults.ledger.get_or_insert(store::home().is_ok().into());
+        config.defaults.ledger.get_or_insert(remand::internal::home().is_ok().into());
         let mut overrides = self.flags.settings()?.over(&Settings::from_env()?);
 
         let mut evidence = overrides.evidence.take().map_or_else(Vec::new, |list| list.0);
@@ -118,7 +119,7 @@ impl ConfigFile {
 
 /// A command's cache is on disk, or it would be gone before it was used.
 pub(crate) fn shared_on_disk() -> Shared {
-    store::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
+    remand::internal::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
 }
 
 fn schema(path: &Path) -> anyhow::Result<Check> {

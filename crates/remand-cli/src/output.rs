@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use console::style;
 use serde::Serialize;
 
-use crate::observe::log;
+use crate::log;
 
 /// Stdout did not take the result.
 #[derive(Debug)]

@@ -7,7 +7,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
-use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest, JudgedDraft};
+use remand::internal::JudgedDraft;
+use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -173,7 +174,7 @@ impl Agent {
         let (terms, drafts): (JudgeRequest, Vec<JudgedDraft>) = (parse(&terms)?, parse(&drafts)?);
         let judge = self.built(Engine::current(py)?)?.judge.clone();
         let ending = py.detach(|| {
-            let _guard = remand::fork::guard();
+            let _guard = remand::internal::fork::guard();
             judge.ending(terms, &drafts, max_attempts)
         });
         Ok(ending.map_err(invalid)?.map(Mail::from))

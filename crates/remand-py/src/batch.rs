@@ -112,7 +112,7 @@ impl Batch {
     /// Each row's result as JSON.
     fn results(&self, py: Python<'_>) -> PyResult<Vec<String>> {
         py.detach(|| {
-            let _guard = remand::fork::guard();
+            let _guard = remand::internal::fork::guard();
             let mut report = lock(&self.report);
             let rows = report.iter_mut().flat_map(Report::results);
             rows.map(|row| row.map(|row| json(&row))).collect::<Result<_, _>>()

@@ -5,7 +5,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 
 use pyo3::prelude::*;
-use remand::fork::{self, Prepared};
+use remand::internal::fork::{self, Prepared};
 
 thread_local! {
     static PREPARED: Cell<Option<Prepared>> = const { Cell::new(None) };

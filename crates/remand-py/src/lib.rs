@@ -31,7 +31,7 @@ fn invalid(error: impl ToString) -> PyErr {
 /// Everything but plain text crosses the border as JSON.
 fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
     // By way of a value, so that no message names a line and a column that the user never wrote.
-    remand::json::from_slice(json.as_bytes()).and_then(serde_json::from_value).map_err(invalid)
+    remand::internal::json::from_slice(json.as_bytes()).and_then(serde_json::from_value).map_err(invalid)
 }
 
 fn json(value: &impl serde::Serialize) -> String {
@@ -80,7 +80,7 @@ mod _native {
 
     #[pyfunction]
     fn feedback(task: Text, reasons: Vec<Text>) -> String {
-        remand::feedback(&task, &Vec::from_iter(reasons.into_iter().map(|reason| reason.0)))
+        remand::internal::feedback(&task, &Vec::from_iter(reasons.into_iter().map(|reason| reason.0)))
     }
 
     #[pyfunction]

@@ -123,7 +123,7 @@ impl Chat {
     }
 
     fn load(&self, saved: Text) -> PyResult<()> {
-        let saved = remand::json::replace_lone_surrogates(saved.as_bytes());
+        let saved = remand::internal::json::replace_lone_surrogates(saved.as_bytes());
         self.with(|conversation| conversation.load(&String::from_utf8_lossy(&saved)))?.map_err(invalid)
     }
 

@@ -48,7 +48,7 @@ impl Future for Work {
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
         // Before the lock, which `cancel` waits for with the GIL.
-        let _guard = remand::fork::guard();
+        let _guard = remand::internal::fork::guard();
         lock(&self.0).as_mut().map_or(Poll::Ready(()), |future| future.poll_unpin(cx))
     }
 }

@@ -12,8 +12,8 @@ use axum::response::Response;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, header};
-use remand::Tenant;
-use remand::gateway::{Dialect, Problem};
+use remand::internal::Tenant;
+use remand::internal::gateway::{Dialect, Problem};
 
 use crate::{App, reply};
 

@@ -10,7 +10,7 @@ use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
-use remand::gateway::{MemoryBudget, Problem, Reservation};
+use remand::internal::gateway::{MemoryBudget, Problem, Reservation};
 use tokio::time::{Instant, timeout, timeout_at};
 
 use crate::{App, reply};

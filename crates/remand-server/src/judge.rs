@@ -6,8 +6,8 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, StatusCode};
-use remand::gateway::{self, Dialect, Problem};
-use remand::{Judge, JudgeRequest, Outcome};
+use remand::internal::gateway::{self, Dialect, Problem};
+use remand::{JudgeRequest, Outcome};
 
 use crate::access::Caller;
 use crate::{App, body, reply, trace};
@@ -19,17 +19,18 @@ pub(crate) async fn judge(
     body: Body,
 ) -> Response {
     let judged = async {
-        if headers.contains_key(Judge::REFERRAL_HEADER) && app.gateway.judge().is_remote() {
+        if headers.contains_key(remand::internal::REFERRAL_HEADER) && app.gateway.judge().is_remote() {
             let message = "this server has a `judge_url` too, which may be its own address; \
                            unset it there, or ask that judge directly";
             return Err(Problem::new(508, "judge_loop", message));
         }
         let (body, mut share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
         share.add_judging(body.len())?;
-        let request: JudgeRequest = remand::json::from_slice(&body).map_err(|error| match error.is_data() {
-            true => reply::invalid(error),
-            false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
-        })?;
+        let request: JudgeRequest =
+            remand::internal::json::from_slice(&body).map_err(|error| match error.is_data() {
+                true => reply::invalid(error),
+                false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
+            })?;
         app.gateway.judge().outcome_for(tenant, request).await.map_err(gateway::refusal)
     };
     let outcome = match trace::within(&headers, judged).await {

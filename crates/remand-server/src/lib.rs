@@ -34,7 +34,7 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::service::TowerToHyperService;
 use openapi::operations;
-use remand::gateway::{Dialect, Gateway, Problem};
+use remand::internal::gateway::{Dialect, Gateway, Problem};
 use serde_json::json;
 use tokio::net::TcpListener;
 #[doc(hidden)]

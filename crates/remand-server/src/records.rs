@@ -5,9 +5,10 @@ use std::sync::Arc;
 use axum::extract::{Path, State};
 use axum::response::Response;
 use http::StatusCode;
-use remand::gateway::{Dialect, Problem};
+use remand::Error;
+use remand::internal::Tenant;
+use remand::internal::gateway::{Dialect, Problem};
 use remand::ledger::Ledger;
-use remand::{Error, Tenant};
 use serde::Serialize;
 
 use crate::access::Caller;
@@ -25,7 +26,7 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
     match tokio::task::spawn_blocking(move || work(&ledger)).await {
         Ok(Ok(found)) => Ok(found),
         // Where the file is, is no business of a caller's.
-        Ok(Err(Error::File { problem, .. })) => Err(unavailable(problem)),
+        Ok(Err(Error::File { problem, .. })) => Err(unavailable(problem.to_string())),
         Ok(Err(error)) => Err(reply::invalid(error)),
         Err(error) => Err(unavailable(error.to_string())),
     }

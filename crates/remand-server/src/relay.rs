@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use remand::gateway::{Delivery, Dialect, Payload, Problem};
+use remand::internal::gateway::{Delivery, Dialect, Payload, Problem};
 use serde_json::json;
 
 use crate::access::Caller;
@@ -37,12 +37,12 @@ async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Resp
     share.add_judging(exchange.evidence_bytes())?;
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
-    let outlet = exchange.outlet();
+    let buffer = exchange.event_buffer();
     let run = Box::pin(trace::within(&head.headers, exchange.run()));
     drop(head);
 
-    match outlet {
-        Some(outlet) => stream::respond(run, outlet, dialect, share, app.limits.keep_alive).await,
+    match buffer {
+        Some(buffer) => stream::respond(run, buffer, dialect, share, app.limits.keep_alive).await,
         None => Ok(whole(run.await?, dialect)),
     }
 }

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use remand::gateway::{Dialect, Problem};
+use remand::internal::gateway::{Dialect, Problem};
 use remand::{Outcome, Status, Stop};
 
 const ID: HeaderName = HeaderName::from_static("x-remand-id");

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode, header};
 use hyper::body::Frame;
-use remand::gateway::{Delivery, Dialect, Outlet, Payload, Problem};
+use remand::internal::gateway::{Delivery, Dialect, EventBuffer, Payload, Problem};
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::body::Share;
@@ -31,14 +31,14 @@ type Run = BoxFuture<'static, Result<Delivery, Problem>>;
 /// reply, with a true status.
 pub(crate) async fn respond(
     run: Run,
-    outlet: Outlet,
+    buffer: EventBuffer,
     dialect: Dialect,
     share: Share,
     keep_alive: Duration,
 ) -> Result<Response, Problem> {
     let mut events = Events {
         run: Some(run),
-        outlet,
+        buffer,
         dialect,
         first: None,
         keep_alive,
@@ -58,7 +58,7 @@ pub(crate) async fn respond(
         Some(Next::More(bytes)) => events.first = Some(bytes),
         None => {}
     }
-    let (id, calls) = events.outlet.progress();
+    let (id, calls) = events.buffer.progress();
     let mut response = reply::with_body(StatusCode::OK, EVENTS, Body::new(events));
     let headers = response.headers_mut();
     reply::label(headers, &id, "streaming", calls);
@@ -70,9 +70,9 @@ pub(crate) async fn respond(
 
 struct Events {
     run: Option<Run>,
-    outlet: Outlet,
+    buffer: EventBuffer,
     dialect: Dialect,
-    /// Taken from the outlet before the headers were sent.
+    /// Taken from the buffer before the headers were sent.
     first: Option<Bytes>,
     keep_alive: Duration,
     silence: Pin<Box<Sleep>>,
@@ -81,7 +81,7 @@ struct Events {
 
 enum Next {
     More(Bytes),
-    /// The last events that the outlet released, and how the run ended.
+    /// The last events that the buffer released, and how the run ended.
     End(Bytes, Box<Result<Delivery, Problem>>),
 }
 
@@ -89,7 +89,7 @@ impl Events {
     fn poll_next(&mut self, cx: &mut Context<'_>) -> Poll<Option<Next>> {
         let Some(run) = &mut self.run else { return Poll::Ready(None) };
         let end = run.poll_unpin(cx);
-        let mut released = self.outlet.take();
+        let mut released = self.buffer.take();
         if let Poll::Ready(end) = end {
             self.run = None;
             return Poll::Ready(Some(Next::End(released, Box::new(end))));

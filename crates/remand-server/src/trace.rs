@@ -6,7 +6,7 @@ tokio::task_local! {
     static TRACEPARENT: Option<HeaderValue>;
 }
 
-/// Within [`Shared::on_record`](remand::Shared::on_record): the W3C `traceparent` of the request that started the run.
+/// Within a run: the W3C `traceparent` of the request that started it.
 pub fn traceparent() -> Option<String> {
     TRACEPARENT.try_with(|header| Some(header.as_ref()?.to_str().ok()?.to_owned())).ok()?
 }

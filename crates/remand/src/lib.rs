@@ -35,6 +35,7 @@
 //! | Get a typed value, or a stream | [`Run::output`], [`Run::stream`] |
 //! | Let the model act | [`Tool`], [`AgentBuilder::mcp`], [`AgentBuilder::approve`] |
 //! | Keep a history, or put agents in a row | [`Conversation`], [`Pipeline`] |
+//! | Bring a model of your own, or sign requests | [`Backend`], [`AgentBuilder::before_request`] |
 //! | Put the loop round code of your own | [`AgentBuilder::function`] |
 //! | Judge an answer that was written elsewhere | [`Judge`] |
 //! | Find out what a run did | [`Outcome`], [`Event`], [`ledger`] |
@@ -48,50 +49,39 @@
 //! | `mcp` | on | Tools from MCP servers |
 //! | `batch` | on | `remand::batch` |
 //! | `redis` | on | A cache and rate limits that processes share |
+//! | `sqlite` | on | `remand::ledger`, and the cache in a file |
 //! | `mock` | off | `remand::mock`, a scripted provider for your tests |
-//!
-//! Items that these pages do not show serve Remand's other crates, and may change in any release.
 
-// What only the MCP client uses is checked in the default build.
-#![cfg_attr(not(feature = "mcp"), allow(dead_code))]
+// What only a feature uses is checked in the default build.
+#![cfg_attr(not(all(feature = "mcp", feature = "sqlite")), allow(dead_code, unused_imports, unreachable_pub))]
+
+// In layers, each of which uses only those above it. A test holds the order.
+mod support;
+
+pub mod settings;
+
+pub mod backend;
+
+mod engine;
 
 mod agent;
+
+#[cfg(feature = "sqlite")]
+pub mod ledger;
+
 #[cfg(feature = "batch")]
 pub mod batch;
-mod cache;
-mod driver;
-mod error;
-mod event;
-mod fleet;
+#[cfg(feature = "sqlite")]
+mod gateway;
+
 #[doc(hidden)]
-pub mod fork;
-#[doc(hidden)]
-pub mod gateway;
-pub mod ledger;
-#[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
-mod mcp;
-mod model;
-mod net;
-mod process;
-mod queue;
-pub mod settings;
-mod shared;
-#[doc(hidden)]
-pub mod store;
-mod tenant;
-#[doc(hidden)]
-pub mod text;
-mod tool;
+pub mod internal;
 
 pub use agent::{Agent, AgentBuilder, Answer, Conversation, Events, Judge, Pipeline, Run};
-pub use driver::Assessment;
-#[doc(hidden)]
-pub use driver::{feedback, framework::JudgedDraft};
-pub use error::{Error, Fault, RunError};
-pub use event::Event;
-pub use model::Brief;
-#[doc(hidden)]
-pub use remand_core::json;
+pub use backend::shared::Shared;
+pub use backend::tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
+pub use backend::{Backend, Brief};
+pub use engine::{Assessment, CheckContext};
 pub use remand_core::recovery::Price;
 pub use remand_core::{
     Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, PassedOver, Role, Secret,
@@ -101,10 +91,21 @@ pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, 
 #[cfg(feature = "mock")]
 pub use remand_mock as mock;
 pub use settings::{Config, Provider, Settings};
-pub use shared::Shared;
-#[doc(hidden)]
-pub use tenant::Tenant;
-pub use tool::{Approval, Tool, ToolContext, ToolOutput, ToolRequest};
+pub use support::error::{Error, Fault, RunError};
+pub use support::event::Event;
+
+/// Who hears of an agent's finished runs. The layers are joined here, so that an agent need not know the ledger.
+fn subscriber(settings: &Settings, shared: &Shared) -> Result<Box<dyn engine::Subscriber>, Error> {
+    #[cfg(feature = "sqlite")]
+    return ledger::subscriber(settings, shared);
+    #[cfg(not(feature = "sqlite"))]
+    match (settings.ledger_path()?, shared) {
+        (None, _) => Ok(Box::new(())),
+        _ => {
+            Err(Error::Settings("this build has no ledger; turn on the feature `sqlite` of the `remand` crate".into()))
+        }
+    }
+}
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/agents.md")]

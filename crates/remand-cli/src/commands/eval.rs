@@ -8,7 +8,8 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use indicatif::ProgressBar;
-use remand::{JudgeRequest, RunError, text};
+use remand::internal::text;
+use remand::{JudgeRequest, RunError};
 use remand_judge::eval::{Metrics, Row, Scored, calibrate};
 use serde_json::json;
 

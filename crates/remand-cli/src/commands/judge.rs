@@ -4,7 +4,8 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use remand::{Judge, JudgeRequest, RunError, Verdict, text};
+use remand::internal::text;
+use remand::{Judge, JudgeRequest, RunError, Verdict};
 use serde_json::json;
 use tokio::sync::mpsc;
 

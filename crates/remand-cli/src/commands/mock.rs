@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Context;
-use remand::text;
+use remand::internal::text;
 use remand_mock::{Mock, Reply, Script, Strict};
 use serde::Deserialize;
 

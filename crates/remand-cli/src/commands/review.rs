@@ -4,9 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use console::style;
+use remand::internal::text;
 use remand::ledger::show::{counted, excerpt, time};
 use remand::ledger::{Choice, Ledger, Review};
-use remand::text;
 
 use super::report::timeline::{content_text, section};
 use crate::exit::Exit;

@@ -2,7 +2,7 @@
 
 use std::num::NonZero;
 
-use remand::gateway::Gateway;
+use remand::internal::gateway::Gateway;
 use remand_server::{Limits, Server};
 use tokio::runtime::Builder;
 

@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek};
 use quick_xml::Reader;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
-use remand::text::{self, MAX_BYTES};
+use remand::internal::text::{self, MAX_BYTES};
 use zip::ZipArchive;
 
 use super::page::Page;

@@ -9,7 +9,8 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::path::Path;
 
-use remand::{Error, text};
+use remand::Error;
+use remand::internal::text;
 
 /// The text of an HTML page, a Word document or a text file. Any other format is refused by its name.
 pub(crate) fn read(path: &Path) -> Result<String, Error> {

@@ -18,7 +18,7 @@ use crate::output;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = 1 << 20;
 /// How long a command waits for its last spans to leave.
-const FAREWELL: Duration = Duration::from_secs(3);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(super) struct Exporter(SdkTracerProvider);
 
@@ -49,8 +49,9 @@ impl Exporter {
             .tracer_with_scope(InstrumentationScope::builder("remand").with_version(env!("CARGO_PKG_VERSION")).build())
     }
 
-    pub(super) fn finish(self) {
-        if let Err(opentelemetry_sdk::error::OTelSdkError::Timeout(_)) = self.0.shutdown_with_timeout(FAREWELL) {
+    pub(super) fn finish(&self) {
+        if let Err(opentelemetry_sdk::error::OTelSdkError::Timeout(_)) = self.0.shutdown_with_timeout(SHUTDOWN_TIMEOUT)
+        {
             output::warning("the collector did not take the last spans in time");
         }
     }
@@ -89,7 +90,9 @@ impl Client {
 #[async_trait::async_trait]
 impl HttpClient for Client {
     async fn send_bytes(&self, request: Request<Bytes>) -> Result<Response<Bytes>, HttpError> {
-        let fetch = async { tokio::time::timeout(self.timeout, self.shared.fetch(request, MAX_REPLY_BYTES)).await };
+        let fetch = async {
+            tokio::time::timeout(self.timeout, remand::internal::fetch(&self.shared, request, MAX_REPLY_BYTES)).await
+        };
         let reply = self.runtime.block_on(fetch).unwrap_or_else(|_| Err("it did not answer in time".into()));
         let fault = match &reply {
             Ok(reply) => (!reply.status().is_success()).then(|| reply.status().to_string()),

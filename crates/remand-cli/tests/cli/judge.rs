@@ -57,7 +57,8 @@ fn an_outage_of_the_judges_model_is_no_verdict() {
 
 #[test]
 fn a_line_that_is_too_long_spoils_no_other() {
-    let input = format!("{}\n{{\"agent_output\": \"4\"}}\n", "x".repeat(remand::text::MAX_BYTES as usize + 100));
+    let input =
+        format!("{}\n{{\"agent_output\": \"4\"}}\n", "x".repeat(remand::internal::text::MAX_BYTES as usize + 100));
     let lines = Home::new().remand(&["judge", "--jsonl"]).feed(input).exits(2).says("line 1").json_lines();
     assert!(lines.len() == 2 && lines[1]["verdict"] == "pass", "{lines:?}");
 }

@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use axum::body::Body;
 use axum::extract::FromRequestParts;
 use http::request::Parts;
-use remand::gateway::Problem;
+use remand::internal::gateway::Problem;
 
 use crate::{App, body};
 

@@ -5,7 +5,7 @@ use std::time::SystemTime;
 use axum::response::Response;
 use http::{HeaderValue, StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
-use remand::gateway::Problem;
+use remand::internal::gateway::Problem;
 use remand::ledger::show::{count, time};
 
 use super::fields::Fields;

@@ -4,7 +4,7 @@ use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::gateway::Problem;
+use remand::internal::gateway::Problem;
 use remand::ledger::show::excerpt;
 use remand::ledger::{Choice, Review, ReviewState};
 

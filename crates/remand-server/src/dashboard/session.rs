@@ -10,9 +10,10 @@ use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use maud::html;
-use remand::gateway::Problem;
+use remand::Error;
+use remand::internal::Tenant;
+use remand::internal::gateway::Problem;
 use remand::ledger::Ledger;
-use remand::{Error, Tenant};
 
 use super::fields::Fields;
 use super::layout::{self, Page};

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::response::Response;
 use maud::html;
-use remand::gateway::Problem;
+use remand::internal::gateway::Problem;
 use remand::ledger::show::duration;
 use remand::{JudgeRequest, Outcome};
 use serde_json::{Value, json};

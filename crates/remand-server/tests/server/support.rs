@@ -8,7 +8,7 @@ use http::HeaderMap;
 use http_body_util::{BodyExt, Full};
 use hyper_util::client::legacy::Client;
 use hyper_util::rt::TokioExecutor;
-use remand::gateway::Gateway;
+use remand::internal::gateway::Gateway;
 use remand::{Config, Shared};
 use remand_mock::{Mock, Reply};
 use remand_server::{Limits, Server};

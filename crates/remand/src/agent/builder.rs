@@ -3,24 +3,29 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
+use bytes::Bytes;
 use futures_util::FutureExt;
-use remand_core::dialect::{Instructions, OutputSchema};
+use remand_core::dialect::Instructions;
 use remand_judge::{Evidence, Options};
 
-use super::{Agent, Judge, Lineup, Setup};
-use crate::cache::{Key, KeyWriter};
-use crate::driver::CheckFunction;
-use crate::event::Observers;
-use crate::mcp::Servers;
-use crate::model::{Catalog, Function, Model};
-use crate::tool::{Approver, Toolbox};
-use crate::{Approval, Assessment, Brief, Error, Event, Fault, Provider, Settings, Shared, Tool, ToolRequest};
+use super::{Agent, Judge};
+use crate::backend::mcp::Servers;
+use crate::backend::tool::{Approver, Toolbox};
+use crate::backend::{Catalog, Custom, Extensions, Function, Model, ModelChain, RequestHook};
+use crate::engine::{AgentSpec, CheckFunction};
+use crate::support::event::Observers;
+use crate::support::key::{Key, KeyWriter};
+use crate::{
+    Approval, Assessment, Backend, Brief, CheckContext, Error, Event, Fault, Provider, Settings, Shared, Tool,
+    ToolRequest,
+};
 
 /// Builds an [`Agent`]. Beside the methods here, it has one for each setting.
 #[derive(Clone, Default)]
 pub struct AgentBuilder {
     pub(crate) settings: Settings,
     pub(crate) providers: BTreeMap<String, Provider>,
+    extensions: Extensions,
     name: Option<String>,
     shared: Option<Shared>,
     is_keyless: bool,
@@ -49,6 +54,38 @@ impl AgentBuilder {
     #[must_use]
     pub fn add_provider(mut self, name: impl Into<String>, provider: Provider) -> Self {
         self.providers.insert(name.into(), provider);
+        self
+    }
+
+    /// Adds a provider that your own code serves. Its models are named `NAME/MODEL`, or `NAME` alone. A
+    /// [`Provider`] of the same name gives it prices, `rpm`, `tpm` and a default model.
+    #[must_use]
+    pub fn backend(mut self, name: impl Into<String>, backend: impl Backend) -> Self {
+        self.extensions.backends.insert(name.into(), Custom::new(backend));
+        self
+    }
+
+    /// Lets `hook` sign or change each request to one `provider`, resends included. No other provider sees what it
+    /// adds. It runs within the request's timeout, and its error fails that try.
+    ///
+    /// ```
+    /// # async fn fresh_token() -> std::io::Result<String> { Ok("token".into()) }
+    /// let builder = remand::Agent::builder().before_request("openai", async |mut request| {
+    ///     request.headers_mut().insert("x-gateway-token", fresh_token().await?.parse()?);
+    ///     Ok(request)
+    /// });
+    /// ```
+    #[must_use]
+    pub fn before_request<F>(
+        mut self,
+        provider: impl Into<String>,
+        hook: impl Fn(http::Request<Bytes>) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<http::Request<Bytes>, Fault>> + Send + 'static,
+    {
+        let hook: RequestHook = Arc::new(move |request| hook(request).boxed());
+        self.extensions.request_hooks.push((provider.into(), hook));
         self
     }
 
@@ -82,7 +119,7 @@ impl AgentBuilder {
     where
         F: Future<Output = Result<String, Fault>> + Send + 'static,
     {
-        Self { function: Some(Arc::new(move |brief| draft(brief).boxed())), ..self }
+        Self { function: Some(Function(Arc::new(move |brief| draft(brief).boxed()))), ..self }
     }
 
     /// Offers the model a tool.
@@ -104,11 +141,24 @@ impl AgentBuilder {
     /// Holds each draft to a function of your own. If it returns an error, there is no verdict, and
     /// the run fails as `judge_unavailable`.
     #[must_use]
-    pub fn check_with<F>(mut self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    pub fn check_with<F>(self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
     {
-        self.check_functions.push((name.into(), Arc::new(move |draft| check(draft).boxed())));
+        self.check_with_context(name, move |context| check(context.draft))
+    }
+
+    /// As [`check_with`](Self::check_with), for a function that needs the task or the evidence.
+    #[must_use]
+    pub fn check_with_context<F>(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(CheckContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
+    {
+        self.check_functions.push((name.into(), Arc::new(move |context| check(context).boxed())));
         self
     }
 
@@ -139,6 +189,7 @@ impl AgentBuilder {
         let Self {
             mut settings,
             providers,
+            extensions,
             name,
             shared,
             is_keyless,
@@ -160,21 +211,22 @@ impl AgentBuilder {
         let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
 
         let shared = shared.unwrap_or_default();
-        let fleet = settings.redis.as_ref().map(|url| shared.fleet(url)).transpose()?;
-        let catalog = Catalog { providers, shared, fleet, is_keyless };
+        let redis = settings.redis.as_ref().map(|url| shared.redis(url)).transpose()?;
+        let catalog = Catalog { providers, extensions, shared, redis, is_keyless };
+        catalog.check_extensions()?;
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
-        let lineup = match own {
-            _ if !drafts => Lineup::without_drafters(&catalog, &settings)?,
-            Some(_) => Lineup::led_by(own, &catalog, &settings)?,
-            None => Lineup::led_by(Some(catalog.model(&catalog.primary(&settings)?)?), &catalog, &settings)?,
+        let chain = match own {
+            _ if !drafts => ModelChain::without_drafters(&catalog, &settings)?,
+            Some(_) => ModelChain::starting_with(own, &catalog, &settings)?,
+            None => ModelChain::starting_with(Some(catalog.model(&catalog.primary(&settings)?)?), &catalog, &settings)?,
         };
-        lineup.check_judges(settings.criteria.as_deref().unwrap_or_default(), false)?;
+        chain.check_judges(settings.criteria.as_deref().unwrap_or_default(), false)?;
 
         let mut toolbox = Toolbox::new(settings.valid_tool_timeout()?);
         tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
         let mcp = Servers::new(&settings, &catalog)?;
         let has_tools = !toolbox.specs.is_empty() || mcp.is_some();
-        if let Some(model) = lineup.drafters.first().filter(|model| has_tools && !model.can_call_tools()) {
+        if let Some(model) = chain.drafters.first().filter(|model| has_tools && !model.can_call_tools()) {
             return Err(Error::Settings(format!(
                 "`{}` cannot call tools; use a provider's model, or leave the tools out",
                 model.route.name
@@ -191,14 +243,14 @@ impl AgentBuilder {
         if settings.debug == Some(true) {
             observers.add_debug_log();
         }
-        let cache = settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &lineup, &check_functions), ttl));
-        let ledger = settings.ledger_path()?.map(|path| catalog.shared.ledger(path));
-        Ok(Agent(Arc::new(Setup {
+        let cache = settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &chain, &check_functions), ttl));
+        let subscriber = crate::subscriber(&settings, &catalog.shared)?;
+        Ok(Agent(Arc::new(AgentSpec {
             name,
             settings,
             policy,
             catalog,
-            lineup: Arc::new(lineup),
+            chain: Arc::new(chain),
             instructions,
             toolbox,
             mcp,
@@ -208,22 +260,16 @@ impl AgentBuilder {
             evidence,
             observers,
             cache,
-            ledger,
+            subscriber,
             keys: OnceLock::new(),
         })))
     }
 }
 
-impl Settings {
-    pub(super) fn output_schema(&self, judge: &remand_judge::Judge) -> Option<OutputSchema> {
-        judge.schema().filter(|_| self.structured_output != Some(false)).and_then(OutputSchema::new)
-    }
-}
-
-fn fingerprint(settings: &Settings, lineup: &Lineup, check_functions: &[(String, CheckFunction)]) -> Key {
+fn fingerprint(settings: &Settings, chain: &ModelChain, check_functions: &[(String, CheckFunction)]) -> Key {
     let mut writer = KeyWriter::default();
-    writer.json(&settings.essence());
-    lineup.all().fold(&mut writer, |writer, model| model.identify(writer));
+    writer.json(&settings.answer_affecting());
+    chain.all().fold(&mut writer, |writer, model| model.identify(writer));
     check_functions.iter().fold(&mut writer, |writer, (name, _)| writer.text(name)).key()
 }
 

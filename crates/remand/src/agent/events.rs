@@ -25,7 +25,7 @@ pub struct Events<'a> {
 impl<'a> Events<'a> {
     pub(super) fn new(mut run: Run<'a>) -> Self {
         let (sender, queue) = mpsc::unbounded_channel();
-        run.extras.is_streamed = true;
+        run.options.is_streamed = true;
         let run = run.on_event(move |event| drop(sender.send(event.clone())));
         Self { run: Some(run.outcome().boxed()), queue, end: None }
     }

@@ -1,15 +1,15 @@
 //! The judge alone, for answers that were written elsewhere.
 
-use std::borrow::Cow;
-
 use remand_core::recovery::Policy;
 use remand_core::{Outcome, Speaker, Transcript, Verdict};
 use remand_judge::Request;
 
-use super::job::Extras;
-use super::{Agent, Job, Lineup};
-use crate::driver::framework::{self, JudgedDraft};
-use crate::{Error, RunError, Tenant, driver};
+use super::Agent;
+use crate::backend::ModelChain;
+use crate::engine::framework::{self, JudgedDraft};
+use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
+use crate::support::tenant::Tenant;
+use crate::{Error, RunError};
 
 /// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
 ///
@@ -30,11 +30,6 @@ use crate::{Error, RunError, Tenant, driver};
 pub struct Judge(pub(crate) Agent);
 
 impl Judge {
-    /// Marks a request that a `judge_url` sent. A server that would refer it further refuses it, so
-    /// that one whose `judge_url` is its own address does not call itself for ever.
-    #[doc(hidden)]
-    pub const REFERRAL_HEADER: &str = "x-remand-referred";
-
     /// Whether it refers answers to a `judge_url`.
     #[doc(hidden)]
     pub fn is_remote(&self) -> bool {
@@ -86,21 +81,20 @@ impl Judge {
 
     async fn judge(&self, tenant: Option<Tenant>, request: Request, policy: Option<Policy>) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, messages, retain } = request;
-        let mut extras = Extras::untrusted(evidence, criteria, checks)?;
-        if !extras.has_room(&self.0.0) {
+        let mut options = RunOptions { tenant, retain, policy, ..RunOptions::untrusted(evidence, criteria, checks)? };
+        if !options.has_room(&self.0.0) {
             return Err(Error::Overloaded);
         }
-        extras.compile(&self.0.0).await?;
-        let mut job = Job::new(&self.0.0, extras)?;
-        job.transcript = Transcript::from_json(&messages);
-        let last_said = job.transcript.said_by(Speaker::User).next_back().cloned();
+        options.compile(&self.0.0).await?;
+        let plan = RunPlan::new(&self.0.0, options)?;
+        let mut transcript = Transcript::from_json(&messages);
+        let last_said = transcript.said_by(Speaker::User).next_back().cloned();
         if last_said.is_none() {
-            job.transcript.turns.splice(..0, (!task.trim().is_empty()).then(|| (Speaker::User, task.clone())));
+            transcript.turns.splice(..0, (!task.trim().is_empty()).then(|| (Speaker::User, task.clone())));
         }
-        (job.task, job.tenant) = (last_said.filter(|_| task.is_empty()).unwrap_or(task), tenant);
-        job.retain |= retain;
-        job.policy = policy.map_or(job.policy, Cow::Owned);
-        driver::judge(&job, agent_output).await
+        let task = last_said.filter(|_| task.is_empty()).unwrap_or(task);
+        let job = Job { kind: RunKind::Judging, transcript, ..Job::new(&plan, task) };
+        engine::judge(&job, agent_output).await
     }
 
     /// For a loop that a framework drives: how a run ends after these drafts and their verdicts, or
@@ -116,11 +110,10 @@ impl Judge {
         drafts: &[JudgedDraft],
         max_attempts: Option<u32>,
     ) -> Result<Option<Outcome>, Error> {
-        let (agent, extras) = (&self.0.0, Extras::untrusted(terms.evidence, terms.criteria, terms.checks)?);
-        let lineup = Lineup { drafters: Vec::new(), escalation: Vec::new(), judges: agent.lineup.judges.clone() };
-        let mut job = Job::new(agent, Extras { lineup: Some(lineup.into()), ..extras })?;
-        job.task = terms.task;
-        job.policy.to_mut().max_attempts = max_attempts.unwrap_or(agent.policy.max_attempts);
-        Ok(framework::ending(&job, drafts))
+        let (agent, options) = (&self.0.0, RunOptions::untrusted(terms.evidence, terms.criteria, terms.checks)?);
+        let chain = ModelChain { drafters: Vec::new(), escalation: Vec::new(), judges: agent.chain.judges.clone() };
+        let policy = Policy { max_attempts: max_attempts.unwrap_or(agent.policy.max_attempts), ..agent.policy.clone() };
+        let plan = RunPlan::new(agent, RunOptions { chain: Some(chain.into()), policy: Some(policy), ..options })?;
+        Ok(framework::ending(&Job::new(&plan, terms.task), drafts))
     }
 }

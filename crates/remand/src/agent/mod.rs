@@ -1,40 +1,25 @@
 //! The front door: an agent, and the runs that it starts.
 
 mod builder;
+mod configure;
 mod conversation;
 mod events;
-mod job;
 mod judge;
-mod lineup;
 mod pipeline;
 mod run;
 
-use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::sync::Arc;
 
 pub use builder::AgentBuilder;
 pub use conversation::Conversation;
 pub use events::Events;
-pub(crate) use job::{Extras, Job};
 pub use judge::Judge;
-pub(crate) use lineup::Lineup;
 pub use pipeline::Pipeline;
-use remand_core::Secret;
-use remand_core::dialect::Instructions;
-use remand_core::recovery::Policy;
-use remand_judge::Evidence;
 pub use run::{Answer, Run};
 
-use crate::cache::Key;
-use crate::driver::CheckFunction;
-use crate::event::Observers;
-use crate::ledger::Ledger;
-use crate::mcp::Servers;
-use crate::model::Catalog;
-use crate::tool::{Approver, Toolbox};
-use crate::{Error, Settings, Shared};
+use crate::engine::AgentSpec;
+use crate::{Error, Settings};
 
 /// A model, a command or a function, with the limits and the checks that its answers are held to.
 ///
@@ -48,48 +33,7 @@ use crate::{Error, Settings, Shared};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Agent(pub(crate) Arc<Setup>);
-
-/// An agent's settings, validated.
-pub(crate) struct Setup {
-    pub name: Option<String>,
-    pub settings: Settings,
-    pub policy: Policy,
-    pub catalog: Catalog,
-    pub lineup: Arc<Lineup>,
-    pub instructions: Instructions,
-    /// Its own tools, without those of `mcp`.
-    pub toolbox: Toolbox,
-    pub mcp: Option<Servers>,
-    pub approver: Option<Approver>,
-    pub judge: remand_judge::Judge,
-    pub check_functions: Vec<(String, CheckFunction)>,
-    pub evidence: Evidence,
-    pub observers: Observers,
-    /// With the cache on: a hash of all the above that can change an answer, and how long one lives.
-    pub cache: Option<(Key, Duration)>,
-    pub ledger: Option<Ledger>,
-    keys: OnceLock<Arc<[Secret]>>,
-}
-
-impl Setup {
-    pub(crate) fn shared(&self) -> &Shared {
-        &self.catalog.shared
-    }
-
-    /// Every key that this process holds.
-    pub(crate) fn keys(&self) -> &Arc<[Secret]> {
-        self.keys.get_or_init(|| {
-            let given = self.lineup.all().filter_map(|model| model.key()).cloned();
-            HashSet::<Secret>::from_iter(self.catalog.keys().into_iter().chain(given)).into_iter().collect()
-        })
-    }
-
-    /// Masks those keys in `text`. Returns whether it held one.
-    pub(crate) fn scrub(&self, text: &mut String) -> bool {
-        self.keys().iter().fold(false, |has_held, key| key.scrub(text) | has_held)
-    }
-}
+pub struct Agent(pub(crate) Arc<AgentSpec>);
 
 impl Agent {
     /// Begins an agent with every setting at its default.
@@ -122,14 +66,9 @@ impl Agent {
         &self.0.settings
     }
 
-    /// The ledger that it writes to, if it has one.
-    pub fn ledger(&self) -> Option<&Ledger> {
-        self.0.ledger.as_ref()
-    }
-
     /// The names of its model and its fallbacks.
     pub fn models(&self) -> impl Iterator<Item = &str> {
-        self.0.lineup.drafters.iter().map(|model| model.route.name.as_str())
+        self.0.chain.drafters.iter().map(|model| model.route.name.as_str())
     }
 
     /// Forgets every cached answer, including those of agents that share this one's cache.

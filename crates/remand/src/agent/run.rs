@@ -10,11 +10,11 @@ use remand_judge::{Check, Evidence};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
-use super::job::Extras;
-use super::{Agent, Events, Job};
+use super::{Agent, Events};
+use crate::backend::tool::schema_of;
+use crate::engine::{self, CheckFunction, Direct, Frontend, Job, RunOptions, RunPlan};
 use crate::settings::List;
-use crate::tool::schema_of;
-use crate::{Assessment, Error, Event, Fault, RunError, driver};
+use crate::{Assessment, CheckContext, Error, Event, Fault, RunError};
 
 /// An answer that passed. There is no other way to come by one.
 #[derive(Clone, Debug, PartialEq)]
@@ -52,42 +52,53 @@ pub struct Run<'a> {
     history: Option<&'a mut Vec<Message>>,
     task: String,
     images: Vec<Image>,
-    host: Option<Arc<dyn driver::Host>>,
-    pub(super) extras: Extras,
+    pub(crate) options: RunOptions,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(earlier: Vec<Agent>, agent: Agent, history: Option<&'a mut Vec<Message>>, task: String) -> Self {
-        Self { earlier, agent, history, task, images: Vec::new(), host: None, extras: Extras::default() }
+        Self { earlier, agent, history, task, images: Vec::new(), options: RunOptions::default() }
     }
 
     /// Adds evidence to the agent's. In a pipeline, every stage gets it. An empty list, as from a search that
     /// found nothing, supports no claim.
     pub fn evidence(mut self, evidence: impl Into<List<String>>) -> Self {
-        self.extras.evidence.extend(Evidence::given(evidence.into().0));
+        self.options.evidence.extend(Evidence::given(evidence.into().0));
         self
     }
 
     /// Adds criteria to the agent's. In a pipeline, they are for the last stage.
     pub fn criteria(mut self, criteria: impl Into<List<String>>) -> Self {
-        self.extras.criteria.extend(criteria.into().0);
+        self.options.criteria.extend(criteria.into().0);
         self
     }
 
     /// Adds checks to the agent's. In a pipeline, they are for the last stage.
     pub fn checks(mut self, checks: impl Into<List<Check>>) -> Self {
-        self.extras.checks.extend(checks.into().0);
+        self.options.checks.extend(checks.into().0);
         self
     }
 
     /// Adds a function check, as [`AgentBuilder::check_with`](crate::AgentBuilder::check_with) does.
     /// In a pipeline, it is for the last stage.
-    pub fn check_with<F>(mut self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
+    pub fn check_with<F>(self, name: impl Into<String>, check: impl Fn(String) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
     {
-        let function: driver::CheckFunction = Arc::new(move |draft| check(draft).boxed());
-        self.extras.check_functions.push((name.into(), function));
+        self.check_with_context(name, move |context| check(context.draft))
+    }
+
+    /// As [`check_with`](Self::check_with), for a function that needs the task or the evidence.
+    pub fn check_with_context<F>(
+        mut self,
+        name: impl Into<String>,
+        check: impl Fn(CheckContext) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Assessment, Fault>> + Send + 'static,
+    {
+        let function: CheckFunction = Arc::new(move |context| check(context).boxed());
+        self.options.check_functions.push((name.into(), function));
         self
     }
 
@@ -99,14 +110,8 @@ impl<'a> Run<'a> {
 
     /// Shows `hook` every event of this run. It is called within the run, so it must be quick.
     pub fn on_event(mut self, hook: impl Fn(&Event) + Send + Sync + 'static) -> Self {
-        self.extras.observers.add(Arc::new(hook));
+        self.options.observers.add(Arc::new(hook));
         self
-    }
-
-    /// Makes this the run of a batch's item.
-    #[cfg(feature = "batch")]
-    pub(crate) fn hosted(self, host: Arc<dyn driver::Host>) -> Self {
-        Self { host: Some(host), ..self }
     }
 
     /// Runs, and gives the events as they happen, the text included. The last is [`Event::Outcome`].
@@ -145,8 +150,8 @@ impl<'a> Run<'a> {
     /// If no draft is accepted.
     pub async fn output<T: DeserializeOwned + JsonSchema>(mut self) -> Result<Answer<T>, RunError> {
         // First, since the first schema is the one that the model is shown.
-        self.extras.checks.insert(0, Check::json_schema(schema_of::<T>()));
-        self.extras.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
+        self.options.checks.insert(0, Check::json_schema(schema_of::<T>()));
+        self.options.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
         let Answer { output, outcome } = self.await?;
         let output = serde_json::from_str(&output)
             .map_err(|error| Error::Input(format!("the answer is not of its type: {error}")))?;
@@ -157,47 +162,57 @@ impl<'a> Run<'a> {
     ///
     /// # Errors
     /// If the run could not start.
-    pub async fn outcome(self) -> Result<Outcome, Error> {
-        let Self { earlier, agent, history, task, images, host, extras } = self;
+    pub fn outcome(self) -> impl Future<Output = Result<Outcome, Error>> + Send + use<'a> {
+        self.outcome_for(&Direct)
+    }
+
+    pub(crate) async fn outcome_for(self, frontend: &dyn Frontend) -> Result<Outcome, Error> {
+        let Self { earlier, agent, history, task, images, options } = self;
         if task.trim().is_empty() && images.is_empty() {
             return Err(Error::Input("the task is empty; say what the agent is to do".into()));
         }
-        let shared_extras =
-            || Extras { evidence: extras.evidence.clone(), observers: extras.observers.clone(), ..Extras::default() };
-        let mut jobs =
-            earlier.iter().map(|agent| Job::new(&agent.0, shared_extras())).collect::<Result<Vec<_>, _>>()?;
-        let mut last = Job::new(&agent.0, extras)?;
-        for job in jobs.iter_mut().chain([&mut last]) {
-            job.host(host.clone())?;
-            job.prepare().await?;
+        let for_every_stage = || RunOptions {
+            evidence: options.evidence.clone(),
+            observers: options.observers.clone(),
+            fill: options.fill.clone(),
+            pacing: options.pacing,
+            ..RunOptions::default()
+        };
+        let mut plans =
+            earlier.iter().map(|agent| RunPlan::new(&agent.0, for_every_stage())).collect::<Result<Vec<_>, _>>()?;
+        let last = RunPlan::new(&agent.0, options)?;
+        for plan in plans.iter().chain([&last]) {
+            plan.prepare().await?;
         }
-        if jobs.is_empty() {
-            (last.task, last.images) = (task, images);
-            return Ok(driver::run(&last, history.unwrap_or(&mut Vec::new())).await);
+        if plans.is_empty() {
+            let job = Job { images, frontend, ..Job::new(&last, task) };
+            return Ok(engine::run(&job, history.unwrap_or(&mut Vec::new())).await);
         }
-        jobs[0].images = images;
-        jobs.push(last);
-        Box::pin(in_a_row(jobs, task)).await.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
+        plans.push(last);
+        let outcome = Box::pin(run_stages(&plans, task, images, frontend)).await;
+        outcome.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
     }
 }
 
 /// Only an accepted answer goes on: never an error, a rejected draft or a `fallback_answer`.
-async fn in_a_row(jobs: Vec<Job<'_>>, task: String) -> Option<Outcome> {
-    let (host, count) = (jobs.first()?.host.clone(), jobs.len());
-    let (finished, handover) = host.as_ref().map_or((0, None), |host| {
-        let journal = host.journal();
-        (journal.stage(), journal.handover().map(str::to_owned))
-    });
-    let (mut stages, mut input) = (Vec::new(), handover.or(Some(task)));
-    for (number, mut job) in (1..).zip(jobs).skip(finished) {
+async fn run_stages(
+    plans: &[RunPlan<'_>],
+    task: String,
+    images: Vec<Image>,
+    frontend: &dyn Frontend,
+) -> Option<Outcome> {
+    let (finished, handover) =
+        frontend.journal().map_or((0, None), |journal| (journal.stage(), journal.handover().map(str::to_owned)));
+    let (mut stages, mut input, mut images) = (Vec::new(), handover.or(Some(task)), Some(images));
+    for (number, plan) in (1..).zip(plans).skip(finished) {
         let Some(task) = input else { break };
-        job.task = task;
-        let name = job.agent.name.clone().unwrap_or_else(|| format!("stage {number}"));
-        job.observers.emit(|| Event::Stage { name: name.clone() });
-        let outcome = driver::run(&job, &mut Vec::new()).await;
+        let name = plan.agent.name.clone().unwrap_or_else(|| format!("stage {number}"));
+        plan.observers.emit(|| Event::Stage { name: name.clone() });
+        let images = images.take().filter(|_| number == 1).unwrap_or_default();
+        let outcome = engine::run(&Job { images, frontend, ..Job::new(plan, task) }, &mut Vec::new()).await;
         input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
-        if let Some((host, answer)) = host.as_ref().zip(input.as_ref()).filter(|_| number < count) {
-            host.journal().finish_stage(answer);
+        if let Some((mut journal, answer)) = frontend.journal().zip(input.as_ref()).filter(|_| number < plans.len()) {
+            journal.finish_stage(answer);
         }
         stages.push(Stage::new(name, outcome));
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::driver::Journal;
+use crate::engine::Journal;
 
 /// What a run of an [`Item`](super::Item) has done so far: the calls of its tools that are not idempotent, and the
 /// replies that led to them.

@@ -11,10 +11,10 @@ use remand_core::recovery::Need;
 use remand_core::recovery::governor::Ending;
 use serde::{Deserialize, Serialize};
 
-use super::runner::Seat;
+use super::runner::RunnerHandle;
 use super::{Checkpoint, template, terms};
-use crate::cache::KeyWriter;
-use crate::driver::{Host, Journal};
+use crate::engine::{Frontend, Journal, Pacing};
+use crate::support::key::KeyWriter;
 use crate::{Error, Outcome, Pipeline, Status, Stop, Usage};
 
 /// Recognises an item by what it asks, wherever its row has moved.
@@ -96,25 +96,34 @@ impl Item {
         self.run_with(None, Some(save), pipeline).await.map(ItemResult::without_replies)
     }
 
-    pub(super) async fn run_in(self, seat: Option<Seat>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
-        self.run_with(seat, None, pipeline).await
+    pub(super) async fn run_in(self, runner: Option<RunnerHandle>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
+        self.run_with(runner, None, pipeline).await
     }
 
-    async fn run_with(self, seat: Option<Seat>, save: Option<Save>, pipeline: &Pipeline) -> Result<ItemResult, Error> {
+    async fn run_with(
+        self,
+        runner: Option<RunnerHandle>,
+        save: Option<Save>,
+        pipeline: &Pipeline,
+    ) -> Result<ItemResult, Error> {
         let Self { task, evidence, values, journal, .. } = self;
         let mut run = pipeline.run(task);
         // Without evidence columns there is no evidence, which is not the same as an empty cell.
         if !evidence.is_empty() {
             run = run.evidence(evidence);
         }
-        if let Some(seat) = seat.clone() {
-            run = run.on_event(move |event| seat.observe(event));
+        if let Some(runner) = runner.clone() {
+            run = run.on_event(move |event| runner.observe(event));
         }
-        let host = Arc::new(ItemHost { values, journal: journal.into(), seat, save, unsaved: OnceLock::new() });
-        match run.hosted(host.clone()).outcome().await {
+        run.options.fill =
+            Some(Arc::new(move |value| template::fill(value, |name| values.get(name).map(String::as_str))));
+        run.options.pacing =
+            Pacing { is_patient: true, is_capped: runner.as_ref().is_some_and(|runner| runner.is_capped) };
+        let frontend = ItemFrontend { journal: journal.into(), runner, save, unsaved: OnceLock::new() };
+        match run.outcome_for(&frontend).await {
             Ok(outcome) => {
-                let result = ItemResult::of(outcome, std::mem::take(&mut host.journal()), pipeline);
-                Ok(host.unsaved.get().cloned().into_iter().fold(result, ItemResult::into_failure))
+                let result = ItemResult::of(outcome, std::mem::take(&mut frontend.lock()), pipeline);
+                Ok(frontend.unsaved.into_inner().into_iter().fold(result, ItemResult::into_failure))
             }
             Err(error @ (Error::Input(_) | Error::Judge(_))) => Ok(ItemResult::failed(error.to_string())),
             Err(error) => Err(error),
@@ -202,20 +211,23 @@ impl ItemResult {
     }
 }
 
-/// Without a seat, the item runs far from its batch.
-struct ItemHost {
-    values: BTreeMap<String, String>,
+struct ItemFrontend {
     journal: Mutex<Journal>,
-    seat: Option<Seat>,
+    /// `None` on a worker in another process.
+    runner: Option<RunnerHandle>,
     save: Option<Save>,
     /// Why `save` failed.
     unsaved: OnceLock<String>,
 }
 
-impl ItemHost {
+impl ItemFrontend {
+    fn lock(&self) -> MutexGuard<'_, Journal> {
+        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Until a tool may act, a second run costs only its requests, so nothing is saved.
     async fn checkpoint(&self, save: &Save) -> Result<(), Stop> {
-        let changes = Some(self.journal()).filter(|journal| journal.has_tools()).and_then(|mut it| it.changes());
+        let changes = Some(self.lock()).filter(|journal| journal.has_tools()).and_then(|mut it| it.changes());
         let Some(journal) = changes else { return Ok(()) };
         save(Checkpoint(journal)).await.map_err(|reason| {
             self.unsaved.get_or_init(|| reason);
@@ -224,40 +236,32 @@ impl ItemHost {
     }
 }
 
-impl Host for ItemHost {
-    fn fill(&self, value: &str) -> String {
-        template::fill(value, |name| self.values.get(name).map(String::as_str))
-    }
-
-    fn journal(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+impl Frontend for ItemFrontend {
+    fn journal(&self) -> Option<MutexGuard<'_, Journal>> {
+        Some(self.lock())
     }
 
     fn save(&self) -> BoxFuture<'_, Result<(), Stop>> {
         if let Some(save) = &self.save {
             return self.checkpoint(save).boxed();
         }
-        let seat = self.seat.as_ref().filter(|seat| seat.is_durable);
-        match seat.and_then(|seat| Some((seat, self.journal().changes()?))) {
-            Some((seat, journal)) => seat.save(journal).boxed(),
+        let runner = self.runner.as_ref().filter(|runner| runner.is_durable);
+        match runner.and_then(|runner| Some((runner, self.lock().changes()?))) {
+            Some((runner, journal)) => runner.save(journal).boxed(),
             None => std::future::ready(Ok(())).boxed(),
         }
     }
 
     fn wait(&self, wait: Duration, is_own: bool) -> BoxFuture<'_, Result<(), Stop>> {
-        match &self.seat {
-            Some(seat) => seat.wait(wait, is_own, None).map(|woken| woken.map(drop)).boxed(),
+        match &self.runner {
+            Some(runner) => runner.wait(wait, is_own, None).map(|woken| woken.map(drop)).boxed(),
             None => tokio::time::sleep(wait).map(Ok).boxed(),
         }
     }
 
-    fn is_capped(&self) -> bool {
-        self.seat.as_ref().is_some_and(|seat| seat.is_capped)
-    }
-
     fn reserve(&self, need: Need) -> BoxFuture<'_, Result<u32, Stop>> {
-        match &self.seat {
-            Some(seat) => seat.wait(Duration::ZERO, false, Some(need)).boxed(),
+        match &self.runner {
+            Some(runner) => runner.wait(Duration::ZERO, false, Some(need)).boxed(),
             None => std::future::ready(Ok(u32::MAX)).boxed(),
         }
     }

@@ -51,7 +51,7 @@ pub use item::{Item, ItemResult};
 use plan::Plan;
 pub use remand_core::recovery::governor::Halt;
 pub use report::{Failure, Pause, Preview, Progress, Report, RowResult, Summary};
-use runner::Link;
+use runner::RunnerChannel;
 use state::Store;
 #[doc(hidden)]
 pub use terms::terms_of;
@@ -314,9 +314,9 @@ impl Batch {
     /// If the batch cannot start, or its state or output cannot be written. Items that fail and a pause
     /// are not errors: see [`Report::summary`].
     pub async fn run(self) -> Result<Report, Error> {
-        let (link, spawner) = runner::link();
+        let (channel, spawner) = runner::channel();
         let around = self.options.around.clone();
-        let work = spawn_blocking(move || self.work(link));
+        let work = spawn_blocking(move || self.work(channel));
         spawner.serve(around).await;
         work.await.unwrap_or_else(|error| match error.try_into_panic() {
             Ok(panic) => std::panic::resume_unwind(panic),
@@ -325,7 +325,7 @@ impl Batch {
     }
 
     /// Files and SQLite block, so all but the items themselves runs on one thread of its own.
-    fn work(self, link: Link) -> Result<Report, Error> {
+    fn work(self, channel: RunnerChannel) -> Result<Report, Error> {
         let Self { input, options } = self;
         let bounds = options.bounds()?;
         let files = Files::claim(input.path(), &options)?;
@@ -342,7 +342,7 @@ impl Batch {
         plan.survey(&mut table, &options, |row, item| keys.extend(item.map(|item| (item.key(), row))))?;
         let slots = store.enrol(keys, table.rows)?;
 
-        let ran = runner::run(&options, bounds, (&plan, &mut table), (&mut store, &slots), link)?;
+        let ran = runner::run(&options, bounds, (&plan, &mut table), (&mut store, &slots), channel)?;
         let mut report = Report::new(plan, table, store, slots, ran);
         report.conclude(&files, &options)?;
         Ok(report)

@@ -126,7 +126,7 @@ impl Plan {
     /// Refuses to pay for a batch whose rows would all ask the same.
     fn check_prompt(&self, options: &Options) -> Result<(), Error> {
         let Some(example) = self.columns.first() else { return Ok(()) };
-        let first = options.pipeline.stages().next().and_then(|agent| agent.0.lineup.drafters.first());
+        let first = options.pipeline.stages().next().and_then(|agent| agent.0.chain.drafters.first());
         let problem = match self.prompt {
             Some(_) if self.in_prompt.is_empty() && self.evidence.is_empty() => "the prompt names no column",
             None if self.columns.len() > 1 && first.is_some_and(|first| first.is_model()) => "there is no prompt",

@@ -9,8 +9,8 @@ use rusqlite::{Connection, ErrorCode, params};
 
 use super::item::{ItemKey, ItemResult};
 use super::{Options, terms};
-use crate::driver::Journal;
-use crate::store::{self, Database, Format};
+use crate::engine::Journal;
+use crate::support::store::{self, Database, Format};
 use crate::{Error, Status, Usage};
 
 const FORMAT: Format = Format {

@@ -7,15 +7,15 @@ use remand_core::recovery::governor::Bounds;
 use serde_json::{Value, json};
 
 use super::{MAX_CONCURRENCY, Options};
-use crate::cache::KeyWriter;
-use crate::model::Model;
+use crate::backend::Model;
+use crate::support::key::KeyWriter;
 use crate::{Error, Pipeline, Price};
 
 /// The term for the code of a pipeline's functions.
 const FUNCTION: &str = "function";
 
 pub(super) fn models(pipeline: &Pipeline) -> impl Iterator<Item = &Arc<Model>> {
-    pipeline.stages().flat_map(|agent| agent.0.lineup.all()).filter(|model| model.is_model())
+    pipeline.stages().flat_map(|agent| agent.0.chain.all()).filter(|model| model.is_model())
 }
 
 impl Options {
@@ -63,7 +63,7 @@ impl Options {
     }
 
     fn drafts_with_model(&self) -> bool {
-        self.pipeline.stages().any(|agent| agent.0.lineup.drafters.iter().any(|model| model.is_model()))
+        self.pipeline.stages().any(|agent| agent.0.chain.drafters.iter().any(|model| model.is_model()))
     }
 
     /// The pipeline's [terms](terms_of), and the batch's own.
@@ -86,7 +86,7 @@ pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
         terms.entry(name.to_owned()).or_default().json(&value);
     };
     for (stage, agent) in pipeline.stages().enumerate() {
-        for (name, value) in agent.settings().essence() {
+        for (name, value) in agent.settings().answer_affecting() {
             match name.as_str() {
                 // The model that they come to is added below.
                 "model" | "provider" => {}
@@ -95,11 +95,11 @@ pub fn terms_of(pipeline: &Pipeline) -> BTreeMap<String, String> {
             }
         }
         let agent = &agent.0;
-        let first = agent.lineup.drafters.first();
+        let first = agent.chain.drafters.first();
         // A function's code cannot be seen, so the agent's name stands for it.
         let name = agent.name.as_ref().filter(|_| first.is_some_and(|first| !first.is_model()));
         add("model", json!([first.map(|first| &first.route.name), name]));
-        let extras = agent.lineup.all().filter_map(|model| model.extra_body()).filter(|fields| !fields.is_empty());
+        let extras = agent.chain.all().filter_map(|model| model.extra_body()).filter(|fields| !fields.is_empty());
         extras.for_each(|fields| add("extra_body", json!([stage, fields])));
         agent.check_functions.iter().for_each(|(name, _)| add("checks", json!([stage, name])));
         agent.toolbox.specs.iter().for_each(|tool| add("tools", json!([stage, tool.name])));

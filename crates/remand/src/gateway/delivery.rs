@@ -4,14 +4,14 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use remand_core::dialect::{Dialect, Reply, Wire};
+use remand_core::dialect::{Dialect, Wire};
 use remand_core::relay::{Problem, Writer};
 use remand_core::{Outcome, Status, Stop};
 use remand_judge::{Channel, Judge};
 use serde_json::Value;
 
 use super::Relay;
-use crate::model::Response;
+use crate::backend::Response;
 
 /// The end of an exchange.
 #[derive(Debug)]
@@ -29,20 +29,20 @@ pub struct Delivery {
 pub enum Payload {
     /// A whole JSON body.
     Json(Bytes),
-    /// The events of a stream that its outlet has not released.
+    /// The events of a stream that its buffer has not released.
     Events(Bytes),
     /// There is no answer.
     Problem(Problem),
 }
 
 impl Delivery {
-    pub(super) fn new(outcome: Outcome, mut relay: Relay, judge: &Judge) -> Self {
-        let has_begun = relay.outlet.as_ref().is_some_and(|outlet| outlet.has_begun());
+    pub(super) fn new(outcome: Outcome, mut relay: Relay<'_>, judge: &Judge) -> Self {
+        let has_begun = relay.event_buffer.as_ref().is_some_and(|event_buffer| event_buffer.has_begun());
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
         // Two answers are never spliced, and no text can stand in for vectors.
         let fallback = fallback.filter(|_| !has_begun && relay.original.dialect() != Dialect::Embeddings);
         let Some((model, mut response)) =
-            relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Reply::text(text).into())))
+            relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Response::text(text))))
         else {
             return Self {
                 payload: Payload::Problem(problem(&outcome, judge)),
@@ -69,16 +69,16 @@ impl Delivery {
     }
 }
 
-fn payload(relay: &Relay, id: &str, model: &str, response: Response) -> Payload {
+fn payload(relay: &Relay<'_>, id: &str, model: &str, response: Response) -> Payload {
     let dialect = relay.original.dialect();
-    match (&relay.outlet, response.wire) {
+    match (&relay.event_buffer, response.wire) {
         (None, Wire::Whole(body)) => Payload::Json(body),
         (None, _) => Payload::Json(writer(dialect, id, model).whole(&response.reply).into()),
         (Some(_), Wire::Events { mut unsent, has_terminator }) => {
             unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(dialect).as_bytes() });
             Payload::Events(unsent.into())
         }
-        (Some(outlet), _) => {
+        (Some(event_buffer), _) => {
             let wants_usage = relay
                 .original
                 .get::<Value>("stream_options")
@@ -86,7 +86,7 @@ fn payload(relay: &Relay, id: &str, model: &str, response: Response) -> Payload 
                 .flatten()
                 .is_some_and(|options| options["include_usage"] == true);
             let mut events = Vec::new();
-            outlet.lock().writer.take().unwrap_or_else(|| writer(dialect, id, model)).end(
+            event_buffer.lock().writer.take().unwrap_or_else(|| writer(dialect, id, model)).end(
                 &response.reply,
                 wants_usage,
                 &mut events,

@@ -1,10 +1,9 @@
 //! Any client's request through the same loop as an agent's. The HTTP server is `remand-server`.
 
 mod delivery;
+mod event_buffer;
 mod exchange;
-mod memory;
 mod offered;
-mod outlet;
 mod relay;
 
 use std::collections::BTreeMap;
@@ -12,21 +11,22 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 pub use delivery::{Delivery, Payload};
+pub use event_buffer::EventBuffer;
 pub use exchange::Exchange;
 use http::HeaderMap;
-pub use memory::{MemoryBudget, Reservation};
-pub use outlet::Outlet;
 use quick_cache::sync::Cache as Lru;
-pub(crate) use relay::Relay;
+use relay::Relay;
 pub use remand_core::dialect::Dialect;
 use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
 use remand_core::relay::{History, Original};
 
-use crate::agent::Lineup;
+use crate::backend::Model;
+use crate::backend::ModelChain;
 use crate::ledger::{Ledger, Record};
-use crate::model::Model;
-use crate::{Agent, AgentBuilder, Error, Judge, Tenant};
+pub use crate::support::memory::{MemoryBudget, Reservation};
+use crate::support::tenant::Tenant;
+use crate::{Agent, AgentBuilder, Error, Judge};
 
 /// Callers choose model names, so both their length and the number remembered are bounded.
 const MAX_NAME_BYTES: usize = 256;
@@ -37,7 +37,7 @@ pub struct Gateway {
     /// The settings for every name that is not an agent's. It has no model of its own.
     defaults: Agent,
     agents: BTreeMap<String, Agent>,
-    lineups: Lru<String, Arc<Lineup>>,
+    chains: Lru<String, Arc<ModelChain>>,
 }
 
 impl Gateway {
@@ -54,12 +54,12 @@ impl Gateway {
             Err(error) => Err(Error::Settings(format!("agent `{name}`: {error}"))),
         };
         let agents = agents.into_iter().map(named).collect::<Result<_, _>>()?;
-        let gateway = Self { defaults: defaults.build_judge()?.0, agents, lineups: Lru::new(MAX_NAMES) };
-        let setup = &gateway.defaults.0;
-        if setup.settings.model.is_some() || setup.settings.provider.is_some() {
-            gateway.lineup("")?;
+        let gateway = Self { defaults: defaults.build_judge()?.0, agents, chains: Lru::new(MAX_NAMES) };
+        let spec = &gateway.defaults.0;
+        if spec.settings.model.is_some() || spec.settings.provider.is_some() {
+            gateway.chain("")?;
         } else {
-            Lineup::led_by(None, &setup.catalog, &setup.settings)?;
+            ModelChain::starting_with(None, &spec.catalog, &spec.settings)?;
         }
         Ok(gateway)
     }
@@ -91,7 +91,7 @@ impl Gateway {
 
     /// The names that requests can use: the agents, then the default model and its fallbacks.
     pub fn models(&self) -> Vec<String> {
-        let defaults = self.lineup("").into_iter().flat_map(|lineup| lineup.drafters.clone());
+        let defaults = self.chain("").into_iter().flat_map(|chain| chain.drafters.clone());
         self.agents.keys().cloned().chain(defaults.map(|model| model.route.name.clone())).collect()
     }
 
@@ -108,11 +108,11 @@ impl Gateway {
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(dialect, body).map_err(invalid)?;
         let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
-        let (agent, lineup) = match self.agents.get(&name) {
-            Some(agent) => (agent, agent.0.lineup.clone()),
+        let (agent, chain) = match self.agents.get(&name) {
+            Some(agent) => (agent, agent.0.chain.clone()),
             None => (
                 &self.defaults,
-                self.lineup(&name).map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
+                self.chain(&name).map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
             ),
         };
         if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
@@ -120,20 +120,20 @@ impl Gateway {
                 "`{name}` has `mcp` servers, but at the gateway the client runs the tools; use an agent without"
             )));
         }
-        let lineup = able_to_serve(lineup, &original).map_err(invalid)?;
-        Exchange::new(agent.clone(), lineup, original, headers, tenant).map_err(invalid)
+        let chain = able_to_serve(chain, &original).map_err(invalid)?;
+        Exchange::new(agent.clone(), chain, original, headers, tenant).map_err(invalid)
     }
 
-    fn lineup(&self, name: &str) -> Result<Arc<Lineup>, Error> {
-        self.lineups.get_or_insert_with(name, || {
+    fn chain(&self, name: &str) -> Result<Arc<ModelChain>, Error> {
+        self.chains.get_or_insert_with(name, || {
             if let Some(agent) = self.agent_meant_by(name) {
                 return Err(Error::Input(format!(
                     "unknown model `{name}`; did you mean the agent `{agent}`? Its name must be exact, with no provider"
                 )));
             }
-            let setup = &self.defaults.0;
-            let model = setup.catalog.model(&self.full_name(name)?)?;
-            Lineup::led_by(Some(model), &setup.catalog, &setup.settings).map(Arc::new)
+            let spec = &self.defaults.0;
+            let model = spec.catalog.model(&self.full_name(name)?)?;
+            ModelChain::starting_with(Some(model), &spec.catalog, &spec.settings).map(Arc::new)
         })
     }
 
@@ -152,13 +152,13 @@ impl Gateway {
 
     /// A name that begins with no provider's goes to the default model's provider.
     fn full_name(&self, name: &str) -> Result<String, Error> {
-        let setup = &self.defaults.0;
+        let spec = &self.defaults.0;
         let provider = |name: &str| name.trim().split('/').next().unwrap_or_default().to_owned();
-        let default = setup.catalog.primary(&setup.settings);
+        let default = spec.catalog.primary(&spec.settings);
         if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             Err(Error::Input(format!("a model's name is one line of at most {MAX_NAME_BYTES} bytes")))
         } else if provider(name) == "local"
-            && self.lineup("").is_ok_and(|lineup| lineup.all().any(|model| model.route.name == name))
+            && self.chain("").is_ok_and(|chain| chain.all().any(|model| model.route.name == name))
         {
             Ok(name.to_owned())
         } else if provider(name) == "local" {
@@ -166,7 +166,7 @@ impl Gateway {
                 "a request cannot choose a local model; name it in the server's settings, as `model` or in an agent"
                     .into(),
             ))
-        } else if setup.catalog.names().contains(&&*provider(name)) {
+        } else if spec.catalog.names().contains(&&*provider(name)) {
             Ok(name.to_owned())
         } else {
             default.map(|default| match provider(&default) {
@@ -178,12 +178,12 @@ impl Gateway {
 }
 
 /// Chat and Messages are translated for any model, unless the provider holds the history. The other two never are.
-fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>, String> {
+fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
     let dialect = original.dialect();
     // Another model's vectors lie in another space, and another provider does not hold this history.
     let is_tied = dialect == Dialect::Embeddings || original.history() != History::Own;
     if matches!(dialect, Dialect::Chat | Dialect::Messages) && !is_tied {
-        return Ok(lineup);
+        return Ok(chain);
     }
     let speaks = |model: &&Arc<Model>| {
         model.profile().is_some_and(|profile| match dialect {
@@ -193,17 +193,17 @@ fn able_to_serve(lineup: Arc<Lineup>, original: &Original) -> Result<Arc<Lineup>
         })
     };
     let drafters: Vec<_> =
-        lineup.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
+        chain.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
     if drafters.is_empty() {
         return Err(format!(
             "`{}` cannot serve /v1{}{}; use another model or /v1/chat/completions",
-            lineup.drafters[0].route.name,
+            chain.drafters[0].route.name,
             dialect.path(),
             if dialect == Dialect::Messages { " with a `thread` or a `container`" } else { "" }
         ));
     }
-    let escalation = lineup.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
-    Ok(Arc::new(Lineup { drafters, escalation, judges: lineup.judges.clone() }))
+    let escalation = chain.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
+    Ok(Arc::new(ModelChain { drafters, escalation, judges: chain.judges.clone() }))
 }
 
 /// The refusal of a request that could not start.

@@ -7,16 +7,16 @@ use remand_judge::Schema;
 use serde_json::Value;
 
 /// The name and the argument schema of each. Both are null where a tool has none.
-pub(crate) struct OfferedTools(pub(super) Vec<(Value, Value)>);
+pub(super) struct OfferedTools(pub(super) Vec<(Value, Value)>);
 
 impl OfferedTools {
     /// Whether [`faults`](Self::faults) is quick enough to hold up no other work.
-    pub(crate) fn are_light(&self, calls: &[ToolCall]) -> bool {
+    pub(super) fn are_light(&self, calls: &[ToolCall]) -> bool {
         calls.iter().all(|call| call.arguments.len() <= 32 << 10 && self.schema(call).is_none_or(Schema::is_light))
     }
 
     /// What is wrong with `calls`.
-    pub(crate) fn faults(&self, calls: &[ToolCall]) -> Vec<String> {
+    pub(super) fn faults(&self, calls: &[ToolCall]) -> Vec<String> {
         let mut compiled = HashMap::new();
         let fault = |call: &ToolCall| {
             let ToolCall { name, arguments, .. } = call;

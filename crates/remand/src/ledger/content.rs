@@ -1,12 +1,11 @@
 //! The text of a run, which is kept only with `retain` or for review.
 
-use remand_core::{Outcome, ToolRecord, Verdict};
-use remand_judge::Evidence;
+use remand_core::{ToolRecord, Verdict};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::record::drafts;
-use crate::agent::Job;
+use crate::engine::{FinishedRun, Job};
 
 /// What was asked, what was written and what the judge said.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -45,7 +44,7 @@ pub struct DraftText {
 
 impl Content {
     /// The run's content as JSON, with its secrets masked.
-    pub(super) fn json(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) -> String {
+    pub(super) fn json(FinishedRun { job, outcome, evidence }: FinishedRun<'_>) -> String {
         let drafts = drafts(outcome).map(|judged| DraftText {
             draft: judged.draft,
             model: judged.model.to_owned(),
@@ -55,7 +54,7 @@ impl Content {
         let content = Self {
             task: job.task.clone(),
             evidence: evidence.texts().to_vec(),
-            criteria: job.criteria.clone(),
+            criteria: job.plan.criteria.clone(),
             drafts: drafts.collect(),
             errors: outcome.attempts.iter().map(|attempt| attempt.error.clone()).collect(),
             tools: outcome.tools.clone(),
@@ -70,7 +69,7 @@ impl Content {
 /// String by string, since a placeholder key such as `123456` could also match a number.
 fn scrub(job: &Job<'_>, json: &mut Value) {
     match json {
-        Value::String(text) => job.redact(text),
+        Value::String(text) => job.plan.redact(text),
         Value::Array(items) => items.iter_mut().for_each(|item| scrub(job, item)),
         Value::Object(fields) => fields.values_mut().for_each(|field| scrub(job, field)),
         _ => {}

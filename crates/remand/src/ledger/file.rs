@@ -7,9 +7,9 @@ use rusqlite::{Connection, Transaction};
 
 use super::period::{DAY, GRAINS};
 use crate::Error;
-use crate::store::{self, Format};
+use crate::support::store::{self, Format};
 
-pub(super) type Result<T> = std::result::Result<T, store::Trouble>;
+pub(super) type Result<T> = std::result::Result<T, crate::support::error::BoxError>;
 
 /// How long things live, in seconds. A review that nobody has decided stays.
 pub(super) const CONTENT_LIFE: i64 = DAY;

@@ -32,16 +32,17 @@ mod advice;
 mod block;
 mod content;
 mod file;
-mod hook;
+mod hooks;
 mod period;
 mod record;
 mod report;
 mod review;
 mod runs;
+mod shared;
 #[doc(hidden)]
 pub mod show;
+mod subscriber;
 mod tally;
-mod watchers;
 mod writer;
 
 use std::path::Path;
@@ -49,7 +50,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 pub use advice::{Advice, Share};
 pub use content::{Content, DraftText};
-pub(crate) use hook::{close, close_blocking, note_down};
+use hooks::Hooks;
 pub use period::Period;
 #[doc(hidden)]
 pub use record::Step;
@@ -60,12 +61,13 @@ pub use review::LabelledRow;
 pub use review::{Choice, Review, ReviewState};
 pub use runs::{Filter, Page, StoredRun};
 use rusqlite::Connection;
+pub(crate) use subscriber::subscriber;
 pub use tally::{Judging, Statuses};
-pub(crate) use watchers::Watchers;
 use writer::Writer;
 
-use crate::store::Database;
-use crate::{Error, Tenant};
+use crate::Error;
+use crate::support::store::Database;
+use crate::support::tenant::Tenant;
 
 /// Connections kept for the next reader.
 const IDLE_CONNECTIONS: usize = 4;
@@ -97,8 +99,8 @@ impl Ledger {
     }
 
     /// A ledger that its own thread opens, so that a broken one holds up no run.
-    pub(crate) fn in_background(path: &Path, watchers: Arc<Watchers>) -> Self {
-        Self::around(Writer::new(path, watchers))
+    fn in_background(path: &Path, hooks: Arc<Hooks>) -> Self {
+        Self::around(Writer::new(path, hooks))
     }
 
     fn around(writer: Writer) -> Self {

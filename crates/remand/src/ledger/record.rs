@@ -6,7 +6,6 @@
 use std::iter::from_fn;
 use std::time::SystemTime;
 
-use remand_core::dialect::Dialect;
 use remand_core::{
     Attempt, AttemptResult, Decision, Outcome, PassedOver, Role, Status, Stop, ToolOutcome, Usage, Verdict, Wait,
 };
@@ -15,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use super::block::json_only;
 use super::period::micros;
 use super::show::{count, duration};
-use crate::agent::Job;
-use crate::driver::{CALLER, id_at, time_of};
+use crate::engine::{CALLER, Job, RunKind};
+use crate::support::id::{id_at, time_of};
 
 /// A gateway's callers choose model names, so their length is bounded.
 const MAX_NAME_BYTES: usize = 96;
@@ -209,12 +208,12 @@ impl Record {
     }
 
     pub(super) fn of(job: &Job<'_>, outcome: &Outcome) -> Self {
-        let kind = match job.relay {
-            Some(relay) if relay.original.dialect() == Dialect::Embeddings => Kind::Embeddings,
-            _ if outcome.id.starts_with("req_") => Kind::Judgement,
-            _ => Kind::Run,
+        let kind = match job.kind {
+            RunKind::Drafting => Kind::Run,
+            RunKind::Judging => Kind::Judgement,
+            RunKind::Embedding => Kind::Embeddings,
         };
-        let first = job.lineup.drafters.first().map(|model| model.route.name.as_str());
+        let first = job.plan.chain.drafters.first().map(|model| model.route.name.as_str());
         let judging = outcome.attempts.iter().filter(|attempt| attempt.role == Role::Judge);
         let tools = outcome.tools.iter().map(|tool| ToolUse {
             name: name(if tool.tries > 0 || tool.replayed { &tool.name } else { "(refused)" }),
@@ -227,13 +226,11 @@ impl Record {
             id: outcome.id.clone(),
             started_us: time_of(&outcome.id).unwrap_or_default(),
             kind,
-            agent: job.agent.name.as_deref().map(name),
+            agent: job.plan.agent.name.as_deref().map(name),
             model: name(if kind == Kind::Judgement { "judge" } else { first.unwrap_or(CALLER) }),
             status: outcome.status,
             stop: outcome.stop,
-            // A program's exit status is a verdict too.
-            judged: kind != Kind::Embeddings
-                && (job.is_judged() || job.agent.settings.exec.is_some() || first.is_none()),
+            judged: job.gives_verdicts(),
             cached: outcome.cached,
             queued: outcome.queued,
             usage: outcome.usage,

@@ -9,7 +9,7 @@ use super::period::now;
 use super::writer::Entry;
 use super::{Content, Ledger, Record};
 use crate::Error;
-use crate::driver::time_of;
+use crate::support::id::time_of;
 
 /// Reading one run decodes its whole block, so blocks stay small.
 const BLOCK_RUNS: usize = 256;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::period::{GRAINS, now};
 use super::{Kind, Record, file};
-use crate::driver::CALLER;
+use crate::engine::CALLER;
 
 /// Where names go that pass a bound. A gateway's callers choose model names, so every table has one.
 pub(super) const OTHER: &str = "(other)";

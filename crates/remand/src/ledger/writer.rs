@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode};
 
 use super::period::now;
-use super::{Record, Watchers, file, lock, runs, tally};
-use crate::store::Database;
-use crate::{Error, fork};
+use super::{Hooks, Record, file, lock, runs, tally};
+use crate::Error;
+use crate::support::fork;
+use crate::support::store::Database;
 
 /// How long runs gather before they are written, which is also what a crash can lose.
 const GATHER: Duration = Duration::from_millis(200);
@@ -39,7 +40,7 @@ struct Queue {
 }
 
 #[derive(Default)]
-struct Desk {
+struct WriteState {
     /// Whether deleted text may linger in the write-ahead log.
     needs_scrub: bool,
     /// The last warning, which is not repeated while it stands.
@@ -50,15 +51,15 @@ pub(super) struct Writer {
     database: Database,
     queue: Mutex<Queue>,
     has_news: Condvar,
-    desk: Mutex<Desk>,
+    state: Mutex<WriteState>,
     dropped: AtomicU64,
-    watchers: Arc<Watchers>,
+    hooks: Arc<Hooks>,
 }
 
 impl Writer {
-    pub(super) fn new(path: &Path, watchers: Arc<Watchers>) -> Self {
-        let (queue, has_news, desk, dropped) = Default::default();
-        Self { database: Database::new(path, file::open), queue, has_news, desk, dropped, watchers }
+    pub(super) fn new(path: &Path, hooks: Arc<Hooks>) -> Self {
+        let (queue, has_news, state, dropped) = Default::default();
+        Self { database: Database::new(path, file::open), queue, has_news, state, dropped, hooks }
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -70,7 +71,7 @@ impl Writer {
         let own = writer.clone();
         let thread = std::thread::Builder::new().name("remand-ledger".into());
         if let Err(error) = thread.spawn(move || own.work()) {
-            writer.watchers.warn(&format!("the ledger is written only when flushed: {error}"));
+            writer.hooks.warn(&format!("the ledger is written only when flushed: {error}"));
         }
         writer
     }
@@ -104,7 +105,7 @@ impl Writer {
             if Instant::now() >= next_sweep {
                 let _guard = fork::guard();
                 if let Err(error) = self.sweep() {
-                    self.complain(&mut lock(&self.desk), &error);
+                    self.complain(&mut lock(&self.state), &error);
                 }
                 next_sweep = Instant::now() + SWEEP_EVERY;
             }
@@ -127,18 +128,18 @@ impl Writer {
     /// Purges what has expired, from the log as well as the file.
     pub(super) fn sweep(&self) -> Result<(), Error> {
         let _guard = fork::guard();
-        let desk = &mut *lock(&self.desk);
+        let state = &mut *lock(&self.state);
         if lock(&self.queue).is_closed {
             return Ok(());
         }
-        self.sweep_at(desk)
+        self.sweep_at(state)
     }
 
-    fn sweep_at(&self, desk: &mut Desk) -> Result<(), Error> {
+    fn sweep_at(&self, state: &mut WriteState) -> Result<(), Error> {
         let sweep = |connection: &mut Connection| -> file::Result<()> {
-            desk.needs_scrub |= file::expire(connection, now())?;
-            if desk.needs_scrub {
-                desk.needs_scrub = !file::scrub(connection)?;
+            state.needs_scrub |= file::expire(connection, now())?;
+            if state.needs_scrub {
+                state.needs_scrub = !file::scrub(connection)?;
             }
             Ok(())
         };
@@ -148,7 +149,7 @@ impl Writer {
     /// Writes the queue on the calling thread.
     pub(super) fn flush(&self) -> Result<(), Error> {
         let _guard = fork::guard();
-        let desk = &mut *lock(&self.desk);
+        let state = &mut *lock(&self.state);
         let (batch, bytes, has_overflowed) = {
             let queue = &mut *lock(&self.queue);
             use std::mem::take;
@@ -157,10 +158,10 @@ impl Writer {
         if batch.is_empty() {
             return Ok(());
         }
-        let (error, is_busy) = match self.write(desk, &batch) {
+        let (error, is_busy) = match self.write(state, &batch) {
             Ok(()) if has_overflowed => (Error::file(self.path())("runs came faster than the file took them"), None),
             Ok(()) => {
-                desk.trouble = None;
+                state.trouble = None;
                 return Ok(());
             }
             Err((error, is_busy)) => (error, Some(is_busy)),
@@ -175,14 +176,14 @@ impl Writer {
             }
             None => {}
         }
-        self.complain(desk, &error);
+        self.complain(state, &error);
         Err(error)
     }
 
     /// The error comes with whether another process merely held the file.
-    fn write(&self, desk: &mut Desk, batch: &BTreeMap<Vec<u8>, Vec<Entry>>) -> Result<(), (Error, bool)> {
+    fn write(&self, state: &mut WriteState, batch: &BTreeMap<Vec<u8>, Vec<Entry>>) -> Result<(), (Error, bool)> {
         if self.database.if_open(|_| ()).is_none() {
-            self.sweep_at(desk).map_err(|error| (error, false))?;
+            self.sweep_at(state).map_err(|error| (error, false))?;
         }
         let transact = |connection: &mut Connection| -> file::Result<bool> {
             let transaction = file::begin(connection)?;
@@ -195,7 +196,7 @@ impl Writer {
             Ok(had_text)
         };
         let written = self.database.with(transact).map_err(|error| (error, false))?;
-        desk.needs_scrub |= written.map_err(|error| {
+        state.needs_scrub |= written.map_err(|error| {
             let code = error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code);
             (Error::file(self.path())(error), code == Some(ErrorCode::DatabaseBusy))
         })?;
@@ -210,11 +211,11 @@ impl Writer {
         }
     }
 
-    fn complain(&self, desk: &mut Desk, error: &Error) {
+    fn complain(&self, state: &mut WriteState, error: &Error) {
         let message = format!("runs are missing from the ledger: {error}");
-        if desk.trouble.as_ref() != Some(&message) {
-            self.watchers.warn(&message);
-            desk.trouble = Some(message);
+        if state.trouble.as_ref() != Some(&message) {
+            self.hooks.warn(&message);
+            state.trouble = Some(message);
         }
     }
 
@@ -224,8 +225,8 @@ impl Writer {
         self.has_news.notify_one();
         let _ = self.flush();
         let _guard = fork::guard();
-        let desk = lock(&self.desk);
-        if !desk.needs_scrub {
+        let state = lock(&self.state);
+        if !state.needs_scrub {
             self.database.if_open(|connection| file::keep_short_log(connection, self.path()));
         }
         self.database.close();

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
-use remand_core::unknown_name;
 use serde_json::{Map, Value};
 
 use super::{Provider, Settings};
-use crate::{Agent, AgentBuilder, Error};
+use crate::Error;
 
 /// A `remand.toml`: providers, named agents, and the settings that they share.
 ///
@@ -41,32 +40,13 @@ impl Config {
     /// If it cannot be read, is not TOML, or holds an unknown name or a value of the wrong kind.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
         let path = path.as_ref();
-        crate::text::read_file(path)?.parse().map_err(Error::file(path))
+        crate::support::text::read_file(path)?.parse().map_err(Error::file(path))
     }
 
     /// Where the user's own file is: `remand/remand.toml` in their config folder. A file in the working
     /// folder is never read unasked, since settings can run commands and redirect keys.
     pub fn user_path() -> Option<PathBuf> {
         Some(etcetera::choose_base_strategy().ok()?.config_dir().join("remand").join("remand.toml"))
-    }
-
-    /// A builder for the agent of this name or, with none, for the defaults.
-    ///
-    /// # Errors
-    /// If there is no such agent.
-    pub fn agent(&self, name: Option<&str>) -> Result<AgentBuilder, Error> {
-        let mut builder = Agent::builder().settings(self.defaults.clone());
-        if let Some(name) = name {
-            let settings = self.agents.get(name).ok_or_else(|| {
-                let known: Vec<_> = self.agents.keys().map(String::as_str).collect();
-                Error::Settings(
-                    unknown_name("agent", name, &known) + " (agents are the [agents.NAME] tables of remand.toml)",
-                )
-            })?;
-            builder = builder.name(name).settings(settings.clone());
-        }
-        builder.providers = self.providers.clone();
-        Ok(builder.settings(self.overrides.clone()))
     }
 
     /// Reads the same names from a map, as Python gives them.

@@ -61,7 +61,7 @@ impl Settings {
     #[doc(hidden)]
     pub fn ledger_path(&self) -> Result<Option<PathBuf>, Error> {
         let path = match &self.ledger {
-            Some(Place::Switch(true)) => crate::store::home()?.join("ledger.sqlite"),
+            Some(Place::Switch(true)) => crate::support::env::home()?.join("ledger.sqlite"),
             Some(Place::Path(path)) => match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(below), Some(home)) => home.join(below),
                 _ => path.clone(),

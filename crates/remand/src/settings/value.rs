@@ -140,7 +140,7 @@ where
     }
 }
 
-pub(super) trait Setting: Sized {
+pub(crate) trait Setting: Sized {
     const FORM: Form;
 
     /// The error finishes the sentence "`name` is …".

@@ -4,8 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use remand::internal::Tenant;
 use remand::ledger::{Content, Filter, Kind, Ledger, Period, Query, Record, Summary};
-use remand::{Agent, Check, Grounding, JudgeRequest, Provider, Shared, Status, Stop, Tenant};
+use remand::{Agent, Check, Grounding, JudgeRequest, Provider, Shared, Status, Stop};
 use remand_mock::Reply;
 use tempfile::TempDir;
 

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
+use remand::internal::Tenant;
 use remand::ledger::{Choice, Ledger, ReviewState};
-use remand::{Agent, AgentBuilder, Brief, Check, Grounding, Status, Tenant};
+use remand::{Agent, AgentBuilder, Brief, Check, Grounding, Status};
 use remand_mock::Reply;
 
 use crate::ledger::{is_on_disk, place};

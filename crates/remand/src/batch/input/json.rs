@@ -13,7 +13,7 @@ use serde_json::value::RawValue;
 use super::lines::{Lines, TOO_LONG};
 use super::{MAX_COLUMNS, MAX_ROW_BYTES, Request, too_many_columns, wrong_encoding};
 use crate::batch::table::{Cell, Layout, TableWriter};
-use crate::text::json::{finite, standard};
+use crate::support::text::json::{finite, standard};
 
 /// Whether text that starts so is one array or indented objects, and not a value on each line.
 pub(super) fn is_document(start: &[u8], is_named_so: bool) -> bool {

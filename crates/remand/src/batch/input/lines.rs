@@ -3,7 +3,7 @@
 use std::io::{self, BufRead};
 
 use super::{MAX_ROW_BYTES, wrong_encoding};
-use crate::text::not_utf8;
+use crate::support::text::not_utf8;
 
 pub(super) struct Line {
     pub number: usize,

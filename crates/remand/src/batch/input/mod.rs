@@ -20,7 +20,8 @@ use serde_json::Value;
 
 use super::Options;
 use super::table::{Cell, Layout, TableWriter, folded};
-use crate::{Error, text};
+use crate::Error;
+use crate::support::text;
 
 /// The largest row. No model's context holds more.
 const MAX_ROW_BYTES: usize = 16 << 20;
@@ -64,8 +65,8 @@ impl Input {
         match self.0 {
             Source::File(path) => read_file(&path, request, to).map_err(|error| {
                 Error::file(&path)(match error.kind() {
-                    io::ErrorKind::NotFound => "there is no such file; check the path".to_owned(),
-                    _ => error.to_string(),
+                    kind @ io::ErrorKind::NotFound => io::Error::new(kind, "there is no such file; check the path"),
+                    _ => error,
                 })
             }),
             Source::Stdin => read_text(io::stdin(), "", request, to)

@@ -4,7 +4,7 @@
 //! seats away. A run has its journal stored before it asks again or waits. So a kill can lose no more
 //! replies than there are seats.
 
-mod link;
+mod channel;
 mod queue;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -12,10 +12,10 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use channel::{News, Waiter};
+pub(super) use channel::{RunnerChannel, RunnerHandle, channel};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-pub(super) use link::{Link, Seat, link};
-use link::{News, Waiter};
 use queue::{Queue, Work};
 use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spending, Ticket};
 use tokio::sync::oneshot;
@@ -25,7 +25,7 @@ use super::report::{Meter, Pause, Progress};
 use super::state::{Slot, State, Store};
 use super::table::Table;
 use super::{Item, ItemResult, Options, terms};
-use crate::driver::Journal;
+use crate::engine::Journal;
 use crate::{Error, Pipeline};
 
 const TICK: Duration = Duration::from_millis(100);
@@ -56,7 +56,7 @@ struct Runner<'a> {
     governor: Governor,
     queue: Queue<'a>,
     store: &'a Store,
-    link: Link,
+    channel: RunnerChannel,
     batch_id: String,
     live: HashMap<Ticket, Live>,
     held_tokens: u64,
@@ -77,7 +77,7 @@ pub(super) fn run(
     bounds: Bounds,
     (plan, table): (&Plan, &mut Table),
     (store, slots): (&mut Store, &[Slot]),
-    link: Link,
+    channel: RunnerChannel,
 ) -> Result<Ran, Error> {
     let ((batch_id, spending), now) = (store.header()?, Instant::now());
     let settled = slots.iter().filter(|slot| !slot.is_due(options.retry_failed));
@@ -88,7 +88,7 @@ pub(super) fn run(
         governor: Governor::new(bounds, spending, now),
         queue: Queue::new(plan, table.read().map_err(plan.no_copy())?, slots, options.retry_failed),
         store,
-        link,
+        channel,
         batch_id,
         live: HashMap::new(),
         held_tokens: 0,
@@ -127,16 +127,16 @@ impl Runner<'_> {
             self.commit(now >= next_tick)?;
             self.savers.drain(..).for_each(|saver| _ = saver.send(()));
             woken.into_iter().for_each(|(waiter, allowance)| _ = waiter.wake.send(allowance));
-            started.into_iter().for_each(|task| _ = self.link.tasks.send(task));
+            started.into_iter().for_each(|task| _ = self.channel.tasks.send(task));
             if now >= next_tick {
                 next_tick = now + TICK;
                 self.report(now);
             }
 
-            let first = self.link.news.recv_timeout(due.saturating_duration_since(Instant::now()));
-            let news: Vec<_> = first.into_iter().chain(self.link.news.try_iter()).collect();
+            let first = self.channel.news.recv_timeout(due.saturating_duration_since(Instant::now()));
+            let news: Vec<_> = first.into_iter().chain(self.channel.news.try_iter()).collect();
             news.into_iter().try_for_each(|(ticket, news)| self.hear(ticket, news))?;
-            if self.link.tasks.is_closed() {
+            if self.channel.tasks.is_closed() {
                 self.carry_out_rulings()?;
                 self.commit(true)?;
                 return Err(Error::Input("the batch was dropped".into()));
@@ -272,9 +272,9 @@ impl Runner<'_> {
     }
 
     fn task(&self, ticket: Ticket, item: Item) -> BoxFuture<'static, ()> {
-        let seat = Seat {
+        let runner = RunnerHandle {
             ticket,
-            tell: self.link.tell.clone(),
+            tell: self.channel.tell.clone(),
             is_capped: self.is_capped,
             is_durable: self.store.is_on_disk(),
         };
@@ -283,7 +283,7 @@ impl Runner<'_> {
             let run = async {
                 match executor {
                     Some(executor) => executor(item).await,
-                    None => item.run_in(Some(seat.clone()), &pipeline).await,
+                    None => item.run_in(Some(runner.clone()), &pipeline).await,
                 }
             };
             let result = AssertUnwindSafe(run).catch_unwind().await.unwrap_or_else(|panic| {
@@ -291,7 +291,7 @@ impl Runner<'_> {
                 let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or_default();
                 Ok(ItemResult::failed(format!("The run panicked: {text}")))
             });
-            seat.tell(News::Ended(result.into()));
+            runner.tell(News::Ended(result.into()));
         })
     }
 

@@ -1,0 +1,70 @@
+//! The models that an agent's settings name.
+
+use std::sync::Arc;
+
+use super::{Catalog, Model};
+use crate::{Error, Settings};
+
+/// The models for each role, in the order in which they are tried.
+pub(crate) struct ModelChain {
+    pub drafters: Vec<Arc<Model>>,
+    pub escalation: Vec<Arc<Model>>,
+    /// Or why there are none, which matters only to a run with criteria.
+    pub judges: Result<Vec<Arc<Model>>, String>,
+}
+
+impl ModelChain {
+    /// `first`, and the other models that `settings` name. A gateway has no `first` until a request names one.
+    pub(crate) fn starting_with(
+        first: Option<Arc<Model>>,
+        catalog: &Catalog,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        let mut drafters = Vec::from_iter(first);
+        let fallbacks = settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(','));
+        for name in fallbacks.filter(|name| !name.trim().is_empty()) {
+            let model = catalog.model(name)?;
+            // A model that is listed twice would get twice its resends.
+            if drafters.iter().all(|earlier| earlier.route.name != model.route.name) {
+                drafters.push(model);
+            }
+        }
+        let escalation = settings.escalate_to.iter().map(|name| catalog.model(name)).collect::<Result<_, _>>()?;
+        let can_judge = drafters.first().is_some_and(|first| first.is_model());
+        let judges = match (&settings.judge_model, &settings.judge_url) {
+            (None, None) if can_judge => Ok(drafters.clone()),
+            _ => Self::without_drafters(catalog, settings)?.judges,
+        };
+        let chain = Self { drafters, escalation, judges };
+        let unpriced = chain.all().find(|model| model.is_model() && model.route.price.is_none());
+        let refusal = unpriced.filter(|_| settings.max_cost.is_some()).map(|model| model.unpriced("max_cost"));
+        refusal.map_or(Ok(chain), Err)
+    }
+
+    pub(crate) fn without_drafters(catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
+        let judge = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
+            (Some(remote), _) => Ok(remote),
+            (None, Some(name)) => Ok(catalog.model(name)?),
+            (None, None) => {
+                catalog.primary(settings).and_then(|name| catalog.model(&name)).map_err(|error| error.to_string())
+            }
+        };
+        Ok(Self { drafters: Vec::new(), escalation: Vec::new(), judges: judge.map(|model| vec![model]) })
+    }
+
+    pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Model>> {
+        self.drafters.iter().chain(&self.escalation).chain(self.judges.iter().flatten())
+    }
+
+    pub(crate) fn check_judges(&self, criteria: &[String], grounds_by_llm: bool) -> Result<(), Error> {
+        match &self.judges {
+            Err(why) if grounds_by_llm => {
+                Err(Error::Settings(format!("`grounding` is `llm`, which needs a model; set `judge_model` ({why})")))
+            }
+            Err(why) if criteria.iter().any(|criterion| !criterion.trim().is_empty()) => {
+                Err(Error::Settings(format!("`criteria` need a model to judge them; set `judge_model` ({why})")))
+            }
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! One model at one provider, over HTTP.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
+use http_body_util::{BodyExt, Full};
+use hyper::body::Body as _;
+use remand_core::dialect::{self, Dialect, Head, MAX_REPLY_BYTES, Reader, Rendered, Target};
+use remand_core::provider::{KeyHeader, Profile};
+use remand_core::{Class, Failure, Secret};
+use serde_json::{Map, Value};
+
+use super::{Backend, Request, Response, Stream};
+use crate::support::error::with_causes;
+use crate::support::memory::{MemoryBudget, Reservation};
+use crate::support::net::Client;
+use crate::{Fault, Shared};
+
+/// The later version refuses every sampling setting.
+const ANTHROPIC_VERSION: &str = "2023-06-01";
+
+/// How long a body may stay open after its terminator. Reading to the end lets the connection be reused.
+const LINGER: Duration = Duration::from_millis(250);
+
+const DELETE_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// A reply up to this size is covered by the limit on requests in hand.
+const SMALL_REPLY_BYTES: usize = 16 << 10;
+
+/// Signs a request, or adds to it, just before it is sent.
+pub(crate) type RequestHook =
+    Arc<dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, Result<http::Request<Bytes>, Fault>> + Send + Sync>;
+
+pub(super) struct Endpoint {
+    target: Target,
+    /// By dialect.
+    urls: Vec<Uri>,
+    base_url: String,
+    headers: HeaderMap,
+    key: Option<Secret>,
+    hooks: Vec<RequestHook>,
+}
+
+impl Endpoint {
+    pub(super) fn new(
+        target: Target,
+        base_url: &str,
+        key: Option<(Secret, KeyHeader)>,
+        hooks: Vec<RequestHook>,
+        client: &Client,
+    ) -> Result<Self, &'static str> {
+        let url = |dialect: Dialect| {
+            let url: Uri = target.profile.url(base_url, dialect.path()).parse().ok()?;
+            (matches!(url.scheme_str(), Some("http" | "https")) && !url.authority()?.as_str().contains('@'))
+                .then_some(url)
+        };
+        // The URL is not quoted, since it may hold a password.
+        let urls: Vec<Uri> = (Dialect::ALL.into_iter().map(url).collect::<Option<_>>()).ok_or(
+            "its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password",
+        )?;
+
+        let mut headers = HeaderMap::new();
+        // Set here, the client need not format it for every request.
+        headers.extend(
+            urls[0]
+                .authority()
+                .filter(|_| urls[0].scheme_str() == Some("http"))
+                .and_then(|host| Some((header::HOST, host.as_str().parse().ok()?))),
+        );
+        headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(header::USER_AGENT, super::USER_AGENT);
+        if target.profile.dialect == Dialect::Messages {
+            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        }
+        headers.extend(client.proxy_header(&urls[0]));
+        if let Some((key, kind)) = &key {
+            let (name, value) = match kind {
+                KeyHeader::Bearer => (header::AUTHORIZATION, format!("Bearer {}", key.expose())),
+                KeyHeader::Named(name) => (HeaderName::from_static(name), key.expose().to_owned()),
+            };
+            let mut value = HeaderValue::try_from(value)
+                .map_err(|_| "its key holds a line break or control character; copy it again")?;
+            value.set_sensitive(true);
+            headers.insert(name, value);
+        }
+        Ok(Self { target, urls, base_url: base_url.to_owned(), headers, key: key.map(|(key, _)| key), hooks })
+    }
+
+    pub(super) fn key(&self) -> Option<&Secret> {
+        self.key.as_ref()
+    }
+
+    pub(super) fn profile(&self) -> &'static Profile {
+        self.target.profile
+    }
+
+    pub(super) fn address(&self) -> String {
+        self.urls[Dialect::Chat as usize].to_string()
+    }
+
+    pub(super) fn extra_body(&self) -> &Map<String, Value> {
+        &self.target.extra_body
+    }
+
+    async fn apply_hooks(&self, mut request: http::Request<Bytes>) -> Result<http::Request<Bytes>, Fault> {
+        for hook in &self.hooks {
+            request = hook(request).await?;
+        }
+        Ok(request)
+    }
+
+    fn render(&self, request: Request<'_>) -> Result<(http::Request<Bytes>, Rendered, bool), Failure> {
+        let (mut rendered, is_as_written) = match request.passthrough {
+            Some(passthrough) => passthrough.original.render(&self.target, request.changes(passthrough))?,
+            None => (dialect::render(&self.target, request.instructions, request.messages, request.shape), false),
+        };
+        let mut outgoing = http::Request::new(Bytes::from(std::mem::take(&mut rendered.body)));
+        *outgoing.method_mut() = Method::POST;
+        *outgoing.uri_mut() = self.urls[rendered.dialect as usize].clone();
+        *outgoing.headers_mut() = self.headers.clone();
+        if let Some(passthrough) = request.passthrough {
+            outgoing.headers_mut().extend(passthrough.own_header.clone());
+            if is_as_written && passthrough.addressee.is_some_and(|addressee| addressee.name == self.profile().name) {
+                outgoing.headers_mut().extend(passthrough.provider_headers.clone());
+            }
+        }
+        Ok((outgoing, rendered, is_as_written))
+    }
+
+    /// Sends `outgoing`, and reads the reply to its end.
+    async fn exchange(
+        &self,
+        request: Request<'_>,
+        outgoing: http::Request<Bytes>,
+        Rendered { dialect, prefix, .. }: Rendered,
+        is_as_written: bool,
+        Stream(mut on_piece): Stream<'_>,
+    ) -> Result<Response, Failure> {
+        let (incoming, mut body) = match request.shared.client().send(outgoing.map(Full::new)).await {
+            Ok(response) => response.into_parts(),
+            Err(error) => return Err(self.unreachable(&error)),
+        };
+        let head = Head { status: incoming.status.as_u16(), headers: incoming.headers, received: SystemTime::now() };
+        let mut memory =
+            request.passthrough.and_then(|passthrough| passthrough.memory.as_ref()).map(MemoryBudget::reservation);
+        let mut reserve = |bytes| memory.as_mut().map_or(Ok(()), |memory| reserve(memory, bytes));
+        // All at once where the length is known, or many large replies would each fail half read.
+        reserve(body.size_hint().lower().min(MAX_REPLY_BYTES as u64) as usize)?;
+        let mut reader = Reader::new(dialect, head);
+        if is_as_written {
+            reader.keep_wire();
+        }
+        loop {
+            let is_done = reader.is_done();
+            let frame = if is_done {
+                tokio::time::timeout(LINGER, body.frame()).await.unwrap_or(None)
+            } else {
+                body.frame().await
+            };
+            match frame {
+                Some(Ok(frame)) => {
+                    reader.push(frame.into_data().unwrap_or_default(), &mut on_piece)?;
+                    reserve(reader.held_bytes()).map_err(|failure| Failure { usage: reader.spent(), ..failure })?;
+                }
+                Some(Err(error)) if !is_done => {
+                    return Err(reader.broken(&format!("the reply broke off: {}", with_causes(&error))));
+                }
+                _ => break,
+            }
+        }
+        let (reply, head, wire) = reader.finish(&self.target.name, prefix, &mut on_piece)?;
+        Ok(Response { head: Some(head), wire, memory, ..Response::new(reply) })
+    }
+
+    pub(super) async fn delete_item(&self, shared: &Shared, conversation: &str, item: &str) -> Result<(), String> {
+        let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        let url = self.target.profile.url(&self.base_url, &format!("/conversations/{conversation}/items/{item}"));
+        let mut request = http::Request::new(Bytes::new());
+        *request.method_mut() = Method::DELETE;
+        *request.uri_mut() =
+            url.parse().ok().filter(|_| is_id(conversation) && is_id(item)).ok_or("an id is not valid")?;
+        *request.headers_mut() = self.headers.clone();
+        let fetch = async {
+            let request = self.apply_hooks(request).await.map_err(|fault| fault.to_string())?;
+            shared.client().fetch(request, 1 << 20).await
+        };
+        let reply = tokio::time::timeout(DELETE_TIMEOUT, fetch).await;
+        let status = reply.map_err(|_| "no reply came")??.status();
+        if status.is_success() { Ok(()) } else { Err(format!("HTTP {}", status.as_u16())) }
+    }
+
+    fn unreachable(&self, error: &hyper_util::client::legacy::Error) -> Failure {
+        let cause = with_causes(std::error::Error::source(error).unwrap_or(error));
+        let host = self.urls[0].authority().map_or("", |authority| authority.as_str());
+        let message = format!("connection error: {host}: {cause}");
+        Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) }
+    }
+}
+
+impl Backend for Endpoint {
+    async fn send(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
+        let (mut outgoing, rendered, is_as_written) = self.render(request)?;
+        if !self.hooks.is_empty() {
+            outgoing = Box::pin(self.apply_hooks(outgoing)).await?;
+        }
+        let mut result = self.exchange(request, outgoing, rendered, is_as_written, stream).await;
+        // A model that serves one endpoint need not serve another.
+        if let (Err(failure), Some(passthrough)) = (&mut result, request.passthrough) {
+            let is_other_endpoint = matches!(passthrough.original.dialect(), Dialect::Responses | Dialect::Embeddings);
+            failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
+        }
+        Ok(result?)
+    }
+}
+
+/// A reply takes twice its size: its pieces are held while they are joined.
+fn reserve(memory: &mut Reservation, bytes: usize) -> Result<(), Failure> {
+    if bytes <= SMALL_REPLY_BYTES || memory.grow_to(2 * bytes) {
+        return Ok(());
+    }
+    Err(Failure::new(Class::Overloaded, "the server has no memory left for the reply"))
+}

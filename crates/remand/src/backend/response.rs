@@ -1,0 +1,80 @@
+//! A backend's reply, whole or as it comes.
+
+use remand_core::dialect::{Beat, Finish, Head, Piece, Reply, Wire};
+use remand_core::{ToolCall, Usage, Verdict};
+
+use crate::support::memory::Reservation;
+
+/// A reply that arrived whole.
+#[derive(Debug)]
+pub struct Response {
+    pub(crate) reply: Reply,
+    /// A provider's headers.
+    pub(crate) head: Option<Head>,
+    /// A provider's bytes, if they can be passed on.
+    pub(crate) wire: Wire,
+    /// Why a command says that its own draft is no good.
+    pub(crate) complaint: Option<String>,
+    /// The gate's verdict against a part of it that the judge would not see.
+    pub(crate) objection: Option<Verdict>,
+    /// Whether its answer holds what must not be stored. The judge will say so.
+    pub(crate) is_forbidden: bool,
+    /// Its share of a server's memory.
+    pub(crate) memory: Option<Reservation>,
+}
+
+impl Response {
+    /// A reply with all of its text, including what was streamed. It may be empty beside a tool call.
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::new(Reply::text(text.into()))
+    }
+
+    /// Adds a call of one of the request's tools.
+    #[must_use]
+    pub fn tool_call(mut self, call: ToolCall) -> Self {
+        self.reply.turn.calls.push(call);
+        self
+    }
+
+    /// Says what it took. Without this, the output's tokens are estimated.
+    #[must_use]
+    pub fn usage(mut self, usage: Usage) -> Self {
+        self.reply.usage = usage;
+        self
+    }
+
+    /// Says that it hit the output limit. It is then never returned as an answer.
+    #[must_use]
+    pub fn truncated(mut self) -> Self {
+        self.reply.finish = Finish::Truncated;
+        self
+    }
+
+    pub(crate) fn new(reply: Reply) -> Self {
+        let (head, wire, complaint, objection, is_forbidden, memory) = Default::default();
+        Self { reply, head, wire, complaint, objection, is_forbidden, memory }
+    }
+}
+
+/// Takes a reply as it comes. A backend that does not stream ignores it.
+pub struct Stream<'a>(pub(crate) &'a mut (dyn FnMut(Piece<'_>) + Send));
+
+impl Stream<'_> {
+    /// Hands on the next piece of text.
+    pub fn text(&mut self, text: &str) {
+        if !text.is_empty() {
+            (self.0)(Piece { beat: Beat::Text, text, unsent: None });
+        }
+    }
+
+    /// Says that the model is at work on something that is not shown, so that its silence is no timeout.
+    pub fn progress(&mut self) {
+        (self.0)(Piece { beat: Beat::Reasoning, text: "", unsent: None });
+    }
+}
+
+impl std::fmt::Debug for Stream<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Stream").finish_non_exhaustive()
+    }
+}

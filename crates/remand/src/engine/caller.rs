@@ -1,0 +1,436 @@
+//! Gets one reply: waits, trims, sends and hedges as [`Recovery`] says.
+
+use std::future::poll_fn;
+use std::pin::Pin;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+use std::time::Duration;
+
+use remand_core::dialect::{Instructions, Piece, Reply, Shape};
+use remand_core::recovery::{Call, Order, Recovery, Size, Step};
+use remand_core::trim::{self, Limits, Selection};
+use remand_core::{AttemptResult, Class, Failure, Message, Outcome, Role, Stop, Wait, estimate_tokens};
+use tokio::time::sleep;
+use tracing::{Instrument, Span};
+
+use super::journal::{Journal, RequestKey};
+use super::stream_gate::StreamGate;
+use super::timeouts::send_with_timeouts;
+use super::{Frontend, Job, Output, gate, now, prompt, spans};
+use crate::backend::redis::RedisState;
+use crate::backend::{DraftContext, Model, Passthrough, Request, Response};
+use crate::{Event, Fault};
+
+pub(super) struct Caller<'a> {
+    pub job: &'a Job<'a>,
+    pub recovery: Recovery<'a>,
+    pub stream_gate: StreamGate<'a>,
+    pub span: Span,
+    /// By attempt. Each stays open until the wait that follows it is known.
+    request_spans: Vec<(usize, Span)>,
+    /// Attempts that have ended, and that observers hear of once it is known what follows them.
+    unannounced: Vec<usize>,
+    retries: u32,
+    /// An estimate of the tokens that the request in flight has streamed. Atomic only so that the future stays `Send`.
+    streamed: AtomicU64,
+}
+
+/// What to ask, and whom.
+#[derive(Clone, Copy)]
+pub(super) struct Ask<'a, 'm> {
+    pub role: Role,
+    pub models: &'a [Arc<Model>],
+    pub instructions: &'m Instructions,
+    pub history: &'m [Message],
+    pub limits: Limits,
+    pub max_tokens: Option<u32>,
+    pub passthrough: Option<&'a Passthrough>,
+}
+
+pub(super) struct Answered<'a> {
+    pub model: &'a Model,
+    pub response: Response,
+    /// Where the history was cut.
+    pub cut: usize,
+    /// Whether it came from the journal of an earlier run.
+    pub is_resumed: bool,
+}
+
+/// What interrupts the wait for the requests in flight.
+enum RaceEvent {
+    Done(usize, Box<Result<Response, Fault>>),
+    /// One of several has begun its output.
+    Lead,
+    /// It is time to hedge.
+    Silence,
+}
+
+impl<'a> Caller<'a> {
+    pub(super) fn new(job: &'a Job<'a>, id: String) -> Self {
+        let recovery = Recovery::new(id, &job.plan.policy, job.terms(), fastrand::u64(..), now());
+        Self {
+            job,
+            recovery,
+            stream_gate: StreamGate::new(job),
+            span: spans::run(job),
+            request_spans: Vec::new(),
+            unannounced: Vec::new(),
+            retries: 0,
+            streamed: 0.into(),
+        }
+    }
+
+    /// Ends the run, and with it any request that is still in flight.
+    pub(super) fn finish(&mut self, end: Result<String, Stop>) -> Outcome {
+        let now = now();
+        if let Err(stop) = end {
+            self.unannounced.extend(self.recovery.interrupt(stop, *self.streamed.get_mut(), now));
+            self.announce(false);
+        }
+        gate::redact_notes(self.job, self.recovery.outcome_mut());
+        self.recovery.finish(end, now)
+    }
+
+    /// Gets a reply that `read` can use. Its objection to one goes back to the model with the next request.
+    pub(super) async fn call(
+        &mut self,
+        ask: Ask<'a, '_>,
+        mut read: impl FnMut(&Reply) -> Result<(), String>,
+    ) -> Result<Answered<'a>, Stop> {
+        let (mut selection, mut size) = self.select(ask);
+        let mut call = self.recovery.call(ask.role, ask.models.iter().map(|model| &model.route), size, ask.max_tokens);
+        let frontend = self.job.frontend;
+        let request_key = frontend.journal().is_some().then(|| RequestKey::of(ask, self.recovery.draft()));
+        let journal = || frontend.journal().zip(request_key);
+        if request_key.is_some() {
+            if let Some((model, reply)) =
+                journal().and_then(|(journal, key)| self.resume(&journal, key, ask, &mut call))
+                && read(&reply).is_ok()
+            {
+                self.recovery.outcome_mut().note("An earlier run of this row had paid for some replies.".into());
+                let mut response = Response::new(reply);
+                if ask.role != Role::Judge {
+                    self.gate(&mut response);
+                }
+                return Ok(Answered { model, response, cut: selection.cut, is_resumed: true });
+            }
+            frontend.save().await?;
+        }
+        let reordered = prompt::for_small_model(ask, &self.recovery.outcome().returned).map(Box::new);
+        let (mut correction, redis) = (None, self.job.plan.agent.catalog.redis.as_deref());
+        loop {
+            if let Some(redis) = redis {
+                for (keys, route) in
+                    ask.models.iter().filter_map(|model| Some((model.redis_keys.as_ref()?, &model.route)))
+                {
+                    Box::pin(redis.pull(keys, route, &self.job.plan.policy, now())).await;
+                }
+            }
+            let step = self.recovery.next(&mut call, now());
+            if let Some((mut journal, key)) = journal() {
+                self.note_failures(&mut journal, key, ask);
+            }
+            let has_explained = self.announce(!matches!(step, Step::Stop(_)));
+            match step {
+                Step::Stop(stop) => return Err(stop),
+                Step::Wait(wait) => {
+                    if let Some(Wait { model, cause, duration_ms, .. }) =
+                        self.recovery.outcome().waits.last().filter(|_| !has_explained)
+                    {
+                        let (wait_ms, cause) = (*duration_ms, *cause);
+                        self.job.plan.observers.emit(|| Event::Wait { wait_ms, model: model.clone(), cause });
+                    }
+                    frontend.save().await?;
+                    frontend.wait(wait, has_explained).await?;
+                }
+                Step::Book { route, longest } => {
+                    let model = &ask.models[route];
+                    let wait = match redis.zip(model.redis_keys.as_ref()) {
+                        Some((redis, keys)) => Box::pin(redis.book(keys, &model.route, size.tokens, longest)).await,
+                        None => Some(Duration::ZERO),
+                    };
+                    self.recovery.booked(&mut call, route, wait, now());
+                }
+                Step::Reserve(need) => call.allow(frontend.reserve(need).await?),
+                Step::Trim => {
+                    (selection, size) = self.select(ask);
+                    call.resize(size);
+                }
+                Step::Send(order) => {
+                    let changed = match (&correction, &reordered) {
+                        (Some(correction), _) => Some([&selection.messages[..], &[correction]].concat()),
+                        (None, Some(reordered)) => Some(reordered.iter().collect()),
+                        (None, None) => None,
+                    };
+                    let messages = changed.as_deref().unwrap_or(&selection.messages);
+                    let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
+                    let objection = winner.as_ref().and_then(|(order, Response { reply, .. })| {
+                        let feedback = self.close(&mut call, *order, reply, read(reply)).err()?;
+                        Some(Message::Returned { draft: reply.turn.text.clone(), feedback })
+                    });
+                    if let Some(redis) = redis {
+                        Box::pin(self.share_results(redis, ask, order.attempt, size)).await;
+                    }
+                    let (Some((order, mut response)), None) = (winner, &objection) else {
+                        correction = objection.or(correction);
+                        continue;
+                    };
+                    if ask.role != Role::Judge {
+                        self.gate(&mut response);
+                    }
+                    let model = &ask.models[order.route];
+                    // Files that a program wrote or judges may have changed since, so its text alone says nothing.
+                    let is_worth_keeping = !model.is_command() && !self.job.plan.judge.has_command();
+                    let may_be_kept = response.objection.is_none() && !response.is_forbidden;
+                    self.recovery.within_caps()?;
+                    if let Some((mut journal, key)) = journal().filter(|_| is_worth_keeping && may_be_kept) {
+                        journal.add_reply(key, &model.route.name, &response.reply);
+                    }
+                    return Ok(Answered { model, response, cut: selection.cut, is_resumed: false });
+                }
+            }
+        }
+    }
+
+    /// Accounts for a reply that came whole, as `reading` it went.
+    fn close(
+        &mut self,
+        call: &mut Call<'a>,
+        order: Order,
+        reply: &Reply,
+        reading: Result<(), String>,
+    ) -> Result<(), String> {
+        if let Err(feedback) = &reading {
+            let failure = Failure { usage: reply.usage, ..Failure::new(Class::Transient, feedback) };
+            self.recovery.misread(call, order, &failure, now());
+            self.unannounced.push(order.attempt);
+        } else {
+            self.recovery.succeeded(call, order, reply.usage, now());
+            self.announce(false);
+            self.emit_attempt(order.attempt, None);
+        }
+        reading
+    }
+
+    /// The reply that an earlier run of the item got here. If it got none, its failures count against `call`.
+    fn resume(
+        &self,
+        journal: &Journal,
+        request_key: RequestKey,
+        ask: Ask<'a, '_>,
+        call: &mut Call<'a>,
+    ) -> Option<(&'a Model, Reply)> {
+        let route = |name: &String| ask.models.iter().position(|model| model.route.name == *name);
+        journal
+            .failures(request_key)
+            .iter()
+            .filter_map(route)
+            .for_each(|route| self.recovery.failed_before(call, route));
+        let (name, reply) = journal.reply(request_key)?;
+        Some((&ask.models[route(&name)?], reply))
+    }
+
+    fn note_failures(&self, journal: &mut Journal, request_key: RequestKey, ask: Ask<'a, '_>) {
+        for attempt in self.unannounced.iter().map(|at| &self.recovery.outcome().attempts[*at]) {
+            journal.add_failure(request_key, attempt);
+            // A provider's error would mean nothing to its model.
+            let is_own = ask.role != Role::Judge
+                && ask.models.iter().any(|model| model.route.name == attempt.model && !model.is_model());
+            if let Some(error) = attempt.error.clone().filter(|_| is_own) {
+                journal.set_error(error);
+            }
+        }
+    }
+
+    /// Shares how each request went, from the attempt `first` on: what it cost and, if it failed, its model's wait and rest.
+    async fn share_results(&self, redis: &RedisState, ask: Ask<'a, '_>, first: usize, size: Size) {
+        for attempt in &self.recovery.outcome().attempts[first..] {
+            let model = ask.models.iter().find(|model| model.route.name == attempt.model);
+            let Some((keys, route)) = model.and_then(|model| Some((model.redis_keys.as_ref()?, &model.route))) else {
+                continue;
+            };
+            redis.settle(keys, route, size.tokens, attempt.usage.total()).await;
+            if matches!(attempt.result, AttemptResult::Failed(_)) {
+                redis.push(keys, route, now()).await;
+            }
+        }
+    }
+
+    fn select<'m>(&mut self, ask: Ask<'a, 'm>) -> (Selection<'m>, Size) {
+        let (fixed, overflow_limit) = (ask.instructions.tokens(), self.recovery.context_limit());
+        let tokens = ask.limits.tokens.into_iter().chain(overflow_limit).min().map(|limit| limit.saturating_sub(fixed));
+        let selection = trim::select(ask.history, Limits { tokens, ..ask.limits });
+        if overflow_limit.is_some() && selection.dropped > 0 {
+            self.recovery
+                .outcome_mut()
+                .note("The request overflowed the context, so its oldest exchanges were trimmed.".into());
+        }
+        let undecoded = ask.passthrough.map_or(0, Passthrough::undecoded_tokens);
+        let size = Size { tokens: fixed + undecoded + selection.tokens, can_shrink: selection.can_shrink };
+        (selection, size)
+    }
+
+    /// Sends `first`, and a hedge for each silence, until one request gives a reply or all have failed.
+    async fn race(
+        &mut self,
+        call: &mut Call<'a>,
+        first: Order,
+        ask: Ask<'a, '_>,
+        messages: &[&Message],
+        is_trimmed: bool,
+    ) -> Option<(Order, Response)> {
+        let Self { job, recovery, stream_gate, span, request_spans, unannounced, streamed, .. } = self;
+        *streamed.get_mut() = 0;
+        let (job, stream_gate, streamed, is_draft) = (*job, &*stream_gate, &*streamed, ask.role != Role::Judge);
+        if is_draft {
+            stream_gate.restart();
+        }
+        // The two stream timeouts can be kept only on a stream, so setting one asks for a stream.
+        let needs_stream =
+            ask.passthrough.is_none() && job.plan.policy.first_token_timeout.or(job.plan.policy.idle_timeout).is_some();
+        let stream = (is_draft && job.plan.is_streamed) || needs_stream;
+        let outcome = recovery.outcome();
+        stream_gate.count(outcome);
+        let last_error = outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
+        let last_error = if first.attempt == 0 { job.earlier_error() } else { last_error };
+        let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
+        let context = DraftContext { task: &job.task, draft, reasons: &reasons, last_error: last_error.as_deref() };
+
+        let leader = &OnceLock::new();
+        let mut launch = |order: Order| {
+            let model = &ask.models[order.route];
+            job.plan.observers.emit(|| Event::Request { model: model.route.name.clone(), draft, role: ask.role });
+            let shape = Shape { max_tokens: order.max_tokens, stream };
+            let request = Request {
+                instructions: ask.instructions,
+                messages,
+                shape,
+                passthrough: ask.passthrough,
+                model: &model.route.name,
+                is_trimmed,
+                context,
+                shared: job.plan.agent.shared(),
+                observers: &job.plan.observers,
+            };
+            let on_piece = move |piece: Piece<'_>| {
+                if piece.beat.is_progress() && *leader.get_or_init(|| order) == order {
+                    // A piece is at least a token.
+                    streamed.fetch_add((piece.text.len() as u64 / 4).max(1), Relaxed);
+                    if is_draft {
+                        stream_gate.stream(&model.route.name, piece);
+                    }
+                }
+            };
+            let span = spans::request(span, job, &model.route.name);
+            request_spans.extend((!span.is_disabled()).then(|| (order.attempt, span.clone())));
+            let sending = send_with_timeouts(model, request, job.plan.policy.timeouts(&model.route, stream), on_piece);
+            (order, Box::pin(sending.instrument(span)))
+        };
+        let mut in_flight = vec![launch(first)];
+        let mut hedge_timer = job.plan.policy.hedge_after.map(|silence| Box::pin(sleep(silence)));
+
+        let mut winner = None;
+        while !in_flight.is_empty() {
+            let event = poll_fn(|cx| {
+                for (at, (order, sending)) in in_flight.iter_mut().enumerate() {
+                    if leader.get().is_some_and(|leader| leader != order) {
+                        return Poll::Ready(RaceEvent::Lead);
+                    }
+                    if let Poll::Ready(result) = sending.as_mut().poll(cx) {
+                        return Poll::Ready(RaceEvent::Done(at, Box::new(result)));
+                    }
+                }
+                match (leader.get(), &mut hedge_timer) {
+                    (Some(_), _) if in_flight.len() > 1 => Poll::Ready(RaceEvent::Lead),
+                    (None, Some(timer)) => Pin::as_mut(timer).poll(cx).map(|()| RaceEvent::Silence),
+                    _ => Poll::Pending,
+                }
+            })
+            .await;
+
+            match event {
+                RaceEvent::Lead => {}
+                RaceEvent::Silence => {
+                    let hedge = recovery.hedge(call, now());
+                    hedge_timer = hedge.and(job.plan.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
+                    in_flight.extend(hedge.map(&mut launch));
+                    stream_gate.count(recovery.outcome());
+                }
+                RaceEvent::Done(at, result) => {
+                    let (order, _) = in_flight.remove(at);
+                    let result = (*result).and_then(|response| {
+                        usable(response, &ask.models[order.route], is_draft.then_some(job.frontend))
+                    });
+                    if job.frontend.is_committed() {
+                        recovery.commit();
+                    }
+                    match result {
+                        Ok(mut response) => {
+                            if !job.frontend.is_committed() {
+                                gate::mask_keys(job, &mut response);
+                            }
+                            winner = Some((order, response));
+                        }
+                        Err(fault) => {
+                            let (mut failure, _source) = fault.into_failure();
+                            job.plan.redact(&mut failure.message);
+                            if failure.usage.output_tokens == 0 {
+                                failure.usage.output_tokens = streamed.load(Relaxed);
+                            }
+                            recovery.failed(call, order, &failure, now());
+                            unannounced.push(order.attempt);
+                        }
+                    }
+                }
+            }
+            let is_decided = winner.is_some() || call.is_over();
+            for (order, _) in
+                in_flight.extract_if(.., |(order, _)| is_decided || leader.get().is_some_and(|leader| leader != order))
+            {
+                recovery.cancelled(call, order, now());
+                unannounced.push(order.attempt);
+            }
+        }
+        winner.inspect(|(_, response)| {
+            if is_draft {
+                stream_gate.show_unless_streamed(&response.reply.turn.text);
+            }
+        })
+    }
+
+    /// Tells observers of the attempts that have ended. Returns whether there were any.
+    fn announce(&mut self, is_retried: bool) -> bool {
+        let attempts = std::mem::take(&mut self.unannounced);
+        for &attempt in &attempts {
+            self.retries += u32::from(is_retried);
+            self.emit_attempt(attempt, is_retried.then_some(self.retries));
+        }
+        !attempts.is_empty()
+    }
+
+    fn emit_attempt(&mut self, attempt: usize, retry: Option<u32>) {
+        for (_, span) in self.request_spans.extract_if(.., |(at, _)| *at == attempt) {
+            spans::end_request(&span, &self.recovery.outcome().attempts[attempt]);
+        }
+        self.job
+            .plan
+            .observers
+            .emit(|| Event::Attempt { attempt: self.recovery.outcome().attempts[attempt].clone(), retry });
+    }
+}
+
+/// A reply that was cut or refused is a failure, however whole it arrived. The `frontend` may still want it.
+fn usable(mut response: Response, model: &Model, frontend: Option<&dyn Frontend>) -> Result<Response, Fault> {
+    let reply = &mut response.reply;
+    // Budgets need a count even from a provider that gives none.
+    if model.is_model() && reply.usage.total() == 0 {
+        reply.usage.output_tokens = estimate_tokens(&reply.turn.text).max(1);
+    }
+    let Some(failure) = reply.fault() else { return Ok(response) };
+    if let Some(frontend) = frontend {
+        frontend.output(Output::Incomplete { model: &model.route.name, response });
+    }
+    Err(failure.into())
+}

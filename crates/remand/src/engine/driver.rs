@@ -1,0 +1,273 @@
+//! The loop of a run: get a reply from the cache or a model, run its tools or judge it, and do as [`Recovery`] says.
+
+use std::borrow::Cow;
+
+use remand_core::dialect::{Finish, Instructions, Reply, Wire};
+use remand_core::recovery::{Next, Recovery};
+use remand_core::{Finding, Message, Outcome, Role, Status, Stop, Verdict};
+use remand_judge::Judged;
+use tokio::time::timeout_at;
+use tracing::Instrument;
+
+use super::caller::{Ask, Caller};
+use super::history::History;
+use super::judging::{self, Undecided};
+use super::run_cache::RunCache;
+use super::sources::Sources;
+use super::tool_log::ToolLog;
+use super::{CALLER, Job, Output, gate, prompt, spans, subscriber};
+use crate::backend::Response;
+use crate::backend::tool::Toolbox;
+use crate::support::id::new_id;
+use crate::{Error, Event};
+
+/// Runs `job` after `history`, and leaves in `history` what may be kept of it.
+pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
+    let mut driver = Driver {
+        job,
+        caller: Caller::new(job, new_id("run")),
+        instructions: Cow::Borrowed(&job.plan.instructions),
+        toolbox: &job.plan.agent.toolbox,
+        tools: None,
+        history: History::begin(history, job.owns_conversation().then(|| prompt::task(job))),
+        run_cache: None,
+    };
+    let (deadline, span) = (driver.caller.recovery.deadline(), driver.caller.span.clone());
+    let end = timeout_at(deadline.into(), driver.drafts().instrument(span)).await.unwrap_or(Err(Stop::Deadline));
+    let mut outcome = driver.caller.finish(end);
+    if let Some(answer) =
+        job.plan.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted)
+    {
+        (outcome.status, outcome.output) = (Status::Fallback, Some(answer.clone()));
+    }
+    let evidence = || Sources::new(job, driver.history.messages(), driver.history.start()).unwrap_or_default().evidence;
+    let evidence = job.plan.may_keep_text().then(evidence).unwrap_or_default();
+    subscriber::close(job, &mut outcome, &evidence).await;
+    spans::end_run(&driver.caller.span, job, &outcome);
+    outcome
+}
+
+/// Judges one answer that was written elsewhere.
+pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Error> {
+    let sources = Sources::new(job, &[], 0)?;
+    let (evidence, mut caller) = (sources.evidence.clone(), Caller::new(job, new_id("req")));
+    let (deadline, span) = (caller.recovery.deadline(), caller.span.clone());
+    let judged = timeout_at(deadline.into(), caller.judge(&answer, CALLER, sources).instrument(span)).await;
+    let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
+        Ok(Judged { mut verdict, output }) => {
+            gate::redact_verdict(job, &mut verdict);
+            verdict.request_id.clone_from(&caller.recovery.outcome().id);
+            spans::verdict(&caller.span, job, 1, &verdict);
+            match caller.recovery.judged(CALLER, &answer, verdict) {
+                Next::Stop(Stop::Passed) => Ok(output),
+                Next::Stop(stop) => Err(stop),
+                Next::Redraft => Err(Stop::MaxAttempts),
+            }
+        }
+        Err(Undecided::Refused(error)) => {
+            // A bad request is no run, so it must not be recorded as a cancelled one.
+            caller.finish(Err(Stop::BadRequest));
+            return Err(error.into());
+        }
+        Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
+    };
+    let outcome = caller.finish(end);
+    subscriber::report(job, &outcome, &evidence);
+    spans::end_run(&caller.span, job, &outcome);
+    Ok(outcome)
+}
+
+/// A run that is dropped has spent tokens too, so it is recorded.
+impl Drop for Caller<'_> {
+    fn drop(&mut self) {
+        if !self.recovery.is_finished() {
+            let outcome = self.finish(Err(Stop::Cancelled));
+            subscriber::report(self.job, &outcome, &self.job.plan.evidence);
+            spans::end_run(&self.span, self.job, &outcome);
+        }
+    }
+}
+
+pub(super) struct Driver<'a> {
+    pub job: &'a Job<'a>,
+    pub caller: Caller<'a>,
+    pub history: History<'a>,
+    /// The job's, with the tools of MCP servers once those have started.
+    pub instructions: Cow<'a, Instructions>,
+    pub toolbox: &'a Toolbox,
+    /// There once the model has called a tool.
+    pub tools: Option<ToolLog>,
+    run_cache: Option<Box<RunCache<'a>>>,
+}
+
+/// One reply, from a model or from the cache.
+struct ModelReply {
+    model: String,
+    response: Response,
+    /// Where the history was cut for it.
+    cut: usize,
+    is_cached: bool,
+    is_resumed: bool,
+    /// What a cached answer gave when it was accepted.
+    accepted: Option<(String, Verdict)>,
+}
+
+impl<'a> Driver<'a> {
+    fn recovery(&mut self) -> &mut Recovery<'a> {
+        &mut self.caller.recovery
+    }
+
+    async fn drafts(&mut self) -> Result<String, Stop> {
+        if let Some(servers) = &self.job.plan.agent.mcp {
+            Box::pin(self.connect(servers)).await?;
+        }
+        self.run_cache = RunCache::open(self.job, &self.instructions.tools, self.history.messages());
+        loop {
+            let next = match self.draft().await {
+                Ok(mut draft) => {
+                    let mut text = self.history.paused_text() + &draft.response.reply.turn.text;
+                    let Judged { verdict, output } = self.judge(&mut draft, &text).await?;
+                    self.job
+                        .plan
+                        .observers
+                        .emit(|| Event::Verdict { draft: self.caller.recovery.draft(), verdict: verdict.clone() });
+                    spans::verdict(&self.caller.span, self.job, self.caller.recovery.draft(), &verdict);
+                    if !verdict.passed() && self.job.cannot_repeat(&draft.response.reply) {
+                        self.recovery().commit();
+                        let note = "The provider has kept this turn or run its tools, so there can be no second draft.";
+                        self.recovery().outcome_mut().note(note.into());
+                    }
+                    let next = self.recovery().judged(&draft.model, &text, verdict);
+                    if next == Next::Stop(Stop::Passed) {
+                        self.accept(draft, &text, &output).await;
+                        return Ok(output);
+                    }
+                    let feedback = prompt::feedback(&self.job.task, self.caller.recovery.outcome().reasons());
+                    self.job.plan.redact(&mut text);
+                    self.history.send_back(text, feedback);
+                    if let Some(note) = Box::pin(self.job.retract(&draft.response.wire)).await {
+                        self.recovery().outcome_mut().note(note);
+                    }
+                    self.caller.stream_gate.end_draft();
+                    next
+                }
+                Err(stop) => self.recovery().stalled(stop),
+            };
+            if let Next::Stop(stop) = next {
+                return Err(stop);
+            }
+        }
+    }
+
+    /// Takes turns until the model gives an answer.
+    async fn draft(&mut self) -> Result<ModelReply, Stop> {
+        loop {
+            let reply = self.turn().await?;
+            let Reply { turn, finish, .. } = &reply.response.reply;
+            // Where someone else runs the tools, every turn is a draft.
+            let is_last = turn.calls.is_empty() && *finish != Finish::Paused;
+            if is_last || !self.job.owns_conversation() || reply.response.objection.is_some() {
+                return Ok(reply);
+            }
+            self.recovery().step()?;
+            let ModelReply { model, response, cut, is_cached, is_resumed, .. } = reply;
+            self.caller.stream_gate.keep(&response.reply.turn);
+            self.history.push(response.reply.turn);
+            let is_repeatable = Box::pin(self.run_tools(&model, cut, is_resumed)).await?;
+            if let (Some(run_cache), Some(turn)) = (&mut self.run_cache, self.history.last_turn()) {
+                run_cache.add_step(model, turn, is_cached, is_repeatable);
+            }
+        }
+    }
+
+    async fn turn(&mut self) -> Result<ModelReply, Stop> {
+        // Only accepted runs are cached, so a later draft has nothing to find.
+        if let Some(run_cache) = self.run_cache.as_mut().filter(|_| self.caller.recovery.draft() == 1)
+            && let Some(entry) = run_cache.recall(self.caller.recovery.outcome_mut()).await
+        {
+            self.caller.stream_gate.show(&entry.turn.text);
+            let wire = entry.wire.clone().map_or(Wire::Dropped, |json| Wire::Whole(json.into()));
+            let mut response =
+                Response { wire, ..Response::new(Reply { turn: entry.turn.clone(), ..Reply::default() }) };
+            self.caller.gate(&mut response);
+            return Ok(ModelReply {
+                model: entry.model.clone(),
+                response,
+                cut: 0,
+                is_cached: true,
+                is_resumed: false,
+                accepted: entry.trusted(),
+            });
+        }
+        let (job, role) = (self.job, self.caller.recovery.role());
+        let ask = Ask {
+            role,
+            models: if role == Role::Escalation { &job.plan.chain.escalation } else { &job.plan.chain.drafters },
+            instructions: &self.instructions,
+            history: self.history.messages(),
+            limits: job.history_limits(),
+            max_tokens: job.max_tokens(),
+            passthrough: job.passthrough,
+        };
+        let answered = self.caller.call(ask, |_| Ok(())).await?;
+        Ok(ModelReply {
+            model: answered.model.route.name.clone(),
+            response: answered.response,
+            cut: answered.cut,
+            is_cached: false,
+            is_resumed: answered.is_resumed,
+            accepted: None,
+        })
+    }
+
+    async fn judge(&mut self, draft: &mut ModelReply, text: &str) -> Result<Judged, Stop> {
+        // The cache's key covers every check but a function, whose code it cannot see.
+        let trusted =
+            draft.accepted.take().filter(|_| self.job.plan.check_functions.is_empty() && !draft.response.is_forbidden);
+        let mut judged = match (draft.response.complaint.take(), trusted) {
+            (complaint, _) if let Some(mut verdict) = draft.response.objection.take() => {
+                verdict.findings.extend(complaint.iter().map(|_| Finding::new("exec", "failed")));
+                verdict.reasons.extend(complaint.clone());
+                Judged { verdict, output: String::new() }
+            }
+            (Some(complaint), _) => judging::own_verdict("exec", vec![complaint], text),
+            (None, Some((output, verdict))) => Judged { verdict, output },
+            (None, None) if let Some(check) = self.job.frontend.check_step(&draft.response.reply) => {
+                let judged = judging::step_verdict(self.job, check, &draft.response.reply.turn.text).await;
+                judged.map_err(|undecided| undecided.into_stop(self.recovery()))?
+            }
+            (None, None) => {
+                let judged = match Sources::new(self.job, self.history.messages(), self.history.start()) {
+                    Ok(sources) => self.caller.judge(text, &draft.model, sources).await,
+                    Err(error) => Err(Undecided::Refused(error)),
+                };
+                judged.map_err(|undecided| undecided.into_stop(self.recovery()))?
+            }
+        };
+        if let Some(fault) =
+            self.job.plan.type_check.filter(|_| judged.verdict.passed()).and_then(|check| check(&judged.output))
+        {
+            let reason = format!("The JSON is not valid for its purpose: {fault}. Correct that value.");
+            judged = judging::own_verdict("output", vec![reason], text);
+        }
+        gate::redact_verdict(self.job, &mut judged.verdict);
+        judged.verdict.request_id = new_id("req");
+        Ok(judged)
+    }
+
+    async fn accept(&mut self, draft: ModelReply, text: &str, output: &str) {
+        self.caller.stream_gate.release(text);
+        let outcome = self.caller.recovery.outcome_mut();
+        outcome.cached = draft.is_cached;
+        if let Some(run_cache) =
+            self.run_cache.take().filter(|_| !draft.is_cached && draft.response.reply.finish == Finish::Complete)
+        {
+            Box::pin(run_cache.store(draft.model.clone(), &draft.response, output, outcome)).await;
+        }
+        if self.job.owns_conversation() {
+            self.history.accept(draft.response.reply.turn);
+        } else {
+            self.job.frontend.output(Output::Accepted { model: &draft.model, response: draft.response });
+        }
+    }
+}

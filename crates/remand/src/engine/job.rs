@@ -1,0 +1,104 @@
+//! One run: a plan, what is asked, and who asks.
+
+use remand_core::dialect::{Reply, Wire};
+use remand_core::recovery::Terms;
+use remand_core::relay::History;
+use remand_core::trim::Limits;
+use remand_core::{Image, Transcript};
+
+use super::{Direct, Frontend, RunPlan};
+use crate::backend::Passthrough;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum RunKind {
+    Drafting,
+    /// A verdict on an answer that was written elsewhere.
+    Judging,
+    Embedding,
+}
+
+pub(crate) struct Job<'a> {
+    pub plan: &'a RunPlan<'a>,
+    pub kind: RunKind,
+    pub task: String,
+    pub images: Vec<Image>,
+    /// What came before, if that is not in the run's own history.
+    pub transcript: Transcript,
+    /// Sent in place of the task. Its author keeps the history and runs the tools.
+    pub passthrough: Option<&'a Passthrough>,
+    pub frontend: &'a dyn Frontend,
+}
+
+impl<'a> Job<'a> {
+    pub(crate) fn new(plan: &'a RunPlan<'a>, task: String) -> Self {
+        let (images, transcript) = Default::default();
+        Self { plan, kind: RunKind::Drafting, task, images, transcript, passthrough: None, frontend: &Direct }
+    }
+
+    /// Whether the run writes its own prompt, keeps its history and runs its tools.
+    pub(super) fn owns_conversation(&self) -> bool {
+        self.passthrough.is_none()
+    }
+
+    /// Whether its drafts are held to anything beyond not being empty. A program's exit status is a verdict too.
+    pub(crate) fn gives_verdicts(&self) -> bool {
+        let plan = self.plan;
+        self.kind != RunKind::Embedding
+            && (plan.is_judged() || plan.agent.settings.exec.is_some() || plan.chain.drafters.is_empty())
+    }
+
+    pub(super) fn terms(&self) -> Terms {
+        Terms {
+            can_escalate: !self.plan.chain.escalation.is_empty(),
+            judges_files: self.plan.judge.has_command(),
+            shares_limits: self.plan.agent.catalog.redis.is_some(),
+            is_capped: self.plan.is_capped,
+            has_effects: self.passthrough.is_some_and(|passthrough| passthrough.has_effects),
+        }
+    }
+
+    /// What went wrong in an earlier run of the same task.
+    pub(super) fn earlier_error(&self) -> Option<String> {
+        self.frontend.journal()?.error().map(str::to_owned)
+    }
+
+    pub(super) fn max_tokens(&self) -> Option<u32> {
+        self.passthrough.and_then(|passthrough| passthrough.max_tokens).or(self.plan.agent.settings.max_tokens)
+    }
+
+    /// How much of the history a request may hold. The system prompt counts as a message.
+    pub(super) fn history_limits(&self) -> Limits {
+        let settings = &self.plan.agent.settings;
+        let has_system = || {
+            self.plan.instructions.system.is_some()
+                || self.passthrough.is_some_and(|passthrough| passthrough.original.has_system())
+        };
+        Limits {
+            messages: settings.max_messages.map(|limit| limit as usize - usize::from(has_system())),
+            tokens: settings.max_context_tokens,
+        }
+    }
+
+    pub(super) fn is_history_at_provider(&self) -> bool {
+        self.passthrough.is_some_and(|passthrough| passthrough.history != History::Own)
+    }
+
+    pub(super) fn cannot_repeat(&self, reply: &Reply) -> bool {
+        self.passthrough.is_some_and(|passthrough| passthrough.cannot_repeat(reply))
+    }
+
+    /// Deletes a rejected reply that the provider has added to a conversation, where every later turn would see it.
+    /// Returns a note on how that went.
+    pub(super) async fn retract(&self, wire: &Wire) -> Option<String> {
+        let conversation = self.passthrough?.original.conversation()?;
+        let (model, shared) = (&self.plan.chain.drafters[0], self.plan.agent.shared());
+        Some(match model.retract(shared, &conversation, &wire.item_ids()).await {
+            Ok(()) => {
+                "The rejected reply was deleted from the conversation. The request's own input is still there.".into()
+            }
+            Err(cause) => {
+                format!("The rejected reply could not be deleted from the conversation ({cause}); delete it.")
+            }
+        })
+    }
+}
