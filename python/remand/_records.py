@@ -1,5 +1,10 @@
 """What Remand reports: dicts, ready for `json.dumps`, whose keys also read as attributes."""
 
+# `Status`, and each class down to its "End of the generated part", come from the Rust types in remand-core.
+# Change those, and then run:
+#
+#     UPDATE_RECORDS=1 cargo test -p remand-server --test server python_records
+
 from __future__ import annotations
 
 from operator import itemgetter
@@ -9,11 +14,13 @@ Status = Literal["accepted", "rejected", "review", "fallback", "failed"]
 
 
 class Record(dict[str, Any]):
-    """A dict whose keys read as attributes. A declared field that is absent reads as None."""
+    """A dict whose keys read as attributes. A declared field that is absent reads as None, [] or False."""
 
     __slots__ = ()
     _nested: ClassVar[dict[str, type[Record]]] = {}
+    # The fields that read as [], and as False, when they are absent.
     _lists: ClassVar[tuple[str, ...]] = ()
+    _flags: ClassVar[tuple[str, ...]] = ()
     _headline: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, fields: Any = (), /, **more: Any) -> None:
@@ -31,7 +38,7 @@ class Record(dict[str, Any]):
             if name in self:
                 return self[name]
             if name in type(self).__annotations__:
-                return [] if name in self._lists else None
+                return [] if name in self._lists else False if name in self._flags else None
             raise AttributeError(f"{type(self).__name__} has no field {name!r}; it has {', '.join(self)}")
 
     def __repr__(self) -> str:
@@ -40,10 +47,13 @@ class Record(dict[str, Any]):
 
 
 class Usage(Record):
-    """Tokens spent. Cached input and reasoning are included."""
+    """Tokens spent."""
 
     input_tokens: int
+    """Tokens read, cached ones included."""
     output_tokens: int
+    """Tokens written, reasoning included."""
+    # End of the generated part.
 
 
 class Totals(Record):
@@ -55,27 +65,43 @@ class Totals(Record):
 
 
 class Finding(Record):
-    """The source of one reason. `start` and `end` are indices into the draft."""
+    """The source and place of one reason."""
 
     check: str
+    """The check that objected, such as `contains` or `grounding`."""
     rule: str
+    """A fixed code for the kind of fault. It holds no content, so it is safe to store and count."""
     start: int | None
+    """Where the fault begins in the draft, in Unicode code points."""
     end: int | None
+    """Where the fault ends, exclusive."""
     evidence: str | None
+    """For grounding, the nearest evidence."""
+    # End of the generated part.
 
 
 class Verdict(Record):
-    """A decision on one draft. Each reason gives the place, the fault and the fix."""
+    """A decision on one draft, with the reasons for it."""
 
     verdict: Literal["pass", "retry", "fail"]
+    """Pass, retry or fail."""
     score: float
+    """From 0 to 1; higher is better."""
     engine: str
+    """`llm` if a judge model was asked, else `deterministic`. A remote judge may use other names."""
     request_id: str
+    """Names this judgement in logs and in the ledger."""
     reasons: list[str]
+    """Each gives the place, the fault and the fix, since it becomes the next prompt."""
     findings: list[Finding]
+    """Where each reason comes from, in the order of `reasons`."""
     checked: list[str]
-    holds_secret: bool | None
+    """What the draft was held to, such as `basics` and `grounding`."""
+    holds_secret: bool
+    """Whether the draft held a secret, and so must not be kept, shown or sent on."""
     _nested: ClassVar = {"findings": Finding}
+    _flags = ("holds_secret",)
+    # End of the generated part.
     _headline = ("verdict", "score", "reasons")
 
     @property
@@ -85,22 +111,36 @@ class Verdict(Record):
 
 
 class Attempt(Record):
-    """One request to a model, or one call of a function. `result` is `ok` or the class of its failure."""
+    """One request to a model, or one launch of a command or function."""
 
     model: str
+    """Who was asked, as `provider/model`."""
     draft: int
+    """The draft that it worked on or judged, from 1."""
     role: Literal["draft", "escalation", "judge"]
+    """What it was for."""
     result: str
+    """How it ended: `ok`, `cancelled` or the class of its failure."""
     hint_ms: int | None
+    """The provider's usable wait hint."""
     wait_ms: int
+    """The wait that followed it."""
     start_ms: int
+    """When it was sent, counted from the start of the run."""
     duration_ms: int
+    """How long it took."""
     usage: Usage
+    """Tokens spent on it."""
     cost: float | None
+    """Their price, where the provider's table has one."""
     http_status: int | None
+    """The HTTP status of a failure."""
     error: str | None
+    """What went wrong, in the provider's words."""
     request_id: str | None
+    """The provider's own id for a failed request, for its support desk."""
     _nested: ClassVar = {"usage": Usage}
+    # End of the generated part.
     _headline = ("model", "draft", "result", "error", "duration_ms", "wait_ms")
 
 
@@ -108,62 +148,104 @@ class Wait(Record):
     """A wait before a request."""
 
     model: str
+    """The model that was waited for."""
     cause: str
+    """Why."""
     start_ms: int
+    """When it began, counted from the start of the run."""
     duration_ms: int
+    """How long it lasted."""
+    # End of the generated part.
 
 
 class PassedOver(Record):
     """A model that was skipped when it was its turn."""
 
     model: str
+    """Its name."""
     cause: str
+    """What it was resting after or held by, or the limit that its turn would have passed."""
+    # End of the generated part.
 
 
 class Draft(Record):
-    """A draft that did not pass. Its text is left out, where it could pass for an answer."""
+    """A draft that did not pass. Its JSON leaves out the text, which could be mistaken for an answer."""
 
     draft: int
+    """Its number, from 1."""
     model: str
+    """Who wrote it."""
     verdict: Verdict
+    """Why it did not pass."""
     _nested: ClassVar = {"verdict": Verdict}
+    # End of the generated part.
 
 
 class ToolRecord(Record):
-    """One tool call. An `unknown` one timed out or was interrupted, and may have taken effect."""
+    """One tool call that a model asked for."""
 
     name: str
+    """The tool's name."""
     arguments: Any
+    """The arguments, or their text if they were not JSON."""
     outcome: Literal["ran", "failed", "unknown"]
+    """How it ended. An `unknown` call timed out or was interrupted, and may have taken effect."""
     tries: int
+    """How often the tool was started: 0 if the call was refused or replayed."""
     replayed: bool
+    """Whether it had run earlier, so that the model was told that result and the tool was not started."""
+    asked_ms: int
+    """When the model asked for it, counted from the start of the run."""
     duration_ms: int
+    """How long it took."""
     error: str | None
+    """What went wrong."""
+    # End of the generated part.
 
 
 class Outcome(Record):
-    """Everything that happened in one run. `stop` names what ended it; `name` is set on a pipeline's stages."""
+    """Everything that happened in one run."""
 
     id: str
+    """Names the run in logs and in the ledger."""
     status: Status
+    """How it ended."""
     output: str | None
+    """The accepted answer or the `fallback_answer`, and never a rejected draft."""
     stop: str
+    """What ended it."""
     error: str | None
+    """Why there is no accepted answer, in words, with each model's last error."""
     verdict: Verdict | None
+    """The verdict on the last draft that was judged."""
     model: str | None
+    """The model that wrote the accepted answer."""
     attempts: list[Attempt]
+    """Every request, in order."""
     waits: list[Wait]
+    """Every wait before a request, in order."""
     passed_over: list[PassedOver]
+    """The models that were skipped when it was their turn."""
     returned: list[Draft]
+    """The drafts that the judge did not pass, in order."""
     tools: list[ToolRecord]
+    """Every tool call, in order."""
     calls: int
+    """How many requests were made."""
     cached: bool
+    """Whether the answer came from the cache."""
+    queued: bool
+    """Whether it waits for a person. The status is then `review`, or `fallback` with a `fallback_answer`."""
     usage: Usage
+    """Tokens spent on all requests."""
     cost: float | None
+    """Their price, where the provider's table has one."""
     duration_ms: int
+    """The time from start to end."""
     notes: list[str]
+    """What else the caller should know, such as a trim."""
     stages: list[Outcome]
-    name: str | None
+    """For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all."""
     _nested: ClassVar = {
         "verdict": Verdict,
         "attempts": Attempt,
@@ -174,6 +256,10 @@ class Outcome(Record):
         "usage": Usage,
     }
     _lists = ("notes", "stages")
+    _flags = ("queued",)
+    # End of the generated part.
+    name: str | None
+    """The agent's name, in a stage of a pipeline."""
     _headline = ("name", "status", "stop", "output", "calls")
 
 

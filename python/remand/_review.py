@@ -17,12 +17,19 @@ class Review(Record):
     id: str
     state: Literal["pending", "approved", "edited", "rejected"]
     output: str | None
+    draft: int | None
     note: str | None
     queued_at: int
     decided_at: int | None
     agent: str | None
+    model: str
     task: str
+    evidence: list[str]
+    criteria: list[str]
     drafts: list[dict[str, Any]]
+    errors: list[str | None]
+    tools: list[dict[str, Any]]
+    notes: list[str]
     _headline = ("id", "state", "output", "note")
 
 

@@ -249,6 +249,7 @@ impl ToolResult {
 
 crate::named! {
     /// How a tool call ended.
+    #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
     pub enum ToolOutcome {
         /// It ran and returned.
         Ran = "ran",
@@ -261,6 +262,7 @@ crate::named! {
 
 /// Tokens spent.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Usage {
     /// Tokens read, cached ones included.

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use crate::wait::Stop;
 use crate::{Class, PassedOver, ToolCall, ToolOutcome, Usage, Verdict, Wait};
 
 /// Everything that happened in one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Outcome {
     /// Names the run in logs and in the ledger.
@@ -63,6 +65,7 @@ pub struct Outcome {
 
 /// One agent's run within a pipeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Stage {
     /// The agent's name.
@@ -165,6 +168,7 @@ impl Outcome {
 
 crate::named! {
     /// How a run ended. There will be no more of these: a new cause is a new [`Stop`].
+    #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
     pub enum Status {
         /// A draft passed.
         Accepted = "accepted",
@@ -180,120 +184,8 @@ crate::named! {
 }
 
 crate::named! {
-    /// What ended a run: a verdict, a limit, or the last fault once every model was tried.
-    #[non_exhaustive]
-    pub enum Stop {
-        /// A draft passed.
-        Passed = "passed",
-        /// The judge said `fail`.
-        VerdictFail = "verdict_fail",
-        /// Every allowed draft was sent back.
-        MaxAttempts = "max_attempts",
-        /// The same draft was sent back twice in a row for the same reasons.
-        Repeated = "repeated_draft",
-        /// The judge could not decide.
-        JudgeUnavailable = "judge_unavailable",
-        /// The `deadline` passed, or would have before the next request.
-        Deadline = "deadline",
-        /// `max_calls` was reached.
-        MaxCalls = "max_calls",
-        /// `max_steps` was reached.
-        MaxSteps = "max_steps",
-        /// `max_total_tokens` is spent, or has no room for another reply.
-        MaxTotalTokens = "max_total_tokens",
-        /// `max_cost` is spent, or has no room for another reply.
-        MaxCost = "max_cost",
-        /// The model kept making one tool call that fails.
-        ToolLoop = "tool_loop",
-        /// A tool server could not be started or reached.
-        ToolsUnavailable = "tools_unavailable",
-        /// So much traffic is failing that more resends would feed a storm.
-        RetryBudget = "retry_budget",
-        /// The queue for a provider's `rpm` or `tpm` is longer than `max_wait`.
-        QueueFull = "queue_full",
-        /// The caller dropped the run.
-        Cancelled = "cancelled",
-        /// See [`Class::Transient`].
-        Transient = "transient",
-        /// See [`Class::RateLimited`].
-        RateLimited = "rate_limited",
-        /// See [`Class::Timeout`].
-        Timeout = "timeout",
-        /// See [`Class::Quota`].
-        Quota = "quota",
-        /// See [`Class::Auth`].
-        Auth = "auth",
-        /// See [`Class::ModelUnavailable`].
-        ModelUnavailable = "model_unavailable",
-        /// See [`Class::ContextOverflow`].
-        ContextOverflow = "context_overflow",
-        /// See [`Class::BadRequest`].
-        BadRequest = "bad_request",
-        /// See [`Class::ContentFilter`].
-        ContentFilter = "content_filter",
-        /// See [`Class::Truncated`].
-        Truncated = "truncated",
-        /// See [`Class::Overloaded`].
-        Overloaded = "overloaded",
-    }
-}
-
-impl Stop {
-    /// One sentence on what happened and, where a setting helps, which.
-    pub fn explain(self) -> &'static str {
-        match self {
-            Self::Passed => "The answer passed.",
-            Self::VerdictFail => "The judge failed the answer, so no other draft was tried.",
-            Self::MaxAttempts => "No draft passed within `max_attempts`.",
-            Self::Repeated => "The same draft came back with the same faults.",
-            Self::JudgeUnavailable => "The judge could not decide, so nothing was accepted.",
-            Self::Deadline => "The `deadline` left no more time.",
-            Self::MaxCalls => "The run reached `max_calls`.",
-            Self::MaxSteps => "The model took `max_steps` turns without giving an answer.",
-            Self::MaxTotalTokens => "No answer fits within `max_total_tokens`.",
-            Self::MaxCost => "No answer fits within `max_cost`.",
-            Self::ToolLoop => "The model kept repeating a tool call that fails.",
-            Self::ToolsUnavailable => "A tool server could not be started, or was lost.",
-            Self::RetryBudget => "Most requests to this model are failing, so resends are being held back.",
-            Self::QueueFull => "The queue for the provider's `rpm` or `tpm` is longer than `max_wait`.",
-            Self::Cancelled => "The run was cancelled.",
-            Self::Transient => "No answer came. Try again later, or raise `retries` or set a `fallback`.",
-            Self::RateLimited => "The rate limit outlasted `retries` or `max_wait`. Raise them or set a `fallback`.",
-            Self::Timeout => "No answer came in time. Raise `timeout` or set a `fallback`.",
-            Self::Quota => "The quota is spent. Add credit or set a `fallback`.",
-            Self::Auth => "The provider refused the key. Check that it is right and may use this model.",
-            Self::ModelUnavailable => {
-                "The model is not available. Check its name, and the provider's base URL if it has one."
-            }
-            Self::ContextOverflow => "The request does not fit the model's context. Shorten it or use a larger model.",
-            Self::BadRequest => "The request was refused, and sending it again would not help.",
-            Self::ContentFilter => "The provider refused the content.",
-            Self::Truncated => "The answer was cut off at the output limit. Raise `max_tokens` or ask for less.",
-            Self::Overloaded => "The server has too much in hand. Try again shortly.",
-        }
-    }
-}
-
-impl From<Class> for Stop {
-    fn from(class: Class) -> Self {
-        match class {
-            Class::Transient => Self::Transient,
-            Class::RateLimited => Self::RateLimited,
-            Class::Timeout => Self::Timeout,
-            Class::Quota => Self::Quota,
-            Class::Auth => Self::Auth,
-            Class::ModelUnavailable => Self::ModelUnavailable,
-            Class::ContextOverflow => Self::ContextOverflow,
-            Class::BadRequest => Self::BadRequest,
-            Class::ContentFilter => Self::ContentFilter,
-            Class::Truncated => Self::Truncated,
-            Class::Overloaded => Self::Overloaded,
-        }
-    }
-}
-
-crate::named! {
     /// What a request was for.
+    #[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
     #[non_exhaustive]
     pub enum Role {
         /// A draft by the model or a fallback.
@@ -307,6 +199,7 @@ crate::named! {
 
 /// One request to a model, or one launch of a command or function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Attempt {
     /// Who was asked, as `provider/model`.
@@ -315,7 +208,7 @@ pub struct Attempt {
     pub draft: u32,
     /// What it was for.
     pub role: Role,
-    /// How it ended.
+    /// How it ended: `ok`, `cancelled` or the class of its failure.
     pub result: AttemptResult,
     /// The provider's usable wait hint.
     pub hint_ms: Option<u64>,
@@ -343,6 +236,7 @@ pub struct Attempt {
 
 /// How one request ended. There will be no more of these: a new kind of failure is a new [`Class`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum AttemptResult {
     /// A whole reply came.
@@ -351,7 +245,14 @@ pub enum AttemptResult {
     Cancelled,
     /// It failed.
     #[serde(untagged)]
+    #[cfg_attr(feature = "schema", schemars(schema_with = "class_schema"))]
     Failed(Class),
+}
+
+/// The name of a [`Class`], or of one that a later release adds.
+#[cfg(feature = "schema")]
+fn class_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+    schemars::json_schema!({"anyOf": [{"type": "string", "enum": Class::ALL}, {"type": "string"}]})
 }
 
 impl AttemptResult {
@@ -365,8 +266,9 @@ impl AttemptResult {
     }
 }
 
-/// A draft that did not pass.
+/// A draft that did not pass. Its JSON leaves out the text, which could be mistaken for an answer.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Draft {
     /// Its number, from 1.
@@ -375,20 +277,21 @@ pub struct Draft {
     pub model: String,
     /// Why it did not pass.
     pub verdict: Verdict,
-    /// The text, unless it held a secret. It is left out of JSON, where it could pass for an answer.
+    /// The text, unless it held a secret.
     #[serde(skip)]
     pub rejected_text: Option<String>,
 }
 
 /// One tool call that a model asked for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct ToolRecord {
     /// The tool's name.
     pub name: String,
     /// The arguments, or their text if they were not JSON.
     pub arguments: Value,
-    /// How it ended.
+    /// How it ended. An `unknown` call timed out or was interrupted, and may have taken effect.
     pub outcome: ToolOutcome,
     /// How often the tool was started: 0 if the call was refused or replayed.
     pub tries: u32,

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 /// The three things that a judge can say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
     /// The draft is good.
@@ -27,12 +28,14 @@ impl Decision {
 
 /// A decision on one draft, with the reasons for it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Verdict {
     /// Pass, retry or fail.
     #[serde(rename = "verdict")]
     pub decision: Decision,
     /// From 0 to 1; higher is better.
+    #[cfg_attr(feature = "schema", schemars(range(min = 0, max = 1)))]
     pub score: f64,
     /// `llm` if a judge model was asked, else `deterministic`. A remote judge may use other names.
     #[serde(default)]
@@ -77,6 +80,7 @@ impl Verdict {
 
 /// The source and place of one reason.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
 #[non_exhaustive]
 pub struct Finding {
     /// The check that objected, such as `contains` or `grounding`.

@@ -170,9 +170,9 @@ impl Server {
 
 fn router(app: Arc<App>) -> Router {
     openapi::Api::default()
-        .route(operations::judge(), judge::judge)
-        .route(operations::run(), records::run)
-        .route(operations::review(), records::review)
+        .route(operations::judge, judge::judge)
+        .route(operations::run, records::run)
+        .route(operations::review, records::review)
         .into_router()
         .route("/v1/models", get(relay::models))
         .merge(dashboard::router())

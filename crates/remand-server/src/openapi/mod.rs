@@ -10,6 +10,9 @@ use axum::handler::Handler;
 use axum::routing::{MethodFilter, get, on};
 use bytes::Bytes;
 use http::{Method, StatusCode};
+use schemars::SchemaGenerator;
+use schemars::generate::SchemaSettings;
+use schemars::transform::RecursiveTransform;
 use serde_json::{Value, json};
 
 use crate::{App, reply};
@@ -32,15 +35,35 @@ pub(crate) struct Operation {
 const ACCESS_ERRORS: &[(u16, &str)] =
     &[(401, "The key is missing or wrong"), (403, "The request came from another site")];
 
-#[derive(Default)]
 pub(crate) struct Api {
     router: Router<Arc<App>>,
     paths: Value,
+    /// Collects the schema of each Rust type that an operation refers to.
+    components: SchemaGenerator,
+}
+
+impl Default for Api {
+    fn default() -> Self {
+        let mut settings = SchemaSettings::draft2020_12().for_serialize().with_transform(RecursiveTransform(unlink));
+        settings.definitions_path = "/components/schemas".into();
+        Self { router: Router::new(), paths: Value::Null, components: settings.into_generator() }
+    }
+}
+
+/// Turns the rustdoc links in a description into plain code spans.
+fn unlink(schema: &mut schemars::Schema) {
+    if let Some(Value::String(description)) = schema.get_mut("description") {
+        *description = description.replace("[`", "`").replace("`]", "`");
+    }
 }
 
 impl Api {
-    pub(crate) fn route<T: 'static>(mut self, operation: Operation, handler: impl Handler<T, Arc<App>>) -> Self {
-        let Operation { method, path, id, summary, request, response, errors } = operation;
+    pub(crate) fn route<T: 'static>(
+        mut self,
+        describe: fn(&mut SchemaGenerator) -> Operation,
+        handler: impl Handler<T, Arc<App>>,
+    ) -> Self {
+        let Operation { method, path, id, summary, request, response, errors } = describe(&mut self.components);
         let content = |schema: Value| json!({"application/json": {"schema": schema}});
         let names = path.split('/').filter_map(|segment| segment.strip_prefix('{')?.strip_suffix('}'));
         let parameters: Value = names
@@ -62,9 +85,11 @@ impl Api {
     }
 
     /// The routes, with `/openapi.json` among them.
-    pub(crate) fn into_router(self) -> Router<Arc<App>> {
+    pub(crate) fn into_router(mut self) -> Router<Arc<App>> {
         let text = json!({"type": "string"});
         let error = json!({"type": "object", "required": ["message", "code"], "properties": {"message": text, "code": text, "type": text}});
+        let mut schemas = Value::from(self.components.take_definitions(true));
+        schemas["Error"] = json!({"type": "object", "required": ["error"], "properties": {"error": error}});
         let document = json!({
             "openapi": "3.1.0",
             "info": {"title": "Remand", "version": env!("CARGO_PKG_VERSION"), "description": "The gateway's routes follow OpenAI's and Anthropic's own specifications."},
@@ -72,7 +97,7 @@ impl Api {
             "security": [{"bearer": []}, {"apiKey": []}],
             "components": {
                 "securitySchemes": {"bearer": {"type": "http", "scheme": "bearer"}, "apiKey": {"type": "apiKey", "in": "header", "name": "x-api-key"}},
-                "schemas": {"Error": {"type": "object", "required": ["error"], "properties": {"error": error}}},
+                "schemas": schemas,
             },
         });
         let document = Bytes::from(document.to_string());

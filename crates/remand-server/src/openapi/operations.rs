@@ -1,7 +1,11 @@
 //! What each route takes and gives. A test holds real replies to these schemas, field by field.
+//!
+//! The record types of `remand-core` give their own schemas, as components. The ledger's types and the judge's request
+//! are described by hand.
 
 use http::Method;
-use remand::{Decision, Status};
+use remand::{AttemptResult, Decision, PassedOver, Role, Status, Stop, ToolOutcome, ToolRecord, Usage, Verdict, Wait};
+use schemars::{JsonSchema, SchemaGenerator};
 use serde_json::{Value, json};
 
 use super::Operation;
@@ -9,7 +13,7 @@ use super::Operation;
 const LEDGER_ERRORS: &[(u16, &str)] =
     &[(404, "The id is unknown, has expired, or came with another key"), (503, "The ledger cannot be read")];
 
-pub(crate) fn judge() -> Operation {
+pub(crate) fn judge(types: &mut SchemaGenerator) -> Operation {
     let on_fail = json!({"enum": ["retry", "fail"]});
     let check = json!({
         "type": "object", "required": ["type"], "properties": {"type": text(), "message": text(), "on_fail": on_fail},
@@ -24,7 +28,7 @@ pub(crate) fn judge() -> Operation {
             "evidence": about("What its claims must rest on.", one_or_many(text_or_data)),
             "criteria": about("Requirements in plain words, each judged by a model.", one_or_many(text())),
             "checks": about("Exact checks of any type but `command`.", one_or_many(check)),
-            "messages": about("The conversation before the answer, in OpenAI's or Anthropic's format.", or_null(objects())),
+            "messages": about("The conversation before the answer, in OpenAI's or Anthropic's format.", or_null(list(json!({"type": "object"})))),
             "retain": about("Keep the content for 24 hours.", or_null(switch())),
         },
         "examples": [
@@ -37,7 +41,7 @@ pub(crate) fn judge() -> Operation {
         id: "judge",
         summary: "Judge one answer",
         request: Some(request),
-        response: verdict(),
+        response: component::<Verdict>(types),
         errors: &[
             (400, "The request is invalid"),
             (408, "The body came too slowly"),
@@ -48,7 +52,7 @@ pub(crate) fn judge() -> Operation {
     }
 }
 
-pub(crate) fn run() -> Operation {
+pub(crate) fn run(types: &mut SchemaGenerator) -> Operation {
     let kept = "Null unless it was retained in the last 24 hours or is held for review.";
     let response = object(json!({
         "id": text(),
@@ -57,27 +61,27 @@ pub(crate) fn run() -> Operation {
         "model": about("The model that was first in line.", text()),
         "started_us": about("Microseconds since 1970.", count()),
         "duration_ms": count(),
-        "status": {"enum": Status::ALL},
-        "stop": about("What ended it.", text()),
+        "status": component::<Status>(types),
+        "stop": component::<Stop>(types),
         "judged": switch(),
         "cached": switch(),
         "queued": about("Whether it was queued for review.", switch()),
-        "usage": {"type": "object"},
+        "usage": component::<Usage>(types),
         "cost": {"type": ["number", "null"]},
-        "attempts": objects(),
+        "attempts": list(attempt(types)),
         "judging_cost": {"type": "number"},
-        "waits": objects(),
-        "passed_over": objects(),
-        "verdicts": objects(),
-        "tools": objects(),
-        "content": about(kept, or_null(object(content()))),
+        "waits": list(component::<Wait>(types)),
+        "passed_over": list(component::<PassedOver>(types)),
+        "verdicts": list(stored_verdict(types)),
+        "tools": list(tool_use(types)),
+        "content": about(kept, or_null(object(content(types)))),
     }));
     let summary = "Read a run by its x-remand-id, or a judgement by its request_id";
     reading("/v1/runs/{id}", "run", summary, response)
 }
 
-pub(crate) fn review() -> Operation {
-    let mut fields = content();
+pub(crate) fn review(types: &mut SchemaGenerator) -> Operation {
+    let mut fields = content(types);
     fields["id"] = text();
     fields["agent"] = or_null(text());
     fields["model"] = text();
@@ -95,33 +99,51 @@ fn reading(path: &'static str, id: &'static str, summary: &'static str, response
     Operation { method: Method::GET, path, id, summary, request: None, response, errors: LEDGER_ERRORS }
 }
 
-fn verdict() -> Value {
-    let offset = about("In Unicode code points.", count());
-    let finding = json!({
-        "type": "object", "required": ["check"],
-        "properties": {"check": text(), "rule": text(), "start": offset, "end": offset, "evidence": text()},
-    });
-    let mut verdict = object(json!({
-        "verdict": {"enum": [Decision::Pass, Decision::Retry, Decision::Fail]},
+/// A request to a model, as the ledger keeps it.
+fn attempt(types: &mut SchemaGenerator) -> Value {
+    object(json!({
+        "model": about("Who was asked.", text()),
+        "draft": about("The draft that it worked on or judged, from 1.", count()),
+        "role": component::<Role>(types),
+        "result": component::<AttemptResult>(types),
+        "http_status": about("The HTTP status of a failure.", or_null(count())),
+        "hint_ms": about("How long the provider asked to wait.", or_null(count())),
+        "start_ms": about("When it was sent, counted from the start of the run.", count()),
+        "duration_ms": count(),
+        "wait_ms": about("The wait that followed it.", count()),
+        "usage": component::<Usage>(types),
+    }))
+}
+
+/// A verdict as the ledger keeps it, without the text of its reasons.
+fn stored_verdict(types: &mut SchemaGenerator) -> Value {
+    object(json!({
+        "draft": count(),
+        "model": about("Who wrote the draft.", text()),
+        "verdict": component::<Decision>(types),
         "score": {"description": "Higher is better.", "type": "number", "minimum": 0, "maximum": 1},
-        "engine": about("`llm` if a judge model was asked, else `deterministic`.", text()),
-        "request_id": text(),
-        "reasons": about("Each gives the place, the fault and the fix. Send them back to the agent.", list(text())),
-        "findings": about("Where each reason comes from.", list(finding)),
-        "checked": about("What the answer was held to.", list(text())),
-    }));
-    verdict["properties"]["holds_secret"] =
-        about("There if the answer must not be kept or shown.", json!({"const": true}));
-    verdict
+        "findings": list(object(json!({"check": text(), "rule": text()}))),
+    }))
+}
+
+/// A tool call as the ledger keeps it, without its arguments.
+fn tool_use(types: &mut SchemaGenerator) -> Value {
+    object(json!({
+        "name": about("`(refused)` for a call that never ran.", text()),
+        "outcome": component::<ToolOutcome>(types),
+        "replayed": about("Whether the result of an earlier, identical call was used instead.", switch()),
+        "asked_ms": about("When the model asked for it, counted from the start of the run.", count()),
+        "duration_ms": count(),
+    }))
 }
 
 /// The fields of a run's text.
-fn content() -> Value {
+fn content(types: &mut SchemaGenerator) -> Value {
     let draft = object(json!({
         "draft": count(),
         "model": text(),
         "text": about("Null if it held a secret.", or_null(text())),
-        "verdict": verdict(),
+        "verdict": component::<Verdict>(types),
     }));
     json!({
         "task": text(),
@@ -129,12 +151,17 @@ fn content() -> Value {
         "criteria": list(text()),
         "drafts": list(draft),
         "errors": about("For each request, what went wrong in the provider's words.", list(or_null(text()))),
-        "tools": objects(),
+        "tools": list(component::<ToolRecord>(types)),
         "notes": list(text()),
     })
 }
 
-/// It always has these fields. A later release may add more.
+/// A reference to the schema of `T`, which joins the components.
+fn component<T: JsonSchema>(types: &mut SchemaGenerator) -> Value {
+    types.subschema_for::<T>().into()
+}
+
+/// An object that always has these fields. A later release may add more.
 fn object(fields: Value) -> Value {
     let names = Vec::from_iter(fields.as_object().into_iter().flat_map(|fields| fields.keys()));
     json!({"type": "object", "required": names, "properties": fields})
@@ -152,10 +179,6 @@ fn or_null(mut schema: Value) -> Value {
 
 fn list(item: Value) -> Value {
     json!({"type": "array", "items": item})
-}
-
-fn objects() -> Value {
-    list(json!({"type": "object"}))
 }
 
 fn text() -> Value {

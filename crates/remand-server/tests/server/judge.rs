@@ -13,7 +13,11 @@ const JUDGE: &str = "/v1/judge";
 async fn it_judges_with_no_provider_and_answers_as_its_specification_says() {
     let server = Running::with("grounding = 'lexical'", &[], Limits::default()).await;
     let document = server.send("GET", "/openapi.json", &[], "").await.has_status(200).json();
-    let schema = |part: &Value| part["content"]["application/json"]["schema"].clone();
+    let schema = |part: &Value| {
+        let mut schema = part["content"]["application/json"]["schema"].clone();
+        schema["components"] = document["components"].clone();
+        schema
+    };
     let operation = &document["paths"][JUDGE]["post"];
     let (request, response) = (schema(&operation["requestBody"]), schema(&operation["responses"]["200"]));
 

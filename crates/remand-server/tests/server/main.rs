@@ -9,6 +9,7 @@ mod history;
 mod isolation;
 mod judge;
 mod openapi;
+mod python_records;
 mod sdks;
 mod streams;
 mod support;
