@@ -1,4 +1,4 @@
-"""The front door: an agent, its conversations, and agents in a row."""
+"""The main classes: an agent, its conversations, and pipelines of agents."""
 
 from __future__ import annotations
 

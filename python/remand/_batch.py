@@ -1,4 +1,4 @@
-"""A run for each row, which survives anything and pays for no row twice."""
+"""Batches: one run for each row. An interrupted batch resumes without paying for a row twice."""
 
 from __future__ import annotations
 
@@ -79,7 +79,7 @@ class Summary(Progress):
 class Report:
     """A batch that has ended. `str` gives one line, such as `973 of 1000 rows accepted (97.3%), 27 failed`."""
 
-    def __init__(self, native: _native.Batch, done: _native.Mail.Done, reader: Callback | None) -> None:
+    def __init__(self, native: _native.Batch, done: _native.Message.Done, reader: Callback | None) -> None:
         self._native, self._line, self._reader = native, done.output or "", reader
         self.summary = Summary(json.loads(done.json))
 
@@ -99,7 +99,7 @@ class Report:
         rows = [Row(json.loads(line)) for line in self._native.results()]
         for row in rows:
             if self._reader is not None and row.status == "accepted":
-                # A reviewer's answer has met no check, and stays text if it is not of the type.
+                # A reviewer's answer was never checked, and stays text if it is not of the type.
                 row["output"] = getattr(self._reader.call(row.output), "value", row.output)
         return rows
 
@@ -144,7 +144,7 @@ def _start(worker: Worker, rows: Any, keywords: Mapping[str, Any]) -> tuple[_nat
     options = {name: value for name, value in keywords.items() if name in _OWN_OPTIONS and value is not None}
     settings = {name: value for name, value in keywords.items() if name not in _OWN_OPTIONS}
     if not isinstance(worker, Agent | Pipeline):
-        # A resumed batch knows it by its name, as well as by its code.
+        # A resumed batch identifies the function by its name, as well as by its code.
         named: dict[str, Any] = {} if settings.get("config") else {"name": name_of(worker)}
         worker = Agent(function=worker, **{**named, **settings})
     elif settings:

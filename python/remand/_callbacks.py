@@ -30,12 +30,14 @@ def name_of(function: object) -> str:
 
 
 class Callback:
-    """`call` takes the run's JSON value, and `encode` makes one of what it returns. `sift` may mark an error final.
+    """`call` takes the run's JSON value, and `encode` makes a JSON value of its result.
 
-    An `inline` one, like one that only makes a coroutine, is quick enough to need no thread.
+    `classify` may mark an error as permanent.
+
+    An `inline` callback, or one that only makes a coroutine, is quick enough to need no thread.
     """
 
-    __slots__ = ("call", "encode", "function", "is_quick", "role", "sift")
+    __slots__ = ("call", "classify", "encode", "function", "is_quick", "role")
     # The exceptions that are read as if they had been returned.
     answers: ClassVar[tuple[type[Exception], ...]] = ()
 
@@ -45,11 +47,11 @@ class Callback:
         function: object,
         call: Callable[[Any], Any],
         encode: Callable[[Any], Any] = as_text,
-        sift: Callable[[Exception], Exception] | None = None,
+        classify: Callable[[Exception], Exception] | None = None,
     ) -> None:
         if not callable(function):
             raise Invalid(f"{function!r} is not a function; pass the function itself, without calling it")
-        self.role, self.function, self.call, self.encode, self.sift = role, function, call, encode, sift
+        self.role, self.function, self.call, self.encode, self.classify = role, function, call, encode, classify
         self.is_quick = role == "inline" or is_async(function)
 
 
@@ -61,7 +63,7 @@ def hook(function: Callable[[Event], object]) -> Callback:
     return Callback("inline", function, function)
 
 
-class Final(Exception):
+class Permanent(Exception):
     """Wraps an exception that is not to be retried."""
 
     def __init__(self, error: Exception) -> None:
@@ -69,19 +71,19 @@ class Final(Exception):
 
 
 def describe(error: BaseException, role: Role) -> dict[str, Any]:
-    """The facts about an exception. What follows from them is for the native half to decide."""
-    cause = error.error if isinstance(error, Final) else error
+    """The facts about an exception. The native module decides what to do about it."""
+    cause = error.error if isinstance(error, Permanent) else error
     is_own = isinstance(cause, Fail | Retry)
     message = str(cause) if is_own else ": ".join(filter(None, [type(cause).__name__, str(cause)]))
     if role == "tool" and any(kind.__name__.startswith(("Timeout", "Cancelled")) for kind in type(cause).__mro__):
         return {"kind": "unknown", "message": message}
     # A run inside a run has had its own retries, and more would multiply them.
-    if isinstance(error, Final | Fail | RunError | Invalid):
+    if isinstance(error, Permanent | Fail | RunError | Invalid):
         return {"kind": "permanent", "message": message}
     wait = getattr(error, "retry_after", None)
     if isinstance(wait, int | float):
-        return {"kind": "passing", "message": message, "retry_after": min(max(0.0, wait), 1e9)}
-    return _http_reply(error, message) or {"kind": "passing", "message": message}
+        return {"kind": "transient", "message": message, "retry_after": min(max(0.0, wait), 1e9)}
+    return _http_reply(error, message) or {"kind": "transient", "message": message}
 
 
 def _http_reply(error: BaseException, message: str) -> dict[str, Any] | None:

@@ -44,32 +44,32 @@ def approver(function: Callable[[ToolRequest], object]) -> Callback:
     return Callback("check", function, lambda request: function(ToolRequest(request)), refusal)
 
 
-def assessment(said: object) -> Assessment:
-    """Reads what a check returned. Anything unforeseen is an error, since it must not pass for a pass."""
-    said = _scalar(said)
-    if said is None or said is True or isinstance(said, Parsed):
+def assessment(result: object) -> Assessment:
+    """Reads what a check returned. Anything unforeseen is an error, so that it is never taken as a pass."""
+    result = _scalar(result)
+    if result is None or result is True or isinstance(result, Parsed):
         return "pass", []
-    if said is False:
+    if result is False:
         return "retry", []
-    if isinstance(said, Fail | Retry):
-        return "fail" if isinstance(said, Fail) else "retry", said.reasons
-    if isinstance(said, Verdict):
-        return said.verdict, said.reasons
-    reasons = [said] * bool(said) if isinstance(said, str) else said
+    if isinstance(result, Fail | Retry):
+        return "fail" if isinstance(result, Fail) else "retry", result.reasons
+    if isinstance(result, Verdict):
+        return result.verdict, result.reasons
+    reasons = [result] * bool(result) if isinstance(result, str) else result
     if isinstance(reasons, list | tuple) and all(isinstance(reason, str) for reason in reasons):
         return "retry" if reasons else "pass", list(reasons)
     raise TypeError(
-        f"it returned a {type(said).__name__}; return True to pass, "
+        f"it returned a {type(result).__name__}; return True to pass, "
         "False, a reason or a list of reasons to retry, or remand.Fail(reason)"
     )
 
 
-def _truth(name: str, said: object) -> Assessment:
+def _truth(name: str, result: object) -> Assessment:
     """Reads what a predicate returned. `a and b` gives `a` itself if that is false, be it None, "", [] or 0."""
-    said = _scalar(said)
-    if said is not False and not said:
-        return "retry", [f"The check `{name}` returned {said!r}, which is not a pass."]
-    return assessment(isinstance(said, re.Match) or said)
+    result = _scalar(result)
+    if result is not False and not result:
+        return "retry", [f"The check `{name}` returned {result!r}, which is not a pass."]
+    return assessment(isinstance(result, re.Match) or result)
 
 
 def _is_predicate(layer: object) -> bool:

@@ -38,7 +38,7 @@ class Field(NamedTuple):
 
 
 class _Pydantic:
-    """A `read` that would rather have the JSON's text."""
+    """A `read` that can also validate JSON text directly, which pydantic prefers."""
 
     def __init__(self, from_text: Callable[[str], Any]) -> None:
         self.from_text = from_text

@@ -1,4 +1,4 @@
-"""Everything but plain text reaches the native half as JSON."""
+"""Everything but plain text reaches the native module as JSON."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""How event loops hear from the native half, and the loop that serves callers who have none."""
+"""How the native module wakes an event loop, and the background loop for callers that have none."""
 
 from __future__ import annotations
 
@@ -9,57 +9,60 @@ import os
 import threading
 import weakref
 
-from ._native import Doorbell, Mail, Task
+from ._native import LoopWaker, Message, Task
 
 
-class _Porter:
-    """Watches one loop's doorbell. It holds the loop only while someone waits, so that a closed loop is freed."""
+class _WakeListener:
+    """Listens on one loop's waker and resumes the tasks that it names.
+
+    It holds the loop only while someone waits, so that a closed loop is freed.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.waiting: dict[int, asyncio.Future[None]] = {}
-        self.doorbell: Doorbell | None
+        self.waker: LoopWaker | None
         try:
-            self.doorbell = doorbell = Doorbell()
+            self.waker = waker = LoopWaker()
             # A reader keeps the context that it was added in, which would pin the first caller's variables.
-            contextvars.Context().run(loop.add_reader, doorbell.fileno(), self._answer, doorbell)
+            contextvars.Context().run(loop.add_reader, waker.fileno(), self._on_readable, waker)
         except NotImplementedError:
-            self.doorbell = None
+            self.waker = None
 
-    def _answer(self, doorbell: Doorbell) -> None:
-        for token in doorbell.answer():
+    def _on_readable(self, waker: LoopWaker) -> None:
+        for token in waker.take_tokens():
             waiter = self.waiting.get(token)
             if waiter is not None and not waiter.done():
                 waiter.set_result(None)
 
 
-_porters: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Porter] = weakref.WeakKeyDictionary()
+_listeners: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _WakeListener] = weakref.WeakKeyDictionary()
 
 
-async def next_mail(task: Task, loop: asyncio.AbstractEventLoop) -> Mail:
-    porter = _porters.get(loop) or _porters.setdefault(loop, _Porter(loop))
-    if porter.doorbell is None:
+async def next_message(task: Task, loop: asyncio.AbstractEventLoop) -> Message:
+    listener = _listeners.get(loop) or _listeners.setdefault(loop, _WakeListener(loop))
+    if listener.waker is None:
         return await _wait_on_a_thread(task, loop)
     token = id(task)
-    while (mail := task.take(porter.doorbell, token)) is None:
-        porter.waiting[token] = waiter = loop.create_future()
+    while (message := task.take(listener.waker, token)) is None:
+        listener.waiting[token] = waiter = loop.create_future()
         try:
             await waiter
         finally:
-            del porter.waiting[token]
-    return mail
+            del listener.waiting[token]
+    return message
 
 
-def _wait_on_a_thread(task: Task, loop: asyncio.AbstractEventLoop) -> asyncio.Future[Mail]:
-    waiter: asyncio.Future[Mail] = loop.create_future()
+def _wait_on_a_thread(task: Task, loop: asyncio.AbstractEventLoop) -> asyncio.Future[Message]:
+    waiter: asyncio.Future[Message] = loop.create_future()
 
-    def deliver(mail: Mail) -> None:
+    def deliver(message: Message) -> None:
         if not waiter.done():
-            waiter.set_result(mail)
+            waiter.set_result(message)
 
     def wait() -> None:
-        mail = task.wait()
+        message = task.wait()
         with contextlib.suppress(RuntimeError):  # The loop has closed.
-            loop.call_soon_threadsafe(deliver, mail)
+            loop.call_soon_threadsafe(deliver, message)
 
     threading.Thread(target=wait, name="remand-wait", daemon=True).start()
     return waiter
@@ -94,7 +97,7 @@ def _forget_parent() -> None:
     # Closing a parent's loop would unregister the parent's sockets, so it is kept from the collector.
     _inherited.extend(_background.values())
     _background.clear()
-    _porters.clear()
+    _listeners.clear()
 
 
 if hasattr(os, "register_at_fork"):

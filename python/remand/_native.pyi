@@ -2,54 +2,54 @@ from typing import final
 
 VERSION: str
 
-class Mail:
+class Message:
     @final
-    class Call(Mail):
+    class Call(Message):
         id: int
         slot: int
         json: str
 
     @final
-    class Cancel(Mail):
+    class Cancel(Message):
         id: int
 
     @final
-    class Event(Mail):
+    class Event(Message):
         slot: int | None
         json: str
         line: str
 
     @final
-    class Text(Mail):
+    class Text(Message):
         slot: int | None
         text: str
         unjudged: bool
 
     @final
-    class Done(Mail):
+    class Done(Message):
         ending: str
         output: str | None
         json: str
 
     @final
-    class Invalid(Mail):
+    class Invalid(Message):
         message: str
 
     @final
-    class Cancelled(Mail): ...
+    class Cancelled(Message): ...
 
     @final
-    class Panicked(Mail): ...
+    class Panicked(Message): ...
 
 @final
-class Doorbell:
+class LoopWaker:
     def fileno(self) -> int: ...
-    def answer(self) -> list[int]: ...
+    def take_tokens(self) -> list[int]: ...
 
 @final
 class Task:
-    def take(self, doorbell: Doorbell | None = None, token: int = 0) -> Mail | None: ...
-    def wait(self) -> Mail: ...
+    def take(self, waker: LoopWaker | None = None, token: int = 0) -> Message | None: ...
+    def wait(self) -> Message: ...
     def returned(self, id: int, json: str) -> None: ...
     def raised(self, id: int, json: str) -> None: ...
     def cancel(self) -> None: ...
@@ -60,7 +60,7 @@ class Agent:
     def models(self) -> list[str]: ...
     def totals(self) -> tuple[int, int, int]: ...
     def judge(self, task: str, agent_output: str, terms: str | None, earlier: str | None) -> Task: ...
-    def ending(self, terms: str, drafts: str, max_attempts: int | None) -> Mail.Done | None: ...
+    def ending(self, terms: str, drafts: str, max_attempts: int | None) -> Message.Done | None: ...
 
 @final
 class Chat:

@@ -1,4 +1,4 @@
-"""Remand's loop round functions of your own. Each is an agent whose drafts a function writes."""
+"""Runs your own functions in Remand's loop, as agents whose drafts a function writes."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial, wraps
 from typing import TYPE_CHECKING, Any, NamedTuple, ParamSpec, TypeVar, overload
 
 from . import _native
-from ._callbacks import Callback, Final, is_async, name_of, new_slot
+from ._callbacks import Callback, Permanent, is_async, name_of, new_slot
 from ._errors import Invalid, RunError, Timeout
 from ._json import dumps
 from ._pump import Pump
@@ -148,13 +148,13 @@ def time_limited(function: Callable[..., Any], name: str, timeout: Seconds) -> A
 
 
 def _retrying(function: Any, loop: Loop, on: Retryable, timed_out: Callable[[Pump], RunError]) -> Any:
-    def sift(error: Exception) -> Exception:
+    def classify(error: Exception) -> Exception:
         is_retried = isinstance(error, on) if isinstance(on, type | tuple) else on(error)
-        return error if is_retried else Final(error)
+        return error if is_retried else Permanent(error)
 
     def start(call: Callable[[], Any]) -> Pump:
-        # The judge sees a word in place of the value, which may be anything, even nothing.
-        return loop.start("call", Callback("draft", function, lambda _: call(), lambda _: "done", sift))
+        # The judge is given a placeholder, since any return value is a success, even None.
+        return loop.start("call", Callback("draft", function, lambda _: call(), lambda _: "done", classify))
 
     def finish(pump: Pump) -> Any:
         if pump.done.output is not None:

@@ -1,4 +1,4 @@
-"""Reads one run's mail on its caller's thread or loop, and starts the callbacks that it asks for."""
+"""The message pump: reads one run's messages on its caller's thread or loop, and starts the callbacks they ask for."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from ._callbacks import Callback, Final, describe
+from ._callbacks import Callback, Permanent, describe
 from ._errors import Failed, Invalid, Rejected, RunError, Timeout
-from ._native import Mail, Task
+from ._native import Message, Task
 from ._records import Event, Outcome
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def _loops() -> ModuleType:
     return _loops
 
 
-def error_of(done: Mail.Done) -> RunError:
+def error_of(done: Message.Done) -> RunError:
     outcome = Outcome(json.loads(done.json))
     return _ERRORS[done.ending](outcome.error or outcome.stop, outcome)
 
@@ -43,11 +43,11 @@ def error_of(done: Mail.Done) -> RunError:
 class Pump:
     """Leaving any of `block`, `wait`, `events` and `aevents`, by whatever way, cancels what is left of the run."""
 
-    done: Mail.Done
+    done: Message.Done
 
     def __init__(self, task: Task, callbacks: Mapping[int, Callback], *, needs_threads: bool = False) -> None:
         self._task, self._callbacks = task, callbacks
-        # A blocking callback must leave the caller free if the caller is a loop, or has a time limit to keep.
+        # A blocking callback needs its own thread if the caller is an event loop, or has a time limit to keep.
         self._needs_threads = needs_threads
         self._loop: asyncio.AbstractEventLoop | None = None
         self._is_async = False
@@ -62,59 +62,59 @@ class Pump:
 
     def block(self) -> Self:
         try:
-            mail = self._task.wait()
+            message = self._task.wait()
         except BaseException:
             self.close()
             raise
-        if type(mail) is Mail.Done:
-            self.done = mail
+        if type(message) is Message.Done:
+            self.done = message
         else:
-            for _ in self.events(mail):
+            for _ in self.events(message):
                 pass
         return self
 
     async def wait(self) -> Self:
         loop = self._join_loop()
         try:
-            mail = await _loops().next_mail(self._task, loop)
+            message = await _loops().next_message(self._task, loop)
         except BaseException:
             self.close()
             raise
-        if type(mail) is Mail.Done:
-            self.done = mail
+        if type(message) is Message.Done:
+            self.done = message
         else:
-            async for _ in self.aevents(mail):
+            async for _ in self.aevents(message):
                 pass
         return self
 
-    def events(self, first: Mail | None = None) -> Generator[Event]:
+    def events(self, first: Message | None = None) -> Generator[Event]:
         try:
-            mail = first or self._task.wait()
-            while not isinstance(mail, Mail.Done):
-                said = self._read(mail)
-                if isinstance(said, Event):
-                    yield said
-                elif said is not None:
-                    self._await_elsewhere(said)
-                mail = self._task.wait()
-            self._end(mail)
+            message = first or self._task.wait()
+            while not isinstance(message, Message.Done):
+                output = self._read(message)
+                if isinstance(output, Event):
+                    yield output
+                elif output is not None:
+                    self._await_in_background(output)
+                message = self._task.wait()
+            self._end(message)
         finally:
             self.close()
 
-    async def aevents(self, first: Mail | None = None) -> AsyncGenerator[Event]:
+    async def aevents(self, first: Message | None = None) -> AsyncGenerator[Event]:
         import asyncio
 
-        loop, next_mail = self._join_loop(), _loops().next_mail
+        loop, next_message = self._join_loop(), _loops().next_message
         try:
-            mail = first or await next_mail(self._task, loop)
-            while not isinstance(mail, Mail.Done):
-                said = self._read(mail)
-                if isinstance(said, Event):
-                    yield said
-                elif said is not None:
-                    await said
-                mail = await next_mail(self._task, loop)
-            self._end(mail)
+            message = first or await next_message(self._task, loop)
+            while not isinstance(message, Message.Done):
+                output = self._read(message)
+                if isinstance(output, Event):
+                    yield output
+                elif output is not None:
+                    await output
+                message = await next_message(self._task, loop)
+            self._end(message)
         finally:
             self.close()
             if self._children and not loop.is_closed():
@@ -132,7 +132,7 @@ class Pump:
         error.__cause__ = next(reversed(self.errors.values()), None)
         return error
 
-    def _end(self, done: Mail.Done) -> None:
+    def _end(self, done: Message.Done) -> None:
         if self._fatal is not None:
             raise self._fatal
         self.done = done
@@ -142,32 +142,33 @@ class Pump:
         self._loop, self._is_async, self._needs_threads = loop, True, True
         return loop
 
-    def _read(self, mail: Mail) -> Event | Awaitable[Any] | None:
+    def _read(self, message: Message) -> Event | Awaitable[Any] | None:
         """Returns an event for a stream, or the work of an async hook."""
         if self._fatal is not None:
             raise self._fatal
-        if isinstance(mail, Mail.Text):
-            text = mail.text
-            return self._tell(mail.slot, Event({"type": "text", "text": text, "unjudged": mail.unjudged}, text))
-        if isinstance(mail, Mail.Event):
-            return self._tell(mail.slot, Event(json.loads(mail.json), mail.line))
-        if isinstance(mail, Mail.Call):
-            self._start(mail.id, mail.slot, json.loads(mail.json))
-        elif isinstance(mail, Mail.Cancel):
-            self._cancel(mail.id)
-        elif isinstance(mail, Mail.Invalid):
-            raise Invalid(mail.message)
-        elif isinstance(mail, Mail.Cancelled):
+        if isinstance(message, Message.Text):
+            text = message.text
+            event = Event({"type": "text", "text": text, "unjudged": message.unjudged}, text)
+            return self._dispatch(message.slot, event)
+        if isinstance(message, Message.Event):
+            return self._dispatch(message.slot, Event(json.loads(message.json), message.line))
+        if isinstance(message, Message.Call):
+            self._start(message.id, message.slot, json.loads(message.json))
+        elif isinstance(message, Message.Cancel):
+            self._cancel(message.id)
+        elif isinstance(message, Message.Invalid):
+            raise Invalid(message.message)
+        elif isinstance(message, Message.Cancelled):
             raise Invalid("this run was closed; start a new one")
         else:
             raise RuntimeError("Remand panicked, which is a bug; its message is on stderr")
         return None
 
-    def _tell(self, slot: int | None, event: Event) -> Event | Awaitable[Any] | None:
+    def _dispatch(self, slot: int | None, event: Event) -> Event | Awaitable[Any] | None:
         if slot is None:
             return event
-        said = self._callbacks[slot].call(event)
-        return said if isinstance(said, Awaitable) else None
+        output = self._callbacks[slot].call(event)
+        return output if isinstance(output, Awaitable) else None
 
     def _start(self, id: int, slot: int, argument: Any) -> None:
         callback = self._callbacks[slot]
@@ -217,7 +218,7 @@ class Pump:
         if id not in self._open:
             child.cancel()
 
-    def _await_elsewhere(self, work: Awaitable[Any]) -> None:
+    def _await_in_background(self, work: Awaitable[Any]) -> None:
         import asyncio
 
         async def wait() -> None:
@@ -247,7 +248,7 @@ class Pump:
             try:
                 answer = _encode(callback.encode(value))
             except Exception as unreadable:
-                error = Final(unreadable)
+                error = Permanent(unreadable)
             else:
                 if callback.role != "tool":
                     self.values[slot] = value
@@ -257,9 +258,9 @@ class Pump:
             self._fatal = error
             return self._task.cancel()
         if callback.role != "tool":
-            self.errors[slot] = error.error if isinstance(error, Final) else error
+            self.errors[slot] = error.error if isinstance(error, Permanent) else error
         try:
-            error = callback.sift(error) if callback.sift and isinstance(error, Exception) else error
+            error = callback.classify(error) if callback.classify and isinstance(error, Exception) else error
         except Exception as broken:
-            self.errors[slot], error = broken, Final(broken)
+            self.errors[slot], error = broken, Permanent(broken)
         self._task.raised(id, _encode(describe(error, callback.role)))

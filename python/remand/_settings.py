@@ -1,4 +1,4 @@
-"""The types of the keywords. The native half reads and validates them by name; docs/settings.md says what each does."""
+"""The types of the keywords. The native module validates them by name; docs/settings.md says what each does."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Parts keywords into JSON for the native half, and the callbacks that stay in Python."""
+"""Splits keywords into JSON for the native module, and the callbacks that stay in Python."""
 
 from __future__ import annotations
 

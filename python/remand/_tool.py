@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import cached_property, partial, update_wrapper
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeVar, overload
 
-from ._callbacks import Callback, Final, name_of
+from ._callbacks import Callback, Permanent, name_of
 from ._errors import Invalid
 from ._image import Image
 from ._json import as_text
@@ -89,7 +89,7 @@ class Tool(Generic[P, R]):
             try:
                 arguments = read(arguments)
             except ValueError as error:
-                raise Final(ValueError(f"invalid arguments: {'; '.join(faults_of(error))}")) from error
+                raise Permanent(ValueError(f"invalid arguments: {'; '.join(faults_of(error))}")) from error
             return function(**arguments, **dict.fromkeys(context_names, ToolContext(context)))
 
         spec = {

@@ -151,7 +151,7 @@ def inventor(**settings):
 
 def through_an_adapter(evidence):
     gate = Gate({"evidence": evidence, "grounding": "lexical"})
-    return gate.rule(TASK, INVENTED, gate.start(TASK, INVENTED, None, []).block()).output is not None
+    return gate.decide(TASK, INVENTED, gate.start(TASK, INVENTED, None, []).block()).output is not None
 
 
 WAYS = {

@@ -12,8 +12,8 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::callback::{self, ToolSpec};
+use crate::channel::{Message, Slot};
 use crate::engine::{Engine, Owned};
-use crate::mailbox::{Mail, Slot};
 use crate::task::Task;
 use crate::text::Text;
 use crate::{invalid, lock, parse};
@@ -22,7 +22,8 @@ use crate::{invalid, lock, parse};
 #[serde(default, deny_unknown_fields)]
 struct Spec {
     settings: Map<String, Value>,
-    /// Read as a judge reads them, so that evidence may be records. Empty evidence is then one blank text.
+    /// The evidence, criteria and checks. They are parsed as a judge's request, so evidence may be records, and empty
+    /// evidence becomes one blank text.
     terms: JudgeRequest,
     config: Option<PathBuf>,
     name: Option<String>,
@@ -35,7 +36,7 @@ struct Spec {
 }
 
 impl Spec {
-    /// Keywords beat the file, as flags do, and their evidence, criteria and checks add to its own.
+    /// Keywords override the file, as flags do, and their evidence, criteria and checks add to its own.
     fn into_builder(self) -> Result<AgentBuilder, Error> {
         let keywords = Config::from_map(self.settings)?;
         let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
@@ -146,7 +147,7 @@ impl Agent {
         (calls.load(Relaxed), input_tokens.load(Relaxed), output_tokens.load(Relaxed))
     }
 
-    /// `terms` is a request's JSON, with no task or answer of its own: most verdicts need none. `earlier` has
+    /// `terms` is the JSON of any further evidence, criteria and checks. `earlier` has
     /// the drafts that came before in a framework's loop.
     fn judge(
         &self,
@@ -169,13 +170,19 @@ impl Agent {
         }))
     }
 
-    fn ending(&self, py: Python<'_>, terms: Text, drafts: Text, max_attempts: Option<u32>) -> PyResult<Option<Mail>> {
+    fn ending(
+        &self,
+        py: Python<'_>,
+        terms: Text,
+        drafts: Text,
+        max_attempts: Option<u32>,
+    ) -> PyResult<Option<Message>> {
         let (terms, drafts): (JudgeRequest, Vec<JudgedDraft>) = (parse(&terms)?, parse(&drafts)?);
         let judge = self.built(Engine::current(py)?)?.judge.clone();
         let ending = py.detach(|| {
             let _guard = remand::fork::guard();
             judge.ending(terms, &drafts, max_attempts)
         });
-        Ok(ending.map_err(invalid)?.map(Mail::from))
+        Ok(ending.map_err(invalid)?.map(Message::from))
     }
 }

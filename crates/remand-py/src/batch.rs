@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::agent::Agent;
+use crate::channel::{Channel, Message, Slot};
 use crate::engine::{Engine, Owned};
-use crate::mailbox::{Mail, Mailbox, Slot};
 use crate::run::pipeline;
 use crate::task::Task;
 use crate::text::Text;
@@ -44,12 +44,12 @@ struct Options {
 }
 
 impl Options {
-    /// A batch works on threads and tasks of its own, so it is handed its `mailbox`.
-    fn into_batch(self, pipeline: Pipeline, mailbox: &Arc<Mailbox>) -> remand::batch::Batch {
+    /// A batch works on threads and tasks of its own, so it is handed its `channel`.
+    fn into_batch(self, pipeline: Pipeline, channel: &Arc<Channel>) -> remand::batch::Batch {
         use remand::batch::Batch;
 
         let input = self.file.map_or_else(|| Input::rows(self.rows), Input::file);
-        let (for_items, for_progress, for_notes) = (mailbox.clone(), mailbox.clone(), mailbox.clone());
+        let (for_items, for_progress, for_notes) = (channel.clone(), channel.clone(), channel.clone());
         let mut batch = Batch::new(pipeline, input)
             .evidence_column(self.evidence_column)
             .retry_failed(self.retry_failed)
@@ -57,8 +57,8 @@ impl Options {
             .keep_results(self.keep_results)
             .functions(self.functions)
             .around(move |item| fork::guarded(callback::scope(for_items.clone(), item)).boxed())
-            .on_progress(move |progress| tell(&for_progress, self.on_progress, progress))
-            .on_note(move |note| tell(&for_notes, self.on_note, &serde_json::json!({"note": note})));
+            .on_progress(move |progress| send_event(&for_progress, self.on_progress, progress))
+            .on_note(move |note| send_event(&for_notes, self.on_note, &serde_json::json!({"note": note})));
         batch = self.prompt.into_iter().fold(batch, Batch::prompt);
         batch = self.sheet.into_iter().fold(batch, Batch::sheet);
         batch = self.header.into_iter().fold(batch, Batch::header);
@@ -73,15 +73,15 @@ impl Options {
     }
 }
 
-fn tell(mailbox: &Mailbox, slot: Option<Slot>, news: &impl Serialize) {
+fn send_event(channel: &Channel, slot: Option<Slot>, event: &impl Serialize) {
     if slot.is_some() {
-        mailbox.post(Mail::Event { slot, json: json(news), line: String::new() });
+        channel.send(Message::Event { slot, json: json(event), line: String::new() });
     }
 }
 
 #[pyclass(frozen, module = "remand._native")]
 pub(crate) struct Batch {
-    /// It ends with the summary: as JSON, and as one line in place of an output.
+    /// Its `Done` message carries the summary: in `json`, and as one line in `output`.
     #[pyo3(get)]
     task: Py<Task>,
     stopper: Stopper,
@@ -92,15 +92,15 @@ pub(crate) struct Batch {
 impl Batch {
     #[new]
     fn start(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, options: Text) -> PyResult<Self> {
-        let (engine, mailbox) = (Engine::current(py)?, Arc::default());
-        let batch = parse::<Options>(&options)?.into_batch(pipeline(&stages, engine)?, &mailbox);
+        let (engine, channel) = (Engine::current(py)?, Arc::default());
+        let batch = parse::<Options>(&options)?.into_batch(pipeline(&stages, engine)?, &channel);
         let (stopper, report) = (batch.stopper(), Arc::<Mutex<_>>::default());
         let kept = report.clone();
-        let task = Task::start_with(py, engine, mailbox, async move {
+        let task = Task::start_with(py, engine, channel, async move {
             let report = batch.run().await?;
             let (json, line) = (json(&report.summary), report.summary.to_string());
             *lock(&kept) = Some(report);
-            Ok(Mail::Done { ending: "accepted".into(), output: Some(line), json })
+            Ok(Message::Done { ending: "accepted".into(), output: Some(line), json })
         });
         Ok(Self { task: Py::new(py, task)?, stopper, report: engine.own(report) })
     }

@@ -1,16 +1,15 @@
 //! Python's callables, as the tools, checks and functions of an agent.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use remand::{Approval, Assessment, Brief, Decision, Event, Fault, Image, Tool, ToolContext, ToolOutput, ToolRequest};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::channel::{Answer, Channel, Message, Slot};
 use crate::json;
-use crate::mailbox::{Answer, Mail, Mailbox, Slot};
-use crate::tries::{Abandoned, Work};
+use crate::tries::{CallKey, TimedOutTries};
 
 tokio::task_local! {
     /// The run that is being polled. An agent's callbacks serve all its runs, and find the right caller by this.
@@ -18,13 +17,13 @@ tokio::task_local! {
 }
 
 struct Caller {
-    mailbox: Arc<Mailbox>,
-    abandoned: Abandoned,
+    channel: Arc<Channel>,
+    timed_out: TimedOutTries,
 }
 
-/// Sends the callbacks of one `run` to `mailbox`.
-pub(crate) fn scope<F: Future>(mailbox: Arc<Mailbox>, run: F) -> impl Future<Output = F::Output> {
-    CALLER.scope(Arc::new(Caller { mailbox, abandoned: Abandoned::default() }), run)
+/// Sends the callbacks of one `run` to `channel`.
+pub(crate) fn scope<F: Future>(channel: Arc<Channel>, run: F) -> impl Future<Output = F::Output> {
+    CALLER.scope(Arc::new(Caller { channel, timed_out: TimedOutTries::default() }), run)
 }
 
 fn caller() -> Result<Arc<Caller>, Fault> {
@@ -35,26 +34,26 @@ fn read<T: DeserializeOwned>(answer: Answer) -> Result<T, Fault> {
     serde_json::from_str(&answer?).map_err(Fault::permanent)
 }
 
-/// Calls what is never tried twice.
+/// Calls a callback that is never retried.
 async fn call<T: DeserializeOwned>(slot: Slot, argument: impl Serialize) -> Result<T, Fault> {
     let caller = caller()?;
-    let (_open, answer) = caller.mailbox.call(slot, json(&argument));
+    let (_open, answer) = caller.channel.call(slot, json(&argument));
     read(answer.await)
 }
 
-/// Makes one try at what may time out and be tried again.
-async fn try_at<T: DeserializeOwned>(work: Work, argument: impl Serialize) -> Result<T, Fault> {
+/// Makes one try of a callback that may time out and be retried.
+async fn call_retryable<T: DeserializeOwned>(key: CallKey, argument: impl Serialize) -> Result<T, Fault> {
     let caller = caller()?;
-    read(caller.abandoned.call(&caller.mailbox, work, json(&argument)).await)
+    read(caller.timed_out.call(&caller.channel, key, json(&argument)).await)
 }
 
 pub(crate) async fn draft(slot: Slot, brief: Brief) -> Result<String, Fault> {
-    try_at(Work { slot, input: brief.task.clone(), call: brief.draft.to_string() }, brief).await
+    call_retryable(CallKey { slot, input: brief.task.clone(), call: brief.draft.to_string() }, brief).await
 }
 
 /// Passes events to the hook in `slot` or, with none, to the reader of a stream.
 pub(crate) fn notify(slot: Option<Slot>, event: &Event) {
-    _ = CALLER.try_with(|caller| caller.mailbox.post(Mail::event(slot, event)));
+    _ = CALLER.try_with(|caller| caller.channel.send(Message::event(slot, event)));
 }
 
 pub(crate) async fn check(slot: Slot, draft: String) -> Result<Assessment, Fault> {
@@ -66,7 +65,7 @@ pub(crate) async fn check(slot: Slot, draft: String) -> Result<Assessment, Fault
     })
 }
 
-/// An approver that breaks has not approved.
+/// An approver that raises an exception refuses the call.
 pub(crate) async fn approve(slot: Slot, request: ToolRequest) -> Approval {
     match call::<Option<String>>(slot, request).await {
         Ok(refusal) => refusal.map_or(Approval::Allow, Approval::Refuse),
@@ -88,64 +87,12 @@ pub(crate) struct ToolSpec {
 impl From<ToolSpec> for Tool {
     fn from(ToolSpec { slot, name, description, parameters, defaults, timeout, idempotent }: ToolSpec) -> Self {
         let run = move |arguments: Value, context: ToolContext| async move {
-            let work = Work { slot, input: arguments.to_string(), call: context.key.clone() };
-            let (text, images): (String, Vec<Image>) = try_at(work, (arguments, context)).await?;
+            let key = CallKey { slot, input: arguments.to_string(), call: context.key.clone() };
+            let (text, images): (String, Vec<Image>) = call_retryable(key, (arguments, context)).await?;
             Ok(images.into_iter().fold(ToolOutput::new(text), ToolOutput::image))
         };
         let tool = Self::from_schema(name, description, parameters, run).defaults(defaults);
         let tool = timeout.into_iter().fold(tool, Self::timeout);
         if idempotent { tool.idempotent() } else { tool }
-    }
-}
-
-/// What Python can tell of an exception.
-#[derive(Clone, Deserialize)]
-#[serde(tag = "kind", rename_all = "snake_case")]
-pub(crate) enum Raised {
-    Passing {
-        message: String,
-        retry_after: Option<f64>,
-    },
-    Permanent {
-        message: String,
-    },
-    Unknown {
-        message: String,
-    },
-    Http {
-        message: String,
-        status: u16,
-        headers: Vec<(String, String)>,
-        body: String,
-    },
-    /// It was asked to stop, and did.
-    Stopped,
-}
-
-impl Raised {
-    /// Whether it asks for nothing that a timeout does not: no wait of its own, and no end to the tries.
-    pub(crate) fn is_like_a_timeout(&self) -> bool {
-        match self {
-            Self::Stopped | Self::Unknown { .. } => true,
-            Self::Passing { retry_after, .. } => retry_after.is_none(),
-            Self::Permanent { .. } | Self::Http { .. } => false,
-        }
-    }
-}
-
-impl From<Raised> for Fault {
-    fn from(raised: Raised) -> Self {
-        match raised {
-            Raised::Passing { message, retry_after } => {
-                let wait = retry_after.and_then(|wait| Duration::try_from_secs_f64(wait).ok());
-                wait.into_iter().fold(message.into(), Self::retry_after)
-            }
-            Raised::Permanent { message } => Self::permanent(message),
-            Raised::Unknown { message } => Self::unknown_outcome(message),
-            Raised::Stopped => Self::unknown_outcome("it was cancelled"),
-            Raised::Http { message, status, headers, body } => {
-                Self::from_reply(message, status, headers, body.as_bytes())
-            }
-        }
     }
 }

@@ -36,7 +36,7 @@ impl Engine {
         }
         // Forked workers would otherwise draw the same jitter, and retry in step.
         fastrand::seed(RandomState::new().hash_one(process::id()));
-        // One thread does more than the GIL can ask of it, and each further one adds wake-ups.
+        // One worker thread keeps up with all that Python can submit, and more would only add wake-ups.
         let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("remand").enable_all().build()?;
         Ok(current.insert(Box::leak(Box::new(Self {
             handle: runtime.handle().clone(),
@@ -97,7 +97,7 @@ pub(crate) fn shut_down(py: Python<'_>) {
         if let Some(runtime) = lock(&engine.runtime).take() {
             runtime.shutdown_timeout(EXIT_GRACE);
         }
-        // It has warned, and there is nobody else to tell.
+        // A failed flush has already logged a warning, and at exit there is no caller to tell.
         _ = engine.shared.flush();
     });
 }

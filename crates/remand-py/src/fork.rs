@@ -11,13 +11,13 @@ thread_local! {
     static PREPARED: Cell<Option<Prepared>> = const { Cell::new(None) };
 }
 
-/// Waits without the GIL, which another thread that is about to fork needs to finish.
+/// Releases the GIL while it waits, because another thread that is forking needs the GIL to finish.
 #[pyfunction]
 pub(crate) fn before_fork(py: Python<'_>) {
     py.detach(|| PREPARED.set(Some(fork::prepare())));
 }
 
-/// For parent and child alike.
+/// Called in both the parent and the child.
 #[pyfunction]
 pub(crate) fn after_fork() {
     PREPARED.set(None);

@@ -1,22 +1,23 @@
 //! `remand._native`, which `python/remand/` wraps.
 //!
-//! No Rust thread ever calls Python. A run that needs a tool, a check or a draft posts a letter to
-//! its [`mailbox`], and the Python code that waits for the run answers it. So callbacks see their
+//! No Rust thread ever calls Python. A run that needs a tool, a check or a draft sends a message on
+//! its [`channel`], and the Python code that waits for the run answers it. So callbacks see their
 //! caller's context and can be cancelled, and nothing touches an interpreter that is shutting down.
 
 mod agent;
 mod batch;
 mod callback;
-mod doorbell;
+mod channel;
 mod engine;
+mod exception;
 mod fork;
-mod mailbox;
 mod mock;
 mod review;
 mod run;
 mod task;
 mod text;
 mod tries;
+mod waker;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -28,9 +29,9 @@ fn invalid(error: impl ToString) -> PyErr {
     Invalid::new_err(error.to_string())
 }
 
-/// Everything but plain text crosses the border as JSON.
+/// Everything but plain text passes between Python and Rust as JSON.
 fn parse<T: serde::de::DeserializeOwned>(json: &str) -> PyResult<T> {
-    // By way of a value, so that no message names a line and a column that the user never wrote.
+    // Parsed into a `Value` first, so that no error names a line and a column that the user never wrote.
     remand::json::from_slice(json.as_bytes()).and_then(serde_json::from_value).map_err(invalid)
 }
 
@@ -53,13 +54,11 @@ mod _native {
     #[pymodule_export]
     use crate::batch::Batch;
     #[pymodule_export]
-    use crate::doorbell::Doorbell;
+    use crate::channel::Message;
     #[pymodule_export]
     use crate::engine::{clear_cache, shut_down};
     #[pymodule_export]
     use crate::fork::{after_fork, before_fork};
-    #[pymodule_export]
-    use crate::mailbox::Mail;
     #[pymodule_export]
     use crate::mock::Mock;
     #[pymodule_export]
@@ -69,6 +68,8 @@ mod _native {
     #[pymodule_export]
     use crate::task::Task;
     use crate::text::Text;
+    #[pymodule_export]
+    use crate::waker::LoopWaker;
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::agent::Agent;
+use crate::channel::Slot;
 use crate::engine::{Engine, Owned};
-use crate::mailbox::Slot;
 use crate::task::Task;
 use crate::text::Text;
 use crate::{callback, invalid, json, lock, parse};
@@ -71,7 +71,7 @@ pub(crate) fn pipeline(stages: &[Bound<'_, Agent>], engine: &'static Engine) -> 
     agents.try_fold(Pipeline::from(first), |pipeline, next| Ok(pipeline.then(next?)))
 }
 
-/// Its runs take turns, since each must see the one before.
+/// A conversation. Its runs go one at a time, since each must see the one before.
 #[pyclass(frozen, module = "remand._native")]
 pub(crate) struct Chat {
     agent: Py<Agent>,

@@ -13,11 +13,12 @@ use pyo3::prelude::*;
 use remand::Error;
 use tokio::task::AbortHandle;
 
-use crate::callback::{self, Raised};
-use crate::doorbell::Doorbell;
+use crate::callback;
+use crate::channel::{Channel, Message};
 use crate::engine::{Engine, Owned};
-use crate::mailbox::{Mail, Mailbox};
+use crate::exception::Raised;
 use crate::text::Text;
+use crate::waker::LoopWaker;
 use crate::{lock, parse};
 
 /// How soon a blocked thread notices Ctrl-C.
@@ -27,7 +28,7 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
 pub(crate) struct Task(Owned<Running>);
 
 struct Running {
-    mailbox: Arc<Mailbox>,
+    channel: Arc<Channel>,
     work: Work,
     spawned: Option<AbortHandle>,
 }
@@ -47,7 +48,7 @@ impl Future for Work {
     type Output = ();
 
     fn poll(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<()> {
-        // Before the lock, which `cancel` waits for with the GIL.
+        // Taken before the lock, because `cancel` waits for that lock while it holds the GIL.
         let _guard = remand::fork::guard();
         lock(&self.0).as_mut().map_or(Poll::Ready(()), |future| future.poll_unpin(cx))
     }
@@ -68,7 +69,7 @@ impl Drop for Running {
 impl Task {
     /// Works on this thread, without the GIL, up to the first wait. A verdict or a cached answer
     /// then costs no switch of threads at all.
-    pub(crate) fn start<T: Into<Mail>>(
+    pub(crate) fn start<T: Into<Message>>(
         py: Python<'_>,
         engine: &'static Engine,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
@@ -76,19 +77,19 @@ impl Task {
         Self::start_with(py, engine, Arc::default(), future)
     }
 
-    pub(crate) fn start_with<T: Into<Mail>>(
+    pub(crate) fn start_with<T: Into<Message>>(
         py: Python<'_>,
         engine: &'static Engine,
-        mailbox: Arc<Mailbox>,
+        channel: Arc<Channel>,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> Self {
-        let recipient = mailbox.clone();
-        let future = AssertUnwindSafe(callback::scope(mailbox.clone(), future)).catch_unwind();
+        let sender = channel.clone();
+        let future = AssertUnwindSafe(callback::scope(channel.clone(), future)).catch_unwind();
         let future = future.map(move |end| {
-            recipient.post(match end {
+            sender.send(match end {
                 Ok(Ok(done)) => done.into(),
-                Ok(Err(error)) => Mail::Invalid { message: error.to_string() },
-                Err(_) => Mail::Panicked {},
+                Ok(Err(error)) => Message::Invalid { message: error.to_string() },
+                Err(_) => Message::Panicked {},
             });
         });
         let mut work = Work(Arc::new(Mutex::new(Some(future.boxed()))));
@@ -97,55 +98,55 @@ impl Task {
             let first = work.poll_unpin(&mut Context::from_waker(Waker::noop()));
             first.is_pending().then(|| engine.handle.spawn(work.clone()).abort_handle())
         });
-        Self(engine.own(Running { mailbox, work, spawned }))
+        Self(engine.own(Running { channel, work, spawned }))
     }
 
-    fn mailbox(&self) -> PyResult<&Mailbox> {
+    fn channel(&self) -> PyResult<&Channel> {
         if self.0.engine.is_inherited() {
             return Err(PyRuntimeError::new_err(
                 "this run began before a fork and belongs to the parent; start a new one",
             ));
         }
-        Ok(&self.0.mailbox)
+        Ok(&self.0.channel)
     }
 }
 
 #[pymethods]
 impl Task {
-    /// The next letter, if one has come. If not, `doorbell` rings with `token` when one does.
-    #[pyo3(signature = (doorbell = None, token = 0))]
-    fn take(&self, doorbell: Option<&Doorbell>, token: usize) -> PyResult<Option<Mail>> {
-        Ok(self.mailbox()?.take(doorbell.map(|doorbell| (doorbell.clone(), token))))
+    /// The next message, if one has come. If not, `waker` wakes its loop with `token` when one does.
+    #[pyo3(signature = (waker = None, token = 0))]
+    fn take(&self, waker: Option<&LoopWaker>, token: usize) -> PyResult<Option<Message>> {
+        Ok(self.channel()?.take(waker.map(|waker| (waker.clone(), token))))
     }
 
-    /// Blocks until the next letter, without the GIL.
-    fn wait(&self, py: Python<'_>) -> PyResult<Mail> {
-        let mailbox = self.mailbox()?;
-        let mut mail = mailbox.take(None);
+    /// Blocks until the next message, without the GIL.
+    fn wait(&self, py: Python<'_>) -> PyResult<Message> {
+        let channel = self.channel()?;
+        let mut message = channel.take(None);
         loop {
-            match mail {
-                Some(mail) => return Ok(mail),
+            match message {
+                Some(message) => return Ok(message),
                 None => py.check_signals()?,
             }
-            mail = py.detach(|| mailbox.wait(SIGNAL_INTERVAL));
+            message = py.detach(|| channel.wait(SIGNAL_INTERVAL));
         }
     }
 
     fn returned(&self, id: u64, json: Text) -> PyResult<()> {
-        self.mailbox()?.answer(id, Ok(json.0));
+        self.channel()?.answer(id, Ok(json.0));
         Ok(())
     }
 
     fn raised(&self, id: u64, json: Text) -> PyResult<()> {
-        self.mailbox()?.answer(id, Err(parse::<Raised>(&json)?));
+        self.channel()?.answer(id, Err(parse::<Raised>(&json)?));
         Ok(())
     }
 
     fn cancel(&self) {
-        if let Ok(mailbox) = self.mailbox() {
+        if let Ok(channel) = self.channel() {
             let _context = self.0.engine.handle.enter();
             self.0.work.cancel();
-            mailbox.post(Mail::Cancelled {});
+            channel.send(Message::Cancelled {});
         }
     }
 }

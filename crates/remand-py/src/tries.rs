@@ -1,4 +1,4 @@
-//! Keeps two tries at the same work from overlapping.
+//! Keeps two tries of the same callback from overlapping.
 //!
 //! A Rust future stops when it is dropped. A Python thread cannot be stopped, and a task may take its time. So a try
 //! that timed out is remembered, and the next one waits for it, under its own timeout, in place of starting beside it.
@@ -9,12 +9,12 @@ use std::sync::Mutex;
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 
+use crate::channel::{Answer, Channel, Slot};
 use crate::lock;
-use crate::mailbox::{Answer, Mailbox, Slot};
 
-/// What a try is at.
+/// Identifies the call that a try belongs to.
 #[derive(Clone, PartialEq)]
-pub(crate) struct Work {
+pub(crate) struct CallKey {
     pub slot: Slot,
     /// A tool's arguments, or a function's task. Tries with the same slot and input never overlap.
     pub input: String,
@@ -24,45 +24,45 @@ pub(crate) struct Work {
 
 #[derive(Clone)]
 struct Try {
-    work: Work,
+    key: CallKey,
     answer: Shared<BoxFuture<'static, Answer>>,
 }
 
 /// The tries of one run that timed out.
 #[derive(Default)]
-pub(crate) struct Abandoned(Mutex<Vec<Try>>);
+pub(crate) struct TimedOutTries(Mutex<Vec<Try>>);
 
-impl Abandoned {
-    /// Has Python call the work's slot with `json`, once every earlier try has ended without settling the call.
-    pub(crate) async fn call(&self, mailbox: &Mailbox, work: Work, json: String) -> Answer {
+impl TimedOutTries {
+    /// Has Python call the key's slot with `json`, once every earlier try has ended without a result for this call.
+    pub(crate) async fn call(&self, channel: &Channel, key: CallKey, json: String) -> Answer {
         let mut earlier = lock(&self.0).clone();
-        earlier.retain(|other| other.work.slot == work.slot && other.work.input == work.input);
+        earlier.retain(|other| other.key.slot == key.slot && other.key.input == key.input);
         for other in earlier {
             let answer = other.answer.await;
-            if other.work == work {
-                lock(&self.0).retain(|other| other.work != work);
+            if other.key == key {
+                lock(&self.0).retain(|other| other.key != key);
                 if !answer.as_ref().is_err_and(|raised| raised.is_like_a_timeout()) {
                     return answer;
                 }
             }
         }
-        let (_open, answer) = mailbox.call(work.slot, json);
+        let (_open, answer) = channel.call(key.slot, json);
         let answer = answer.boxed().shared();
-        let _running = Running { abandoned: self, started: Try { work, answer: answer.clone() } };
+        let _running = Running { timed_out: self, started: Try { key, answer: answer.clone() } };
         answer.await
     }
 }
 
-/// Abandons its try if it is dropped before the answer is read.
+/// Records its try as timed out if it is dropped before the answer is read.
 struct Running<'a> {
-    abandoned: &'a Abandoned,
+    timed_out: &'a TimedOutTries,
     started: Try,
 }
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {
         if self.started.answer.peek().is_none() {
-            lock(&self.abandoned.0).push(self.started.clone());
+            lock(&self.timed_out.0).push(self.started.clone());
         }
     }
 }

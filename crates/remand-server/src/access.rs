@@ -19,7 +19,7 @@ use crate::{App, reply};
 
 #[derive(Debug)]
 pub(crate) struct Access {
-    /// Comparing hashes takes a time that says nothing about the keys.
+    /// Hashed, so that the time of a comparison leaks nothing about the keys.
     tenants: Vec<Tenant>,
 }
 
@@ -37,7 +37,7 @@ impl Access {
         Some(Tenant::of(key.trim())).filter(|tenant| self.tenants.contains(tenant))
     }
 
-    /// Whose request this is; nobody's in particular on a server without keys.
+    /// The tenant that made the request, or `None` on a server without keys.
     pub(crate) fn admit(&self, headers: &HeaderMap) -> Result<Option<Tenant>, Problem> {
         if self.is_open() {
             return check_host(headers).and_then(|()| check_origin(headers)).map(|()| None);

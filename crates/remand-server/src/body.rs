@@ -21,12 +21,13 @@ const SLOWEST_BYTES_PER_SECOND: usize = 16 << 10;
 /// How long the rest of a refused body is read and thrown away.
 const LINGER: Duration = Duration::from_secs(5);
 
-/// An index of evidence takes about twice this many times its size, as a body in flight takes twice its own.
+/// Text to judge counts this many times its size. Its index really takes about twice that, just as a body in
+/// flight takes about twice what is counted for it.
 const JUDGING_WEIGHT: usize = 12;
 
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
 
-/// What the server has in hand.
+/// The requests in flight, and the memory that they hold.
 #[derive(Debug)]
 pub(crate) struct Load {
     requests: AtomicUsize,
@@ -39,19 +40,19 @@ impl Load {
     }
 }
 
-/// One request's share of the load, given back when dropped.
+/// One request's part of the load, given back when dropped.
 #[derive(Debug)]
-pub(crate) struct Share {
+pub(crate) struct Permit {
     load: Arc<Load>,
     memory: Reservation,
 }
 
-impl Share {
+impl Permit {
     fn add(&mut self, bytes: usize) -> Result<(), Problem> {
         if self.memory.grow_to(self.memory.bytes() + bytes) { Ok(()) } else { Err(overloaded()) }
     }
 
-    /// Books the memory for judging so much text. One request alone always has room.
+    /// Reserves the memory to judge `bytes` of text, capped so that a single request always fits.
     pub(crate) fn add_judging(&mut self, bytes: usize) -> Result<(), Problem> {
         self.add((bytes * JUDGING_WEIGHT).min(self.memory.largest().saturating_sub(self.memory.bytes())))
     }
@@ -61,14 +62,14 @@ fn overloaded() -> Problem {
     Problem::new(503, "overloaded", "the server has too much in hand; try again shortly")
 }
 
-impl Drop for Share {
+impl Drop for Permit {
     fn drop(&mut self) {
         self.load.requests.fetch_sub(1, Relaxed);
     }
 }
 
 /// The whole body, if it is within `limit` bytes and the server has room for it.
-pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Bytes, Share), Problem> {
+pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Bytes, Permit), Problem> {
     let read = collect(app, &mut body, limit).await;
     if read.as_ref().is_err_and(|problem| matches!(problem.status, 413 | 503)) {
         // Most clients finish sending before they read, and would see a reset in place of the refusal.
@@ -77,15 +78,15 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Byt
     read
 }
 
-/// Bytes count as they arrive, so a client cannot book memory with a `Content-Length` alone.
-async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Share), Problem> {
+/// Bytes count as they arrive, so a client cannot reserve memory with a `Content-Length` alone.
+async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Permit), Problem> {
     let too_large = || {
         let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
         Problem::new(413, "request_too_large", format!("the body is larger than the limit of {limit}; send less"))
     };
     let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
 
-    let mut share = Share { load: app.load.clone(), memory: app.load.memory.reservation() };
+    let mut permit = Permit { load: app.load.clone(), memory: app.load.memory.reservation() };
     if app.load.requests.fetch_add(1, Relaxed) >= app.limits.requests {
         return Err(overloaded());
     }
@@ -98,7 +99,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
         let frame = if let Some(frame) = body.frame().now_or_never() {
             frame
         } else {
-            let earned = Duration::from_secs((share.memory.bytes() / SLOWEST_BYTES_PER_SECOND) as u64);
+            let earned = Duration::from_secs((permit.memory.bytes() / SLOWEST_BYTES_PER_SECOND) as u64);
             let now = Instant::now();
             let due = now.min(*started.get_or_insert(now) + earned) + app.limits.client_timeout;
             timeout_at(due, body.frame()).await.map_err(too_slow)?
@@ -108,20 +109,20 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Sha
             .map_err(|error| reply::invalid(format_args!("the body broke off: {error}")))?
             .into_data()
             .unwrap_or_default();
-        share.add(chunk.len())?;
-        if share.memory.bytes() > limit {
+        permit.add(chunk.len())?;
+        if permit.memory.bytes() > limit {
             return Err(too_large());
         }
         chunks.push(chunk);
     }
-    Ok((chunks.join(), share))
+    Ok((chunks.join(), permit))
 }
 
 /// A body's pieces, which are copied only if there are several.
 #[derive(Default)]
 struct Chunks {
     kept: Vec<Bytes>,
-    /// Small ones after the first, which would each take more room than their bytes.
+    /// Small chunks after the first are copied here, since keeping each would cost more than its bytes.
     gathered: BytesMut,
 }
 

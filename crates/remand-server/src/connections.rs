@@ -19,7 +19,7 @@ use crate::Limits;
 
 /// Thousands of clients may connect in the same moment.
 const BACKLOG: u32 = 8192;
-/// When connections or file descriptors have run out.
+/// The pause before accepting again, when connections or file descriptors have run out.
 const ACCEPT_PAUSE: Duration = Duration::from_millis(50);
 
 pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {

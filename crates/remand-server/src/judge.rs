@@ -24,8 +24,8 @@ pub(crate) async fn judge(
                            unset it there, or ask that judge directly";
             return Err(Problem::new(508, "judge_loop", message));
         }
-        let (body, mut share) = body::read(&app, body, app.limits.judge_body_bytes).await?;
-        share.add_judging(body.len())?;
+        let (body, mut permit) = body::read(&app, body, app.limits.judge_body_bytes).await?;
+        permit.add_judging(body.len())?;
         let request: JudgeRequest = remand::json::from_slice(&body).map_err(|error| match error.is_data() {
             true => reply::invalid(error),
             false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),

@@ -57,7 +57,7 @@ pub enum Error {
     Unguarded(SocketAddr),
 }
 
-/// The most that the server takes on. Past a limit it refuses at once.
+/// The server's limits. A request that would exceed one is refused at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
@@ -67,9 +67,9 @@ pub struct Limits {
     pub judge_body_bytes: usize,
     /// Bytes in the line and the headers of one request.
     pub header_bytes: usize,
-    /// Bytes of all requests and replies in hand together. Text that is to be judged counts several times.
+    /// Bytes of all requests and replies in flight together. Text that is to be judged counts several times.
     pub buffered_bytes: usize,
-    /// Requests in hand.
+    /// Requests in flight.
     pub requests: usize,
     /// Judgements that wait for a core.
     pub judgements: usize,
@@ -106,7 +106,7 @@ pub(crate) struct App {
     pub load: Arc<Load>,
     pub metrics: Arc<metrics::Metrics>,
     pub sessions: dashboard::Sessions,
-    /// Marks this server's upstream requests, so that it knows one when it comes back.
+    /// Marks this server's upstream requests, so that it can detect one that loops back to it.
     pub instance: http::HeaderValue,
 }
 
@@ -153,12 +153,12 @@ impl Server {
         self.address
     }
 
-    /// Serves until `stop`, and then until the requests in hand have finished.
+    /// Serves until `stop`, and then until the requests in flight have finished.
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let limits = self.app.limits;
         let (app, router) = (self.app.clone(), TowerToHyperService::new(router(self.app)));
         let service = service_fn(move |request: Request<Incoming>| match relay::dialect_of(request.uri().path()) {
-            // The router would add a twentieth to the time of the requests that come most.
+            // The most frequent requests skip the router, which would add 5% to their time.
             Some(dialect) if request.method() == Method::POST => {
                 relay::relay(app.clone(), dialect, request.map(Body::new)).map(Ok).left_future()
             }

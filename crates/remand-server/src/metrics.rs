@@ -145,7 +145,7 @@ impl Metrics {
         }
     }
 
-    /// A name that its provider does not know takes no place, so misspellings cannot crowd out real models.
+    /// A name that its provider does not know gets no label of its own, so misspellings cannot crowd out real models.
     fn model(&self, request: &Request) -> Name {
         let known = self.models.read().unwrap_or_else(PoisonError::into_inner);
         if let Some(name) = known.get(&request.model) {
@@ -165,7 +165,7 @@ impl Metrics {
     fn encode(&self, ledger: Option<&Ledger>) -> String {
         if let Some(ledger) = ledger {
             self.dropped.inner().store(ledger.dropped(), std::sync::atomic::Ordering::Relaxed);
-            // A ledger that cannot be read has warned already, and must not take the other figures with it.
+            // A ledger that cannot be read has warned already, and the other metrics must still be served.
             self.pending.set(ledger.pending_count().map_or(self.pending.get(), |count| count as i64));
         }
         let mut page = String::new();

@@ -1,4 +1,4 @@
-//! `GET /v1/runs/{id}` and `GET /v1/reviews/{id}`. A key reads only what came with it.
+//! `GET /v1/runs/{id}` and `GET /v1/reviews/{id}`. A key can read only the runs that were made with it.
 
 use std::sync::Arc;
 
@@ -24,7 +24,7 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
     let unavailable = |cause| Problem::new(503, "ledger_unavailable", format!("the ledger cannot be used: {cause}"));
     match tokio::task::spawn_blocking(move || work(&ledger)).await {
         Ok(Ok(found)) => Ok(found),
-        // Where the file is, is no business of a caller's.
+        // The file's path is not shown to callers.
         Ok(Err(Error::File { problem, .. })) => Err(unavailable(problem)),
         Ok(Err(error)) => Err(reply::invalid(error)),
         Err(error) => Err(unavailable(error.to_string())),

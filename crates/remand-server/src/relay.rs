@@ -32,29 +32,30 @@ async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Resp
     let (head, body) = request.into_parts();
     let via = via(app, &head.headers)?;
     let tenant = app.access.admit(&head.headers)?;
-    let (body, mut share) = body::read(app, body, app.limits.body_bytes).await?;
+    let (body, mut permit) = body::read(app, body, app.limits.body_bytes).await?;
     let mut exchange = app.gateway.accept(dialect, body, &head.headers, tenant)?;
-    share.add_judging(exchange.evidence_bytes())?;
+    permit.add_judging(exchange.evidence_bytes())?;
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
     let outlet = exchange.outlet();
     let run = Box::pin(trace::within(&head.headers, exchange.run()));
     drop(head);
 
-    match outlet {
-        Some(outlet) => stream::respond(run, outlet, dialect, share, app.limits.keep_alive).await,
-        None => Ok(whole(run.await?, dialect)),
+    let Some(outlet) = outlet else { return Ok(buffered(run.await?, dialect)) };
+    match stream::start(run, outlet, dialect, permit, app.limits.keep_alive).await? {
+        stream::Start::Streaming(response) => Ok(response),
+        stream::Start::Ended(delivery) => Ok(buffered(*delivery, dialect)),
     }
 }
 
 /// The reply for a run that ended before any of it was sent.
-pub(crate) fn whole(delivery: Delivery, dialect: Dialect) -> Response {
+fn buffered(delivery: Delivery, dialect: Dialect) -> Response {
     let mut response = match delivery.payload {
         Payload::Json(body) => reply::with_body(StatusCode::OK, reply::JSON, body),
         Payload::Events(events) => reply::with_body(StatusCode::OK, stream::EVENTS, events),
         Payload::Problem(problem) => return reply::failure(&problem, dialect, &delivery.outcome),
     };
-    reply::account(response.headers_mut(), &delivery.outcome);
+    reply::label_outcome(response.headers_mut(), &delivery.outcome);
     for (name, value) in &delivery.provider_headers {
         if PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)) {
             response.headers_mut().append(name, value.clone());
@@ -63,15 +64,15 @@ pub(crate) fn whole(delivery: Delivery, dialect: Dialect) -> Response {
     response
 }
 
-/// The request's trail with this server added, unless it is there already.
+/// The request's `x-remand-via` list with this server added. It is a loop if the server is there already.
 fn via(app: &App, headers: &HeaderMap) -> Result<HeaderValue, Problem> {
-    let Some(trail) = headers.get(VIA) else { return Ok(app.instance.clone()) };
-    if trail.as_bytes().split(|byte| *byte == b',').any(|stop| stop == app.instance.as_bytes()) {
+    let Some(hops) = headers.get(VIA) else { return Ok(app.instance.clone()) };
+    if hops.as_bytes().split(|byte| *byte == b',').any(|hop| hop == app.instance.as_bytes()) {
         let message =
             "the provider's base URL points back at this gateway; start the gateway with the provider's real base URL";
         return Err(Problem::new(508, "gateway_loop", message));
     }
-    Ok(HeaderValue::try_from([trail.as_bytes(), app.instance.as_bytes()].join(&b','))
+    Ok(HeaderValue::try_from([hops.as_bytes(), app.instance.as_bytes()].join(&b','))
         .unwrap_or_else(|_| app.instance.clone()))
 }
 

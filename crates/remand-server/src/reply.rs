@@ -16,7 +16,7 @@ const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 
 pub(crate) const JSON: &str = "application/json";
 
-/// Room for all of ours, so that the map never grows.
+/// Capacity for all the headers that we set, so that the map never grows.
 const HEADERS: usize = 12;
 
 pub(crate) fn with_body(status: StatusCode, content_type: &'static str, body: impl Into<Body>) -> Response {
@@ -61,11 +61,12 @@ pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
     response
 }
 
-/// The error that ended a run. Unless the server had no room for it, its retries are spent, and an SDK's own would only multiply them.
+/// The error that ended a run. Unless the server was overloaded, it tells the client not to retry: the run has
+/// used its own retries, and an SDK's would multiply them.
 pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) -> Response {
     let mut response = error(problem, dialect);
     let headers = response.headers_mut();
-    account(headers, outcome);
+    label_outcome(headers, outcome);
     if outcome.stop != Stop::Overloaded {
         headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     }
@@ -78,8 +79,8 @@ fn error(problem: &Problem, dialect: Dialect) -> Response {
     json(StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY), &problem.body(dialect))
 }
 
-/// Says how a run ended.
-pub(crate) fn account(headers: &mut HeaderMap, outcome: &Outcome) {
+/// Sets the headers that say how a run ended.
+pub(crate) fn label_outcome(headers: &mut HeaderMap, outcome: &Outcome) {
     label(headers, &outcome.id, outcome.status.as_str(), outcome.calls);
     headers.extend(outcome.model.as_deref().and_then(|model| Some((MODEL, model.try_into().ok()?))));
     if outcome.status != Status::Accepted {

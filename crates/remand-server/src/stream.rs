@@ -17,8 +17,8 @@ use hyper::body::Frame;
 use remand::gateway::{Delivery, Dialect, Outlet, Payload, Problem};
 use tokio::time::{Instant, Sleep, sleep};
 
-use crate::body::Share;
-use crate::{relay, reply};
+use crate::body::Permit;
+use crate::reply;
 
 pub(crate) const EVENTS: &str = "text/event-stream";
 
@@ -27,33 +27,40 @@ const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
 type Run = BoxFuture<'static, Result<Delivery, Problem>>;
 
-/// Waits for the first events or the first keep-alive. A run that ends before either gets a plain
-/// reply, with a true status.
-pub(crate) async fn respond(
+/// How a streamed request begins.
+pub(crate) enum Start {
+    /// The response streams the rest of the run.
+    Streaming(Response),
+    /// The run ended before anything was sent, so it can have an ordinary reply with the right status.
+    Ended(Box<Delivery>),
+}
+
+/// Waits for the first events, the first keep-alive or the end of the run.
+pub(crate) async fn start(
     run: Run,
     outlet: Outlet,
     dialect: Dialect,
-    share: Share,
+    permit: Permit,
     keep_alive: Duration,
-) -> Result<Response, Problem> {
+) -> Result<Start, Problem> {
     let mut events = Events {
         run: Some(run),
         outlet,
         dialect,
         first: None,
         keep_alive,
-        silence: Box::pin(sleep(keep_alive)),
-        _share: share,
+        idle_timer: Box::pin(sleep(keep_alive)),
+        _permit: permit,
     };
     match poll_fn(|cx| events.poll_next(cx)).await {
         Some(Next::End(released, delivery)) => {
             let mut delivery = (*delivery)?;
             match &mut delivery.payload {
                 Payload::Events(rest) if !released.is_empty() => *rest = [&released[..], rest].concat().into(),
-                // None of the text has left, so an error can still be a plain one.
+                // No text has been sent yet, so an error can still be an ordinary HTTP error.
                 Payload::Events(_) | Payload::Json(_) | Payload::Problem(_) => {}
             }
-            return Ok(relay::whole(delivery, dialect));
+            return Ok(Start::Ended(Box::new(delivery)));
         }
         Some(Next::More(bytes)) => events.first = Some(bytes),
         None => {}
@@ -63,9 +70,9 @@ pub(crate) async fn respond(
     let headers = response.headers_mut();
     reply::label(headers, &id, "streaming", calls);
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
-    // Asks a reverse proxy not to gather the events.
+    // Asks a reverse proxy not to buffer the events.
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
-    Ok(response)
+    Ok(Start::Streaming(response))
 }
 
 struct Events {
@@ -75,8 +82,8 @@ struct Events {
     /// Taken from the outlet before the headers were sent.
     first: Option<Bytes>,
     keep_alive: Duration,
-    silence: Pin<Box<Sleep>>,
-    _share: Share,
+    idle_timer: Pin<Box<Sleep>>,
+    _permit: Permit,
 }
 
 enum Next {
@@ -95,10 +102,10 @@ impl Events {
             return Poll::Ready(Some(Next::End(released, Box::new(end))));
         }
         if released.is_empty() {
-            ready!(self.silence.poll_unpin(cx));
+            ready!(self.idle_timer.poll_unpin(cx));
             released = KEEP_ALIVE;
         }
-        self.silence.as_mut().reset(Instant::now() + self.keep_alive);
+        self.idle_timer.as_mut().reset(Instant::now() + self.keep_alive);
         Poll::Ready(Some(Next::More(released)))
     }
 }

@@ -10,8 +10,8 @@ use temporalio_client::{Client, ClientOptions, ConnectionOptions, RetryOptions};
 
 const DEFAULT_PORT: u16 = 7233;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
-/// How long a call is sent again to a server that has gone away.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(600);
+/// How long a call is retried while the server is unreachable.
+pub(crate) const RECONNECT_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub(crate) async fn connect(address: &str) -> Result<Client, Error> {
     let (connection, client) = options(address).map_err(Error::Settings)?;
@@ -47,7 +47,7 @@ fn options(address: &str) -> Result<(ConnectionOptions, ClientOptions), String> 
     let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
     // Balancing connects lazily, which would hide why a server cannot be reached.
     options.dns_load_balancing = None;
-    options.retry_options = RetryOptions::builder().max_retries(0).max_elapsed_time(Some(PATIENCE)).build();
+    options.retry_options = RetryOptions::builder().max_retries(0).max_elapsed_time(Some(RECONNECT_TIMEOUT)).build();
     Ok((options, ClientOptions::new(namespace).build()))
 }
 

@@ -1,4 +1,4 @@
-//! A row's heartbeats, which say that its worker lives and carry its checkpoint.
+//! A row's heartbeats, which say that its worker is alive and carry its checkpoint.
 //!
 //! Temporal hands the last heartbeat's details to the row's next delivery. The SDK sends heartbeats in the background
 //! and never says whether one arrived, so a checkpoint counts as saved only once the server shows it. Sending it by a
@@ -16,10 +16,10 @@ use temporalio_sdk::activities::ActivityContext;
 use tokio::sync::Mutex;
 
 use crate::connection::explain;
-use crate::row::MAX_PAYLOAD_BYTES;
+use crate::payload::MAX_PAYLOAD_BYTES;
 
 const INTERVAL: Duration = Duration::from_secs(3);
-/// The least time between two heartbeats of a row. It is short because a checkpoint waits it out.
+/// The least time between two heartbeats of a row. It is short because saving a checkpoint waits this long.
 pub(crate) const THROTTLE: Duration = Duration::from_millis(10);
 /// Leaves room for the rest of a failed result, which carries the checkpoint too.
 const MAX_CHECKPOINT_BYTES: usize = MAX_PAYLOAD_BYTES - 10_000;

@@ -25,6 +25,7 @@
 
 mod connection;
 mod heartbeat;
+mod payload;
 mod queue;
 mod row;
 mod worker;

@@ -21,17 +21,18 @@ use temporalio_common::protos::temporal::api::enums::v1::TaskQueueType;
 use temporalio_common::protos::temporal::api::taskqueue::v1::TaskQueue;
 use temporalio_common::protos::temporal::api::workflowservice::v1::DescribeTaskQueueRequest;
 
-use crate::connection::{self, PATIENCE, explain, root_cause};
+use crate::connection::{self, RECONNECT_TIMEOUT, explain, root_cause};
+use crate::payload::oversize;
 use crate::row::{self, RemandRow};
 
-const LOOK_EVERY: Duration = Duration::from_secs(3);
-/// How long workers may take to find a server that is back.
-const REJOINING: Duration = Duration::from_secs(15);
+const POLL_INTERVAL: Duration = Duration::from_secs(3);
+/// How long workers may take to reconnect to a server that has come back.
+const WORKER_RECONNECT_GRACE: Duration = Duration::from_secs(15);
 
-/// Where a pipeline's batches and its workers meet.
+/// The task queue that a pipeline's batches submit to and its workers poll.
 ///
-/// Its name is a hash of all the settings that can change an answer. So no worker takes an item that
-/// it would run otherwise than the submitter asked, and no setting has to travel.
+/// Its name is a hash of all the settings that can change an answer. So a worker takes an item only if its
+/// settings match the submitter's, and no setting has to be sent.
 #[derive(Clone)]
 pub struct Queue(pub(crate) Arc<Inner>);
 
@@ -43,7 +44,7 @@ pub(crate) struct Inner {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Sight {
+enum Availability {
     Workers,
     NoWorker,
     NoServer,
@@ -75,11 +76,11 @@ impl Queue {
     /// # Errors
     /// If the server stays away for ten minutes, or a worker can run no item at all.
     pub async fn run(self, item: Item) -> Result<ItemResult, Error> {
-        if let Some(reason) = row::oversize("row", &item) {
+        if let Some(reason) = oversize("row", &item) {
             return Ok(ItemResult::failed(reason));
         }
         let Inner { client, name, .. } = &*self.0;
-        // With the digest, neither a copy of a state file nor a change of settings meets another's result.
+        // With the digest, a copied state file or changed settings cannot pick up another item's result.
         let id = format!("remand-{}-{}", item.id, digest(&(name, &item)));
         let options = WorkflowStartOptions::new(name.clone(), id.clone())
             .id_conflict_policy(WorkflowIdConflictPolicy::UseExisting)
@@ -109,39 +110,39 @@ impl Queue {
         })
     }
 
-    /// Calls `note` whenever items begin to wait for want of a worker or of the server. It never ends.
+    /// Calls `note` whenever items begin to wait because there is no worker or no server. It never ends.
     pub async fn watch(&self, note: impl Fn(&str)) -> Infallible {
-        let mut last = Sight::Workers;
+        let mut last = Availability::Workers;
         loop {
-            tokio::time::sleep(LOOK_EVERY).await;
+            tokio::time::sleep(POLL_INTERVAL).await;
             let seen = self.has_workers().await;
-            if last == Sight::NoServer && matches!(seen, Ok(false)) {
-                last = Sight::Workers;
-                tokio::time::sleep(REJOINING).await;
+            if last == Availability::NoServer && matches!(seen, Ok(false)) {
+                last = Availability::Workers;
+                tokio::time::sleep(WORKER_RECONNECT_GRACE).await;
                 continue;
             }
-            let (sight, words) = match seen {
-                Ok(true) => (Sight::Workers, None),
+            let (availability, words) = match seen {
+                Ok(true) => (Availability::Workers, None),
                 Ok(false) => (
-                    Sight::NoWorker,
+                    Availability::NoWorker,
                     Some(format!(
                         "no worker takes rows from {self}, so they wait. Start `remand worker` with the \
                          same settings as this batch; it names its queue in the same way"
                     )),
                 ),
                 Err(status) => (
-                    Sight::NoServer,
+                    Availability::NoServer,
                     Some(format!(
                         "Temporal does not answer ({}); waiting up to {} minutes for it",
                         explain(&status),
-                        PATIENCE.as_secs() / 60
+                        RECONNECT_TIMEOUT.as_secs() / 60
                     )),
                 ),
             };
-            if let Some(words) = words.filter(|_| sight != last) {
+            if let Some(words) = words.filter(|_| availability != last) {
                 note(&words);
             }
-            last = sight;
+            last = availability;
         }
     }
 
@@ -150,7 +151,7 @@ impl Queue {
         let mut request = Request::new(DescribeTaskQueueRequest {
             namespace: client.namespace(),
             task_queue: Some(TaskQueue { name: self.0.name.clone(), ..TaskQueue::default() }),
-            // A worker with no free seat stops asking for activities, but not for these.
+            // A worker with no free slot stops polling for activities, but still polls for workflow tasks.
             task_queue_type: TaskQueueType::Workflow.into(),
             ..DescribeTaskQueueRequest::default()
         });

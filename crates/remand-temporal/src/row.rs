@@ -9,36 +9,23 @@ use std::time::Duration;
 use futures::FutureExt;
 use remand::Pipeline;
 use remand::batch::{Item, ItemResult};
-use serde::Serialize;
 use temporalio_common::RetryPolicy;
 use temporalio_macros::{activities, workflow, workflow_methods};
 use temporalio_sdk::activities::{ActivityContext, ActivityError};
 use temporalio_sdk::{ActivityOptions, ApplicationFailure, WorkflowContext, WorkflowResult};
 
 use crate::heartbeat::{Details, Heartbeat};
+use crate::payload::oversize;
 
-/// Changes with the payloads or with the workflow's steps. It is part of every queue's name, so releases
-/// that disagree never meet.
+/// Changes with the payloads or with the workflow's steps. It is part of every queue's name, so
+/// incompatible releases never share a queue.
 pub(crate) const FORMAT: u32 = 2;
-/// Temporal refuses a payload of 2 MiB, its wrapping included.
-pub(crate) const MAX_PAYLOAD_BYTES: usize = 2_000_000;
 /// A worker that is silent for this long counts as lost.
-const SILENCE: Duration = Duration::from_secs(15);
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(15);
 /// An item that takes its worker down, as by using all its memory, must not take down every worker for ever.
 const MAX_DELIVERIES: u32 = 5;
 /// An item that nobody takes is dropped after this long.
 pub(crate) const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
-
-/// Why `payload` cannot pass through Temporal, if it cannot.
-pub(crate) fn oversize(what: &str, payload: &impl Serialize) -> Option<String> {
-    let bytes = serde_json::to_vec(payload).ok()?.len();
-    (bytes > MAX_PAYLOAD_BYTES).then(|| {
-        format!(
-            "The {what} is {bytes} bytes as JSON, and Temporal carries at most {MAX_PAYLOAD_BYTES}. \
-             Run the batch again with --retry-failed and without --temporal to do this row here."
-        )
-    })
-}
 
 #[workflow]
 #[derive(Default)]
@@ -50,7 +37,7 @@ impl RemandRow {
     pub async fn run(context: &mut WorkflowContext<Self>, item: Item) -> WorkflowResult<ItemResult> {
         let deliveries = RetryPolicy::builder().backoff_coefficient(1.0).maximum_attempts(MAX_DELIVERIES).build();
         let options = ActivityOptions::with_start_to_close_timeout(LIFETIME)
-            .heartbeat_timeout(SILENCE)
+            .heartbeat_timeout(HEARTBEAT_TIMEOUT)
             .retry_policy(deliveries)
             .build();
         let result = context.execute_activity(Runner::run_item, item, options).await;
@@ -64,7 +51,7 @@ impl RemandRow {
     }
 }
 
-/// Runs items with the worker's own pipeline. An item is only text, and chooses nothing of it.
+/// Runs items with the worker's own pipeline. An item is only text, and cannot change any setting.
 pub struct Runner(pub(crate) Pipeline);
 
 #[activities]

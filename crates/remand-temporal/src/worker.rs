@@ -24,7 +24,7 @@ impl Queue {
     /// # Errors
     /// If the server refuses the worker.
     pub async fn work(&self, concurrency: NonZero<usize>, stop: impl Future<Output = ()>) -> Result<(), Error> {
-        let seats = TunerHolder::builder()
+        let slots = TunerHolder::builder()
             .activity_task_slot_supplier(FixedSizeSlotSupplier::new(concurrency.get()))
             .workflow_task_slot_supplier(FixedSizeSlotSupplier::new(WORKFLOW_STEPS_AT_ONCE))
             .local_activity_task_slot_supplier(FixedSizeSlotSupplier::new(1))
@@ -34,8 +34,8 @@ impl Queue {
             .register_workflow::<RemandRow>()
             .map_err(failed)?
             .register_activities(Runner(self.0.pipeline.clone()))
-            .tuner(seats)
-            // By default, the whole executable is read to make one.
+            .tuner(slots)
+            // By default, the SDK reads the whole executable to make a build id.
             .deployment_options(WorkerDeploymentOptions::from_build_id(env!("CARGO_PKG_VERSION").to_owned()))
             // A cached workflow is tied to its worker, and would wait for one that is lost.
             .max_cached_workflows(0)

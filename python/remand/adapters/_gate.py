@@ -1,4 +1,4 @@
-"""What the adapters share. Whoever drives the loop, the native half says whether it goes on."""
+"""What the adapters share. Whoever drives the loop, the native module says whether it goes on."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
 from .. import _native
-from .._callbacks import Callback, Final
+from .._callbacks import Callback, Permanent
 from .._errors import Invalid, RunError
 from .._json import as_evidence, as_text, dumps
 from .._judge import Judge
@@ -19,14 +19,14 @@ from .._records import Brief
 
 R = TypeVar("R")
 
-# Each draft's text, or nothing if it held a secret, its verdict, and the account of judging it.
+# Each draft's text, or nothing if it held a secret, its verdict, and the outcome of judging it.
 Drafts = list[Sequence[Any]]
 
 _MAX_OPEN_RUNS = 10_000
 _NEEDS_OWN_DRAFTS = ("fallback", "escalate_to", "fallback_answer", "cache", "exec")
 
 
-class Ruling(NamedTuple):
+class NextStep(NamedTuple):
     """One of `output`, `feedback` and `error` is set: accept, draft again, or stop."""
 
     drafts: Drafts
@@ -66,34 +66,34 @@ class Gate:
         """As `start`, where the framework has no place for the earlier drafts."""
         return self.start(task, output, source, self._open_runs.pop(run, []))
 
-    def rule(self, task: object, output: object, judged: Pump, cap: int | None = None) -> Ruling:
+    def decide(self, task: object, output: object, judged: Pump, cap: int | None = None) -> NextStep:
         """Raises if the judge could not decide."""
         evidence, earlier = self._terms_of.pop(judged)
-        account = json.loads(judged.done.json)
-        verdict = account["verdict"]
+        outcome = json.loads(judged.done.json)
+        verdict = outcome["verdict"]
         text = "" if verdict is None or verdict.get("holds_secret") else as_text(output)
-        drafts = [*earlier, [text, verdict, account | {"output": None, "verdict": None, "returned": [], "error": None}]]
+        drafts = [*earlier, [text, verdict, outcome | {"output": None, "verdict": None, "returned": [], "error": None}]]
         terms = {"task": as_text(task), "agent_output": "", "evidence": evidence}
         ending = self._judge._native.ending(dumps(terms), dumps(drafts), cap)
         if ending is None:
-            return Ruling(drafts, feedback=_native.feedback(as_text(task), verdict["reasons"]))
+            return NextStep(drafts, feedback=_native.feedback(as_text(task), verdict["reasons"]))
         if ending.ending == "accepted":
-            return Ruling(drafts, output=judged.done.output)
+            return NextStep(drafts, output=judged.done.output)
         if verdict is None:
             raise error_of(ending) from judged.error().__cause__
-        return Ruling(drafts, error=error_of(ending))
+        return NextStep(drafts, error=error_of(ending))
 
-    def rule_in(self, run: Hashable, task: object, output: object, judged: Pump, cap: int | None = None) -> Ruling:
-        """As `rule`, after `start_in`. Raises if the run must stop."""
-        ruling = self.rule(task, output, judged, cap)
-        if ruling.error is not None:
-            raise ruling.error
-        if ruling.feedback is not None:
-            self._open_runs[run] = ruling.drafts
+    def decide_in(self, run: Hashable, task: object, output: object, judged: Pump, cap: int | None = None) -> NextStep:
+        """As `decide`, after `start_in`. Raises if the run must stop."""
+        step = self.decide(task, output, judged, cap)
+        if step.error is not None:
+            raise step.error
+        if step.feedback is not None:
+            self._open_runs[run] = step.drafts
             # A run that the framework abandons never comes back for its entry.
             if len(self._open_runs) > _MAX_OPEN_RUNS:
                 self._open_runs.popitem(last=False)
-        return ruling
+        return step
 
 
 async def drive(
@@ -114,7 +114,7 @@ async def drive(
         brief = Brief(request)
         return produce(_native.feedback(task, brief.feedback) if brief.feedback else None)
 
-    draft = Callback("inline", produce, call, lambda result: as_text(answer_of(result)), Final)
+    draft = Callback("inline", produce, call, lambda result: as_text(answer_of(result)), Permanent)
     pump = await loop.start(task, draft).wait()
     if pump.done.output is None:
         raise pump.errors.get(loop.slot) or pump.error()

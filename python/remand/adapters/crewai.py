@@ -28,9 +28,9 @@ def guardrail(**settings: "Unpack[Settings]") -> Callable[[Any], tuple[bool, Any
         task = getattr(output, "description", "")
         # The scope round this guardrail's own is one execution of the task, even among copies of a crew.
         run = get_enclosing_parent_id(), task
-        ruling = gate.rule_in(run, task, output.raw, gate.start_in(run, task, output.raw, output).block())
-        if ruling.feedback is not None:
-            return False, ruling.feedback
-        return True, output if ruling.output == output.raw else ruling.output
+        step = gate.decide_in(run, task, output.raw, gate.start_in(run, task, output.raw, output).block())
+        if step.feedback is not None:
+            return False, step.feedback
+        return True, output if step.output == output.raw else step.output
 
     return remand

@@ -63,17 +63,17 @@ def judge_node(*, task: Source = "task", output: Source = "output", **settings: 
 
     def update(state: Any, judged: Pump) -> dict[str, Any]:
         asked, draft = as_text(_read(state, task)), _read(state, output)
-        ruling = gate.rule(asked, draft, judged)
-        record = {"verdict": ruling.drafts[-1][1], "attempts": len(ruling.drafts)}
-        if ruling.feedback is not None:
-            pending = {"feedback": ruling.feedback, "task": asked, "drafts": ruling.drafts}
+        step = gate.decide(asked, draft, judged)
+        record = {"verdict": step.drafts[-1][1], "attempts": len(step.drafts)}
+        if step.feedback is not None:
+            pending = {"feedback": step.feedback, "task": asked, "drafts": step.drafts}
             return {"remand": {"route": "worker", **record, **pending}}
-        if ruling.error is not None:
-            record |= {"route": "reject", "error": str(ruling.error)}
+        if step.error is not None:
+            record |= {"route": "reject", "error": str(step.error)}
         else:
             record |= {"route": "accept"}
         # The judge may have accepted only the JSON within a text.
-        kept = draft if ruling.error is None and not isinstance(draft, str) else ruling.output
+        kept = draft if step.error is None and not isinstance(draft, str) else step.output
         return {"remand": record, **({output: kept} if isinstance(output, str) and kept is not draft else {})}
 
     # A router is shown a returned dict whole, even a field that the state drops. From a command it sees what was kept.

@@ -103,11 +103,11 @@ async def run(
         try:
             result = await Runner.run(last.agent, items, **options)
         except OutputGuardrailTripwireTriggered as tripped:
-            ruling, data = tripped.guardrail_result, tripped.run_data
-            if not isinstance(ruling.output.output_info, Verdict) or data is None:
+            tripwire, data = tripped.guardrail_result, tripped.run_data
+            if not isinstance(tripwire.output.output_info, Verdict) or data is None:
                 raise
             history = ItemHelpers.input_to_new_input_list(data.input) + [new.to_input_item() for new in data.new_items]
-            last = _Draft(ruling.agent_output, ruling.agent, history, objection=ruling.output.output_info)
+            last = _Draft(tripwire.agent_output, tripwire.agent, history, objection=tripwire.output.output_info)
         else:
             last = _Draft(result.final_output, result.last_agent, result.to_input_list(), result)
         return last

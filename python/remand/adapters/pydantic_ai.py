@@ -38,10 +38,10 @@ def validator(**settings: Unpack[Settings]) -> Callable[[RunContext[Any], Any], 
         task = "\n\n".join(part for part in prompt if isinstance(part, str))
         judged = await gate.start_in(context.run_id, task, output, context).wait()
         cap = None if max_attempts else context.max_retries + 1
-        ruling = gate.rule_in(context.run_id, task, output, judged, cap)
-        if ruling.feedback is not None:
-            raise ModelRetry(ruling.feedback)
+        step = gate.decide_in(context.run_id, task, output, judged, cap)
+        if step.feedback is not None:
+            raise ModelRetry(step.feedback)
         # The judge may have accepted only the JSON within a text.
-        return ruling.output if isinstance(output, str) else output
+        return step.output if isinstance(output, str) else output
 
     return remand

@@ -9,7 +9,7 @@ use remand::ledger::{Content, DraftText};
 
 use super::layout::badge;
 
-/// Of the task and of each piece of evidence. `remand report ID` shows all.
+/// The most that is shown of the task and of each piece of evidence. `remand report ID` shows all.
 const MAX_SHOWN_BYTES: usize = 64 << 10;
 const MAX_SHOWN_TEXTS: usize = 100;
 

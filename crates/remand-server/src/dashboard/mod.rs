@@ -8,11 +8,11 @@ mod drafts;
 mod fields;
 mod layout;
 mod overview;
+mod playground;
 mod review;
 mod runs;
 mod session;
 mod timeline;
-mod trial;
 
 use std::sync::Arc;
 
@@ -36,7 +36,7 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .route("/runs/{id}", get(timeline::page))
         .route("/review", get(review::queue))
         .route("/review/{id}", get(review::item).post(review::decide))
-        .route("/judge", get(trial::form).post(trial::judge))
+        .route("/judge", get(playground::form).post(playground::judge))
         .route("/sign-in", post(session::sign_in).get(async || layout::redirect("/")))
         .route("/sign-out", post(session::sign_out))
         .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))

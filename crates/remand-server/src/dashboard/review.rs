@@ -121,7 +121,7 @@ fn draw_item(review: &Review, next: Option<&Review>, form: &Fields, problem: Opt
             form.card #decision method="post" {
                 header { h2 { "If no draft will do" } }
                 (textarea("Answer", "", "answer", 5, form.get("answer").unwrap_or(last)))
-                // Not an input, in which Enter would press the first Approve.
+                // A textarea, because Enter in an input would press the first Approve button.
                 (textarea("Note", "optional", "note", 1, form.text("note")))
                 div.actions {
                     button.primary name="choice" value="edit" { "Use this answer" }

@@ -1,4 +1,4 @@
-//! Who is looking. A browser cannot send a key by following a link, so it trades the key for a
+//! Sign-in. A browser cannot send a key by following a link, so it trades the key for a
 //! cookie. The cookie is a random token, and only the dashboard takes it.
 
 use std::collections::VecDeque;
@@ -21,7 +21,7 @@ use crate::{App, records};
 
 const COOKIE: &str = "remand_session";
 const LIFE: Duration = Duration::from_secs(12 * 3600);
-/// For each key. One more signs out its oldest.
+/// The most sessions for one key. A further sign-in ends the oldest.
 const MAX_SESSIONS: usize = 256;
 const MAX_SIGN_IN_BYTES: usize = 16 << 10;
 
@@ -30,7 +30,7 @@ pub(crate) struct Sessions(Mutex<VecDeque<Session>>);
 
 #[derive(Debug)]
 struct Session {
-    /// Hashed as a key is, so that comparing it takes a time that says nothing.
+    /// Hashed like a key, so that the time of a comparison leaks nothing.
     token: Tenant,
     tenant: Tenant,
     ends: Instant,
@@ -102,7 +102,7 @@ impl Viewer {
         records::with_ledger(&self.app, self.tenant, work).await
     }
 
-    /// Puts a page, or what kept it from being drawn, under the navigation.
+    /// Puts a page, or the error that prevented it, under the navigation.
     pub(super) async fn show(&self, section: &str, page: Result<Page, Problem>) -> Response {
         let waiting = self.read(Ledger::pending_count).await.unwrap_or(0);
         let navigation = layout::navigation(section, waiting, self.tenant.is_some());

@@ -1,4 +1,4 @@
-//! What a run has to tell Python, and the answers that it waits for.
+//! The two-way channel between a run and Python: messages go out, and the results of callbacks come back.
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Condvar, Mutex, PoisonError};
@@ -8,19 +8,19 @@ use pyo3::prelude::*;
 use remand::{Event, Outcome, Status};
 use tokio::sync::oneshot;
 
-use crate::callback::Raised;
-use crate::doorbell::Doorbell;
+use crate::exception::Raised;
+use crate::waker::LoopWaker;
 use crate::{json, lock};
 
-/// Python's number for one of its callables.
+/// The id under which Python keeps one of its callables.
 pub(crate) type Slot = u64;
 
 /// How a call ended: the JSON of what it returned, or what it raised.
 pub(crate) type Answer = Result<String, Raised>;
 
-/// One letter to Python. Each of the last four ends its task.
+/// One message to Python. Each of the last four ends its task.
 #[pyclass(frozen, module = "remand._native")]
-pub(crate) enum Mail {
+pub(crate) enum Message {
     /// Call this slot with this JSON, and answer under `id`.
     Call {
         id: u64,
@@ -37,7 +37,7 @@ pub(crate) enum Mail {
         json: String,
         line: String,
     },
-    /// The commonest event, spared the way through JSON.
+    /// A text event. It is the most frequent, so it skips JSON.
     Text {
         slot: Option<Slot>,
         text: String,
@@ -57,7 +57,7 @@ pub(crate) enum Mail {
     Panicked {},
 }
 
-impl Mail {
+impl Message {
     pub(crate) fn event(slot: Option<Slot>, event: &Event) -> Self {
         match event {
             Event::Text { text, unjudged, .. } => Self::Text { slot, text: text.clone(), unjudged: *unjudged },
@@ -66,7 +66,7 @@ impl Mail {
     }
 }
 
-impl From<Outcome> for Mail {
+impl From<Outcome> for Message {
     fn from(outcome: Outcome) -> Self {
         let ending = match outcome.status {
             Status::Accepted => "accepted",
@@ -80,51 +80,52 @@ impl From<Outcome> for Mail {
 }
 
 #[derive(Default)]
-pub(crate) struct Mailbox {
+pub(crate) struct Channel {
     state: Mutex<State>,
     arrival: Condvar,
 }
 
 #[derive(Default)]
 struct State {
-    letters: VecDeque<Mail>,
-    /// Rung once, by the next letter.
-    doorbell: Option<(Doorbell, usize)>,
-    is_watched: bool,
+    messages: VecDeque<Message>,
+    /// The next message wakes this loop, once, with this token.
+    waker: Option<(LoopWaker, usize)>,
+    /// Whether a thread is blocked in [`Channel::wait`].
+    has_waiter: bool,
     calls: HashMap<u64, oneshot::Sender<Answer>>,
     last_id: u64,
 }
 
-impl Mailbox {
-    pub(crate) fn post(&self, mail: Mail) {
-        let (doorbell, is_watched) = {
+impl Channel {
+    pub(crate) fn send(&self, message: Message) {
+        let (waker, has_waiter) = {
             let mut state = lock(&self.state);
-            state.letters.push_back(mail);
-            (state.doorbell.take(), std::mem::take(&mut state.is_watched))
+            state.messages.push_back(message);
+            (state.waker.take(), std::mem::take(&mut state.has_waiter))
         };
-        if let Some((doorbell, token)) = doorbell {
-            doorbell.ring(token);
+        if let Some((waker, token)) = waker {
+            waker.wake(token);
         }
-        if is_watched {
+        if has_waiter {
             self.arrival.notify_all();
         }
     }
 
-    /// The next letter. If there is none, `doorbell` is rung when one comes.
-    pub(crate) fn take(&self, doorbell: Option<(Doorbell, usize)>) -> Option<Mail> {
+    /// The next message. If there is none, `waker` wakes its loop when one arrives.
+    pub(crate) fn take(&self, waker: Option<(LoopWaker, usize)>) -> Option<Message> {
         let mut state = lock(&self.state);
-        let mail = state.letters.pop_front();
-        state.doorbell = doorbell.filter(|_| mail.is_none());
-        mail
+        let message = state.messages.pop_front();
+        state.waker = waker.filter(|_| message.is_none());
+        message
     }
 
-    pub(crate) fn wait(&self, timeout: Duration) -> Option<Mail> {
+    pub(crate) fn wait(&self, timeout: Duration) -> Option<Message> {
         let is_empty = |state: &mut State| {
-            state.is_watched = state.letters.is_empty();
-            state.is_watched
+            state.has_waiter = state.messages.is_empty();
+            state.has_waiter
         };
         let waited = self.arrival.wait_timeout_while(lock(&self.state), timeout, is_empty);
-        waited.unwrap_or_else(PoisonError::into_inner).0.letters.pop_front()
+        waited.unwrap_or_else(PoisonError::into_inner).0.messages.pop_front()
     }
 
     /// Has Python call `slot`. Dropping the [`OpenCall`] asks Python to stop, and the answer still comes.
@@ -137,8 +138,8 @@ impl Mailbox {
             state.calls.insert(id, sender);
             id
         };
-        self.post(Mail::Call { id, slot, json });
-        (OpenCall { mailbox: self, id }, async { answer.await.unwrap_or(Err(Raised::Stopped)) })
+        self.send(Message::Call { id, slot, json });
+        (OpenCall { channel: self, id }, async { answer.await.unwrap_or(Err(Raised::Stopped)) })
     }
 
     pub(crate) fn answer(&self, id: u64, answer: Answer) {
@@ -148,15 +149,15 @@ impl Mailbox {
 }
 
 pub(crate) struct OpenCall<'a> {
-    mailbox: &'a Mailbox,
+    channel: &'a Channel,
     id: u64,
 }
 
 impl Drop for OpenCall<'_> {
     fn drop(&mut self) {
-        let is_unanswered = lock(&self.mailbox.state).calls.contains_key(&self.id);
+        let is_unanswered = lock(&self.channel.state).calls.contains_key(&self.id);
         if is_unanswered {
-            self.mailbox.post(Mail::Cancel { id: self.id });
+            self.channel.send(Message::Cancel { id: self.id });
         }
     }
 }

@@ -7,10 +7,10 @@ use pyo3::prelude::*;
 use crate::lock;
 use socket::Socket;
 
-/// One for each event loop. A task that has mail rings it with the token that it was given.
+/// One for each event loop. A task that has a message wakes the loop with the token that it was given.
 #[pyclass(frozen, module = "remand._native")]
 #[derive(Clone)]
-pub(crate) struct Doorbell(Arc<State>);
+pub(crate) struct LoopWaker(Arc<State>);
 
 struct State {
     /// The socket holds one byte exactly while this is not empty.
@@ -18,18 +18,18 @@ struct State {
     socket: Socket,
 }
 
-impl Doorbell {
-    pub(crate) fn ring(&self, token: usize) {
+impl LoopWaker {
+    pub(crate) fn wake(&self, token: usize) {
         let mut tokens = lock(&self.0.tokens);
         tokens.push(token);
         if tokens.len() == 1 {
-            self.0.socket.raise();
+            self.0.socket.make_readable();
         }
     }
 }
 
 #[pymethods]
-impl Doorbell {
+impl LoopWaker {
     #[new]
     fn new() -> PyResult<Self> {
         Ok(Self(Arc::new(State { tokens: Mutex::default(), socket: Socket::open()? })))
@@ -39,10 +39,10 @@ impl Doorbell {
         self.0.socket.fileno()
     }
 
-    /// The tokens that have rung since the last call.
-    fn answer(&self) -> Vec<usize> {
+    /// The tokens of the tasks that have woken the loop since the last call.
+    fn take_tokens(&self) -> Vec<usize> {
         let mut tokens = lock(&self.0.tokens);
-        self.0.socket.lower();
+        self.0.socket.drain();
         std::mem::take(&mut tokens)
     }
 }
@@ -69,11 +69,11 @@ mod socket {
             self.reader.as_raw_fd()
         }
 
-        pub(super) fn raise(&self) {
+        pub(super) fn make_readable(&self) {
             _ = (&self.writer).write_all(&[1]);
         }
 
-        pub(super) fn lower(&self) {
+        pub(super) fn drain(&self) {
             _ = (&self.reader).read(&mut [0]);
         }
     }
@@ -93,8 +93,8 @@ mod socket {
             match *self {}
         }
 
-        pub(super) fn raise(&self) {}
+        pub(super) fn make_readable(&self) {}
 
-        pub(super) fn lower(&self) {}
+        pub(super) fn drain(&self) {}
     }
 }
