@@ -3,7 +3,8 @@
 use std::time::{Duration, SystemTime};
 
 use fastrand::Rng;
-use remand::ledger::{Flaw, Ledger, Record, Request, Ruling};
+use remand::internal::ledger::simulate;
+use remand::ledger::{Flaw, Ledger, Record};
 use remand::{AttemptResult, Class, Status, Stop, Usage};
 
 /// A name, a model and its fallback, and the chance that each draft passes.
@@ -27,7 +28,7 @@ pub(crate) fn fill(path: &str, runs: u32, days: f64, per_write: u32) -> anyhow::
         let even = days * f64::from(runs - number) / f64::from(runs);
         let age = even + 0.085 * (even * std::f64::consts::TAU).sin();
         let is_outage = (0.30..0.37).contains(&age);
-        ledger.add(run(&mut rng, now - Duration::from_secs_f64(age * 86400.0), is_outage), None);
+        simulate::add(&ledger, run(&mut rng, now - Duration::from_secs_f64(age * 86400.0), is_outage), None);
         if number.is_multiple_of(per_write) {
             ledger.flush()?;
         }
@@ -37,7 +38,7 @@ pub(crate) fn fill(path: &str, runs: u32, days: f64, per_write: u32) -> anyhow::
 
 fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
     let (agent, models, chances) = AGENTS[skewed(rng, AGENTS.len())];
-    let mut record = Record::new(models[0], started);
+    let mut record = simulate::record(models[0], started);
     (record.agent, record.judged, record.cached) = (Some(agent.into()), true, rng.f64() < 0.06);
     if record.cached {
         return record;
@@ -51,7 +52,7 @@ fn run(rng: &mut Rng, started: SystemTime, is_outage: bool) -> Record {
         };
         let (is_good, (check, rule)) = (rng.f64() < chance, FLAWS[skewed(rng, FLAWS.len())]);
         let flaw = (!is_good).then(|| Flaw { check: check.into(), rule: rule.into() });
-        record.verdicts.push(Ruling::new(model, draft, Vec::from_iter(flaw)));
+        record.verdicts.push(simulate::verdict(model, draft, Vec::from_iter(flaw)));
         if is_good {
             (record.status, record.stop) = (Status::Accepted, Stop::Passed);
             break;
@@ -73,7 +74,7 @@ fn request(rng: &mut Rng, record: &mut Record, model: &str, draft: u32, is_outag
     let spent = Usage::new(rng.u64(500..1100), rng.u64(60..300));
     let usage = if fault.is_some() { Usage::default() } else { spent };
     let mut request =
-        Request::new(model, draft, fault.map_or(AttemptResult::Ok, |(class, _)| AttemptResult::Failed(class)));
+        simulate::request(model, draft, fault.map_or(AttemptResult::Ok, |(class, _)| AttemptResult::Failed(class)));
     (request.http_status, request.start_ms, request.usage) =
         (fault.map(|(_, status)| status), record.duration_ms, usage);
     request.duration_ms = rng.u64(40..90) + usage.output_tokens * if model == "lab/small" { 4 } else { 9 };

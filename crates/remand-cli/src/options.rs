@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, bail};
 use remand::internal::text;
 use remand::ledger::Ledger;
-use remand::settings::Place;
+use remand::settings::LedgerSetting;
 use remand::{AgentBuilder, Check, Config, Pipeline, Settings, Shared};
 
 use crate::setting_flags::SettingFlags;
@@ -86,7 +86,11 @@ impl LedgerOptions {
     pub(crate) fn open(self) -> anyhow::Result<Ledger> {
         let mut settings = self.config.defaults()?;
         // What was recorded before the ledger was turned off can still be read.
-        let named = self.ledger.map(Place::Path).or(settings.ledger).filter(|place| matches!(place, Place::Path(_)));
+        let named = self
+            .ledger
+            .map(LedgerSetting::Path)
+            .or(settings.ledger)
+            .filter(|place| matches!(place, LedgerSetting::Path(_)));
         let is_named = named.is_some();
         settings.ledger = named.or(Some(true.into()));
         match settings.ledger_path()? {
@@ -146,7 +150,7 @@ impl Setup {
     }
 
     fn stage(&self, name: Option<&str>) -> anyhow::Result<AgentBuilder> {
-        let builder = self.config.agent(name)?.shared(&self.shared).keyless(self.is_keyless);
+        let builder = remand::internal::keyless(self.config.agent(name)?.shared(&self.shared), self.is_keyless);
         Ok(self.evidence.iter().fold(builder, |builder, text| builder.evidence(text.as_str())))
     }
 }

@@ -21,7 +21,7 @@ mod wait;
 
 pub use failure::{Class, Failure};
 pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens};
-pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Stage, Status, Stop, ToolRecord};
+pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Source, Stage, Status, Stop, ToolRecord};
 pub use secret::Secret;
 pub use suggest::{is_slip_for, unknown_name};
 pub use transcript::{Speaker, Transcript};

@@ -199,7 +199,6 @@ impl ToolCall {
     }
 
     /// What the model is told, so that no call is ever sent without a result.
-    #[doc(hidden)]
     pub fn result_text(&self) -> &str {
         match &self.result {
             Some(result) if result.text.trim().is_empty() => "(no output)",

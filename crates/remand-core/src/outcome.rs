@@ -1,5 +1,7 @@
 //! The account of a run: what was asked, what came back, and why it ended.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -61,7 +63,24 @@ pub struct Outcome {
     /// For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
+    /// The error behind the last failure, where there was one of a user's own code or of a connection.
+    #[serde(skip)]
+    pub source: Source,
 }
+
+/// An error that is kept as it was raised. It is neither stored nor compared.
+#[derive(Clone, Debug, Default)]
+pub struct Source(pub Option<Arc<dyn std::error::Error + Send + Sync>>);
+
+impl PartialEq for Source {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+// An outcome stays usable across `catch_unwind`, since the error is only ever read.
+impl std::panic::UnwindSafe for Source {}
+impl std::panic::RefUnwindSafe for Source {}
 
 /// One agent's run within a pipeline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,6 +127,7 @@ impl Outcome {
             duration_ms: 0,
             notes: Vec::new(),
             stages: Vec::new(),
+            source: Source::default(),
         }
     }
 

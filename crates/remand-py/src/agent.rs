@@ -7,6 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
+use remand::internal;
 use remand::internal::JudgedDraft;
 use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest};
 use serde::Deserialize;
@@ -165,7 +166,7 @@ impl Agent {
         let request = JudgeRequest { task: task.0, agent_output: agent_output.0, ..terms };
         Ok(Task::start(py, engine, async move {
             match earlier {
-                Some(earlier) => judge.outcome_after(&earlier, request).await,
+                Some(earlier) => internal::judge::outcome_after(&judge, &earlier, request).await,
                 None => judge.outcome(request).await,
             }
         }))
@@ -182,7 +183,7 @@ impl Agent {
         let judge = self.built(Engine::current(py)?)?.judge.clone();
         let ending = py.detach(|| {
             let _guard = remand::internal::fork::guard();
-            judge.ending(terms, &drafts, max_attempts)
+            internal::judge::ending(&judge, terms, &drafts, max_attempts)
         });
         Ok(ending.map_err(invalid)?.map(Message::from))
     }

@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, StatusCode};
+use remand::internal;
 use remand::internal::gateway::{self, Dialect, Problem};
 use remand::{JudgeRequest, Outcome};
 
@@ -19,7 +20,7 @@ pub(crate) async fn judge(
     body: Body,
 ) -> Response {
     let judged = async {
-        if headers.contains_key(remand::internal::REFERRAL_HEADER) && app.gateway.judge().is_remote() {
+        if headers.contains_key(remand::internal::REFERRAL_HEADER) && internal::judge::is_remote(&app.gateway.judge()) {
             let message = "this server has a `judge_url` too, which may be its own address; \
                            unset it there, or ask that judge directly";
             return Err(Problem::new(508, "judge_loop", message));
@@ -31,7 +32,7 @@ pub(crate) async fn judge(
                 true => reply::invalid(error),
                 false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
             })?;
-        app.gateway.judge().outcome_for(tenant, request).await.map_err(gateway::refusal)
+        internal::judge::outcome_for(&app.gateway.judge(), tenant, request).await.map_err(gateway::refusal)
     };
     let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,

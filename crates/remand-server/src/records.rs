@@ -8,6 +8,7 @@ use http::StatusCode;
 use remand::Error;
 use remand::internal::Tenant;
 use remand::internal::gateway::{Dialect, Problem};
+use remand::internal::ledger::of_tenant;
 use remand::ledger::Ledger;
 use serde::Serialize;
 
@@ -21,7 +22,7 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
     work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Problem> {
     let off = || Problem::new(404, "no_ledger", "this server keeps no ledger; start it with `ledger` on");
-    let ledger = app.gateway.ledger().ok_or_else(off)?.of(tenant);
+    let ledger = of_tenant(app.gateway.ledger().ok_or_else(off)?, tenant);
     let unavailable = |cause| Problem::new(503, "ledger_unavailable", format!("the ledger cannot be used: {cause}"));
     match tokio::task::spawn_blocking(move || work(&ledger)).await {
         Ok(Ok(found)) => Ok(found),

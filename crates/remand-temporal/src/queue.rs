@@ -6,7 +6,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use remand::batch::{self, Item, ItemResult};
+use remand::batch::{Item, ItemResult};
 use remand::{Error, Pipeline};
 use serde::Serialize;
 use temporalio_client::errors::{WorkflowGetResultError, WorkflowStartError};
@@ -58,7 +58,7 @@ impl Queue {
     /// If the server cannot be reached, refuses the key or lacks the namespace.
     pub async fn connect(address: &str, pipeline: &Pipeline) -> Result<Self, Error> {
         let client = connection::connect(address).await?;
-        let terms = batch::terms_of(pipeline);
+        let terms = remand::internal::terms_of(pipeline);
         let name = format!("remand-{}", digest(&(row::FORMAT, &terms)));
         let queue = Self(Arc::new(Inner { client, pipeline: pipeline.clone(), name, terms }));
         queue

@@ -8,6 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use indicatif::ProgressBar;
+use remand::internal;
 use remand::internal::text;
 use remand::{JudgeRequest, RunError};
 use remand_judge::eval::{Metrics, Row, Scored, calibrate};
@@ -74,7 +75,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     // Test rows are not traffic, and would skew the report.
     let judge = judge.ledger(false).review(false).build_judge()?;
     ensure!(
-        !(args.calibrate && judge.grounds_by_llm()),
+        !(args.calibrate && internal::judge::grounds_by_llm(&judge)),
         "a judge model has no threshold to fit; add --grounding model to calibrate the local judge"
     );
 

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, bail};
 use console::style;
+use remand::internal::ledger::show::{counted, excerpt, time};
 use remand::internal::text;
-use remand::ledger::show::{counted, excerpt, time};
 use remand::ledger::{Choice, Ledger, Review};
 
 use super::report::timeline::{content_text, section};

@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 use remand::Status;
-use remand::ledger::show::{count, percent, time};
+use remand::internal::ledger::show::{count, percent, time};
 use remand::ledger::{Report, Share, Summary};
 
 /// The height of a plot, and the room above and below it, in pixels.

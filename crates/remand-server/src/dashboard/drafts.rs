@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 use remand::Verdict;
-use remand::ledger::show::count;
+use remand::internal::ledger::show::count;
 use remand::ledger::{Content, DraftText};
 
 use super::layout::badge;

@@ -6,7 +6,7 @@ use axum::response::Response;
 use http::{HeaderValue, StatusCode, header};
 use maud::{DOCTYPE, Markup, html};
 use remand::internal::gateway::Problem;
-use remand::ledger::show::{count, time};
+use remand::internal::ledger::show::{count, time};
 
 use super::fields::Fields;
 use crate::reply;

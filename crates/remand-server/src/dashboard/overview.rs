@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::ledger::show::{count, counted, duration, judging, money, percent, time};
+use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
 use remand::ledger::{Group, Ledger, Period, ProviderRow, Query, Report, Summary};
 use remand::{Error, Status};
 

@@ -3,8 +3,9 @@
 use axum::body::Body;
 use axum::response::Response;
 use maud::html;
+use remand::internal;
 use remand::internal::gateway::Problem;
-use remand::ledger::show::duration;
+use remand::internal::ledger::show::duration;
 use remand::{JudgeRequest, Outcome};
 use serde_json::{Value, json};
 
@@ -45,7 +46,8 @@ async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
         "task": form.text("task"), "agent_output": form.text("answer"), "evidence": filled("evidence"), "criteria": criteria, "checks": checks,
     });
     let request: JudgeRequest = serde_json::from_value(request).map_err(invalid)?;
-    let outcome = viewer.app.gateway.judge().outcome_for(viewer.tenant, request).await.map_err(invalid)?;
+    let outcome =
+        internal::judge::outcome_for(&viewer.app.gateway.judge(), viewer.tenant, request).await.map_err(invalid)?;
     match outcome.verdict {
         Some(_) => Ok(outcome),
         None => Err(undecided(&outcome)),

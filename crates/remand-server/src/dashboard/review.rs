@@ -5,7 +5,7 @@ use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use remand::internal::gateway::Problem;
-use remand::ledger::show::excerpt;
+use remand::internal::ledger::show::excerpt;
 use remand::ledger::{Choice, Review, ReviewState};
 
 use super::drafts;

@@ -2,7 +2,7 @@
 
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::ledger::show::{count, duration};
+use remand::internal::ledger::show::{count, duration};
 use remand::ledger::{self, Filter, Record, Step};
 use remand::{AttemptResult, Status};
 
@@ -77,7 +77,9 @@ fn course(run: &Record) -> Markup {
             Some(("failed", "!".into(), request.result.as_str()))
         }
         Step::Request(..) => None,
-        Step::Verdict(ruling) => Some((ruling.decision.as_str(), ruling.draft.to_string(), ruling.decision.as_str())),
+        Step::Verdict(verdict) => {
+            Some((verdict.decision.as_str(), verdict.draft.to_string(), verdict.decision.as_str()))
+        }
         Step::Wait(_) | Step::PassedOver(_) => None,
     });
     let steps: Vec<(_, String, _)> = steps.collect();

@@ -3,8 +3,8 @@
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::ledger::show::{count, duration, excerpt, money, time};
-use remand::ledger::{Content, Record, Request, Ruling, Step, StoredRun};
+use remand::internal::ledger::show::{count, duration, excerpt, money, time};
+use remand::ledger::{Content, Record, Request, Step, StoredRun, VerdictRecord};
 use remand::{AttemptResult, PassedOver, Wait};
 
 use super::layout::{Page, badge, table, with_code};
@@ -33,7 +33,7 @@ fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
                 Step::Request(place, request) => (request_row(record, request, content.as_ref().and_then(|content| content.errors.get(place)?.as_deref()))),
                 Step::Wait(wait) => (wait_row(record, wait)),
                 Step::PassedOver(skipped) => (passed_over_row(skipped)),
-                Step::Verdict(ruling) => (verdict_row(ruling)),
+                Step::Verdict(verdict) => (verdict_row(verdict)),
             }
         }
     };
@@ -106,15 +106,15 @@ fn passed_over_row(PassedOver { model, cause, .. }: &PassedOver) -> Markup {
     }
 }
 
-fn verdict_row(ruling: &Ruling) -> Markup {
+fn verdict_row(verdict: &VerdictRecord) -> Markup {
     html! {
         tr.verdict {
-            td.muted { (ruling.draft) }
+            td.muted { (verdict.draft) }
             th scope="row" { "verdict" }
-            td { (badge(ruling.decision.as_str())) }
+            td { (badge(verdict.decision.as_str())) }
             td colspan="3" {
-                span.muted { "score " (format!("{:.2}", ruling.score)) } " "
-                @for flaw in &ruling.findings { span.tag { b { (flaw.check) } " " (flaw.rule.replace('_', " ")) } " " }
+                span.muted { "score " (format!("{:.2}", verdict.score)) } " "
+                @for flaw in &verdict.findings { span.tag { b { (flaw.check) } " " (flaw.rule.replace('_', " ")) } " " }
             }
         }
     }

@@ -28,7 +28,7 @@ pub struct AgentBuilder {
     extensions: Extensions,
     name: Option<String>,
     shared: Option<Shared>,
-    is_keyless: bool,
+    pub(crate) is_keyless: bool,
     function: Option<Function>,
     tools: Vec<Tool>,
     approver: Option<Approver>,
@@ -93,13 +93,6 @@ impl AgentBuilder {
     #[must_use]
     pub fn shared(self, shared: &Shared) -> Self {
         Self { shared: Some(shared.clone()), ..self }
-    }
-
-    /// Lets the agent be built without its providers' keys, for a batch whose items run elsewhere.
-    #[must_use]
-    #[doc(hidden)]
-    pub fn keyless(self, is_keyless: bool) -> Self {
-        Self { is_keyless, ..self }
     }
 
     /// Lets any async function draft in place of a model. Its errors are retried with backoff, and

@@ -4,7 +4,7 @@ use remand_core::{Secret, unknown_name};
 use remand_judge::{Check, Grounding};
 
 use super::{Agent, AgentBuilder};
-use crate::settings::{List, Place, Seconds, Setting, with_settings};
+use crate::settings::{LedgerSetting, List, Seconds, Setting, with_settings};
 use crate::{Config, Error};
 
 macro_rules! define_methods {

@@ -5,8 +5,6 @@ use remand_core::{Outcome, Speaker, Transcript, Verdict};
 use remand_judge::Request;
 
 use super::Agent;
-use crate::backend::ModelChain;
-use crate::engine::framework::{self, JudgedDraft};
 use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
 use crate::support::tenant::Tenant;
 use crate::{Error, RunError};
@@ -30,18 +28,6 @@ use crate::{Error, RunError};
 pub struct Judge(pub(crate) Agent);
 
 impl Judge {
-    /// Whether it refers answers to a `judge_url`.
-    #[doc(hidden)]
-    pub fn is_remote(&self) -> bool {
-        self.0.settings().judge_url.is_some()
-    }
-
-    /// Whether a language model holds claims to the evidence, and not the local judge.
-    #[doc(hidden)]
-    pub fn grounds_by_llm(&self) -> bool {
-        self.0.settings().names_reviewer()
-    }
-
     /// Holds an answer to the request's evidence, criteria and checks, and to this judge's own.
     ///
     /// # Errors
@@ -58,28 +44,15 @@ impl Judge {
     /// # Errors
     /// If the request is invalid.
     pub async fn outcome(&self, request: Request) -> Result<Outcome, Error> {
-        self.outcome_for(None, request).await
+        self.judge(None, request, None).await
     }
 
-    /// As [`Judge::outcome`], on behalf of one caller of a server.
-    ///
-    /// # Errors
-    /// If the request is invalid.
-    #[doc(hidden)]
-    pub async fn outcome_for(&self, tenant: Option<Tenant>, request: Request) -> Result<Outcome, Error> {
-        self.judge(tenant, request, None).await
-    }
-
-    /// As [`Judge::outcome`], for the next draft of a loop that a framework drives, within what the `earlier` ones left.
-    ///
-    /// # Errors
-    /// If the request is invalid.
-    #[doc(hidden)]
-    pub async fn outcome_after(&self, earlier: &[JudgedDraft], request: Request) -> Result<Outcome, Error> {
-        self.judge(None, request, Some(framework::remaining(&self.0.0, earlier.len() + 1, earlier))).await
-    }
-
-    async fn judge(&self, tenant: Option<Tenant>, request: Request, policy: Option<Policy>) -> Result<Outcome, Error> {
+    pub(crate) async fn judge(
+        &self,
+        tenant: Option<Tenant>,
+        request: Request,
+        policy: Option<Policy>,
+    ) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, messages, retain } = request;
         let mut options = RunOptions { tenant, retain, policy, ..RunOptions::untrusted(evidence, criteria, checks)? };
         if !options.has_room(&self.0.0) {
@@ -95,25 +68,5 @@ impl Judge {
         let task = last_said.filter(|_| task.is_empty()).unwrap_or(task);
         let job = Job { kind: RunKind::Judging, transcript, ..Job::new(&plan, task) };
         engine::judge(&job, agent_output).await
-    }
-
-    /// For a loop that a framework drives: how a run ends after these drafts and their verdicts, or
-    /// `None` if it may have another. `terms` has the task and the evidence, and `max_attempts` stands
-    /// in for the setting. A run that has ended is recorded, and blocks while it is queued for review.
-    ///
-    /// # Errors
-    /// If `terms` are invalid.
-    #[doc(hidden)]
-    pub fn ending(
-        &self,
-        terms: Request,
-        drafts: &[JudgedDraft],
-        max_attempts: Option<u32>,
-    ) -> Result<Option<Outcome>, Error> {
-        let (agent, options) = (&self.0.0, RunOptions::untrusted(terms.evidence, terms.criteria, terms.checks)?);
-        let chain = ModelChain { drafters: Vec::new(), escalation: Vec::new(), judges: agent.chain.judges.clone() };
-        let policy = Policy { max_attempts: max_attempts.unwrap_or(agent.policy.max_attempts), ..agent.policy.clone() };
-        let plan = RunPlan::new(agent, RunOptions { chain: Some(chain.into()), policy: Some(policy), ..options })?;
-        Ok(framework::ending(&Job::new(&plan, terms.task), drafts))
     }
 }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use http_body_util::{BodyExt, Full};
-use hyper::body::Body as _;
+use hyper::body::{Body as _, Incoming};
 use remand_core::dialect::{self, Dialect, Head, MAX_REPLY_BYTES, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
@@ -130,19 +130,16 @@ impl Endpoint {
         Ok((outgoing, rendered, is_as_written))
     }
 
-    /// Sends `outgoing`, and reads the reply to its end.
-    async fn exchange(
+    /// Reads the reply to its end.
+    async fn read(
         &self,
         request: Request<'_>,
-        outgoing: http::Request<Bytes>,
+        incoming: http::Response<Incoming>,
         Rendered { dialect, prefix, .. }: Rendered,
         is_as_written: bool,
         Stream(mut on_piece): Stream<'_>,
     ) -> Result<Response, Failure> {
-        let (incoming, mut body) = match request.shared.client().send(outgoing.map(Full::new)).await {
-            Ok(response) => response.into_parts(),
-            Err(error) => return Err(self.unreachable(&error)),
-        };
+        let (incoming, mut body) = incoming.into_parts();
         let head = Head { status: incoming.status.as_u16(), headers: incoming.headers, received: SystemTime::now() };
         let mut memory =
             request.passthrough.and_then(|passthrough| passthrough.memory.as_ref()).map(MemoryBudget::reservation);
@@ -192,11 +189,12 @@ impl Endpoint {
         if status.is_success() { Ok(()) } else { Err(format!("HTTP {}", status.as_u16())) }
     }
 
-    fn unreachable(&self, error: &hyper_util::client::legacy::Error) -> Failure {
-        let cause = with_causes(std::error::Error::source(error).unwrap_or(error));
+    fn unreachable(&self, error: hyper_util::client::legacy::Error) -> Fault {
+        let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
         let host = self.urls[0].authority().map_or("", |authority| authority.as_str());
         let message = format!("connection error: {host}: {cause}");
-        Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) }
+        Fault::from(Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) })
+            .with_source(error)
     }
 }
 
@@ -206,7 +204,9 @@ impl Backend for Endpoint {
         if !self.hooks.is_empty() {
             outgoing = Box::pin(self.apply_hooks(outgoing)).await?;
         }
-        let mut result = self.exchange(request, outgoing, rendered, is_as_written, stream).await;
+        let incoming =
+            request.shared.client().send(outgoing.map(Full::new)).await.map_err(|error| self.unreachable(error))?;
+        let mut result = self.read(request, incoming, rendered, is_as_written, stream).await;
         // A model that serves one endpoint need not serve another.
         if let (Err(failure), Some(passthrough)) = (&mut result, request.passthrough) {
             let is_other_endpoint = matches!(passthrough.original.dialect(), Dialect::Responses | Dialect::Embeddings);

@@ -35,7 +35,7 @@ mod runner;
 mod state;
 mod table;
 mod template;
-mod terms;
+pub(crate) mod terms;
 
 use std::fmt;
 use std::path::PathBuf;
@@ -53,18 +53,14 @@ pub use remand_core::recovery::governor::Halt;
 pub use report::{Failure, Pause, Preview, Progress, Report, RowResult, Summary};
 use runner::RunnerChannel;
 use state::Store;
-#[doc(hidden)]
-pub use terms::terms_of;
 use tokio::task::spawn_blocking;
 
 use crate::settings::List;
 use crate::{Error, Pipeline};
 
 /// The default for [`Batch::concurrency`].
-#[doc(hidden)]
 pub const DEFAULT_CONCURRENCY: usize = 16;
 /// The most that [`Batch::concurrency`] may be.
-#[doc(hidden)]
 pub const MAX_CONCURRENCY: usize = 100_000;
 
 type Executor = Arc<dyn Fn(Item) -> BoxFuture<'static, Result<ItemResult, Error>> + Send + Sync>;
@@ -247,7 +243,6 @@ impl Batch {
 
     /// Describes the code of the pipeline's functions, checks and tools, which Remand cannot see. Results that were got
     /// under another description are not reused.
-    #[doc(hidden)]
     pub fn functions(mut self, fingerprints: Vec<String>) -> Self {
         self.options.functions = fingerprints;
         self
@@ -277,7 +272,6 @@ impl Batch {
 
     /// Wraps the future of each item. Items are tasks of their own, so this is how they get a
     /// task-local value or a tracing span.
-    #[doc(hidden)]
     pub fn around(
         mut self,
         wrap: impl Fn(BoxFuture<'static, ()>) -> BoxFuture<'static, ()> + Send + Sync + 'static,

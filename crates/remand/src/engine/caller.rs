@@ -11,7 +11,7 @@ use std::time::Duration;
 use remand_core::dialect::{Instructions, Piece, Reply, Shape};
 use remand_core::recovery::{Call, Order, Recovery, Size, Step};
 use remand_core::trim::{self, Limits, Selection};
-use remand_core::{AttemptResult, Class, Failure, Message, Outcome, Role, Stop, Wait, estimate_tokens};
+use remand_core::{AttemptResult, Class, Failure, Message, Outcome, Role, Source, Stop, Wait, estimate_tokens};
 use tokio::time::sleep;
 use tracing::{Instrument, Span};
 
@@ -89,7 +89,7 @@ impl<'a> Caller<'a> {
             self.unannounced.extend(self.recovery.interrupt(stop, *self.streamed.get_mut(), now));
             self.announce(false);
         }
-        gate::redact_notes(self.job, self.recovery.outcome_mut());
+        gate::redact_outcome(self.job, self.recovery.outcome_mut());
         self.recovery.finish(end, now)
     }
 
@@ -371,10 +371,12 @@ impl<'a> Caller<'a> {
                             if !job.frontend.is_committed() {
                                 gate::mask_keys(job, &mut response);
                             }
+                            recovery.outcome_mut().source = Source::default();
                             winner = Some((order, response));
                         }
                         Err(fault) => {
-                            let (mut failure, _source) = fault.into_failure();
+                            let (mut failure, source) = fault.into_failure();
+                            recovery.outcome_mut().source = source;
                             job.plan.redact(&mut failure.message);
                             if failure.usage.output_tokens == 0 {
                                 failure.usage.output_tokens = streamed.load(Relaxed);

@@ -11,6 +11,7 @@ use remand_judge::Channel;
 use super::Job;
 use super::caller::Caller;
 use crate::backend::Response;
+use crate::support::error::with_causes;
 
 impl Caller<'_> {
     /// Withholds what may not leave, or sets the reply's `objection`. The text of an answer is left to the judge.
@@ -90,9 +91,15 @@ pub(super) fn redact_verdict(job: &Job<'_>, verdict: &mut Verdict) {
     verdict.reasons.iter_mut().chain(quotes).for_each(|text| job.plan.redact(text));
 }
 
-/// Notes quote commands, functions and tool servers.
-pub(super) fn redact_notes(job: &Job<'_>, outcome: &mut Outcome) {
+/// Notes quote commands, functions and tool servers. An error cannot be masked, so one that holds a key is dropped.
+pub(super) fn redact_outcome(job: &Job<'_>, outcome: &mut Outcome) {
     outcome.notes.iter_mut().for_each(|note| job.plan.redact(note));
+    outcome.source.0.take_if(|error| {
+        let shown = format!("{} {error:?}", with_causes(&**error));
+        let mut masked = shown.clone();
+        job.plan.redact(&mut masked);
+        masked != shown
+    });
 }
 
 impl Response {

@@ -57,6 +57,8 @@ pub(super) enum Undecided {
     Refused(remand_judge::Error),
     /// A command, a function or the entailment model could not do its part.
     Broken(String),
+    /// The check function of this name returned an error.
+    Faulted(String, Fault),
     /// No judge model answered, or the server has no room.
     Stopped(Stop),
 }
@@ -67,6 +69,10 @@ impl Undecided {
             Self::Stopped(stop) => return recovery.unjudged(stop),
             Self::Refused(error) => error.to_string(),
             Self::Broken(cause) => cause,
+            Self::Faulted(name, fault) => {
+                recovery.outcome_mut().source = fault.source.clone();
+                format!("The check `{name}` broke: {fault}")
+            }
         };
         recovery.outcome_mut().note(cause);
         Stop::JudgeUnavailable
@@ -229,7 +235,7 @@ async fn run_function(
     name: &str,
     check: BoxFuture<'static, Result<Assessment, Fault>>,
 ) -> Result<Vec<Objection>, Undecided> {
-    let broken = |fault| Undecided::Broken(format!("The check `{name}` broke: {fault}"));
+    let broken = |fault| Undecided::Faulted(name.to_owned(), fault);
     let (decision, mut reasons) = match check.await.map_err(broken)? {
         Assessment::Pass => return Ok(Vec::new()),
         Assessment::Retry(reasons) => (Decision::Retry, reasons),

@@ -28,7 +28,6 @@ pub struct Share {
 
 impl Share {
     /// `count` out of `of`.
-    #[doc(hidden)]
     pub fn new(count: u64, of: u64) -> Self {
         const Z: f64 = 1.959_964;
         if of == 0 {

@@ -39,8 +39,8 @@ mod report;
 mod review;
 mod runs;
 mod shared;
-#[doc(hidden)]
-pub mod show;
+pub(crate) mod show;
+pub(crate) mod simulate;
 mod subscriber;
 mod tally;
 mod writer;
@@ -52,11 +52,9 @@ pub use advice::{Advice, Share};
 pub use content::{Content, DraftText};
 use hooks::Hooks;
 pub use period::Period;
-#[doc(hidden)]
 pub use record::Step;
-pub use record::{Flaw, Kind, Record, Request, Ruling, ToolUse};
+pub use record::{Flaw, Kind, Record, Request, ToolUse, VerdictRecord};
 pub use report::{DraftRow, Group, Point, ProviderRow, Query, ReasonRow, Report, Saved, Summary};
-#[doc(hidden)]
 pub use review::LabelledRow;
 pub use review::{Choice, Review, ReviewState};
 pub use runs::{Filter, Page, StoredRun};
@@ -109,21 +107,13 @@ impl Ledger {
 
     /// The same ledger, showing only what came with one API key or, for `None`, with no key.
     #[must_use]
-    #[doc(hidden)]
-    pub fn of(&self, tenant: Option<Tenant>) -> Self {
+    pub(crate) fn of(&self, tenant: Option<Tenant>) -> Self {
         Self { open: self.open.clone(), scope: Some(owner(tenant.as_ref()).to_vec()) }
     }
 
     /// Where the file is.
     pub fn path(&self) -> &Path {
         self.open.writer.path()
-    }
-
-    /// Queues a run that was made elsewhere, such as by a simulation. An agent adds its own.
-    #[doc(hidden)]
-    pub fn add(&self, record: Record, content: Option<&Content>) {
-        let content = content.and_then(|content| serde_json::to_string(content).ok());
-        self.open.writer.push(self.owner(), record, content);
     }
 
     /// Writes what is queued, now.

@@ -4,7 +4,6 @@
 //! goes into a [block](super::block)'s supplement.
 
 use std::iter::from_fn;
-use std::time::SystemTime;
 
 use remand_core::{
     Attempt, AttemptResult, Decision, Outcome, PassedOver, Role, Status, Stop, ToolOutcome, Usage, Verdict, Wait,
@@ -12,10 +11,9 @@ use remand_core::{
 use serde::{Deserialize, Serialize};
 
 use super::block::json_only;
-use super::period::micros;
 use super::show::{count, duration};
 use crate::engine::{CALLER, Job, RunKind};
-use crate::support::id::{id_at, time_of};
+use crate::support::id::time_of;
 
 /// A gateway's callers choose model names, so their length is bounded.
 const MAX_NAME_BYTES: usize = 96;
@@ -81,7 +79,7 @@ pub struct Record {
     /// Every request, in order.
     pub attempts: Vec<Request>,
     /// Every verdict, in order.
-    pub verdicts: Vec<Ruling>,
+    pub verdicts: Vec<VerdictRecord>,
     /// Every tool call, in order.
     pub tools: Vec<ToolUse>,
     /// Every wait before a request, in order.
@@ -126,7 +124,7 @@ pub struct Request {
 /// A [`Verdict`] without the text of its reasons.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
-pub struct Ruling {
+pub struct VerdictRecord {
     /// The draft, from 1.
     pub draft: u32,
     /// Who wrote it.
@@ -176,37 +174,10 @@ pub enum Step<'a> {
     /// A model that was skipped.
     PassedOver(&'a PassedOver),
     /// A verdict.
-    Verdict(&'a Ruling),
+    Verdict(&'a VerdictRecord),
 }
 
 impl Record {
-    /// An accepted run of `model` with nothing in it yet, for a simulation.
-    #[doc(hidden)]
-    pub fn new(model: &str, started: SystemTime) -> Self {
-        let started_us = micros(started);
-        Self {
-            id: id_at("run", started_us),
-            started_us,
-            kind: Kind::Run,
-            agent: None,
-            model: name(model),
-            status: Status::Accepted,
-            stop: Stop::Passed,
-            judged: false,
-            cached: false,
-            queued: false,
-            usage: Usage::default(),
-            cost: None,
-            duration_ms: 0,
-            attempts: Vec::new(),
-            verdicts: Vec::new(),
-            tools: Vec::new(),
-            waits: Vec::new(),
-            passed_over: Vec::new(),
-            judging_cost: 0.0,
-        }
-    }
-
     pub(super) fn of(job: &Job<'_>, outcome: &Outcome) -> Self {
         let kind = match job.kind {
             RunKind::Drafting => Kind::Run,
@@ -237,7 +208,7 @@ impl Record {
             cost: outcome.cost,
             duration_ms: outcome.duration_ms,
             attempts: outcome.attempts.iter().map(Request::from).collect(),
-            verdicts: drafts(outcome).map(Ruling::from).collect(),
+            verdicts: drafts(outcome).map(VerdictRecord::from).collect(),
             tools: tools.collect(),
             waits: outcome.waits.clone(),
             passed_over: outcome.passed_over.clone(),
@@ -251,12 +222,11 @@ impl Record {
     }
 
     /// The models that it skipped, then its requests, each after its wait, and each verdict after its draft's last request.
-    #[doc(hidden)]
     pub fn timeline(&self) -> Vec<Step<'_>> {
         let mut steps = Vec::from_iter(self.passed_over.iter().map(Step::PassedOver));
         let (mut waits, mut verdicts) = (self.waits.iter().peekable(), self.verdicts.iter().peekable());
         for (place, request) in self.attempts.iter().enumerate() {
-            steps.extend(from_fn(|| verdicts.next_if(|ruling| ruling.draft < request.draft)).map(Step::Verdict));
+            steps.extend(from_fn(|| verdicts.next_if(|verdict| verdict.draft < request.draft)).map(Step::Verdict));
             steps.extend(from_fn(|| waits.next_if(|wait| wait.start_ms < request.start_ms)).map(Step::Wait));
             steps.push(Step::Request(place, request));
         }
@@ -265,14 +235,12 @@ impl Record {
     }
 
     /// What went wrong, if anything. A judgement that gave its verdict has done its job.
-    #[doc(hidden)]
     pub fn fault(&self) -> Option<Stop> {
         let has_ruled = self.kind == Kind::Judgement && !self.verdicts.is_empty();
         Some(self.stop).filter(|stop| *stop != Stop::Passed && !has_ruled)
     }
 
     /// One sentence on how it ended.
-    #[doc(hidden)]
     pub fn explain(&self) -> &'static str {
         match (self.fault(), self.stop) {
             (Some(stop), _) | (None, stop @ Stop::Passed) => stop.explain(),
@@ -281,45 +249,24 @@ impl Record {
     }
 
     /// The verdict that passed, if one did.
-    #[doc(hidden)]
-    pub fn pass(&self) -> Option<&Ruling> {
-        self.verdicts.last().filter(|ruling| ruling.decision == Decision::Pass)
+    pub fn pass(&self) -> Option<&VerdictRecord> {
+        self.verdicts.last().filter(|verdict| verdict.decision == Decision::Pass)
     }
 
     /// The number of its last draft.
-    #[doc(hidden)]
     pub fn drafts(&self) -> u32 {
         let requested = self.attempts.last().map(|request| request.draft);
-        requested.max(self.verdicts.last().map(|ruling| ruling.draft)).unwrap_or(0)
+        requested.max(self.verdicts.last().map(|verdict| verdict.draft)).unwrap_or(0)
     }
 
     /// Whether `escalate_to` wrote this draft.
-    #[doc(hidden)]
     pub fn is_escalated(&self, draft: u32) -> bool {
         self.attempts.iter().any(|request| request.draft == draft && request.role == Role::Escalation)
     }
 }
 
-impl Ruling {
-    /// A pass unless there are `findings`, for a simulation.
-    #[doc(hidden)]
-    pub fn new(model: &str, draft: u32, findings: Vec<Flaw>) -> Self {
-        let (decision, score) = if findings.is_empty() { (Decision::Pass, 1.0) } else { (Decision::Retry, 0.0) };
-        Self { draft, model: name(model), decision, score, findings }
-    }
-}
-
 impl Request {
-    /// A request for a draft that took no time and no tokens, for a simulation.
-    #[doc(hidden)]
-    pub fn new(model: &str, draft: u32, result: AttemptResult) -> Self {
-        let (http_status, hint_ms, start_ms, duration_ms, wait_ms, usage) = Default::default();
-        let (model, role) = (name(model), Role::Draft);
-        Self { model, draft, role, result, http_status, hint_ms, start_ms, duration_ms, wait_ms, usage }
-    }
-
     /// Its HTTP status, tokens and waits, as short phrases.
-    #[doc(hidden)]
     pub fn details(&self) -> impl Iterator<Item = String> + use<> {
         let Usage { input_tokens, output_tokens, .. } = self.usage;
         let tokens = || format!("{} tokens in, {} out", count(input_tokens), count(output_tokens));
@@ -376,7 +323,7 @@ pub(super) fn drafts(outcome: &Outcome) -> impl Iterator<Item = Judged<'_>> {
     }))
 }
 
-impl From<Judged<'_>> for Ruling {
+impl From<Judged<'_>> for VerdictRecord {
     fn from(Judged { draft, model, verdict, .. }: Judged<'_>) -> Self {
         let findings = verdict.findings.iter().take(MAX_FLAWS);
         Self {
@@ -389,7 +336,7 @@ impl From<Judged<'_>> for Ruling {
     }
 }
 
-fn name(name: &str) -> String {
+pub(super) fn name(name: &str) -> String {
     name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned()
 }
 

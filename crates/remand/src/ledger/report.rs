@@ -235,7 +235,6 @@ impl Ledger {
 
 impl Group {
     /// The agent and the model, for a heading.
-    #[doc(hidden)]
     pub fn title(&self) -> String {
         self.agent.as_ref().map_or_else(|| self.model.clone(), |agent| format!("{agent} · {}", self.model))
     }
@@ -243,7 +242,6 @@ impl Group {
 
 impl Saved {
     /// The counts of answers, each with a name for what saved them.
-    #[doc(hidden)]
     pub fn by_cause(&self) -> [(&'static str, u64); 5] {
         [
             ("new drafts", self.by_drafts),

@@ -103,7 +103,6 @@ pub struct LabelledRow {
 
 impl Review {
     /// The first reason against the last draft.
-    #[doc(hidden)]
     pub fn reason(&self) -> &str {
         let reason = self.content.drafts.last().and_then(|draft| draft.verdict.reasons.first());
         reason.map_or("", String::as_str)
@@ -112,7 +111,6 @@ impl Review {
     /// What the decision says about grounding. An approved or written answer is supported. A draft
     /// that was turned down is unsupported only if grounding had objected to it, since one that was
     /// merely too long may be true. Without evidence there is nothing to label.
-    #[doc(hidden)]
     pub fn labelled_rows(&self) -> Vec<LabelledRow> {
         if self.content.evidence.is_empty() {
             return Vec::new();

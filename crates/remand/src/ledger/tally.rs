@@ -171,7 +171,7 @@ impl Tally {
         }
         // Each draft of a framework's loop has been counted as a judgement.
         let is_counted = record.kind == Kind::Run && record.model == CALLER;
-        for findings in record.verdicts.iter().filter(|_| !is_counted).map(|ruling| &ruling.findings) {
+        for findings in record.verdicts.iter().filter(|_| !is_counted).map(|verdict| &verdict.findings) {
             // Five unsupported claims in one draft sent it back once.
             for (place, flaw) in findings.iter().enumerate() {
                 *self.reasons.at(&flaw.check).at(&flaw.rule) += u64::from(!findings[..place].contains(flaw));
@@ -195,16 +195,16 @@ impl Tally {
             self.cached += 1;
             return;
         }
-        for ruling in &record.verdicts {
-            let drafts = match ruling.draft {
+        for verdict in &record.verdicts {
+            let drafts = match verdict.draft {
                 draft if record.is_escalated(draft) => &mut self.escalations,
                 draft if record.judged && draft <= MAX_DRAFTS => self.drafts.entry(draft).or_default(),
                 _ => continue,
             };
-            let requests = record.attempts.iter().filter(|request| request.draft == ruling.draft);
+            let requests = record.attempts.iter().filter(|request| request.draft == verdict.draft);
             drafts.absorb(&Drafts {
                 judged: 1,
-                passed: u64::from(ruling.decision == Decision::Pass),
+                passed: u64::from(verdict.decision == Decision::Pass),
                 tokens: requests.fold(0, |sum, request| request.usage.total().saturating_add(sum)),
             });
         }

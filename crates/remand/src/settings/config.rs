@@ -53,7 +53,6 @@ impl Config {
     ///
     /// # Errors
     /// If a name is unknown or a value is of the wrong kind.
-    #[doc(hidden)]
     pub fn from_map(mut top: Map<String, Value>) -> Result<Self, Error> {
         let agent = |table| match table {
             Value::Object(settings) => Settings::from_map(settings),

@@ -14,10 +14,9 @@ use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 pub(crate) use table::with_settings;
-#[doc(hidden)]
 pub use value::Form;
 pub(crate) use value::Setting;
-pub use value::{List, Place, Seconds};
+pub use value::{LedgerSetting, List, Seconds};
 
 use crate::Error;
 use crate::support::env::variable_value;
@@ -34,7 +33,6 @@ const PROCEDURE: &[&str] = &[
 
 /// The name, form and meaning of one setting.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub struct Field {
     /// As in `remand.toml`.
     pub name: &'static str,
@@ -55,7 +53,6 @@ macro_rules! define_settings {
 
         impl Settings {
             /// Every setting.
-            #[doc(hidden)]
             pub const FIELDS: &[Field] = &[$(Field { name: stringify!($name), form: <$stored>::FORM, help: concat!($($help),+) },)*];
 
             /// Sets one setting by name. Null unsets it, and text is read as a flag's value would be.

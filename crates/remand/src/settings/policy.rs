@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use remand_core::recovery::Policy;
 
-use super::{Place, Seconds, Settings};
+use super::{LedgerSetting, Seconds, Settings};
 use crate::Error;
 
 /// Longer than any run, and short enough to add to a clock without overflow.
@@ -58,11 +58,10 @@ impl Settings {
     ///
     /// # Errors
     /// If it is on and there is no home folder, or it is off and `review` needs it.
-    #[doc(hidden)]
     pub fn ledger_path(&self) -> Result<Option<PathBuf>, Error> {
         let path = match &self.ledger {
-            Some(Place::Switch(true)) => crate::support::env::home()?.join("ledger.sqlite"),
-            Some(Place::Path(path)) => match (path.strip_prefix("~"), std::env::home_dir()) {
+            Some(LedgerSetting::Switch(true)) => crate::support::env::home()?.join("ledger.sqlite"),
+            Some(LedgerSetting::Path(path)) => match (path.strip_prefix("~"), std::env::home_dir()) {
                 (Ok(below), Some(home)) => home.join(below),
                 _ => path.clone(),
             },

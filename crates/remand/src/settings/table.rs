@@ -100,7 +100,7 @@ macro_rules! with_settings { ($then:ident) => { $then! {
     /// The URL of a Redis or Valkey through which processes share the cache, `rpm`, `tpm` and models' rests.
     redis(impl Into<Secret>): Secret,
     /// Record runs: `on`, `off`, or the path of a file. Default: on for the command and the server, and off in a library.
-    ledger(impl Into<Place>): Place,
+    ledger(impl Into<LedgerSetting>): LedgerSetting,
     /// Keep each run's task, evidence, drafts and reasons in the ledger for 24 hours. Default: off.
     retain(bool): bool,
     /// Queue what is rejected for a person. It needs a ledger. Default: off.

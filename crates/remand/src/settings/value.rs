@@ -54,32 +54,32 @@ impl From<Duration> for Seconds {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
 #[non_exhaustive]
-pub enum Place {
+pub enum LedgerSetting {
     /// In `REMAND_HOME`, or nowhere.
     Switch(bool),
     /// At this path.
     Path(PathBuf),
 }
 
-impl From<bool> for Place {
+impl From<bool> for LedgerSetting {
     fn from(is_on: bool) -> Self {
         Self::Switch(is_on)
     }
 }
 
-impl From<PathBuf> for Place {
+impl From<PathBuf> for LedgerSetting {
     fn from(path: PathBuf) -> Self {
         Self::Path(path)
     }
 }
 
-impl From<&Path> for Place {
+impl From<&Path> for LedgerSetting {
     fn from(path: &Path) -> Self {
         Self::Path(path.into())
     }
 }
 
-impl From<&str> for Place {
+impl From<&str> for LedgerSetting {
     fn from(text: &str) -> Self {
         bool::read(text.into()).map_or_else(|_| Self::Path(text.into()), Self::Switch)
     }
@@ -232,7 +232,7 @@ impl Setting for bool {
     }
 }
 
-impl Setting for Place {
+impl Setting for LedgerSetting {
     const FORM: Form = Form::Text;
 
     fn read(value: Value) -> Result<Self, String> {

@@ -2,11 +2,10 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use remand_core::dialect::Head;
-use remand_core::{Class, Failure, Outcome, Status};
+use remand_core::{Class, Failure, Outcome, Source, Status};
 
 pub(crate) type BoxError = Box<dyn std::error::Error + Send + Sync>;
 
@@ -45,17 +44,43 @@ impl Error {
 }
 
 /// A run that gave no accepted answer.
-#[derive(Debug, thiserror::Error)]
+///
+/// The `source` of one that failed is the error of the last try, where your own code or a connection raised one.
+#[derive(Debug)]
 pub enum RunError {
     /// The judge passed no draft.
-    #[error("{}", .0.error.as_deref().unwrap_or_default())]
     Rejected(Box<Outcome>),
     /// No model, time or judge was to be had.
-    #[error("{}", .0.error.as_deref().unwrap_or_default())]
     Failed(Box<Outcome>),
     /// The run could not start.
-    #[error(transparent)]
-    Invalid(#[from] Error),
+    Invalid(Error),
+}
+
+impl From<Error> for RunError {
+    fn from(error: Error) -> Self {
+        Self::Invalid(error)
+    }
+}
+
+impl fmt::Display for RunError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rejected(outcome) | Self::Failed(outcome) => {
+                f.write_str(outcome.error.as_deref().unwrap_or_default())
+            }
+            Self::Invalid(error) => error.fmt(f),
+        }
+    }
+}
+
+impl std::error::Error for RunError {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        match self {
+            Self::Rejected(_) => None,
+            Self::Failed(outcome) => outcome.source.0.as_deref().map(|source| source as _),
+            Self::Invalid(error) => error.source(),
+        }
+    }
 }
 
 impl RunError {
@@ -89,7 +114,7 @@ pub struct Fault {
     pub(crate) ends_run: bool,
     /// How a provider's failure of this kind would be classed, where that is known.
     failure: Option<Box<Failure>>,
-    source: Option<Arc<dyn std::error::Error + Send + Sync>>,
+    pub(crate) source: Source,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -141,12 +166,12 @@ impl Fault {
     /// Keeps `source` as the error behind this one. `?` does so by itself.
     #[must_use]
     pub fn with_source(self, source: impl Into<BoxError>) -> Self {
-        Self { source: Some(source.into().into()), ..self }
+        Self { source: Source(Some(source.into().into())), ..self }
     }
 
     /// The error behind this one.
     pub fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        self.source.as_deref().map(|source| source as _)
+        self.source.0.as_deref().map(|source| source as _)
     }
 
     pub(crate) fn ending_the_run(self) -> Self {
@@ -159,7 +184,7 @@ impl Fault {
     }
 
     /// This as the failure of a request, and the error behind it.
-    pub(crate) fn into_failure(self) -> (Failure, Option<Arc<dyn std::error::Error + Send + Sync>>) {
+    pub(crate) fn into_failure(self) -> (Failure, Source) {
         let Self { message, kind, hint, failure, source, .. } = self;
         let class = match (kind, hint) {
             (FaultKind::Permanent, _) => Class::BadRequest,
@@ -174,7 +199,7 @@ impl Fault {
     }
 
     fn of_kind(kind: FaultKind, message: String) -> Self {
-        Self { message, kind, hint: None, ends_run: false, failure: None, source: None }
+        Self { message, kind, hint: None, ends_run: false, failure: None, source: Source::default() }
     }
 
     fn classed(failure: Box<Failure>) -> Self {

@@ -67,7 +67,7 @@ fn the_terms_of_format_1_have_not_shifted() {
         .add_provider("lab", lab)
         .tool(Starts::default().pay())
         .criteria("Be brief.");
-    let terms = remand::batch::terms_of(&agent.checks(Check::command("true")).build().unwrap().into());
+    let terms = remand::internal::terms_of(&agent.checks(Check::command("true")).build().unwrap().into());
     assert_eq!(json!(terms), serde_json::from_str::<serde_json::Value>(include_str!("formats/terms-1.json")).unwrap());
 }
 

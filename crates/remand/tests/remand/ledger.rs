@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use remand::internal;
 use remand::internal::Tenant;
+use remand::internal::ledger::of_tenant;
+use remand::internal::ledger::simulate;
 use remand::ledger::{Content, Filter, Kind, Ledger, Period, Query, Record, Summary};
 use remand::{Agent, Check, Grounding, JudgeRequest, Provider, Shared, Status, Stop};
 use remand_mock::Reply;
@@ -32,7 +35,7 @@ fn total(ledger: &Ledger) -> Summary {
 }
 
 fn aged(age: Duration) -> Record {
-    Record::new("lab/small", SystemTime::now() - age)
+    simulate::record("lab/small", SystemTime::now() - age)
 }
 
 fn content(task: String) -> Content {
@@ -102,7 +105,7 @@ fn expired_text_is_unreadable_and_then_gone_from_every_file() {
         let (age, word) = if rng.bool() { (25 * HOUR, "stale ") } else { (23 * HOUR, "fresh ") };
         let (record, words) = (aged(age), 1 << rng.u32(0..11));
         ids.push((record.id.clone(), word));
-        ledger.add(record, Some(&content(word.repeat(words))));
+        simulate::add(&ledger, record, Some(&content(word.repeat(words))));
         ledger.flush().unwrap();
     }
     for (id, word) in &ids {
@@ -118,7 +121,7 @@ fn expired_text_is_unreadable_and_then_gone_from_every_file() {
 fn old_runs_go_and_their_totals_stay() {
     let (_folder, path) = place();
     let old = aged(31 * 24 * HOUR);
-    Ledger::open(&path).unwrap().add(old.clone(), None);
+    simulate::add(&Ledger::open(&path).unwrap(), old.clone(), None);
 
     let ledger = Ledger::open(&path).unwrap();
     assert_eq!(ledger.run(&old.id).unwrap(), None);
@@ -131,7 +134,7 @@ fn each_period_counts_its_own_runs() {
     let (_folder, path) = place();
     let ledger = Ledger::open(&path).unwrap();
     for minutes in [1, 30, 5 * 60, 3 * 24 * 60, 20 * 24 * 60] {
-        ledger.add(aged(Duration::from_secs(minutes * 60)), None);
+        simulate::add(&ledger, aged(Duration::from_secs(minutes * 60)), None);
     }
     let report = |since, until| ledger.report(&Period::parse(since, until).unwrap().into()).unwrap();
     let seen = ["10m", "1h", "24h", "7d", "30d"].map(|since| report(since, None));
@@ -203,13 +206,13 @@ async fn each_tenant_sees_only_its_own() {
     let agent = Agent::builder().function(async |_| Ok(String::new())).ledger(path).build().unwrap();
     let [ann, bob] = ["key-a", "key-b"].map(|key| Some(Tenant::of(key)));
     let request = JudgeRequest { agent_output: "Four.".into(), retain: true, ..JudgeRequest::default() };
-    let id = agent.judge().outcome_for(ann, request).await.unwrap().id;
+    let id = internal::judge::outcome_for(&agent.judge(), ann, request).await.unwrap().id;
 
     let ledger = agent.ledger().unwrap();
-    let run = ledger.of(ann).run(&id).unwrap().unwrap();
+    let run = of_tenant(ledger, ann).run(&id).unwrap().unwrap();
     assert_eq!(run.record.kind, Kind::Judgement);
     assert_eq!(run.content.unwrap().drafts[0].text.as_deref(), Some("Four."));
-    for other in [ledger.of(bob), ledger.of(None)] {
+    for other in [of_tenant(ledger, bob), of_tenant(ledger, None)] {
         assert_eq!((other.run(&id).unwrap(), total(&other).runs), (None, 0));
         assert_eq!(other.runs(&Filter::default(), 10).unwrap().runs, []);
     }
@@ -226,7 +229,7 @@ fn pages_list_every_wanted_run_once() {
             record.status = Status::Failed;
             failed.insert(0, record.id.clone());
         }
-        ledger.add(record, None);
+        simulate::add(&ledger, record, None);
     }
     let (mut filter, mut listed) = (Filter::default(), Vec::new());
     filter.status = Some(Status::Failed);
@@ -244,7 +247,7 @@ fn names_that_callers_choose_are_bounded() {
     let (_folder, path) = place();
     let (ledger, now) = (Ledger::open(&path).unwrap(), SystemTime::now());
     for number in 0..1000 {
-        ledger.add(Record::new(&format!("{number}{}", "é".repeat(500)), now), None);
+        simulate::add(&ledger, simulate::record(&format!("{number}{}", "é".repeat(500)), now), None);
     }
     let report = ledger.report(&Period::default().into()).unwrap();
     assert_eq!((report.total.runs, report.groups.len(), &*report.groups[0].model), (1000, 101, "(other)"));
@@ -259,7 +262,7 @@ fn many_writers_lose_nothing() {
             scope.spawn(|| {
                 let ledger = Ledger::open(&path).unwrap();
                 for _ in 0..50 {
-                    ledger.add(aged(HOUR), None);
+                    simulate::add(&ledger, aged(HOUR), None);
                     ledger.flush().unwrap();
                 }
             });
@@ -304,7 +307,7 @@ fn short_lived_writers_keep_the_log_short_and_lose_nothing() {
     let (folder, path) = place();
     let log_bytes = || std::fs::metadata(folder.path().join("ledger.sqlite-wal")).map_or(0, |log| log.len());
     let sizes = Vec::from_iter((0..100).map(|_| {
-        Ledger::open(&path).unwrap().add(aged(HOUR), None);
+        simulate::add(&Ledger::open(&path).unwrap(), aged(HOUR), None);
         log_bytes()
     }));
     assert!(sizes.iter().all(|bytes| *bytes < 1 << 20));

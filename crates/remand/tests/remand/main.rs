@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod backend;
 #[cfg(feature = "batch")]
 mod batch;
 mod budgets;
@@ -12,6 +13,7 @@ mod drafts;
 mod formats;
 mod gate;
 mod grounding;
+mod layers;
 mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]

@@ -2,7 +2,9 @@
 
 use std::path::Path;
 
+use remand::internal;
 use remand::internal::Tenant;
+use remand::internal::ledger::of_tenant;
 use remand::ledger::{Choice, Ledger, ReviewState};
 use remand::{Agent, AgentBuilder, Brief, Check, Grounding, Status};
 use remand_mock::Reply;
@@ -80,7 +82,7 @@ async fn decisions_give_answers_and_labels_and_are_final() {
         let id = outcome(wrong(&path)).await.id;
         assert!(ledger.decide(&id, Choice::Approve(Some(9)), None).is_err());
         assert!(ledger.decide(&id, Choice::Edit(" ".into()), None).is_err());
-        assert!(ledger.of(Some(Tenant::of("a stranger"))).decide(&id, Choice::Reject, None).is_err());
+        assert!(of_tenant(&ledger, Some(Tenant::of("a stranger"))).decide(&id, Choice::Reject, None).is_err());
 
         let review = ledger.decide(&id, choice, Some("Checked.".into())).unwrap();
         assert_eq!((review.state, review.output.as_ref()), (state, output));
@@ -129,9 +131,13 @@ async fn a_loop_that_a_framework_drives_is_recorded_and_reviewed_like_any_run() 
             let terms = serde_json::json!({"task": "State the crew size.", "agent_output": text});
             let terms: remand::JudgeRequest = serde_json::from_value(terms).unwrap();
             drafts.push((text.to_owned(), judge.verdict(terms.clone()).await.unwrap()));
-            ending = judge
-                .ending(terms, &serde_json::from_value::<Vec<_>>(serde_json::json!(drafts)).unwrap(), Some(2))
-                .unwrap();
+            ending = internal::judge::ending(
+                &judge,
+                terms,
+                &serde_json::from_value::<Vec<_>>(serde_json::json!(drafts)).unwrap(),
+                Some(2),
+            )
+            .unwrap();
         }
         ending.unwrap()
     };

@@ -5,7 +5,8 @@ pub(crate) mod timeline;
 
 use anyhow::Context;
 use remand::Status;
-use remand::ledger::{Filter, Period, Query, show};
+use remand::internal::ledger::show;
+use remand::ledger::{Filter, Period, Query};
 
 use crate::exit::Exit;
 use crate::options::LedgerOptions;

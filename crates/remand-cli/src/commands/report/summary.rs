@@ -2,7 +2,7 @@
 
 use console::style;
 use remand::Status;
-use remand::ledger::show::{count, counted, duration, judging, money, percent, time};
+use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
 use remand::ledger::{Group, Report, Summary};
 
 use crate::output::inert;

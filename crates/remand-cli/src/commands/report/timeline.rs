@@ -1,8 +1,8 @@
 //! One run as text.
 
 use console::style;
-use remand::ledger::show::{counted, duration, excerpt, money, time};
-use remand::ledger::{Content, Request, Ruling, Step, StoredRun};
+use remand::internal::ledger::show::{counted, duration, excerpt, money, time};
+use remand::ledger::{Content, Request, Step, StoredRun, VerdictRecord};
 use remand::{PassedOver, Wait};
 
 use crate::output::inert;
@@ -34,7 +34,7 @@ pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
         Step::PassedOver(PassedOver { model, cause, .. }) => {
             ["", "", "passed over", model, cause.as_str(), "", ""].map(Into::into)
         }
-        Step::Verdict(ruling) => verdict_row(ruling),
+        Step::Verdict(verdict) => verdict_row(verdict),
     });
     text += &table([">At", ">Draft", "Step", "Model", "Result", ">Took", ""], rows);
     if !record.tools.is_empty() {
@@ -66,10 +66,10 @@ fn request_row(request: &Request, error: Option<&str>) -> [String; 7] {
     ]
 }
 
-fn verdict_row(ruling: &Ruling) -> [String; 7] {
-    let flaws = ruling.findings.iter().map(|flaw| format!("{}/{}", flaw.check, flaw.rule));
-    let details = std::iter::once(format!("score {:.2}", ruling.score)).chain(flaws);
-    let (draft, decision) = (ruling.draft.to_string(), ruling.decision.as_str().into());
+fn verdict_row(verdict: &VerdictRecord) -> [String; 7] {
+    let flaws = verdict.findings.iter().map(|flaw| format!("{}/{}", flaw.check, flaw.rule));
+    let details = std::iter::once(format!("score {:.2}", verdict.score)).chain(flaws);
+    let (draft, decision) = (verdict.draft.to_string(), verdict.decision.as_str().into());
     let none = String::new;
     [none(), draft, "verdict".into(), none(), decision, none(), details.collect::<Vec<_>>().join(", ")]
 }

@@ -128,9 +128,8 @@ impl Tool {
         Self { timeout: Some(timeout.into()), ..self }
     }
 
-    /// Its schema with the `default`s that the model is not shown, by which two calls are compared.
+    /// Its schema with `default`s that the model is not shown. Two calls that differ only by leaving those out are the same call.
     #[must_use]
-    #[doc(hidden)]
     pub fn defaults(self, schema: Value) -> Self {
         Self { defaults: Some(schema), ..self }
     }

@@ -1,0 +1,63 @@
+//! What only Remand's own crates need. Any of it may change in any release.
+
+pub mod judge;
+
+use bytes::Bytes;
+pub use remand_core::json;
+
+pub use crate::backend::remote_judge::REFERRAL_HEADER;
+#[cfg(feature = "batch")]
+pub use crate::batch::terms::terms_of;
+pub use crate::engine::feedback;
+pub use crate::engine::framework::JudgedDraft;
+pub use crate::support::env::home;
+pub use crate::support::error::with_causes;
+pub use crate::support::tenant::Tenant;
+pub use crate::support::{fork, text};
+use crate::{AgentBuilder, Shared};
+
+/// The gateway, for `remand-server`.
+#[cfg(feature = "sqlite")]
+pub mod gateway {
+    pub use crate::gateway::*;
+}
+
+/// The ledger, for the command and the server.
+#[cfg(feature = "sqlite")]
+pub mod ledger {
+    use super::Tenant;
+    use crate::ledger::Ledger;
+
+    /// Numbers, times and text, as reports show them.
+    pub mod show {
+        pub use crate::ledger::show::*;
+    }
+
+    /// Made-up runs, for tests and benchmarks.
+    pub mod simulate {
+        pub use crate::ledger::simulate::*;
+    }
+
+    /// The same ledger, showing only what came with one API key or, for `None`, with no key.
+    pub fn of_tenant(ledger: &Ledger, tenant: Option<Tenant>) -> Ledger {
+        ledger.of(tenant)
+    }
+}
+
+/// Lets an agent be built without its providers' keys, for a batch whose items run elsewhere.
+pub fn keyless(mut builder: AgentBuilder, is_keyless: bool) -> AgentBuilder {
+    builder.is_keyless = is_keyless;
+    builder
+}
+
+/// Sends one request through the client that providers are asked with, so that proxies and certificates work alike.
+///
+/// # Errors
+/// If there is no reply, or it is larger than `max_bytes`.
+pub async fn fetch(
+    shared: &Shared,
+    request: http::Request<Bytes>,
+    max_bytes: usize,
+) -> Result<http::Response<Bytes>, String> {
+    shared.client().fetch(request, max_bytes).await
+}
