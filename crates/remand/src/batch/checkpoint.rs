@@ -1,4 +1,4 @@
-//! What an item that runs far from its batch must not forget if its process is lost.
+//! What a remote worker stores of an item's run, so that another can resume it.
 
 use serde::{Deserialize, Serialize};
 

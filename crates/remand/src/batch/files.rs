@@ -11,7 +11,7 @@ use super::table::Table;
 use super::{Options, input};
 use crate::Error;
 
-/// A batch that was dropped a moment ago may still be letting go.
+/// A batch that was dropped a moment ago may still hold the lock.
 const LOCK_PATIENCE: Duration = Duration::from_millis(500);
 
 pub(super) struct Files {
@@ -50,7 +50,7 @@ impl Files {
         self.out.iter().try_for_each(|(out, form)| form.check_size(table).map_err(Error::file(out)))
     }
 
-    /// Refuses to replace a stranger's file. Without a `store`, it refuses what it
+    /// Refuses to replace a file that this batch did not write. Without a `store`, it refuses what it
     /// can before a state file is made for nothing.
     pub(super) fn check_output(&self, store: Option<&Store>) -> Result<(), Error> {
         let Some((out, _)) = &self.out else { return Ok(()) };
@@ -138,7 +138,7 @@ fn private() -> OpenOptions {
     options
 }
 
-/// The system lets go of it when the process ends, however that happens. It is a file of its own
+/// The system releases it when the process ends, however that happens. It is a file of its own
 /// because SQLite's locks do not mix with others.
 struct Lock {
     path: PathBuf,

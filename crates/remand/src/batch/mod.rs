@@ -261,7 +261,7 @@ impl Batch {
     }
 
     /// Has `run` run each item elsewhere, by [`Item::run`]. An error from it ends the batch, with the
-    /// item still pending. An item keeps its seat until it ends, and the caps are kept item by item.
+    /// item still pending. An item counts against `concurrency` until it ends, and the caps are kept item by item.
     pub fn executor<F>(mut self, run: impl Fn(Item) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = Result<ItemResult, Error>> + Send + 'static,

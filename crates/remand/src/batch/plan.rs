@@ -11,7 +11,7 @@ use super::table::{Cell, Layout, Row, Table, TableWriter, distinct, folded};
 use super::{Options, template};
 use crate::Error;
 
-/// The malformed rows that are told of one by one.
+/// How many malformed rows are reported one by one.
 const NOTED_ROWS: usize = 5;
 const LISTED_COLUMNS: usize = 50;
 

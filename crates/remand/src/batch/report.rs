@@ -1,4 +1,4 @@
-//! What a batch says of itself: while it runs, at its end, and of each row.
+//! A batch's progress, its summary and the result of each row.
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -56,7 +56,7 @@ pub struct Progress {
     pub seconds_left: Option<f64>,
     /// The requests a second to which a rate limit has slowed the batch.
     pub pace: Option<f64>,
-    /// Whether the batch is sitting out an outage.
+    /// Whether the batch is waiting for an outage to end.
     pub is_in_outage: bool,
 }
 

@@ -1,4 +1,4 @@
-//! Takes up what people have decided about a batch's rejected items since it last ran.
+//! Applies what people have decided about a batch's rejected items since it last ran.
 
 use super::Options;
 use super::state::Store;

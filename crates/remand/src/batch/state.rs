@@ -147,7 +147,7 @@ impl Store {
         Ok(())
     }
 
-    /// Takes on the batch's terms, unless that would mix its results with others got under other terms.
+    /// Stores the batch's terms, unless the file holds results that were got under different ones.
     pub(super) fn agree(&mut self, options: &Options) -> Result<(), Error> {
         let query = "SELECT terms, EXISTS (SELECT 1 FROM items WHERE state IN ('accepted', 'rejected')) FROM batch";
         let (old, has_results): (String, bool) =
@@ -167,7 +167,7 @@ impl Store {
             )));
         }
         if !changed.is_empty() {
-            // Only results are kept. Half a row was for other stages, or other models.
+            // Only results are kept. A journal was written for other stages or models.
             let forget =
                 "UPDATE items SET journal = json_remove(journal, '$.finished', '$.replies') WHERE journal NOT NULL";
             self.execute(forget, [])?;

@@ -1,4 +1,4 @@
-//! What a batch's settings come to: its limits, and all that its results depend on.
+//! A batch's limits, and its terms: a hash of each setting that its results depend on.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

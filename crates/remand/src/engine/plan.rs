@@ -219,7 +219,7 @@ impl<'a> RunPlan<'a> {
                 let hosted = || drafters.iter().chain(escalation).filter(|model| model.is_hosted()).cloned().collect();
                 let hosted = self.hosted.get_or_init(hosted);
                 let at = hosted.iter().position(|model| model.route.name == author)?;
-                // `escalate_to` is dear, and judges only its own draft.
+                // `escalate_to` costs more, and judges only its own draft.
                 let usual = drafters.iter().filter(|model| model.is_hosted()).count();
                 Some(&hosted[..usual.max(at + 1)])
             }

@@ -180,7 +180,8 @@ async fn errors_keep_their_source_unless_it_holds_a_key() {
 #[tokio::test]
 async fn a_run_has_spans_without_its_text() {
     let log = tempfile::NamedTempFile::new().unwrap();
-    let subscriber = tracing_subscriber::fmt().with_span_events(FmtSpan::CLOSE).with_writer(log.reopen().unwrap());
+    let subscriber =
+        tracing_subscriber::fmt().with_ansi(false).with_span_events(FmtSpan::CLOSE).with_writer(log.reopen().unwrap());
     // For every thread: a span that another test meets first would otherwise stay disabled.
     tracing::subscriber::set_global_default(subscriber.finish()).unwrap();
     let own = Scripted::new([Err("a private error".into()), Ok(Response::text("A private 4."))]);

@@ -137,8 +137,8 @@ impl Cache {
         self.disk.as_ref().map_or(Ok(()), |disk| disk.clear())
     }
 
-    /// Lets identical runs share one request. The first gets a lead to hold while it works. The others
-    /// wait until that is dropped and get none, so that if it failed they do not fail in single file.
+    /// Lets identical runs share one request. The first gets a guard to hold while it works. The others
+    /// wait until that is dropped and get none, so that if it failed they all try at once and not one after another.
     pub(crate) async fn lead(&self, key: Key) -> Option<Lead<'_>> {
         let mut leader = {
             let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);

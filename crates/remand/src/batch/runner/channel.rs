@@ -28,14 +28,14 @@ pub(super) enum News {
         is_own: bool,
         waiter: Waiter,
     },
-    /// The journal is to be stored, and the sender told once it is.
+    /// Asks for the journal to be stored. The sender hears when it has been.
     Saving(Box<Journal>, oneshot::Sender<()>),
-    /// Something that a person should be told once: what it is about, and the words.
+    /// A notice for the user: a topic, which is reported only once, and the message.
     Note(String, String),
     Ended(Box<Result<ItemResult, Error>>),
 }
 
-/// A run that waits. Dropping this calls it off.
+/// A waiting run. Dropping this cancels it.
 pub(super) struct Waiter {
     pub need: Option<Need>,
     /// Takes the output tokens that the next request may have.
@@ -49,7 +49,7 @@ pub(in crate::batch) struct RunnerChannel {
     pub(super) tell: mpsc::Sender<(Ticket, News)>,
 }
 
-/// The runtime's end. Dropping it cancels every item, and the runner ends when it sees that.
+/// The end of the channel that spawns items on the runtime. Dropping it cancels them all, and the runner then stops.
 pub(in crate::batch) struct Spawner(UnboundedReceiver<BoxFuture<'static, ()>>);
 
 pub(in crate::batch) fn channel() -> (RunnerChannel, Spawner) {

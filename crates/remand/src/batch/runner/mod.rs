@@ -1,8 +1,8 @@
 //! Carries out what the [`Governor`] decides.
 //!
-//! Each turn of the loop records the results that have come, commits once, and only then gives their
-//! seats away. A run has its journal stored before it asks again or waits. So a kill can lose no more
-//! replies than there are seats.
+//! Each turn of the loop records the results that have come, commits once, and only then frees their
+//! concurrency slots. A run has its journal stored before it asks again or waits. So a kill can lose no more
+//! replies than there are slots.
 
 mod channel;
 mod queue;
@@ -29,7 +29,7 @@ use crate::engine::Journal;
 use crate::{Error, Pipeline};
 
 const TICK: Duration = Duration::from_millis(100);
-/// Once the items in hand have prompts of this many tokens, one that waits is not replaced by another.
+/// Bounds memory: once the started items' prompts have this many tokens, a waiting item frees no slot.
 const MAX_HELD_TOKENS: u64 = 8 << 20;
 
 /// How the running ended.
@@ -60,13 +60,13 @@ struct Runner<'a> {
     batch_id: String,
     live: HashMap<Ticket, Live>,
     held_tokens: u64,
-    /// By when each is due: those that kept their seats, and those that gave them up.
+    /// Waiting runs by due time: those that still hold a slot, and those that have released it.
     waiters: [BTreeMap<(Instant, Ticket), Waiter>; 2],
     /// Runs whose journals the next commit stores.
     savers: Vec<oneshot::Sender<()>>,
     meter: Meter,
     recorded: Spending,
-    /// The reasons of the latest run that was no item's own fault.
+    /// The reasons of the latest run that failed because of the provider, and not its item.
     last_fault: Vec<String>,
     noted: HashSet<String>,
     error: Option<Error>,

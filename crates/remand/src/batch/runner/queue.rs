@@ -13,7 +13,7 @@ pub(super) struct Work {
     pub item: Item,
     /// Its runs that have ended, in all.
     pub runs: u32,
-    /// How often it has come back since this process began.
+    /// How often it has been requeued since this process began.
     pub returns: u32,
 }
 

@@ -21,7 +21,7 @@ const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct Format {
     /// What messages call it.
     pub name: &'static str,
-    /// SQLite's `application_id`, which tells our files from each other and from strangers'.
+    /// SQLite's `application_id`, which tells our files from each other and from other programs'.
     pub id: [u8; 4],
     /// The SQL that leads from each version to the next. The format's version is their count, so a
     /// released entry never changes. For a blob whose layout changes, add a column that says which it has.
