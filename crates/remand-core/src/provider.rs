@@ -1,6 +1,34 @@
 //! The built-in providers, and how each departs from its dialect.
 
-use crate::dialect::Dialect;
+/// A wire format.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Dialect {
+    /// OpenAI's Chat Completions, which most providers copy.
+    Chat,
+    /// Anthropic's Messages.
+    Messages,
+    /// OpenAI's Responses.
+    Responses,
+    /// OpenAI's embeddings.
+    Embeddings,
+}
+
+impl Dialect {
+    /// Every dialect, in the order of its discriminant.
+    #[doc(hidden)]
+    pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings];
+
+    /// The path of its endpoint, after `/v1`.
+    pub fn path(self) -> &'static str {
+        match self {
+            Self::Chat => "/chat/completions",
+            Self::Messages => "/messages",
+            Self::Responses => "/responses",
+            Self::Embeddings => "/embeddings",
+        }
+    }
+}
 
 /// What Remand knows of one provider.
 #[derive(Clone, Copy, Debug)]

@@ -18,8 +18,10 @@ mod judge;
 mod playback;
 mod player;
 mod prompt;
+mod provider;
 mod received;
 mod reply;
+mod request;
 mod script;
 mod server;
 mod service;
@@ -28,12 +30,13 @@ mod spelling;
 mod strict;
 mod wire;
 
+pub use provider::Strict;
 pub use received::Received;
 pub use reply::Reply;
 pub use script::{Fault, Script};
 pub use server::Mock;
 pub use signature::thinking_signature;
-pub use strict::{Strict, refusal};
+pub use strict::refusal;
 
 #[cfg(doctest)]
 #[doc = include_str!("../../../docs/mock.md")]

@@ -6,7 +6,8 @@ use hyper::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::script::check_seconds;
+/// The longest wait that a script may name.
+pub(crate) const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
 /// What the mock does with one request. It is written in the request's dialect, and streamed if the request asks.
 ///
@@ -313,4 +314,11 @@ impl Reply {
         check_seconds("delay", self.delay)?;
         check_seconds("pace", self.pace)
     }
+}
+
+pub(crate) fn check_seconds(name: &str, seconds: f64) -> Result<(), String> {
+    if (0.0..=MAX_SECONDS).contains(&seconds) {
+        return Ok(());
+    }
+    Err(format!("`{name}` is {seconds}; give a number of seconds from 0 to a year"))
 }

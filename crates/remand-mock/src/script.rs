@@ -2,10 +2,8 @@
 
 use serde::Deserialize;
 
+use crate::reply::{MAX_SECONDS, check_seconds};
 use crate::{Reply, Strict};
-
-/// The longest wait that a script may name.
-const MAX_SECONDS: f64 = 365.0 * 24.0 * 3600.0;
 
 /// The replies of a mock, and how it behaves around them.
 ///
@@ -104,11 +102,4 @@ impl Script {
         check_seconds("latency", self.latency)?;
         (1..).zip(&self.replies).try_for_each(|(n, reply)| reply.check().map_err(|why| format!("reply {n}: {why}")))
     }
-}
-
-pub(crate) fn check_seconds(name: &str, seconds: f64) -> Result<(), String> {
-    if (0.0..=MAX_SECONDS).contains(&seconds) {
-        return Ok(());
-    }
-    Err(format!("`{name}` is {seconds}; give a number of seconds from 0 to a year"))
 }

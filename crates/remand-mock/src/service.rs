@@ -15,8 +15,9 @@ use crate::playback::{Gauge, Open, Playback};
 use crate::player::Player;
 use crate::received::{Entry, Log};
 use crate::reply::Kind;
+use crate::request::{Asked, Dialect};
 use crate::strict::{self, Refusal};
-use crate::wire::{Asked, Dialect, Rendered};
+use crate::wire::Rendered;
 use crate::{Reply, Script, prompt};
 
 const MAX_BODY_BYTES: usize = 128 << 20;

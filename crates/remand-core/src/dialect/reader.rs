@@ -1,42 +1,18 @@
 //! Reads one HTTP reply, whole or streamed, into a [`Reply`] or a [`Failure`]. A 200 is no success
 //! until its body has ended well.
 
-use std::time::SystemTime;
-
 use bytes::Bytes;
-use http::HeaderMap;
 
 use super::assembly::{Assembly, Beat, Broken, Reply};
 use super::sse::{Event, Splitter};
 use super::{Dialect, Wire, chat, messages, responses};
-use crate::failure::MAX_ERROR_BYTES;
+use crate::failure::{Head, MAX_ERROR_BYTES};
 use crate::{Class, Failure, Usage};
 
 /// The most that one reply may hold, framing included.
 pub const MAX_REPLY_BYTES: usize = 128 << 20;
 
 const EVENT_STREAM: &str = "text/event-stream";
-
-/// The status and headers of a reply.
-#[derive(Clone, Debug)]
-pub struct Head {
-    /// The HTTP status.
-    pub status: u16,
-    /// The headers.
-    pub headers: HeaderMap,
-    /// When it came, for hints that name a date.
-    pub received: SystemTime,
-}
-
-impl Head {
-    pub(crate) fn header(&self, name: &str) -> Option<&str> {
-        Some(self.headers.get(name)?.to_str().ok()?.trim())
-    }
-
-    fn is_success(&self) -> bool {
-        (200..300).contains(&self.status)
-    }
-}
 
 /// One event of a stream.
 #[derive(Debug)]

@@ -2,8 +2,8 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use super::Head;
 use super::signs::Signs;
-use crate::dialect::Head;
 
 const PHRASES: &[&str] = &["try again in ", "retry after ", "retry in ", "try again after "];
 

@@ -1,5 +1,6 @@
 //! A failure is data, classified once where it enters.
 
+mod head;
 mod hint;
 mod rules;
 mod signs;
@@ -8,7 +9,7 @@ use std::fmt;
 use std::time::Duration;
 
 use crate::Usage;
-use crate::dialect::Head;
+pub use head::Head;
 pub(crate) use signs::MAX_ERROR_BYTES;
 use signs::Signs;
 pub(crate) use signs::one_line;

@@ -7,8 +7,8 @@
 use super::Class::{
     self, Auth, BadRequest, ContentFilter, ContextOverflow, ModelUnavailable, Quota, RateLimited, Transient,
 };
+use super::Head;
 use super::signs::Signs;
-use crate::dialect::Head;
 use Sign::{Both, Code, CodeEnding, Flagged, Header, QuotaId, Says, Status, StatusIn};
 
 pub(super) struct Rule {

@@ -5,7 +5,7 @@
 
 use serde_json::Value;
 
-use crate::dialect::Head;
+use super::Head;
 use crate::secret::scrub_echo;
 
 const CODE_KEYS: &[&str] = &["code", "error_code", "type", "status", "status_code", "reason", "limit_source"];

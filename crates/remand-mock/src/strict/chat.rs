@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, require};
 use crate::Strict::{self, DeepSeek, Gemini, Mistral, OpenAI};
 use crate::prompt::{items, string};
-use crate::wire::Asked;
+use crate::request::Asked;
 
 const OPENAI_MAX_ID_LENGTH: usize = 40;
 

@@ -7,8 +7,8 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, is_identifier, require};
 use crate::Strict::Anthropic;
 use crate::prompt::{items, string};
+use crate::request::Asked;
 use crate::signature::{Conversation, seal};
-use crate::wire::Asked;
 
 pub(super) fn check(asked: &Asked, has_paused: bool) -> Checked {
     let (body, messages) = (asked.body, items(&asked.body["messages"]));

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, require};
 use crate::Strict::OpenAI;
 use crate::prompt::{items, string};
-use crate::wire::Asked;
+use crate::request::Asked;
 
 pub(super) fn check(asked: &Asked) -> Checked {
     let (body, input) = (asked.body, items(&asked.body["input"]));

@@ -16,52 +16,11 @@ use serde_json::Value;
 
 use crate::playback::Tail;
 use crate::reply::{Call, Ending, Kind};
+use crate::request::{Asked, Dialect};
 use crate::strict::Refusal;
-use crate::{Reply, Script, Strict, prompt};
+use crate::{Reply, Strict, prompt};
 
 const JSON: &str = "application/json";
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Dialect {
-    Chat,
-    Messages,
-    Responses,
-    Embeddings,
-}
-
-impl Dialect {
-    pub(crate) fn at(path: &str) -> Option<Self> {
-        let endings = [
-            ("/chat/completions", Self::Chat),
-            ("/v1/messages", Self::Messages),
-            ("/responses", Self::Responses),
-            ("/embeddings", Self::Embeddings),
-        ];
-        endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
-    }
-
-    fn is_spoken_by(self, provider: Strict) -> bool {
-        match self {
-            Self::Messages => provider == Strict::Anthropic,
-            Self::Responses => provider == Strict::OpenAI,
-            Self::Chat | Self::Embeddings => provider != Strict::Anthropic,
-        }
-    }
-
-    fn owner(self) -> Strict {
-        if self == Self::Messages { Strict::Anthropic } else { Strict::OpenAI }
-    }
-}
-
-/// A request, and who the mock is when it answers.
-pub(crate) struct Asked<'a> {
-    pub(crate) dialect: Dialect,
-    pub(crate) provider: Strict,
-    /// Whether all the provider's rules apply, or only the pairing of calls and results.
-    pub(crate) strict: bool,
-    pub(crate) body: &'a Value,
-    pub(crate) context_limit: Option<u64>,
-}
 
 /// A response, before it is timed and split.
 pub(crate) struct Rendered {
@@ -88,17 +47,7 @@ impl Turn<'_> {
     }
 }
 
-impl<'a> Asked<'a> {
-    pub(crate) fn new(dialect: Dialect, script: &Script, body: &'a Value) -> Self {
-        let strict = script.strict.filter(|&provider| dialect.is_spoken_by(provider));
-        let provider = strict.unwrap_or(dialect.owner());
-        Self { dialect, provider, strict: strict.is_some(), body, context_limit: script.context_limit }
-    }
-
-    pub(crate) fn model(&self) -> &str {
-        self.body["model"].as_str().unwrap_or("mock")
-    }
-
+impl Asked<'_> {
     pub(crate) fn refuse(&self, refusal: &Refusal) -> Reply {
         let (status, body) = errors::refusal(self.provider, refusal);
         Reply::raw(status, [("content-type", JSON)], body.to_string())
