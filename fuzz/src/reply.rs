@@ -50,7 +50,7 @@ fn check_failure(failure: &Failure) {
 
 /// Written in any dialect, whole or streamed, it reads back the same. Cut anywhere, it is whole or it fails.
 fn check_translation(reply: &Reply, dialect: Dialect, random: &mut Rng) {
-    let gist = |reply: &Reply| {
+    let summary = |reply: &Reply| {
         let arguments = |call: &remand_core::ToolCall| call.parsed_arguments().ok().filter(|json| json.is_object());
         let keys = |call| arguments(call).map_or(0, |json| json.as_object().map_or(0, |object| object.len()));
         let calls: Vec<_> = reply.turn.calls.iter().map(|call| (call.name.clone(), keys(call))).collect();
@@ -64,10 +64,10 @@ fn check_translation(reply: &Reply, dialect: Dialect, random: &mut Rng) {
 
     for (top, body) in [("200", whole), ("200\ncontent-type: text/event-stream", events)] {
         let head = head(top).expect("a valid head");
-        let read = |body| read(dialect, &head, body, || usize::MAX).map(|(reply, ..)| gist(&reply));
-        assert_eq!(read(&body), Ok(gist(reply)), "the translation to {dialect:?} says something else");
+        let read = |body| read(dialect, &head, body, || usize::MAX).map(|(reply, ..)| summary(&reply));
+        assert_eq!(read(&body), Ok(summary(reply)), "the translation to {dialect:?} says something else");
         if let Ok(cut) = read(&body[..random.usize(..body.len())]) {
-            assert_eq!(cut, gist(reply), "a cut stream passed");
+            assert_eq!(cut, summary(reply), "a cut stream passed");
         }
     }
 }

@@ -19,7 +19,7 @@ pub fn check(input: &[u8]) {
         Ok(original) => original,
         Err(_) => return assert!(!parsed.is_ok_and(|json| is_plain_request(&json, body)), "a request was refused"),
     };
-    let _ = (original.transcript(), original.task(), original.tools(), original.format(), original.substance(), original.tokens());
+    let _ = (original.transcript(), original.task(), original.tools(), original.format(), original.cache_key_fields(), original.tokens());
     let _ = (original.get::<String>("model"), original.max_tokens());
     let json = match parsed {
         Ok(json) => json,
@@ -52,7 +52,7 @@ pub fn check(input: &[u8]) {
         messages: &messages,
         is_trimmed: own.is_some(),
         shape: Shape { max_tokens: Some(LIMIT), stream: json["stream"] == true },
-        addressee: Some(target(client).profile),
+        intended_provider: Some(target(client).profile),
     };
 
     for provider in Strict::ALL {

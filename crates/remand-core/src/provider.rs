@@ -54,7 +54,7 @@ pub struct Profile {
     /// Whether it speaks the Responses dialect too.
     pub has_responses: bool,
     /// Whether it refuses fields that others take, or takes fields that others refuse.
-    pub(crate) is_particular: bool,
+    pub(crate) has_own_fields: bool,
     /// Whether the output limit is `max_completion_tokens` instead of `max_tokens`.
     pub(crate) says_completion_tokens: bool,
     /// Whether a stream reports usage only if `stream_options` asks for it.
@@ -109,7 +109,7 @@ const HOSTED: Profile = Profile {
     needs_key: true,
     default_model: None,
     has_responses: false,
-    is_particular: false,
+    has_own_fields: false,
     says_completion_tokens: false,
     asks_stream_usage: true,
     has_short_ids: false,
@@ -149,7 +149,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "mistral",
-        is_particular: true,
+        has_own_fields: true,
         base_url: Some("https://api.mistral.ai"),
         prefix: "/v1",
         default_model: Some("mistral-small-latest"),
@@ -160,7 +160,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "gemini",
-        is_particular: true,
+        has_own_fields: true,
         base_url: Some("https://generativelanguage.googleapis.com"),
         prefix: "/v1beta/openai",
         url_variables: &["GOOGLE_GEMINI_BASE_URL"],
@@ -185,7 +185,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "groq",
-        is_particular: true,
+        has_own_fields: true,
         base_url: Some("https://api.groq.com"),
         prefix: "/openai/v1",
         default_model: Some("openai/gpt-oss-120b"),
@@ -196,7 +196,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "openrouter",
-        is_particular: true,
+        has_own_fields: true,
         base_url: Some("https://openrouter.ai/api/v1"),
         default_model: Some("openrouter/auto"),
         has_responses: true,
@@ -205,7 +205,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "deepseek",
-        is_particular: true,
+        has_own_fields: true,
         base_url: Some("https://api.deepseek.com"),
         default_model: Some("deepseek-flash"),
         reasoning: Reasoning::Content,

@@ -14,6 +14,7 @@
 //!
 //! This crate shares no code with the rest of Remand, so a mistake in Remand's wire formats cannot hide here too.
 
+mod deserialize;
 mod judge;
 mod playback;
 mod player;
@@ -26,7 +27,6 @@ mod script;
 mod server;
 mod service;
 mod signature;
-mod spelling;
 mod strict;
 mod wire;
 

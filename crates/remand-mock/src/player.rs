@@ -12,20 +12,20 @@ use crate::reply::{Ending, Kind};
 use crate::{Fault, Reply, Script, judge, prompt};
 
 pub(crate) struct Player {
-    sequence: VecDeque<Cue>,
-    rules: Vec<Cue>,
-    dice: fastrand::Rng,
+    sequence: VecDeque<QueuedReply>,
+    rules: Vec<QueuedReply>,
+    rng: fastrand::Rng,
     bucket: Option<Bucket>,
     /// A paused turn comes back as a last assistant message, which would otherwise be refused as a prefill.
     pub(crate) has_paused: bool,
 }
 
-struct Cue {
+struct QueuedReply {
     reply: Arc<Reply>,
     plays_left: usize,
 }
 
-impl Cue {
+impl QueuedReply {
     fn play(&mut self) -> Arc<Reply> {
         self.plays_left = self.plays_left.saturating_sub(1);
         Arc::clone(&self.reply)
@@ -37,7 +37,7 @@ impl Player {
         let mut player = Self {
             sequence: VecDeque::new(),
             rules: Vec::new(),
-            dice: fastrand::Rng::with_seed(script.seed),
+            rng: fastrand::Rng::with_seed(script.seed),
             bucket: script.rate_limit.map(Bucket::full),
             has_paused: false,
         };
@@ -51,9 +51,9 @@ impl Player {
         for reply in replies.into_iter().filter(|reply| reply.times != Some(0)) {
             if reply.when.is_some() || reply.is_for_judge {
                 let plays_left = reply.times.unwrap_or(if reply.when.is_some() { usize::MAX } else { 1 });
-                self.rules.push(Cue { plays_left, reply: Arc::new(reply) });
+                self.rules.push(QueuedReply { plays_left, reply: Arc::new(reply) });
             } else {
-                self.sequence.push_back(Cue { plays_left: reply.times.unwrap_or(1), reply: Arc::new(reply) });
+                self.sequence.push_back(QueuedReply { plays_left: reply.times.unwrap_or(1), reply: Arc::new(reply) });
             }
         }
     }
@@ -76,26 +76,27 @@ impl Player {
     }
 
     fn random_fault(&mut self, script: &Script) -> Option<Arc<Reply>> {
-        if self.dice.f64() >= script.fault_rate {
+        if self.rng.f64() >= script.fault_rate {
             return None;
         }
         let faults = if script.faults.is_empty() { Fault::SELF_ENDING } else { &script.faults };
-        self.dice.choice(faults).map(|fault| Arc::new(fault.reply()))
+        self.rng.choice(faults).map(|fault| Arc::new(fault.reply()))
     }
 
     fn matching_rule(&mut self, bytes: &[u8], body: &Value, is_judge: bool) -> Option<Arc<Reply>> {
         // The text is searched too, because JSON escapes quotes and line breaks.
         let text = LazyCell::new(|| prompt::text(body));
         let matches = |needle: &str| memmem::find(bytes, needle.as_bytes()).is_some() || text.contains(needle);
-        let mut live = self.rules.iter_mut().filter(|cue| cue.plays_left > 0 && cue.reply.is_for_judge == is_judge);
-        live.find(|cue| cue.reply.when.as_deref().is_none_or(matches)).map(Cue::play)
+        let mut live =
+            self.rules.iter_mut().filter(|queued| queued.plays_left > 0 && queued.reply.is_for_judge == is_judge);
+        live.find(|queued| queued.reply.when.as_deref().is_none_or(matches)).map(QueuedReply::play)
     }
 
     fn next_in_sequence(&mut self) -> Option<Arc<Reply>> {
         if self.sequence.len() > 1 {
-            self.sequence.pop_front_if(|cue| cue.plays_left == 0);
+            self.sequence.pop_front_if(|queued| queued.plays_left == 0);
         }
-        self.sequence.front_mut().map(Cue::play)
+        self.sequence.front_mut().map(QueuedReply::play)
     }
 }
 

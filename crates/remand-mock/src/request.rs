@@ -36,8 +36,8 @@ impl Dialect {
     }
 }
 
-/// A request, and who the mock is when it answers.
-pub(crate) struct Asked<'a> {
+/// A request, and the provider that the mock imitates when it answers.
+pub(crate) struct ParsedRequest<'a> {
     pub(crate) dialect: Dialect,
     pub(crate) provider: Strict,
     /// Whether all the provider's rules apply, or only the pairing of calls and results.
@@ -46,7 +46,7 @@ pub(crate) struct Asked<'a> {
     pub(crate) context_limit: Option<u64>,
 }
 
-impl<'a> Asked<'a> {
+impl<'a> ParsedRequest<'a> {
     pub(crate) fn new(dialect: Dialect, script: &Script, body: &'a Value) -> Self {
         let strict = script.strict.filter(|&provider| dialect.is_spoken_by(provider));
         let provider = strict.unwrap_or(dialect.owner());

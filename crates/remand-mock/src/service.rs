@@ -15,7 +15,7 @@ use crate::playback::{Gauge, Open, Playback};
 use crate::player::Player;
 use crate::received::{Entry, Log};
 use crate::reply::Kind;
-use crate::request::{Asked, Dialect};
+use crate::request::{Dialect, ParsedRequest};
 use crate::strict::{self, Refusal};
 use crate::wire::Rendered;
 use crate::{Reply, Script, prompt};
@@ -31,18 +31,18 @@ pub(crate) struct Service {
 }
 
 /// A request that does not reach the script.
-struct TurnedAway {
+struct Rejection {
     why: String,
     reply: Box<Reply>,
 }
 
-impl TurnedAway {
+impl Rejection {
     fn new(why: impl Into<String>, reply: Reply) -> Self {
         Self { why: why.into(), reply: Box::new(reply) }
     }
 
-    fn refusing(asked: &Asked, refusal: Refusal) -> Self {
-        let reply = asked.refuse(&refusal);
+    fn refusing(request: &ParsedRequest, refusal: Refusal) -> Self {
+        let reply = request.refuse(&refusal);
         Self::new(refusal.message, reply)
     }
 }
@@ -86,38 +86,38 @@ impl Service {
             Err(error) => (Value::Null, Some(Refusal::invalid(format!("The body is not valid JSON: {error}.")))),
         };
         let dialect = Dialect::at(entry.uri.path()).filter(|_| method == Method::POST);
-        let asked = Asked::new(dialect.unwrap_or(Dialect::Chat), &self.script, &body);
+        let request = ParsedRequest::new(dialect.unwrap_or(Dialect::Chat), &self.script, &body);
         let admitted = match (dialect, malformed) {
-            (None, _) => Err(TurnedAway::refusing(&asked, Refusal::unknown_url(method, entry.uri.path()))),
-            (_, Some(refusal)) => Err(TurnedAway::refusing(&asked, refusal)),
-            _ => self.admit(&asked, &entry),
+            (None, _) => Err(Rejection::refusing(&request, Refusal::unknown_url(method, entry.uri.path()))),
+            (_, Some(refusal)) => Err(Rejection::refusing(&request, refusal)),
+            _ => self.admit(&request, &entry),
         };
         let reply = match admitted {
             Ok(()) => self.player().next(&self.script, &entry.body, &body),
-            Err(TurnedAway { why, reply }) => {
+            Err(Rejection { why, reply }) => {
                 entry.refused = Some(why);
                 reply.into()
             }
         };
         self.log().push(entry);
-        let rendered = asked.render(&reply);
+        let rendered = request.render(&reply);
         (reply, rendered)
     }
 
-    fn admit(&self, asked: &Asked, entry: &Entry) -> Result<(), TurnedAway> {
+    fn admit(&self, request: &ParsedRequest, entry: &Entry) -> Result<(), Rejection> {
         if self.script.key.as_deref().is_some_and(|key| !presents_key(&entry.headers, key)) {
-            return Err(TurnedAway::new("the API key is wrong or missing", Reply::auth()));
+            return Err(Rejection::new("the API key is wrong or missing", Reply::auth()));
         }
         if let Some(wait) = self.player().throttle(entry.at) {
             let reply = Reply { retry_after: self.script.rate_limit_hints.then_some(wait), ..Reply::status(429) };
-            return Err(TurnedAway::new("over the rate limit", reply));
+            return Err(Rejection::new("over the rate limit", reply));
         }
         let has_paused = self.player().has_paused;
-        strict::check_headers(asked, &entry.headers)
-            .and_then(|()| strict::check(asked, has_paused))
-            .map_err(|refusal| TurnedAway::refusing(asked, refusal))?;
-        if let Some(limit) = self.script.context_limit.filter(|&limit| prompt::tokens(asked.body) > limit) {
-            return Err(TurnedAway::new(format!("over the context limit of {limit} tokens"), Reply::overflow()));
+        strict::check_headers(request, &entry.headers)
+            .and_then(|()| strict::check(request, has_paused))
+            .map_err(|refusal| Rejection::refusing(request, refusal))?;
+        if let Some(limit) = self.script.context_limit.filter(|&limit| prompt::tokens(request.body) > limit) {
+            return Err(Rejection::new(format!("over the context limit of {limit} tokens"), Reply::overflow()));
         }
         Ok(())
     }

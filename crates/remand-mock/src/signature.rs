@@ -16,7 +16,7 @@ pub fn thinking_signature(body: &Value, thinking: &str) -> String {
 }
 
 /// The start of every signature of this text, in whatever conversation.
-pub(crate) fn seal(thinking: &str) -> String {
+pub(crate) fn signature_prefix(thinking: &str) -> String {
     let mut hasher = DefaultHasher::new();
     thinking.hash(&mut hasher);
     format!("Eq{:016x}", hasher.finish())
@@ -38,7 +38,7 @@ impl Conversation {
     }
 
     pub(crate) fn sign(&self, thinking: &str) -> String {
-        format!("{}{:016x}", seal(thinking), self.0.finish())
+        format!("{}{:016x}", signature_prefix(thinking), self.0.finish())
     }
 
     fn add_content(&mut self, role: &str, content: &Value) {

@@ -12,12 +12,12 @@ const LONGEST: usize = 40;
 pub(super) struct Ids<'a> {
     must_be_short: bool,
     used: HashSet<Cow<'a, str>>,
-    inventor: fastrand::Rng,
+    rng: fastrand::Rng,
 }
 
 impl<'a> Ids<'a> {
     pub(super) fn new(must_be_short: bool) -> Self {
-        Self { must_be_short, used: HashSet::new(), inventor: fastrand::Rng::with_seed(0) }
+        Self { must_be_short, used: HashSet::new(), rng: fastrand::Rng::with_seed(0) }
     }
 
     /// `id` itself if it is valid and new, else nine letters and digits, which suit every provider.
@@ -36,6 +36,6 @@ impl<'a> Ids<'a> {
     }
 
     fn invent(&mut self) -> Cow<'a, str> {
-        (0..SHORT).map(|_| self.inventor.alphanumeric()).collect()
+        (0..SHORT).map(|_| self.rng.alphanumeric()).collect()
     }
 }

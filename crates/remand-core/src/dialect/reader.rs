@@ -1,9 +1,9 @@
-//! Reads one HTTP reply, whole or streamed, into a [`Reply`] or a [`Failure`]. A 200 is no success
-//! until its body has ended well.
+//! Reads one HTTP reply, whole or streamed, into a [`Reply`] or a [`Failure`]. A 200 counts as a success
+//! only if its body ends with a finish reason and no error.
 
 use bytes::Bytes;
 
-use super::assembly::{Assembly, Beat, Broken, Reply};
+use super::reply::{EventKind, ParseError, Reply, ReplyBuilder};
 use super::sse::{Event, Splitter};
 use super::{Dialect, Wire, chat, messages, responses};
 use crate::failure::{Head, MAX_ERROR_BYTES};
@@ -18,7 +18,7 @@ const EVENT_STREAM: &str = "text/event-stream";
 #[derive(Debug)]
 pub struct Piece<'a> {
     /// What it brought.
-    pub beat: Beat,
+    pub event_kind: EventKind,
     /// The visible text that it added.
     pub text: &'a str,
     /// For a reader that keeps the wire: this event and those before it that nobody has taken.
@@ -30,10 +30,10 @@ pub struct Piece<'a> {
 pub struct Reader {
     head: Head,
     parser: Parser,
-    assembly: Assembly,
+    builder: ReplyBuilder,
     body: Body,
     received: usize,
-    /// There if the wire is kept.
+    /// The raw events that nobody has taken yet, or `None` unless [`Self::keep_wire`] was called.
     unsent: Option<Vec<u8>>,
     is_done: bool,
 }
@@ -55,8 +55,8 @@ enum Parser {
 impl Reader {
     /// Begins to read. The reply's content type, not the request, says whether it is a stream.
     pub fn new(dialect: Dialect, head: Head) -> Self {
-        let kind = head.header("content-type").and_then(|kind| kind.get(..EVENT_STREAM.len()));
-        let is_stream = head.is_success() && kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
+        let content_type = head.header("content-type").and_then(|kind| kind.get(..EVENT_STREAM.len()));
+        let is_stream = head.is_success() && content_type.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
         let parser = match dialect {
             Dialect::Chat => Parser::Chat(chat::Parser::default()),
             Dialect::Messages => Parser::Messages(messages::Parser::default()),
@@ -64,7 +64,7 @@ impl Reader {
             Dialect::Embeddings => Parser::Embeddings,
         };
         let body = if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
-        Self { head, parser, assembly: Assembly::default(), body, received: 0, unsent: None, is_done: false }
+        Self { head, parser, builder: ReplyBuilder::default(), body, received: 0, unsent: None, is_done: false }
     }
 
     /// Keeps the provider's own bytes too.
@@ -79,7 +79,7 @@ impl Reader {
 
     /// About how much memory the reply takes so far.
     pub fn held_bytes(&self) -> usize {
-        let Assembly { reply, native, .. } = &self.assembly;
+        let ReplyBuilder { reply, native, .. } = &self.builder;
         match &self.body {
             Body::Whole(_) => self.received,
             Body::Events(splitter) => {
@@ -132,9 +132,9 @@ impl Reader {
                 self.unsent.is_some().then_some(Wire::Whole(body))
             }
         };
-        self.parser.close(&mut self.assembly);
+        self.parser.close(&mut self.builder);
         let spent = self.spent();
-        match self.assembly.into_reply(origin, prefix) {
+        match self.builder.into_reply(origin, prefix) {
             Ok(reply) => Ok((reply, self.head, wire.unwrap_or_default())),
             Err(failure) => Err(Failure { status: Some(self.head.status), usage: spent, ..failure }),
         }
@@ -142,7 +142,7 @@ impl Reader {
 
     /// The tokens spent so far. A stream that breaks seldom reports its own, and is paid for anyway.
     pub fn spent(&self) -> Usage {
-        let reply = &self.assembly.reply;
+        let reply = &self.builder.reply;
         Usage { output_tokens: reply.usage.output_tokens.max(reply.turn.tokens()), ..reply.usage }
     }
 
@@ -159,47 +159,47 @@ impl Reader {
             return Err(Failure::from_reply(&self.head, body));
         }
         let parsed = match &mut self.parser {
-            Parser::Chat(parser) => parser.whole(body, &mut self.assembly),
-            Parser::Messages(parser) => parser.whole(body, &mut self.assembly),
-            Parser::Responses => responses::whole(body, &mut self.assembly),
-            Parser::Embeddings => responses::embeddings(body, &mut self.assembly),
+            Parser::Chat(parser) => parser.whole(body, &mut self.builder),
+            Parser::Messages(parser) => parser.whole(body, &mut self.builder),
+            Parser::Responses => responses::whole(body, &mut self.builder),
+            Parser::Embeddings => responses::embeddings(body, &mut self.builder),
         };
         parsed.map_err(|broken| self.failure(&broken, body))
     }
 
     fn event(&mut self, raw: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         let event = Event::parse(&raw);
-        let shown = self.assembly.reply.turn.text.len();
+        let shown = self.builder.reply.turn.text.len();
         let parsed = match (&mut self.parser, &*event.data) {
-            _ if event.is_error => Err(Broken::Error),
+            _ if event.is_error => Err(ParseError::Error),
             // Some servers answer a stream request with a bare JSON error.
-            _ if event.is_garbled => return Err(self.failure(&Broken::Malformed, &raw)),
-            (_, b"") => Ok(Beat::Idle),
-            (_, b"[DONE]") => Ok(Beat::Done),
-            (Parser::Chat(parser), data) => parser.event(data, &mut self.assembly),
-            (Parser::Messages(parser), data) => parser.event(data, &mut self.assembly),
-            (Parser::Responses, data) => responses::event(data, &mut self.assembly),
-            (Parser::Embeddings, _) => Err(Broken::Malformed),
+            _ if event.is_garbled => return Err(self.failure(&ParseError::Malformed, &raw)),
+            (_, b"") => Ok(EventKind::Idle),
+            (_, b"[DONE]") => Ok(EventKind::Done),
+            (Parser::Chat(parser), data) => parser.event(data, &mut self.builder),
+            (Parser::Messages(parser), data) => parser.event(data, &mut self.builder),
+            (Parser::Responses, data) => responses::event(data, &mut self.builder),
+            (Parser::Embeddings, _) => Err(ParseError::Malformed),
         };
-        let beat = parsed.map_err(|broken| self.failure(&broken, &event.data))?;
-        self.is_done |= beat == Beat::Done;
-        if let Some(unsent) = self.unsent.as_mut().filter(|_| beat != Beat::Idle) {
+        let event_kind = parsed.map_err(|broken| self.failure(&broken, &event.data))?;
+        self.is_done |= event_kind == EventKind::Done;
+        if let Some(unsent) = self.unsent.as_mut().filter(|_| event_kind != EventKind::Idle) {
             unsent.extend_from_slice(&raw);
         }
-        let text = self.assembly.reply.turn.text.get(shown..).unwrap_or_default();
-        on_piece(Piece { beat, text, unsent: self.unsent.as_mut() });
+        let text = self.builder.reply.turn.text.get(shown..).unwrap_or_default();
+        on_piece(Piece { event_kind, text, unsent: self.unsent.as_mut() });
         Ok(())
     }
 
-    fn failure(&self, broken: &Broken, body: &[u8]) -> Failure {
+    fn failure(&self, broken: &ParseError, body: &[u8]) -> Failure {
         let holds_error = || {
             let json = crate::json::from_slice::<serde_json::Value>(body).unwrap_or_default();
             !json.get(0).unwrap_or(&json)["error"].is_null()
         };
         match broken {
-            Broken::Malformed if body.trim_ascii().is_empty() => self.broken("the reply was empty"),
+            ParseError::Malformed if body.trim_ascii().is_empty() => self.broken("the reply was empty"),
             // The body is not quoted: it may hold an answer that no judge has seen.
-            Broken::Malformed if body.len() > MAX_ERROR_BYTES || !holds_error() => {
+            ParseError::Malformed if body.len() > MAX_ERROR_BYTES || !holds_error() => {
                 self.broken("the reply was cut off, or is not in the provider's format")
             }
             _ => Failure { usage: self.spent(), ..Failure::from_reply(&self.head, body) },
@@ -208,9 +208,9 @@ impl Reader {
 }
 
 impl Parser {
-    fn close(&mut self, assembly: &mut Assembly) {
+    fn close(&mut self, builder: &mut ReplyBuilder) {
         if let Self::Messages(parser) = self {
-            parser.close(assembly);
+            parser.close(builder);
         }
     }
 }

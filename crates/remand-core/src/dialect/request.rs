@@ -1,4 +1,4 @@
-//! A request in no provider's words. Each provider's is built afresh from it, so nothing that one
+//! A request in a provider-neutral form. Each provider's is built afresh from it, so nothing that one
 //! provider needs can leak into another's.
 
 use std::collections::BTreeMap;
@@ -87,7 +87,7 @@ pub struct Target {
     pub name: String,
     /// The provider's own name for it; empty where the server holds just one.
     pub model: String,
-    /// The provider's ways.
+    /// The provider's profile.
     pub profile: &'static Profile,
     /// Fields that the user wants in every request to this provider, unless it has them already.
     pub extra_body: Map<String, Value>,
@@ -144,7 +144,7 @@ pub fn render(target: &Target, instructions: &Instructions, history: &[&Message]
     rendered
 }
 
-/// Adds to an object the fields that it lacks. Of a name written twice, providers take either value, or neither.
+/// Adds to an object the fields that it lacks. Providers disagree on how to read a duplicate key, so none is written.
 fn add_missing(object: &mut Vec<u8>, fields: &Map<String, Value>) {
     if fields.is_empty() {
         return;

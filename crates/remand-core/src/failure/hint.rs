@@ -3,7 +3,7 @@
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::Head;
-use super::signs::Signs;
+use super::body::ErrorBody;
 
 const PHRASES: &[&str] = &["try again in ", "retry after ", "retry in ", "try again after "];
 
@@ -19,24 +19,24 @@ const UNITS: &[(&[&str], f64)] = &[
 const LONGEST: Duration = Duration::from_secs(365 * 86400);
 
 /// The first usable hint, from the most exact source to the least.
-pub(super) fn find(head: &Head, signs: &Signs) -> Option<Duration> {
+pub(super) fn find(head: &Head, error: &ErrorBody) -> Option<Duration> {
     // The provider's clock, since ours may be off by more than the wait.
     let now = head.header("date").and_then(|date| httpdate::parse_http_date(date).ok()).unwrap_or(head.received);
     let header = |name: &str| {
-        head.header(name).or_else(|| signs.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str()))
+        head.header(name).or_else(|| error.headers.iter().find(|(key, _)| key == name).map(|(_, value)| value.as_str()))
     };
     let hint = header("retry-after-ms")
         .and_then(|millis| seconds(millis.parse::<f64>().ok()? / 1000.0))
-        .or_else(|| moment(header("retry-after")?, now))
-        .or_else(|| spelled(signs.retry_delay.as_deref()?))
+        .or_else(|| parse_wait(header("retry-after")?, now))
+        .or_else(|| parse_duration(error.retry_delay.as_deref()?))
         .or_else(|| {
             let names = head.headers.keys().map(|name| name.as_str());
             names
-                .chain(signs.headers.iter().map(|(name, _)| name.as_str()))
+                .chain(error.headers.iter().map(|(name, _)| name.as_str()))
                 .filter_map(|name| refill(name, &header, now))
                 .max()
         })
-        .or_else(|| PHRASES.iter().find_map(|phrase| spelled(signs.text.split_once(phrase)?.1)));
+        .or_else(|| PHRASES.iter().find_map(|phrase| parse_duration(error.text.split_once(phrase)?.1)));
     hint.map(|hint| hint.min(LONGEST))
 }
 
@@ -45,15 +45,15 @@ fn refill<'a>(name: &str, header: &impl Fn(&str) -> Option<&'a str>, now: System
     if !(name.contains("limit") && name.contains("reset")) {
         return None;
     }
-    let twin = name.replace("reset", "remaining");
-    let remaining = header(&twin).or_else(|| header(&twin.replace("rate-limit", "ratelimit")));
-    // OpenRouter has one bucket, so its reset needs no twin to say that it is the empty one.
+    let remaining_name = name.replace("reset", "remaining");
+    let remaining = header(&remaining_name).or_else(|| header(&remaining_name.replace("rate-limit", "ratelimit")));
+    // OpenRouter has one bucket, so its reset needs no `remaining` header to say that it is the empty one.
     let is_empty = remaining.map_or(name == "x-ratelimit-reset", |remaining| remaining == "0");
-    if is_empty { moment(header(name)?, now) } else { None }
+    if is_empty { parse_wait(header(name)?, now) } else { None }
 }
 
-/// Reads seconds, a Unix time in seconds or milliseconds, a date, or a spelled duration.
-fn moment(text: &str, now: SystemTime) -> Option<Duration> {
+/// Reads seconds, a Unix time in seconds or milliseconds, a date, or a duration with units.
+fn parse_wait(text: &str, now: SystemTime) -> Option<Duration> {
     let until = |then: SystemTime| then.duration_since(now).ok().filter(|wait| !wait.is_zero());
     match text.parse::<f64>() {
         Ok(millis) if millis >= 1e12 => until(UNIX_EPOCH.checked_add(seconds(millis / 1000.0)?)?),
@@ -63,14 +63,14 @@ fn moment(text: &str, now: SystemTime) -> Option<Duration> {
             match httpdate::parse_http_date(text).ok().or_else(|| text.parse::<jiff::Timestamp>().ok()?.try_into().ok())
             {
                 Some(date) => until(date),
-                None => spelled(text),
+                None => parse_duration(text),
             }
         }
     }
 }
 
 /// Reads the duration that `text` begins with: `900ms`, `9m38.016s`, `45 seconds`.
-fn spelled(mut text: &str) -> Option<Duration> {
+fn parse_duration(mut text: &str) -> Option<Duration> {
     let mut total = 0.0;
     loop {
         let (number, rest) = split_while(text, |c| c.is_ascii_digit() || c == '.');

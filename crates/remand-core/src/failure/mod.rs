@@ -1,28 +1,28 @@
 //! A failure is data, classified once where it enters.
 
+mod body;
 mod head;
 mod hint;
 mod rules;
-mod signs;
 
 use std::fmt;
 use std::time::Duration;
 
 use crate::Usage;
+use body::ErrorBody;
+pub(crate) use body::MAX_ERROR_BYTES;
+pub(crate) use body::one_line;
 pub use head::Head;
-pub(crate) use signs::MAX_ERROR_BYTES;
-use signs::Signs;
-pub(crate) use signs::one_line;
 
 crate::named! {
-    /// The kinds of failure that call for different cures.
+    /// The kinds of failure that need different handling.
     #[non_exhaustive]
     pub enum Class {
         /// A 5xx, a reset, a cut stream or an empty reply: the same request may pass later.
         Transient = "transient",
         /// Too many requests for now.
         RateLimited = "rate_limited",
-        /// Silence.
+        /// No reply, or no more of it, came in time.
         Timeout = "timeout",
         /// No credit, or a daily limit: waiting a moment does not help.
         Quota = "quota",
@@ -82,7 +82,7 @@ impl Failure {
         }
     }
 
-    /// Whether the provider began to answer, or may have answered unheard. It bills for the prompt then.
+    /// Whether the provider began to answer, or may have answered after the timeout. It bills for the prompt then.
     pub(crate) fn was_read(&self) -> bool {
         self.class == Class::Timeout || self.status.is_some_and(|status| (200..300).contains(&status))
     }
@@ -94,16 +94,16 @@ impl Failure {
 
     /// Classifies an error body, whether it came with an error status or inside a 200.
     pub fn from_reply(head: &Head, body: &[u8]) -> Self {
-        let signs = Signs::read(head, body);
-        let rule = rules::first_match(&signs, head);
+        let error = ErrorBody::read(head, body);
+        let rule = rules::first_match(&error, head);
         let may_wait = matches!(rule.class, Class::Transient | Class::RateLimited | Class::Quota);
         Self {
             status: Some(head.status),
-            hint: if may_wait && rule.trusts_hint { hint::find(head, &signs) } else { None },
+            hint: if may_wait && rule.trusts_hint { hint::find(head, &error) } else { None },
             is_final: head.header("x-should-retry") == Some("false"),
-            is_isolated: rules::is_isolated(rule.class, &signs, head),
+            is_isolated: rules::is_isolated(rule.class, &error, head),
             request_id: head.header("x-request-id").or(head.header("request-id")).map(str::to_owned),
-            ..Self::new(rule.class, signs.summary(head))
+            ..Self::new(rule.class, error.summary(head))
         }
     }
 }

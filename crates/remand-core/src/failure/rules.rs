@@ -1,4 +1,4 @@
-//! Which signs mean which class. The first rule that matches wins.
+//! The table that maps an error to its class. The first rule that matches wins.
 //!
 //! Wording changes more often than codes, and statuses mislead most, so the order is: known traps,
 //! codes, fragments of the message, statuses. Vague types such as `server_error` are left out on
@@ -8,18 +8,18 @@ use super::Class::{
     self, Auth, BadRequest, ContentFilter, ContextOverflow, ModelUnavailable, Quota, RateLimited, Transient,
 };
 use super::Head;
-use super::signs::Signs;
-use Sign::{Both, Code, CodeEnding, Flagged, Header, QuotaId, Says, Status, StatusIn};
+use super::body::ErrorBody;
+use Pattern::{Both, Code, CodeEnding, Flagged, Header, QuotaId, Says, Status, StatusIn};
 
 pub(super) struct Rule {
     pub class: Class,
     /// False where the provider sends a short wait although only a long one helps.
     pub trusts_hint: bool,
-    sign: Sign,
+    pattern: Pattern,
 }
 
 /// Each list matches if any of its entries does. All text is in lower case.
-enum Sign {
+enum Pattern {
     Code(&'static [&'static str]),
     CodeEnding(&'static [&'static str]),
     QuotaId(&'static [&'static str]),
@@ -29,19 +29,19 @@ enum Sign {
     /// A header is there, and its value starts so.
     Header(&'static str, &'static str),
     Flagged,
-    Both(&'static Sign, &'static Sign),
+    Both(&'static Pattern, &'static Pattern),
 }
 
-const fn rule(class: Class, sign: Sign) -> Rule {
-    Rule { class, trusts_hint: true, sign }
+const fn rule(class: Class, pattern: Pattern) -> Rule {
+    Rule { class, trusts_hint: true, pattern }
 }
 
-const fn hopeless(sign: Sign) -> Rule {
-    Rule { class: Quota, trusts_hint: false, sign }
+const fn quota_ignoring_hint(pattern: Pattern) -> Rule {
+    Rule { class: Quota, trusts_hint: false, pattern }
 }
 
 /// The model's own bad output, so another sample may pass.
-const BAD_OUTPUT: Sign = Code(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]);
+const BAD_OUTPUT: Pattern = Code(&["tool_use_failed", "json_validate_failed", "output_parse_failed"]);
 
 const RULES: &[Rule] = &[
     // Traps: these carry the code or the status of another class.
@@ -53,11 +53,11 @@ const RULES: &[Rule] = &[
     rule(BadRequest, Both(&Status(&[404]), &Says(&["no endpoints found that", "file not found"]))),
     rule(BadRequest, Both(&Status(&[404]), &Says(&[" file_", " file-", "'file_", "'file-"]))),
     rule(BadRequest, Both(&Status(&[404]), &Says(&["previous response", " with id ", "vector store", "thread"]))),
-    hopeless(QuotaId(&["perday", "daily"])),
-    hopeless(Both(&Status(&[429]), &Says(&["limit: 0"]))),
+    quota_ignoring_hint(QuotaId(&["perday", "daily"])),
+    quota_ignoring_hint(Both(&Status(&[429]), &Says(&["limit: 0"]))),
     rule(Quota, Says(&["(tpd)", "(rpd)", "models-per-day"])),
-    hopeless(Says(&["spending cap", "prepayment credits are depleted"])),
-    hopeless(Both(&Status(&[403]), &Says(&["key limit exceeded"]))),
+    quota_ignoring_hint(Says(&["spending cap", "prepayment credits are depleted"])),
+    quota_ignoring_hint(Both(&Status(&[403]), &Says(&["key limit exceeded"]))),
     // Codes.
     rule(Quota, Code(&["insufficient_quota", "credit_balance_exhausted", "billing_error", "billing_not_active"])),
     rule(Quota, CodeEnding(&["usage_limit_exceeded", "spend_limit_exceeded", "spend_limit_reached"])),
@@ -111,39 +111,39 @@ const RULES: &[Rule] = &[
 /// A 5xx, or an error of no known kind inside a 200.
 const OTHERWISE: Rule = rule(Transient, Status(&[]));
 
-pub(super) fn first_match(signs: &Signs, head: &Head) -> &'static Rule {
-    RULES.iter().find(|rule| rule.sign.shows(signs, head)).unwrap_or(&OTHERWISE)
+pub(super) fn first_match(error: &ErrorBody, head: &Head) -> &'static Rule {
+    RULES.iter().find(|rule| rule.pattern.matches(error, head)).unwrap_or(&OTHERWISE)
 }
 
 /// A provider answers 403 or 404 to whatever a request may not use or cannot find, such as a file, a tool or an
-/// endpoint. So those speak for other requests only if they are about the key or the model.
-pub(super) fn is_isolated(class: Class, signs: &Signs, head: &Head) -> bool {
-    const ABOUT_KEY: Sign =
+/// endpoint. So those apply to other requests only if they are about the key or the model.
+pub(super) fn is_isolated(class: Class, error: &ErrorBody, head: &Head) -> bool {
+    const ABOUT_KEY: Pattern =
         Says(&["api key not", "api key exp", "subscription key", "organization has been", "location"]);
-    const ABOUT_MODEL: Sign = Says(&["model", "deployment"]);
-    const ABOUT_ENDPOINT: Sign = Says(&["supported in", "not a chat model"]);
-    let shows = |sign: Sign| sign.shows(signs, head);
+    const ABOUT_MODEL: Pattern = Says(&["model", "deployment"]);
+    const ABOUT_ENDPOINT: Pattern = Says(&["supported in", "not a chat model"]);
+    let matches = |pattern: Pattern| pattern.matches(error, head);
     match class {
-        Auth => (signs.status == 403 && !shows(ABOUT_KEY)) || shows(Says(&["scopes"])),
-        ModelUnavailable => !shows(ABOUT_MODEL) || shows(ABOUT_ENDPOINT),
+        Auth => (error.status == 403 && !matches(ABOUT_KEY)) || matches(Says(&["scopes"])),
+        ModelUnavailable => !matches(ABOUT_MODEL) || matches(ABOUT_ENDPOINT),
         // OpenRouter refuses a request that the credit left could not pay for.
-        Quota => shows(Says(&["max_tokens"])),
-        _ => shows(BAD_OUTPUT) || shows(Says(&["model produced invalid content"])),
+        Quota => matches(Says(&["max_tokens"])),
+        _ => matches(BAD_OUTPUT) || matches(Says(&["model produced invalid content"])),
     }
 }
 
-impl Sign {
-    fn shows(&self, signs: &Signs, head: &Head) -> bool {
+impl Pattern {
+    fn matches(&self, error: &ErrorBody, head: &Head) -> bool {
         match *self {
-            Code(codes) => signs.codes.iter().any(|code| codes.contains(&code.as_str())),
-            CodeEnding(ends) => signs.codes.iter().any(|code| ends.iter().any(|end| code.ends_with(end))),
-            QuotaId(parts) => signs.quotas.iter().any(|id| parts.iter().any(|part| id.contains(part))),
-            Says(fragments) => fragments.iter().any(|fragment| signs.text.contains(fragment)),
-            Status(statuses) => statuses.contains(&signs.status),
-            StatusIn(low, high) => (low..=high).contains(&signs.status),
+            Code(codes) => error.codes.iter().any(|code| codes.contains(&code.as_str())),
+            CodeEnding(ends) => error.codes.iter().any(|code| ends.iter().any(|end| code.ends_with(end))),
+            QuotaId(parts) => error.quotas.iter().any(|id| parts.iter().any(|part| id.contains(part))),
+            Says(fragments) => fragments.iter().any(|fragment| error.text.contains(fragment)),
+            Status(statuses) => statuses.contains(&error.status),
+            StatusIn(low, high) => (low..=high).contains(&error.status),
             Header(name, start) => head.header(name).is_some_and(|value| value.starts_with(start)),
-            Flagged => signs.flagged,
-            Both(first, second) => first.shows(signs, head) && second.shows(signs, head),
+            Flagged => error.flagged,
+            Both(first, second) => first.matches(error, head) && second.matches(error, head),
         }
     }
 }

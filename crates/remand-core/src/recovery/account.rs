@@ -110,7 +110,7 @@ impl Account {
     }
 
     /// The last error of each model that has not answered since, oldest first.
-    pub(super) fn standing_errors(&self) -> Vec<String> {
+    pub(super) fn unresolved_errors(&self) -> Vec<String> {
         let mut seen = Vec::new();
         let mut errors = Vec::new();
         for attempt in self.outcome.attempts.iter().rev().filter(|attempt| attempt.result != AttemptResult::Cancelled) {

@@ -12,16 +12,16 @@ const LONG_HINT: Duration = Duration::from_secs(10);
 /// No model writes more tokens in one reply, so a cap that leaves this many needs no output limit.
 const LONGEST_REPLY: u32 = 400_000;
 
-/// The effort to get one reply out of a list of models. [`Recovery::call`] begins one.
+/// The state of getting one reply from a list of models. [`Recovery::call`] begins one.
 #[derive(Debug)]
 pub struct Call<'a> {
     pub(super) role: Role,
     /// In the order in which they are tried.
-    pub(super) lanes: Vec<Lane<'a>>,
+    pub(super) candidates: Vec<Candidate<'a>>,
     pub(super) size: Size,
     /// Whether the output limit is the user's, and so not ours to change.
     pub(super) has_fixed_limit: bool,
-    /// Why the model that left last did so.
+    /// Why the latest model was given up on.
     pub(super) cause: Stop,
     /// Set by a failure that no other model may be asked to get round.
     pub(super) is_over: bool,
@@ -33,15 +33,15 @@ pub struct Call<'a> {
     pub(super) cut_at: u32,
 }
 
-/// One model's part in a call.
+/// One model that a call may ask, with its retries and limits so far.
 #[derive(Debug)]
-pub(super) struct Lane<'a> {
+pub(super) struct Candidate<'a> {
     /// The route's place in the caller's list.
     pub index: usize,
     pub route: &'a Route,
-    pub state: LaneState,
+    pub state: CandidateState,
     pub failures: u32,
-    pub long_silences: u32,
+    pub long_timeouts: u32,
     pub not_before: Option<(Instant, WaitCause)>,
     pub limit: Option<u32>,
     pub limit_change: Option<LimitChange>,
@@ -49,17 +49,17 @@ pub(super) struct Lane<'a> {
     pub is_admitted: bool,
     /// Whether the throttle has given the next request its time.
     pub is_booked: bool,
-    /// Whether it has yet to get one from the limits that other processes share.
-    pub owes_booking: bool,
+    /// Whether that request must still be booked with the limits that other processes share.
+    pub needs_shared_booking: bool,
     /// A cap's output limit that the model refused as more than it can write, so that it needs none.
     pub refused_limit: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum LaneState {
+pub(super) enum CandidateState {
     Open,
     InFlight,
-    /// Out, unless the request shrinks.
+    /// Not asked again unless the request shrinks.
     Overflowed,
     Closed,
 }
@@ -123,7 +123,7 @@ pub struct Order {
     pub max_tokens: Option<u32>,
     /// The request's place in the outcome's attempts.
     pub attempt: usize,
-    pub(super) lane: usize,
+    pub(super) candidate: usize,
 }
 
 impl Call<'_> {
@@ -142,17 +142,17 @@ impl Call<'_> {
         self.is_over
     }
 
-    pub(super) fn close(&mut self, lane: usize, cause: Stop) {
-        self.lanes[lane].state = LaneState::Closed;
+    pub(super) fn close(&mut self, candidate: usize, cause: Stop) {
+        self.candidates[candidate].state = CandidateState::Closed;
         self.cause = cause;
     }
 
-    pub(super) fn has_open_lane(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.state == LaneState::Open)
+    pub(super) fn has_open_candidate(&self) -> bool {
+        self.candidates.iter().any(|candidate| candidate.state == CandidateState::Open)
     }
 }
 
-/// How good a choice a lane is. A lesser value is better.
+/// How good a choice a candidate is. A lesser value is better.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Rank {
     Healthy,
@@ -170,29 +170,32 @@ impl<'a> Recovery<'a> {
         size: Size,
         max_tokens: Option<u32>,
     ) -> Call<'a> {
-        let lane = |(index, route): (usize, &'a Route)| Lane {
+        let candidate = |(index, route): (usize, &'a Route)| Candidate {
             index,
             route,
-            state: LaneState::Open,
+            state: CandidateState::Open,
             failures: 0,
-            long_silences: 0,
+            long_timeouts: 0,
             not_before: None,
             limit: max_tokens.or(route.default_limit),
             limit_change: None,
             is_admitted: false,
             is_booked: false,
-            owes_booking: false,
+            needs_shared_booking: false,
             refused_limit: None,
         };
-        let mut lanes: Vec<_> = routes.into_iter().enumerate().map(lane).collect();
-        let leader =
-            self.answered.iter().rev().find_map(|route| lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)));
+        let mut candidates: Vec<_> = routes.into_iter().enumerate().map(candidate).collect();
+        let leader = self
+            .answered
+            .iter()
+            .rev()
+            .find_map(|route| candidates.iter().position(|candidate| std::ptr::eq(candidate.route, *route)));
         if let Some(leader) = leader {
-            lanes[..=leader].rotate_right(1);
+            candidates[..=leader].rotate_right(1);
         }
         let mut call = Call {
             role,
-            lanes,
+            candidates,
             size,
             has_fixed_limit: max_tokens.is_some(),
             cause: Stop::ModelUnavailable,
@@ -201,9 +204,10 @@ impl<'a> Recovery<'a> {
             is_reserved: false,
             cut_at: 0,
         };
-        for (route, class) in &self.benched {
-            if let Some(lane) = call.lanes.iter().position(|lane| std::ptr::eq(lane.route, *route)) {
-                call.close(lane, Stop::from(*class));
+        for (route, class) in &self.excluded {
+            if let Some(candidate) = call.candidates.iter().position(|candidate| std::ptr::eq(candidate.route, *route))
+            {
+                call.close(candidate, Stop::from(*class));
             }
         }
         call
@@ -215,21 +219,27 @@ impl<'a> Recovery<'a> {
             if now >= self.account.deadline {
                 return Step::Stop(Stop::Deadline);
             }
-            let Some((lane, rank)) = self.choose(call, now) else { return self.shrink(call) };
-            if let Err(stop) = self.account.affords(self.policy, call.lanes[lane].route, call.size.tokens, call.cut_at)
+            let Some((candidate, rank)) = self.choose(call, now) else { return self.shrink(call) };
+            if let Err(stop) =
+                self.account.affords(self.policy, call.candidates[candidate].route, call.size.tokens, call.cut_at)
             {
                 return Step::Stop(stop);
             }
-            match self.schedule(call, lane, rank, now) {
+            match self.schedule(call, candidate, rank, now) {
                 Some((start, cause)) if start > now => {
-                    self.account.waited(call.lanes[lane].route, cause, start - now, now);
+                    self.account.waited(call.candidates[candidate].route, cause, start - now, now);
                     return Step::Wait(start - now);
                 }
-                Some(_) if call.lanes[lane].owes_booking => {
-                    return Step::Book { route: call.lanes[lane].index, longest: self.end_of_queue(now) - now };
+                Some(_) if call.candidates[candidate].needs_shared_booking => {
+                    return Step::Book {
+                        route: call.candidates[candidate].index,
+                        longest: self.end_of_queue(now) - now,
+                    };
                 }
-                Some(_) if self.terms.is_capped && !call.is_reserved => return Step::Reserve(self.need(call, lane)),
-                Some(_) => return Step::Send(self.order(call, lane, now)),
+                Some(_) if self.terms.is_capped && !call.is_reserved => {
+                    return Step::Reserve(self.need(call, candidate));
+                }
+                Some(_) => return Step::Send(self.order(call, candidate, now)),
                 None => {}
             }
         }
@@ -239,20 +249,24 @@ impl<'a> Recovery<'a> {
     /// A request for this reply failed at `route` before the run was cut off and begun again. It has used
     /// up a resend, but one model always keeps a try.
     pub fn failed_before(&self, call: &mut Call<'a>, route: usize) {
-        let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
-        if call.lanes[at].failures < self.policy.retries {
-            call.lanes[at].failures += 1;
-        } else if call.lanes.iter().any(|lane| lane.index != route && lane.state == LaneState::Open) {
+        let Some(at) = call.candidates.iter().position(|candidate| candidate.index == route) else { return };
+        if call.candidates[at].failures < self.policy.retries {
+            call.candidates[at].failures += 1;
+        } else if call
+            .candidates
+            .iter()
+            .any(|candidate| candidate.index != route && candidate.state == CandidateState::Open)
+        {
             call.close(at, Stop::Transient);
         }
     }
 
     /// The answer to a [`Step::Book`]: the wait, or `None` if it would be too long.
     pub fn booked(&mut self, call: &mut Call<'a>, route: usize, wait: Option<Duration>, now: Instant) {
-        let Some(at) = call.lanes.iter().position(|lane| lane.index == route) else { return };
+        let Some(at) = call.candidates.iter().position(|candidate| candidate.index == route) else { return };
         match wait {
             Some(wait) => {
-                (call.lanes[at].not_before, call.lanes[at].owes_booking) =
+                (call.candidates[at].not_before, call.candidates[at].needs_shared_booking) =
                     (Some((now + wait, WaitCause::RateLimit)), false)
             }
             None => self.skip(call, at, Stop::QueueFull),
@@ -261,36 +275,38 @@ impl<'a> Recovery<'a> {
 
     /// Another model to start beside one that has been silent for `hedge_after`, if one is ready now.
     pub fn hedge(&mut self, call: &mut Call<'a>, now: Instant) -> Option<Order> {
-        let (lane, rank) = self.choose(call, now).filter(|(_, rank)| *rank == Rank::Healthy)?;
-        let in_flight = call.lanes.iter().filter(|lane| lane.state == LaneState::InFlight).count() as u64;
+        let (candidate, rank) = self.choose(call, now).filter(|(_, rank)| *rank == Rank::Healthy)?;
+        let in_flight =
+            call.candidates.iter().filter(|candidate| candidate.state == CandidateState::InFlight).count() as u64;
         self.account
-            .affords(self.policy, call.lanes[lane].route, call.size.tokens * (in_flight + 1), call.cut_at)
+            .affords(self.policy, call.candidates[candidate].route, call.size.tokens * (in_flight + 1), call.cut_at)
             .ok()?;
-        self.schedule(call, lane, rank, now).filter(|(start, _)| *start <= now && !call.lanes[lane].owes_booking)?;
-        Some(self.order(call, lane, now))
+        self.schedule(call, candidate, rank, now)
+            .filter(|(start, _)| *start <= now && !call.candidates[candidate].needs_shared_booking)?;
+        Some(self.order(call, candidate, now))
     }
 
-    /// The first healthy lane or, with nowhere else to go, the one that is due first.
+    /// The first healthy candidate or, with nowhere else to go, the one that is due first.
     fn choose(&mut self, call: &mut Call<'a>, now: Instant) -> Option<(usize, Rank)> {
         let mut best: Option<(usize, Rank)> = None;
         let mut passed_over = Vec::new();
-        for at in 0..call.lanes.len() {
-            let lane = &mut call.lanes[at];
-            if lane.state != LaneState::Open {
+        for at in 0..call.candidates.len() {
+            let candidate = &mut call.candidates[at];
+            if candidate.state != CandidateState::Open {
                 continue;
             }
-            let (held_until, resting) = match lane.route.health() {
-                Some(health) if lane.is_admitted => (health.held_until(now), None),
+            let (held_until, resting) = match candidate.route.health() {
+                Some(health) if candidate.is_admitted => (health.held_until(now), None),
                 Some(health) => {
-                    let condition = health.admit(self.policy.patience(), now);
+                    let condition = health.admit(self.policy.shortest_timeout(), now);
                     (condition.held_until, condition.resting)
                 }
                 None => (None, None),
             };
-            lane.is_admitted = resting.is_none();
+            candidate.is_admitted = resting.is_none();
             let rank = match (held_until, resting) {
                 (Some(until), _) if !self.can_wait_until(until, now) => {
-                    let (name, seconds) = (&lane.route.name, (until - now).as_secs_f64().ceil());
+                    let (name, seconds) = (&candidate.route.name, (until - now).as_secs_f64().ceil());
                     self.account
                         .outcome
                         .note(format!("{name} asked for a wait of {seconds} s, more than this run may wait."));
@@ -316,7 +332,7 @@ impl<'a> Recovery<'a> {
             }
         }
         for (at, rest) in passed_over.into_iter().filter(|(at, _)| best.is_some_and(|(chosen, _)| chosen > *at)) {
-            let route = call.lanes[at].route;
+            let route = call.candidates[at].route;
             self.account.pass_over(route, rest.map_or(Stop::RateLimited, Stop::from));
             if let Some(cause) = rest {
                 self.account.outcome.note(format!("{} was passed over: it is resting after `{cause}`.", route.name));
@@ -326,23 +342,23 @@ impl<'a> Recovery<'a> {
     }
 
     fn skip(&mut self, call: &mut Call<'a>, at: usize, cause: Stop) {
-        self.account.pass_over(call.lanes[at].route, cause);
+        self.account.pass_over(call.candidates[at].route, cause);
         call.close(at, cause);
     }
 
-    /// When the lane's next request may start, and why no sooner. `None` closes the lane, because that is too late.
+    /// When the candidate's next request may start, and why no sooner. `None` means too late, and closes the candidate.
     fn schedule(&mut self, call: &mut Call<'a>, at: usize, rank: Rank, now: Instant) -> Option<(Instant, WaitCause)> {
-        let lane = &mut call.lanes[at];
-        let (start, mut cause) = lane.not_before.unwrap_or((now, WaitCause::Backoff));
+        let candidate = &mut call.candidates[at];
+        let (start, mut cause) = candidate.not_before.unwrap_or((now, WaitCause::Backoff));
         let mut start = start.max(now);
         if let Some(until) =
-            lane.route.health().and_then(|health| health.held_until(now)).filter(|until| *until > start)
+            candidate.route.health().and_then(|health| health.held_until(now)).filter(|until| *until > start)
         {
             (start, cause) = (self.after_hint(until, now), WaitCause::SharedRetryAfter);
         }
         if let Rank::RestingUntil(until) = rank {
             // This request is the probe. A batch has the time to wait until one is due.
-            lane.is_admitted = true;
+            candidate.is_admitted = true;
             if self.policy.is_patient && self.can_wait_until(until, now) && until > start {
                 (start, cause) = (until, WaitCause::Resting);
             }
@@ -352,43 +368,43 @@ impl<'a> Recovery<'a> {
             return None;
         }
         // A place in the queue is booked only once all other waits are over, so it is never wasted.
-        if let Some(throttle) = lane.route.throttle.as_ref().filter(|_| !lane.is_booked && start <= now) {
+        if let Some(throttle) = candidate.route.throttle.as_ref().filter(|_| !candidate.is_booked && start <= now) {
             let Some(booked) = throttle.book(call.size.tokens, now, self.end_of_queue(now)) else {
                 self.skip(call, at, Stop::QueueFull);
                 return None;
             };
             (start, cause) = (booked, WaitCause::RateLimit);
-            (lane.is_booked, lane.owes_booking) = (true, self.terms.shares_limits);
+            (candidate.is_booked, candidate.needs_shared_booking) = (true, self.terms.shares_limits);
         }
-        lane.not_before = Some((start, cause));
-        lane.not_before
+        candidate.not_before = Some((start, cause));
+        candidate.not_before
     }
 
     fn need(&self, call: &Call<'a>, at: usize) -> Need {
         Need {
             input_tokens: call.size.tokens,
-            limit: call.lanes[at].limit.filter(|_| call.has_fixed_limit),
+            limit: call.candidates[at].limit.filter(|_| call.has_fixed_limit),
             cut_at: call.cut_at,
-            hedges: self.policy.hedge_after.map_or(0, |_| call.lanes.len() as u64 - 1),
+            hedges: self.policy.hedge_after.map_or(0, |_| call.candidates.len() as u64 - 1),
         }
     }
 
     fn order(&mut self, call: &mut Call<'a>, at: usize, now: Instant) -> Order {
-        let lane = &mut call.lanes[at];
-        (lane.state, lane.is_admitted, lane.is_booked) = (LaneState::InFlight, false, false);
-        if let (RouteKind::Remote(health), 0) = (&lane.route.kind, lane.failures) {
+        let candidate = &mut call.candidates[at];
+        (candidate.state, candidate.is_admitted, candidate.is_booked) = (CandidateState::InFlight, false, false);
+        if let (RouteKind::Remote(health), 0) = (&candidate.route.kind, candidate.failures) {
             health.earn(now);
         }
-        let attempt = self.account.open(lane.route, call.role, self.draft, now);
-        self.in_flight.push(InFlight { attempt, route: lane.route, input_tokens: call.size.tokens });
+        let attempt = self.account.open(candidate.route, call.role, self.draft, now);
+        self.in_flight.push(InFlight { attempt, route: candidate.route, input_tokens: call.size.tokens });
         call.is_reserved = false;
-        let (route, limit) = (lane.index, lane.limit);
-        Order { route, max_tokens: limit.into_iter().chain(self.allowance(call, at)).min(), attempt, lane: at }
+        let (route, limit) = (candidate.index, candidate.limit);
+        Order { route, max_tokens: limit.into_iter().chain(self.allowance(call, at)).min(), attempt, candidate: at }
     }
 
     /// The output limit that keeps the next request within the run's caps and its batch's.
     fn allowance(&self, call: &Call<'a>, at: usize) -> Option<u32> {
-        let Lane { route, refused_limit, .. } = call.lanes[at];
+        let Candidate { route, refused_limit, .. } = call.candidates[at];
         let of_batch = call.allowance.filter(|_| !call.has_fixed_limit).map(|limit| limit.min(route.highest_limit));
         // Each hedge's prompt is paid for too.
         let room =
@@ -403,13 +419,14 @@ impl<'a> Recovery<'a> {
         (route.is_model() && !is_refused && refused_limit.is_none_or(|refused| limit < refused)).then_some(limit)
     }
 
-    /// With every model out, those that overflowed get a request that is a third smaller.
+    /// When no model is left, those that overflowed get a request that is a third smaller.
     fn shrink(&mut self, call: &mut Call<'a>) -> Step {
-        let mut overflowed = call.lanes.iter_mut().filter(|lane| lane.state == LaneState::Overflowed).peekable();
+        let mut overflowed =
+            call.candidates.iter_mut().filter(|candidate| candidate.state == CandidateState::Overflowed).peekable();
         if !call.size.can_shrink || overflowed.peek().is_none() {
             return Step::Stop(call.cause);
         }
-        overflowed.for_each(|lane| (lane.state, lane.refused_limit) = (LaneState::Open, None));
+        overflowed.for_each(|candidate| (candidate.state, candidate.refused_limit) = (CandidateState::Open, None));
         self.context_limit = Some(call.size.tokens / 3 * 2);
         Step::Trim
     }

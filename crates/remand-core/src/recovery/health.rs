@@ -18,7 +18,7 @@ const MAX_BREAKERS: usize = 8;
 /// The resends allowed each second whatever the traffic, and how many of those can be saved up.
 const FLOOR_PER_SECOND: f64 = 10.0;
 const FLOOR_SAVINGS: f64 = 100.0;
-/// Each request earns one resend, which fades over about this many seconds.
+/// Each request adds one resend to the budget. That credit decays with this time constant, in seconds.
 const EARNINGS_LIFETIME: f64 = 30.0;
 
 /// The shared state of one model at one address with one key.
@@ -37,7 +37,7 @@ pub struct Condition {
 #[derive(Debug, Default)]
 struct State {
     held_until: Option<Instant>,
-    /// One for each timeout in use, so that an impatient caller cannot bench a model for everyone.
+    /// One for each timeout in use, so that a caller with a short timeout cannot open the breaker for everyone.
     breakers: Vec<Breaker>,
     budget: Option<RetryBudget>,
     /// The lowest output limit that the model has refused as too high.
@@ -45,12 +45,12 @@ struct State {
 }
 
 impl Health {
-    /// The model's condition for a caller that would send now. If a probe is due, this caller is told
-    /// that the model is well, and the others go on waiting.
-    pub(super) fn admit(&self, patience: Duration, now: Instant) -> Condition {
+    /// The model's condition for a caller that would send now. If a probe is due, this caller becomes the
+    /// probe: it is told that the model is healthy, and the others go on waiting.
+    pub(super) fn admit(&self, shortest_timeout: Duration, now: Instant) -> Condition {
         let mut state = self.lock();
         let held_until = state.held_until.filter(|until| *until > now);
-        let breaker = state.breaker(patience);
+        let breaker = state.breaker(shortest_timeout);
         let resting = match &mut breaker.rest {
             Some(rest) if rest.until <= now && held_until.is_none() => {
                 rest.length = (rest.length * 2).min(LONGEST_REST);
@@ -104,9 +104,9 @@ impl Health {
         })
     }
 
-    pub(super) fn succeeded(&self, patience: Duration, now: Instant) {
+    pub(super) fn succeeded(&self, shortest_timeout: Duration, now: Instant) {
         let mut state = self.lock();
-        let breaker = state.breaker(patience);
+        let breaker = state.breaker(shortest_timeout);
         if breaker.rest.take().is_some() {
             breaker.results = 0;
         }
@@ -114,9 +114,9 @@ impl Health {
     }
 
     /// Counts a fault of the provider.
-    pub(super) fn failed(&self, cause: Class, patience: Duration, now: Instant) {
+    pub(super) fn failed(&self, cause: Class, shortest_timeout: Duration, now: Instant) {
         let mut state = self.lock();
-        let breaker = state.breaker(patience);
+        let breaker = state.breaker(shortest_timeout);
         breaker.record(true, now);
         if breaker.rest.is_none() && breaker.is_tripped() {
             breaker.rest = Some(Rest { until: now + FIRST_REST, length: FIRST_REST, cause });
@@ -130,7 +130,7 @@ impl Health {
         }
     }
 
-    /// Whether the model is known not to write as much as `limit`, and to refuse it.
+    /// Whether the model is known to refuse an output limit this high.
     pub(super) fn refuses(&self, limit: u32) -> bool {
         self.lock().refused_limit.is_some_and(|refused| limit >= refused)
     }
@@ -140,10 +140,10 @@ impl Health {
         *refused = Some(refused.map_or(limit, |refused| refused.min(limit)));
     }
 
-    /// Takes on a rest that another process began.
+    /// Opens the breaker until `until`, because another process has opened its own.
     pub fn rest_until(&self, cause: Class, until: Instant, policy: &Policy) {
         let mut state = self.lock();
-        let rest = &mut state.breaker(policy.patience()).rest;
+        let rest = &mut state.breaker(policy.shortest_timeout()).rest;
         if rest.is_none_or(|rest| rest.until < until) {
             *rest = Some(Rest { until, length: LONGEST_REST, cause });
         }
@@ -155,13 +155,15 @@ impl Health {
 }
 
 impl State {
-    fn breaker(&mut self, patience: Duration) -> &mut Breaker {
-        let at = self.breakers.iter().position(|breaker| breaker.patience == patience).unwrap_or_else(|| {
-            if self.breakers.len() < MAX_BREAKERS {
-                self.breakers.push(Breaker { patience, ..Breaker::default() });
-            }
-            self.breakers.len() - 1
-        });
+    fn breaker(&mut self, shortest_timeout: Duration) -> &mut Breaker {
+        let at = self.breakers.iter().position(|breaker| breaker.shortest_timeout == shortest_timeout).unwrap_or_else(
+            || {
+                if self.breakers.len() < MAX_BREAKERS {
+                    self.breakers.push(Breaker { shortest_timeout, ..Breaker::default() });
+                }
+                self.breakers.len() - 1
+            },
+        );
         &mut self.breakers[at]
     }
 
@@ -184,7 +186,7 @@ struct RetryBudget {
 
 #[derive(Debug, Default)]
 struct Breaker {
-    patience: Duration,
+    shortest_timeout: Duration,
     /// The latest results, newest in the lowest bit, set for a failure.
     failures: u64,
     /// How many of those bits are in use.
@@ -203,7 +205,7 @@ struct Rest {
 impl Breaker {
     fn record(&mut self, is_failure: bool, now: Instant) {
         let is_stale =
-            self.updated.is_none_or(|updated| now.saturating_duration_since(updated) > MEMORY + self.patience);
+            self.updated.is_none_or(|updated| now.saturating_duration_since(updated) > MEMORY + self.shortest_timeout);
         if is_stale || self.results == 0 {
             (self.failures, self.results) = (0, 0);
         }
@@ -212,7 +214,7 @@ impl Breaker {
         self.updated = Some(now);
     }
 
-    /// Open at 80% failures and ten more. Without the margin, a provider that fails 30% of the time
+    /// Opens when failures are ten more than four times the successes. Without the margin, a provider that fails 30% of the time
     /// would soon show eight in ten by chance. Twenty in a row need no more evidence.
     fn is_tripped(&self) -> bool {
         let failures = self.failures.count_ones();

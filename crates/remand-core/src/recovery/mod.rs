@@ -43,7 +43,7 @@ pub use throttle::{Charge, Throttle};
 
 use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Usage, Verdict};
 
-/// A model that has made one failing call this often is not going to mend it.
+/// A run stops once the model has made the same failing tool call this many times in a row.
 const MAX_SAME_FAILING_CALLS: u32 = 3;
 
 /// The state of one run.
@@ -53,7 +53,7 @@ pub struct Recovery<'a> {
     terms: Terms,
     rng: fastrand::Rng,
     account: Account,
-    /// The number of the draft in hand, from 1.
+    /// The number of the current draft, from 1.
     draft: u32,
     /// Model turns taken for it.
     steps: u32,
@@ -61,8 +61,8 @@ pub struct Recovery<'a> {
     escalated_after: Option<Stop>,
     /// The routes that have answered, latest last.
     answered: Vec<&'a Route>,
-    /// The routes that are out for the rest of the run.
-    benched: Vec<(&'a Route, Class)>,
+    /// The routes that are not asked again in this run, and why.
+    excluded: Vec<(&'a Route, Class)>,
     in_flight: Vec<InFlight<'a>>,
     context_limit: Option<u64>,
     is_committed: bool,
@@ -113,19 +113,19 @@ impl<'a> Recovery<'a> {
             steps: 1,
             escalated_after: None,
             answered: Vec::new(),
-            benched: Vec::new(),
+            excluded: Vec::new(),
             in_flight: Vec::new(),
             context_limit: None,
             is_committed: false,
         }
     }
 
-    /// The number of the draft in hand, from 1.
+    /// The number of the current draft, from 1.
     pub fn draft(&self) -> u32 {
         self.draft
     }
 
-    /// Whose turn it is to draft.
+    /// Which models write the next draft: the usual ones, or `escalate_to`.
     pub fn role(&self) -> Role {
         if self.escalated_after.is_some() { Role::Escalation } else { Role::Draft }
     }
@@ -150,7 +150,7 @@ impl<'a> Recovery<'a> {
         &mut self.account.outcome
     }
 
-    /// The reply in hand cannot be taken back: the caller has a part of it, or the provider has acted on it.
+    /// The current reply cannot be taken back: the caller has a part of it, or the provider has acted on it.
     /// Whatever becomes of it, no other is asked for.
     pub fn commit(&mut self) {
         self.is_committed = true;
@@ -283,7 +283,7 @@ impl<'a> Recovery<'a> {
         self.account.cut_wait(now);
         let is_passed = self.account.outcome.verdict.as_ref().is_some_and(Verdict::passed);
         let end = end.and_then(|answer| if is_passed { Ok(answer) } else { Err(Stop::JudgeUnavailable) });
-        let errors = if end.is_ok() { Vec::new() } else { self.account.standing_errors() };
+        let errors = if end.is_ok() { Vec::new() } else { self.account.unresolved_errors() };
 
         let mut outcome = std::mem::replace(&mut self.account.outcome, Outcome::new(String::new()));
         outcome.duration_ms = elapsed;

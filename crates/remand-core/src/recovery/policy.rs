@@ -89,7 +89,7 @@ impl Policy {
     }
 
     /// The shortest silence that counts as a timeout.
-    pub(super) fn patience(&self) -> Duration {
+    pub(super) fn shortest_timeout(&self) -> Duration {
         [self.timeout, self.first_token_timeout, self.idle_timeout]
             .into_iter()
             .flatten()
@@ -105,7 +105,7 @@ impl Policy {
     }
 }
 
-/// The clocks on one request. The run's deadline bounds them all.
+/// The timeouts of one request. The run's deadline bounds them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Timeouts {
     /// From start to end. Only the user sets one, so by default no stream is cut while it makes progress.
@@ -116,7 +116,7 @@ pub struct Timeouts {
     pub idle: Duration,
 }
 
-/// Something that can be asked for a draft or a ruling.
+/// Something that can be asked for a draft or a verdict.
 #[derive(Clone, Debug)]
 pub struct Route {
     /// Its name in outcomes, such as `openai/gpt-6-luna`.
@@ -182,7 +182,7 @@ impl Price {
     /// The output tokens that `money` buys after so much input.
     pub(super) fn output_for(self, money: f64, input_tokens: u64) -> u64 {
         let left = money - self.of(Usage::new(input_tokens, 0));
-        // The cast makes a debt 0, and free output endless.
+        // The cast saturates: a negative amount gives 0, and a price of 0 gives `u64::MAX`.
         (left / self.of(Usage::new(0, 1))) as u64
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::call::{Call, Lane, LaneState, LimitChange, Order};
+use super::call::{Call, Candidate, CandidateState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
 use super::{Recovery, RouteKind};
 use crate::{AttemptResult, Class, Failure, Role, Stop, Usage, WaitCause};
@@ -20,9 +20,9 @@ impl<'a> Recovery<'a> {
     /// A whole, usable reply came.
     pub fn succeeded(&mut self, call: &mut Call<'a>, order: Order, usage: Usage, now: Instant) {
         self.close(call, order, AttemptResult::Ok, usage, now);
-        let Lane { route, refused_limit, .. } = call.lanes[order.lane];
+        let Candidate { route, refused_limit, .. } = call.candidates[order.candidate];
         if let Some(health) = route.health() {
-            health.succeeded(self.policy.patience(), now);
+            health.succeeded(self.policy.shortest_timeout(), now);
             // Only now is it known that the limit was at fault, and not the prompt.
             refused_limit.filter(|limit| *limit > LOW_LIMIT).inspect(|limit| health.refused(*limit));
         }
@@ -45,20 +45,20 @@ impl<'a> Recovery<'a> {
             Usage { input_tokens: call.size.tokens, output_tokens: 0 },
             now,
         );
-        self.count_failure(call, order.lane, Stop::Timeout);
+        self.count_failure(call, order.candidate, Stop::Timeout);
     }
 
-    /// A judge's reply came but could not be read. The provider did no wrong, so it is asked again at once.
+    /// A judge's reply came but could not be read. That is no fault of the provider, so it is asked again at once.
     pub fn misread(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
         self.close(call, order, AttemptResult::Failed(failure.class), failure.usage, now);
         self.account.describe(order.attempt, failure);
-        self.count_failure(call, order.lane, Stop::JudgeUnavailable);
+        self.count_failure(call, order.candidate, Stop::JudgeUnavailable);
     }
 
     /// The request failed.
     pub fn failed(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
         let mut usage = failure.usage;
-        if usage.total() == 0 && failure.was_read() && call.lanes[order.lane].route.is_model() {
+        if usage.total() == 0 && failure.was_read() && call.candidates[order.candidate].route.is_model() {
             usage.input_tokens = call.size.tokens;
         }
         self.close(call, order, AttemptResult::Failed(failure.class), usage, now);
@@ -66,9 +66,9 @@ impl<'a> Recovery<'a> {
         self.tell_other_runs(call, order, failure, now);
 
         let cause = Stop::from(failure.class);
-        let lane = &mut call.lanes[order.lane];
+        let candidate = &mut call.candidates[order.candidate];
         // The output limit, if a cap chose it.
-        let allowance = order.max_tokens.filter(|_| order.max_tokens != lane.limit);
+        let allowance = order.max_tokens.filter(|_| order.max_tokens != candidate.limit);
         let may_be_too_high = allowance.is_some() && !call.has_fixed_limit;
         if failure.class == Class::Truncated {
             call.cut_at = order.max_tokens.unwrap_or(0);
@@ -76,40 +76,44 @@ impl<'a> Recovery<'a> {
         let is_last_try = self.is_committed || (self.terms.has_effects && !failure.had_no_effect());
         match failure.class {
             _ if is_last_try && call.role != Role::Judge => (call.cause, call.is_over) = (cause, true),
-            Class::ContextOverflow if may_be_too_high => lane.refused_limit = allowance,
+            Class::ContextOverflow if may_be_too_high => candidate.refused_limit = allowance,
             Class::BadRequest | Class::Quota if may_be_too_high && names_limit(failure) => {
-                lane.refused_limit = allowance;
+                candidate.refused_limit = allowance;
             }
             // The next request asks for more, if the caps leave more. Half is enough to tell, since the count
             // may be an estimate.
             Class::Truncated
                 if allowance.is_some_and(|limit| {
-                    let may_grow =
-                        limit < lane.route.highest_limit || (!self.terms.is_capped && lane.route.health().is_some());
+                    let may_grow = limit < candidate.route.highest_limit
+                        || (!self.terms.is_capped && candidate.route.health().is_some());
                     may_grow && failure.usage.output_tokens >= u64::from(limit / 2)
                 }) => {}
             // The model has no higher limit after all, and the cut reply is the real cause.
-            Class::BadRequest | Class::ContextOverflow if lane.limit_change == Some(LimitChange::Raised) => {
+            Class::BadRequest | Class::ContextOverflow if candidate.limit_change == Some(LimitChange::Raised) => {
                 (call.cause, call.is_over) = (Stop::Truncated, true);
             }
-            Class::Transient | Class::RateLimited => self.resend(call, order.lane, failure, now),
+            Class::Transient | Class::RateLimited => self.resend(call, order.candidate, failure, now),
             Class::Timeout => self.timed_out(call, order, failure, now),
             Class::Quota | Class::Auth | Class::ModelUnavailable => {
-                self.benched.push((lane.route, failure.class));
-                call.close(order.lane, cause);
+                self.excluded.push((candidate.route, failure.class));
+                call.close(order.candidate, cause);
             }
-            Class::BadRequest => call.close(order.lane, cause),
+            Class::BadRequest => call.close(order.candidate, cause),
             Class::ContentFilter | Class::Overloaded => (call.cause, call.is_over) = (cause, true),
-            Class::ContextOverflow if !call.has_fixed_limit && lane.limit.is_some_and(|limit| limit > LOW_LIMIT) => {
-                (lane.limit, lane.limit_change) = (Some(LOW_LIMIT), Some(LimitChange::Lowered));
+            Class::ContextOverflow
+                if !call.has_fixed_limit && candidate.limit.is_some_and(|limit| limit > LOW_LIMIT) =>
+            {
+                (candidate.limit, candidate.limit_change) = (Some(LOW_LIMIT), Some(LimitChange::Lowered));
             }
-            Class::ContextOverflow => (lane.state, call.cause) = (LaneState::Overflowed, cause),
+            Class::ContextOverflow => (candidate.state, call.cause) = (CandidateState::Overflowed, cause),
             Class::Truncated => {
-                let reached = u64::from(lane.limit.unwrap_or(0)).max(failure.usage.output_tokens);
-                let mut limits = HIGHER_LIMITS.into_iter().map(|limit| limit.min(lane.route.highest_limit));
-                let may_raise = !call.has_fixed_limit && !failure.is_final && lane.limit_change.is_none();
+                let reached = u64::from(candidate.limit.unwrap_or(0)).max(failure.usage.output_tokens);
+                let mut limits = HIGHER_LIMITS.into_iter().map(|limit| limit.min(candidate.route.highest_limit));
+                let may_raise = !call.has_fixed_limit && !failure.is_final && candidate.limit_change.is_none();
                 match limits.find(|limit| may_raise && u64::from(*limit) > reached) {
-                    Some(higher) => (lane.limit, lane.limit_change) = (Some(higher), Some(LimitChange::Raised)),
+                    Some(higher) => {
+                        (candidate.limit, candidate.limit_change) = (Some(higher), Some(LimitChange::Raised))
+                    }
                     None => (call.cause, call.is_over) = (cause, true),
                 }
             }
@@ -118,17 +122,17 @@ impl<'a> Recovery<'a> {
 
     fn timed_out(&mut self, call: &mut Call<'a>, order: Order, failure: &Failure, now: Instant) {
         let took_ms = self.account.outcome.attempts[order.attempt].duration_ms;
-        let lane = &mut call.lanes[order.lane];
-        lane.long_silences +=
+        let candidate = &mut call.candidates[order.candidate];
+        candidate.long_timeouts +=
             u32::from(self.policy.timeout.is_none() && u128::from(took_ms) >= DEFAULT_IDLE_TIMEOUT.as_millis());
-        let is_launch = matches!(lane.route.kind, RouteKind::Command);
-        let has_had_enough = lane.long_silences > 1 || (is_launch && self.draft >= self.policy.max_attempts);
+        let is_launch = matches!(candidate.route.kind, RouteKind::Command);
+        let gives_up = candidate.long_timeouts > 1 || (is_launch && self.draft >= self.policy.max_attempts);
 
-        call.close(order.lane, Stop::Timeout);
-        if !has_had_enough && !call.has_open_lane() {
-            call.lanes[order.lane].state = LaneState::Open;
-            self.resend(call, order.lane, failure, now);
-            self.draft += u32::from(is_launch && call.has_open_lane());
+        call.close(order.candidate, Stop::Timeout);
+        if !gives_up && !call.has_open_candidate() {
+            call.candidates[order.candidate].state = CandidateState::Open;
+            self.resend(call, order.candidate, failure, now);
+            self.draft += u32::from(is_launch && call.has_open_candidate());
         }
     }
 
@@ -142,24 +146,24 @@ impl<'a> Recovery<'a> {
         if !self.count_failure(call, at, cause) {
             return;
         }
-        let lane = &mut call.lanes[at];
-        let borrowed = match lane.route.health() {
+        let candidate = &mut call.candidates[at];
+        let borrowed = match candidate.route.health() {
             Some(health) if is_providers_fault(failure) => health.spend(self.policy.is_patient, now),
             _ => Some(Duration::ZERO),
         };
         let Some(borrowed) = borrowed else { return call.close(at, Stop::RetryBudget) };
         let due = match hinted.flatten() {
             Some(until) => (self.after_hint(until, now), WaitCause::RetryAfter),
-            None => (now + self.policy.backoff_before(lane.failures, &mut self.rng), WaitCause::Backoff),
+            None => (now + self.policy.backoff_before(candidate.failures, &mut self.rng), WaitCause::Backoff),
         };
         let repaid = now + borrowed.min(self.policy.max_wait);
-        lane.not_before = Some(if repaid > due.0 { (repaid, WaitCause::RetryBudget) } else { due });
+        candidate.not_before = Some(if repaid > due.0 { (repaid, WaitCause::RetryBudget) } else { due });
     }
 
     /// Returns whether the model has a resend left.
     fn count_failure(&self, call: &mut Call<'a>, at: usize, cause: Stop) -> bool {
-        call.lanes[at].failures += 1;
-        let has_resend = call.lanes[at].failures <= self.policy.retries;
+        call.candidates[at].failures += 1;
+        let has_resend = call.candidates[at].failures <= self.policy.retries;
         if !has_resend {
             call.close(at, cause);
         }
@@ -167,7 +171,7 @@ impl<'a> Recovery<'a> {
     }
 
     fn tell_other_runs(&self, call: &Call<'a>, order: Order, failure: &Failure, now: Instant) {
-        let Some(health) = call.lanes[order.lane].route.health() else { return };
+        let Some(health) = call.candidates[order.candidate].route.health() else { return };
         let longest = LONGEST_HOLD.max(self.policy.max_wait);
         if let Some(until) = failure.hint.and_then(|hint| now.checked_add(hint.min(longest))) {
             health.hold(until);
@@ -176,24 +180,24 @@ impl<'a> Recovery<'a> {
             _ if failure.is_isolated => {}
             Class::Quota | Class::Auth | Class::ModelUnavailable => health.rest(failure.class, now),
             // A request can bring a 500 on itself, so its resends are no further evidence.
-            _ if failure.status == Some(500) && call.lanes[order.lane].failures > 0 => {}
-            _ if is_providers_fault(failure) => health.failed(failure.class, self.policy.patience(), now),
+            _ if failure.status == Some(500) && call.candidates[order.candidate].failures > 0 => {}
+            _ if is_providers_fault(failure) => health.failed(failure.class, self.policy.shortest_timeout(), now),
             _ => {}
         }
     }
 
     fn close(&mut self, call: &mut Call<'a>, order: Order, result: AttemptResult, mut usage: Usage, now: Instant) {
-        let lane = &mut call.lanes[order.lane];
-        lane.state = LaneState::Open;
+        let candidate = &mut call.candidates[order.candidate];
+        candidate.state = CandidateState::Open;
         // Output without input means that the provider gave no count, and budgets still need one.
         if usage.input_tokens == 0 && usage.output_tokens > 0 {
             usage.input_tokens = call.size.tokens;
         }
-        if let Some(throttle) = &lane.route.throttle {
+        if let Some(throttle) = &candidate.route.throttle {
             throttle.settle(call.size.tokens, usage.total());
         }
         self.in_flight.retain(|flight| flight.attempt != order.attempt);
-        self.account.close(order.attempt, lane.route, result, usage, now);
+        self.account.close(order.attempt, candidate.route, result, usage, now);
     }
 }
 

@@ -20,7 +20,7 @@ use crate::transcript::text_of;
 /// Far more than any dialect defines.
 const MAX_FIELDS: usize = 256;
 
-/// Parsed, a value of two bytes takes about a hundred. No context holds so many.
+/// Bounds memory: a JSON value of two bytes takes about a hundred once parsed. No real request has so many.
 const MAX_VALUES: usize = 1_000_000;
 
 /// The names of the output limit.
@@ -234,11 +234,11 @@ impl Original {
     }
 
     /// All of it that can change the answer, for a cache's key.
-    pub fn substance(&self) -> Vec<(String, Value)> {
-        let substance = self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
+    pub fn cache_key_fields(&self) -> Vec<(String, Value)> {
+        let cache_key_fields = self.fields().filter(|(name, _)| !matches!(*name, b"stream" | b"stream_options"));
         let parse = |value| crate::json::from_slice(value).unwrap_or_else(|_| String::from_utf8_lossy(value).into());
         let mut fields: Vec<_> =
-            substance.map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value))).collect();
+            cache_key_fields.map(|(name, value)| (String::from_utf8_lossy(name).into_owned(), parse(value))).collect();
         fields.sort_by(|a, b| a.0.cmp(&b.0));
         let history = fields.iter_mut().filter(|(name, _)| name == "messages" || name == "input");
         history

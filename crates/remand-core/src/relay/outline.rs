@@ -31,7 +31,7 @@ impl Outline {
         Self { text, cuts }
     }
 
-    /// Goes by the marks that a value follows, so a comma in a short string counts too.
+    /// Counts commas and opening brackets, so one inside a short string counts too.
     pub(super) fn has_more_values_than(&self, limit: usize) -> bool {
         self.text.len() > limit && memchr::memchr3_iter(b',', b'[', b'{', self.text.as_bytes()).nth(limit).is_some()
     }

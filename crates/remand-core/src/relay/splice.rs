@@ -21,7 +21,7 @@ pub struct Changes<'a> {
     /// The output limit and whether to stream.
     pub shape: Shape,
     /// The provider that the client wrote the request for.
-    pub addressee: Option<&'static Profile>,
+    pub intended_provider: Option<&'static Profile>,
 }
 
 impl Original {
@@ -30,10 +30,10 @@ impl Original {
         let profile = target.profile;
         let is_own_dialect =
             self.dialect == profile.dialect || !matches!(self.dialect, Dialect::Chat | Dialect::Messages);
-        let is_kin = changes.addressee.is_some_and(|addressee| {
-            addressee.name == profile.name || !(addressee.is_particular || profile.is_particular)
+        let takes_same_fields = changes.intended_provider.is_some_and(|intended_provider| {
+            intended_provider.name == profile.name || !(intended_provider.has_own_fields || profile.has_own_fields)
         });
-        if is_own_dialect && (is_kin || self.dialect != Dialect::Chat || self.view().is_err()) {
+        if is_own_dialect && (takes_same_fields || self.dialect != Dialect::Chat || self.view().is_err()) {
             return Ok((Rendered { body: self.copy(target, changes), dialect: self.dialect, prefix: 0 }, true));
         }
         let (instructions, messages) = self.neutral(changes)?;
@@ -88,7 +88,9 @@ impl Original {
             Dialect::Chat
                 if self.has("max_tokens")
                     && !target.needs_reasoning_off()
-                    && changes.addressee.is_some_and(|addressee| addressee.name == profile.name) =>
+                    && changes
+                        .intended_provider
+                        .is_some_and(|intended_provider| intended_provider.name == profile.name) =>
             {
                 "max_tokens"
             }

@@ -42,8 +42,8 @@ impl View {
         if original.get::<u32>("n")?.is_some_and(|n| n > 1) {
             return Err("`n`".into());
         }
-        let particular = ["audio", "functions", "mcp_servers", "thread", "container", "web_search_options"];
-        if let Some(name) = particular.into_iter().find(|name| original.has(name)) {
+        let untranslatable = ["audio", "functions", "mcp_servers", "thread", "container", "web_search_options"];
+        if let Some(name) = untranslatable.into_iter().find(|name| original.has(name)) {
             return Err(format!("`{name}`"));
         }
         let mut view = Self { instructions: instructions(original)?, ..Self::default() };

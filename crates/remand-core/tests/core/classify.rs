@@ -326,7 +326,7 @@ proptest! {
             let at = at % body.len();
             body[at] = byte;
         }
-        let gist = |piece| play(case, &body, piece).map(|reply| reply.turn).map_err(|failure| failure.class);
-        prop_assert_eq!(gist(piece), gist(usize::MAX));
+        let summary = |piece| play(case, &body, piece).map(|reply| reply.turn).map_err(|failure| failure.class);
+        prop_assert_eq!(summary(piece), summary(usize::MAX));
     }
 }

@@ -25,8 +25,8 @@ fn sent(target: &Target, mut request: Value) -> Result<String, Failure> {
     }
     let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
     let instructions = &Instructions { temperature: Some(0.5), ..instructions() };
-    let addressee = Profile::find("openai");
-    let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, addressee };
+    let intended_provider = Profile::find("openai");
+    let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, intended_provider };
     Ok(String::from_utf8(original.render(target, changes)?.0.body).unwrap())
 }
 
@@ -100,8 +100,8 @@ proptest! {
         let (dialect, body) = request_of(client, &history);
         let original = Original::parse(dialect, body.into()).unwrap();
         let returned = Message::Returned { draft: "6".into(), feedback: "Wrong.".into() };
-        let (messages, addressee) = (&[&returned][..usize::from(is_sent_back)], Some(target(client).profile));
-        let changes = Changes { instructions: &Instructions::default(), messages, is_trimmed: false, shape: SHAPE, addressee };
+        let (messages, intended_provider) = (&[&returned][..usize::from(is_sent_back)], Some(target(client).profile));
+        let changes = Changes { instructions: &Instructions::default(), messages, is_trimmed: false, shape: SHAPE, intended_provider };
         for provider in PROVIDERS {
             let (rendered, is_as_written) = original.render(&target(provider), changes).unwrap();
             assert_valid(provider, &rendered.body);
@@ -122,7 +122,7 @@ proptest! {
         }
         let Ok(original) = Original::parse(dialect, body.into()) else { return Ok(()) };
         let _ = (original.transcript(), original.task(), original.tools(), original.format());
-        let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, addressee: Some(target(client).profile) };
+        let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, intended_provider: Some(target(client).profile) };
         for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
             prop_assert!(serde_json::from_slice::<Value>(&rendered.body).is_ok());
         }
@@ -136,7 +136,7 @@ proptest! {
         (request["model"], request["messages"]) = ("m".into(), json!([fields]));
         let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
         let (instructions, target) = (&Instructions::default(), target("openai"));
-        let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), addressee: Some(target.profile) };
+        let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), intended_provider: Some(target.profile) };
         let sent = original.render(&target, changes).unwrap().0.body;
         prop_assert_eq!(serde_json::from_slice::<Value>(&sent).unwrap(), request);
     }
@@ -169,9 +169,9 @@ fn the_default_model_takes_tools_and_sampling_from_an_agent_and_from_a_client() 
         let body = json!({"messages": messages, "max_tokens": 100, field: value}).to_string();
         let original = Original::parse(Dialect::Chat, body.into()).unwrap();
         // Copied as it is for its own provider, and rebuilt after another.
-        for addressee in [Some(openai), Profile::find("mistral")] {
+        for intended_provider in [Some(openai), Profile::find("mistral")] {
             let instructions = &Instructions::default();
-            let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, addressee };
+            let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, intended_provider };
             let body = original.render(&target, changes).unwrap().0.body;
             assert_valid("openai", &body);
             let effort = serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"].take();

@@ -5,28 +5,28 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, require};
 use crate::Strict::{self, DeepSeek, Gemini, Mistral, OpenAI};
 use crate::prompt::{items, string};
-use crate::request::Asked;
+use crate::request::ParsedRequest;
 
 const OPENAI_MAX_ID_LENGTH: usize = 40;
 
-pub(super) fn check(asked: &Asked) -> Checked {
-    let (provider, messages) = (asked.provider, items(&asked.body["messages"]));
+pub(super) fn check(request: &ParsedRequest) -> Checked {
+    let (provider, messages) = (request.provider, items(&request.body["messages"]));
     require!(!messages.is_empty(), "'messages' must be a list of at least one message.");
-    if !asked.strict {
+    if !request.strict {
         return check_pairing(provider, messages);
     }
-    fields::check(provider, asked.body, fields::of_request(provider), "")?;
-    for tool in items(&asked.body["tools"]).iter().filter(|tool| tool["type"] != "custom") {
+    fields::check(provider, request.body, fields::of_request(provider), "")?;
+    for tool in items(&request.body["tools"]).iter().filter(|tool| tool["type"] != "custom") {
         check_tool_name(&tool["function"]["name"])?;
     }
     for (index, message) in messages.iter().enumerate() {
         check_message(provider, index, message)?;
     }
     match provider {
-        OpenAI => openai(asked, messages),
+        OpenAI => openai(request, messages),
         Mistral => mistral(messages),
         Gemini => gemini(messages),
-        DeepSeek => deepseek(asked.body, messages),
+        DeepSeek => deepseek(request.body, messages),
         _ => Ok(()),
     }?;
     check_pairing(provider, messages)
@@ -103,36 +103,36 @@ fn check_pairing(provider: Strict, messages: &[Value]) -> Checked {
     Ok(())
 }
 
-fn openai(asked: &Asked, messages: &[Value]) -> Checked {
-    let is_one_of = |families: &[&str]| families.iter().any(|family| asked.model().starts_with(family));
+fn openai(request: &ParsedRequest, messages: &[Value]) -> Checked {
+    let is_one_of = |families: &[&str]| families.iter().any(|family| request.model().starts_with(family));
     require!(
-        !is_one_of(&["o1", "o3", "o4", "gpt-5", "gpt-6"]) || asked.body["max_tokens"].is_null(),
+        !is_one_of(&["o1", "o3", "o4", "gpt-5", "gpt-6"]) || request.body["max_tokens"].is_null(),
         Refusal::coded(
             "unsupported_parameter",
             "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
         )
     );
-    if is_one_of(&["gpt-5.6", "gpt-6"]) && asked.body["reasoning_effort"] != "none" {
-        let model = asked.model();
+    if is_one_of(&["gpt-5.6", "gpt-6"]) && request.body["reasoning_effort"] != "none" {
+        let model = request.model();
         require!(
-            items(&asked.body["tools"]).iter().all(|tool| tool["type"] != "function"),
+            items(&request.body["tools"]).iter().all(|tool| tool["type"] != "function"),
             "Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. \
              Use /v1/responses, or set reasoning_effort to 'none'."
         );
         require!(
-            asked.body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
+            request.body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
             Refusal::coded("unsupported_value", "Unsupported value: 'temperature'. Only the default (1) is supported.")
         );
         require!(
-            asked.body["top_p"].is_null(),
+            request.body["top_p"].is_null(),
             Refusal::coded("unsupported_parameter", "Unsupported parameter: 'top_p' is not supported with this model.")
         );
     }
     require!(
-        asked.body["stream_options"].is_null() || asked.body["stream"] == true,
+        request.body["stream_options"].is_null() || request.body["stream"] == true,
         "The 'stream_options' parameter is only allowed when 'stream' is enabled."
     );
-    for kind in items(&asked.body["tools"]).iter().filter_map(|tool| tool["function"]["parameters"].get("type")) {
+    for kind in items(&request.body["tools"]).iter().filter_map(|tool| tool["function"]["parameters"].get("type")) {
         require!(kind == "object", "Invalid schema for function: schema must be of type \"object\", got {kind}.");
     }
     for (index, message) in messages.iter().enumerate() {

@@ -7,14 +7,14 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, is_identifier, require};
 use crate::Strict::Anthropic;
 use crate::prompt::{items, string};
-use crate::request::Asked;
-use crate::signature::{Conversation, seal};
+use crate::request::ParsedRequest;
+use crate::signature::{Conversation, signature_prefix};
 
-pub(super) fn check(asked: &Asked, has_paused: bool) -> Checked {
-    let (body, messages) = (asked.body, items(&asked.body["messages"]));
+pub(super) fn check(request: &ParsedRequest, has_paused: bool) -> Checked {
+    let (body, messages) = (request.body, items(&request.body["messages"]));
     require!(!messages.is_empty(), "messages: at least one message is required");
     check_pairing(messages)?;
-    if !asked.strict {
+    if !request.strict {
         return Ok(());
     }
     fields::check(Anthropic, body, fields::of_request(Anthropic), "")?;
@@ -148,7 +148,7 @@ fn check_signatures(body: &Value, messages: &[Value]) -> Checked {
         for block in blocks(message).filter(|block| block["type"] == "thinking") {
             let (thinking, signature) = (string(&block["thinking"]), string(&block["signature"]));
             require!(
-                signature.starts_with(&seal(thinking)),
+                signature.starts_with(&signature_prefix(thinking)),
                 "messages.{index}: Invalid `signature` in `thinking` block"
             );
             require!(

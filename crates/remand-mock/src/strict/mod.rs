@@ -11,7 +11,7 @@ use hyper::{HeaderMap, Method};
 use serde_json::Value;
 
 use crate::Strict;
-use crate::request::{Asked, Dialect};
+use crate::request::{Dialect, ParsedRequest};
 
 pub(crate) const UNKNOWN_FIELD: &str = "unknown_parameter";
 
@@ -32,8 +32,8 @@ pub fn refusal(strict: Strict, body: &Value) -> Option<String> {
         Strict::OpenAI if body.get("input").is_some() => Dialect::Responses,
         _ => Dialect::Chat,
     };
-    let asked = Asked { dialect, provider: strict, strict: true, body, context_limit: None };
-    check(&asked, false).err().map(|refusal| refusal.message)
+    let request = ParsedRequest { dialect, provider: strict, strict: true, body, context_limit: None };
+    check(&request, false).err().map(|refusal| refusal.message)
 }
 
 /// A broken rule, before it is put in the provider's error shape.
@@ -75,23 +75,23 @@ macro_rules! require {
 }
 use require;
 
-pub(crate) fn check(asked: &Asked, has_paused: bool) -> Checked {
-    require!(asked.body.is_object(), "The body must be a JSON object.");
-    require!(!asked.strict || asked.body["model"].is_string(), "model: Field required");
-    match asked.dialect {
-        Dialect::Chat => chat::check(asked),
-        Dialect::Messages => messages::check(asked, has_paused),
-        Dialect::Responses => responses::check(asked),
+pub(crate) fn check(request: &ParsedRequest, has_paused: bool) -> Checked {
+    require!(request.body.is_object(), "The body must be a JSON object.");
+    require!(!request.strict || request.body["model"].is_string(), "model: Field required");
+    match request.dialect {
+        Dialect::Chat => chat::check(request),
+        Dialect::Messages => messages::check(request, has_paused),
+        Dialect::Responses => responses::check(request),
         Dialect::Embeddings => {
-            require!(!asked.body["input"].is_null(), "input: Field required");
+            require!(!request.body["input"].is_null(), "input: Field required");
             Ok(())
         }
     }
 }
 
-pub(crate) fn check_headers(asked: &Asked, headers: &HeaderMap) -> Checked {
-    if asked.strict && asked.dialect == Dialect::Messages {
-        messages::check_version(asked.body, headers.get("anthropic-version").and_then(|value| value.to_str().ok()))?;
+pub(crate) fn check_headers(request: &ParsedRequest, headers: &HeaderMap) -> Checked {
+    if request.strict && request.dialect == Dialect::Messages {
+        messages::check_version(request.body, headers.get("anthropic-version").and_then(|value| value.to_str().ok()))?;
     }
     Ok(())
 }

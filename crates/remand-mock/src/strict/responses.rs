@@ -5,16 +5,16 @@ use serde_json::Value;
 use super::{Checked, Refusal, check_tool_name, fields, require};
 use crate::Strict::OpenAI;
 use crate::prompt::{items, string};
-use crate::request::Asked;
+use crate::request::ParsedRequest;
 
-pub(super) fn check(asked: &Asked) -> Checked {
-    let (body, input) = (asked.body, items(&asked.body["input"]));
+pub(super) fn check(request: &ParsedRequest) -> Checked {
+    let (body, input) = (request.body, items(&request.body["input"]));
     // The calls that such a request answers are in history that a real server would hold.
     let continues = !body["previous_response_id"].is_null() || !body["conversation"].is_null();
     if !continues {
         check_pairing(input)?;
     }
-    if !asked.strict {
+    if !request.strict {
         return Ok(());
     }
     fields::check(OpenAI, body, Some(fields::RESPONSES), "")?;

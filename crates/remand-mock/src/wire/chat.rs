@@ -1,14 +1,14 @@
-//! OpenAI Chat Completions, and the accents in which other providers speak it.
+//! OpenAI Chat Completions, and other providers' variations of it.
 
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Asked, Turn, errors, halves, id, unix_time, words};
+use super::{ParsedRequest, Turn, errors, halves, id, unix_time, words};
 use crate::Strict;
 use crate::reply::Ending;
 
-pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
-    let mut message = thinking(asked, turn).map_or_else(|| json!({}), |text| thinking_fields(asked, text));
+pub(super) fn whole(request: &ParsedRequest, turn: &Turn) -> Value {
+    let mut message = thinking(request, turn).map_or_else(|| json!({}), |text| thinking_fields(request, text));
     message["role"] = json!("assistant");
     match &mut message["content"] {
         Value::Array(parts) => parts.push(json!({"type": "text", "text": turn.text})),
@@ -16,44 +16,44 @@ pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
         content => *content = json!(turn.text),
     }
     if !turn.calls.is_empty() {
-        message["tool_calls"] = tool_calls(asked, turn).collect();
+        message["tool_calls"] = tool_calls(request, turn).collect();
     }
     let mut choice = json!({"index": 0, "logprobs": null, "finish_reason": finish_reason(turn)});
     choice["message"] = message;
-    let mut completion = envelope(asked, "chat.completion");
+    let mut completion = envelope(request, "chat.completion");
     completion["choices"] = Value::Array(vec![choice]);
     completion["usage"] = usage(turn);
     completion
 }
 
-pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
+pub(super) fn stream(request: &ParsedRequest, turn: &Turn) -> Vec<Bytes> {
     if turn.ending == Ending::KeepAlives {
         return Vec::new();
     }
     // Every chunk opens with the same fields, so they are written once.
-    let envelope = envelope(asked, "chat.completion.chunk").to_string();
+    let envelope = envelope(request, "chat.completion.chunk").to_string();
     let opening = envelope.trim_end_matches('}');
     let chunk = |delta: Value, finish_reason: Value, extra: &str| {
         let choice = format!(r#"{{"index":0,"delta":{delta},"finish_reason":{finish_reason}}}"#);
         Bytes::from(format!("data: {opening},\"choices\":[{choice}]{extra}}}\n\n"))
     };
-    let mut events: Vec<Bytes> = deltas(asked, turn).into_iter().map(|delta| chunk(delta, Value::Null, "")).collect();
+    let mut events: Vec<Bytes> = deltas(request, turn).into_iter().map(|delta| chunk(delta, Value::Null, "")).collect();
 
     if turn.ending == Ending::Error {
-        events.push(format!("data: {}\n\n", errors::midway(asked)).into());
+        events.push(format!("data: {}\n\n", errors::midway(request)).into());
     } else if turn.ending.finishes() {
         let reason = match finish_reason(turn) {
-            "tool_calls" if asked.provider == Strict::Gemini => "stop",
+            "tool_calls" if request.provider == Strict::Gemini => "stop",
             reason => reason,
         };
         let usage = format!(r#""usage":{}"#, usage(turn));
-        let unasked_usage = match asked.provider {
+        let unasked_usage = match request.provider {
             Strict::Mistral | Strict::DeepSeek => format!(",{usage}"),
             Strict::Groq => format!(r#","x_groq":{{{usage}}}"#),
             _ => String::new(),
         };
         events.push(chunk(json!({}), json!(reason), &unasked_usage));
-        if asked.body["stream_options"]["include_usage"] == true {
+        if request.body["stream_options"]["include_usage"] == true {
             events.push(format!("data: {opening},\"choices\":[],{usage}}}\n\n").into());
         }
         events.push("data: [DONE]\n\n".into());
@@ -61,15 +61,15 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
     events
 }
 
-fn deltas(asked: &Asked, turn: &Turn) -> Vec<Value> {
+fn deltas(request: &ParsedRequest, turn: &Turn) -> Vec<Value> {
     let mut deltas = vec![json!({"role": "assistant", "content": ""})];
-    deltas.extend(thinking(asked, turn).into_iter().flat_map(words).map(|word| thinking_fields(asked, word)));
+    deltas.extend(thinking(request, turn).into_iter().flat_map(words).map(|word| thinking_fields(request, word)));
     deltas.extend(words(&turn.text).map(|word| json!({"content": word})));
-    for (index, mut call) in tool_calls(asked, turn).enumerate() {
-        if asked.provider != Strict::Gemini {
+    for (index, mut call) in tool_calls(request, turn).enumerate() {
+        if request.provider != Strict::Gemini {
             call["index"] = json!(index);
         }
-        if matches!(asked.provider, Strict::Gemini | Strict::Mistral | Strict::Groq) {
+        if matches!(request.provider, Strict::Gemini | Strict::Mistral | Strict::Groq) {
             deltas.push(json!({"tool_calls": [call]}));
             continue;
         }
@@ -81,24 +81,24 @@ fn deltas(asked: &Asked, turn: &Turn) -> Vec<Value> {
     deltas
 }
 
-fn envelope(asked: &Asked, object: &str) -> Value {
-    json!({"id": id("chatcmpl-", 29), "object": object, "created": unix_time(), "model": asked.model()})
+fn envelope(request: &ParsedRequest, object: &str) -> Value {
+    json!({"id": id("chatcmpl-", 29), "object": object, "created": unix_time(), "model": request.model()})
 }
 
 /// The reasoning that this provider would show.
-fn thinking<'a>(asked: &Asked, turn: &Turn<'a>) -> Option<&'a str> {
-    match asked.provider {
-        Strict::OpenAI | Strict::Gemini if asked.strict => None,
+fn thinking<'a>(request: &ParsedRequest, turn: &Turn<'a>) -> Option<&'a str> {
+    match request.provider {
+        Strict::OpenAI | Strict::Gemini if request.strict => None,
         // DeepSeek wants the reasoning of a tool call back, so there must be some.
-        Strict::DeepSeek if !turn.calls.is_empty() && asked.body["thinking"]["type"] != "disabled" => {
+        Strict::DeepSeek if !turn.calls.is_empty() && request.body["thinking"]["type"] != "disabled" => {
             turn.thinking.or(Some("A tool will help."))
         }
         _ => turn.thinking,
     }
 }
 
-fn thinking_fields(asked: &Asked, text: &str) -> Value {
-    match asked.provider {
+fn thinking_fields(request: &ParsedRequest, text: &str) -> Value {
+    match request.provider {
         Strict::Mistral => {
             json!({"content": [{"type": "thinking", "thinking": [{"type": "text", "text": text}]}]})
         }
@@ -107,9 +107,9 @@ fn thinking_fields(asked: &Asked, text: &str) -> Value {
     }
 }
 
-fn tool_calls(asked: &Asked, turn: &Turn) -> impl Iterator<Item = Value> {
+fn tool_calls(request: &ParsedRequest, turn: &Turn) -> impl Iterator<Item = Value> {
     turn.calls.iter().enumerate().map(|(index, call)| {
-        let call_id = match asked.provider {
+        let call_id = match request.provider {
             Strict::Mistral | Strict::Groq => id("", 9),
             Strict::Gemini => format!("function-call-{}", fastrand::u64(..)),
             Strict::DeepSeek => id(&format!("call_{index:02}_"), 24),
@@ -117,7 +117,7 @@ fn tool_calls(asked: &Asked, turn: &Turn) -> impl Iterator<Item = Value> {
         };
         let function = json!({"name": call.name, "arguments": call.arguments_text()});
         let mut call = json!({"id": call_id, "type": "function", "function": function});
-        if asked.provider == Strict::Gemini && index == 0 {
+        if request.provider == Strict::Gemini && index == 0 {
             call["extra_content"] = json!({"google": {"thought_signature": id("Cv", 42)}});
         }
         call

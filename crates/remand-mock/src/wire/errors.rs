@@ -3,7 +3,7 @@
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-use super::{Asked, Dialect, id};
+use super::{Dialect, ParsedRequest, id};
 use crate::Strict::{self, Anthropic, DeepSeek, Gemini, Groq, Mistral, OpenAI};
 use crate::prompt;
 use crate::reply::Failure;
@@ -13,19 +13,19 @@ const INVALID: &str = "invalid_request_error";
 
 type Error = (u16, Value);
 
-pub(super) fn failure(asked: &Asked, failure: Failure) -> Error {
+pub(super) fn failure(request: &ParsedRequest, failure: Failure) -> Error {
     match failure {
-        Failure::Status(code) => status(asked.provider, code),
-        Failure::Quota => quota(asked.provider),
-        Failure::Auth => auth(asked.provider),
-        Failure::Overflow => overflow(asked),
-        Failure::ModelGone => model_gone(asked),
+        Failure::Status(code) => status(request.provider, code),
+        Failure::Quota => quota(request.provider),
+        Failure::Auth => auth(request.provider),
+        Failure::Overflow => overflow(request),
+        Failure::ModelGone => model_gone(request),
     }
 }
 
 /// The error of a provider that has already sent status 200.
-pub(super) fn midway(asked: &Asked) -> Value {
-    match asked.provider {
+pub(super) fn midway(request: &ParsedRequest) -> Value {
+    match request.provider {
         Anthropic => status(Anthropic, 529).1,
         _ => status(OpenAI, 500).1,
     }
@@ -135,11 +135,11 @@ fn auth(provider: Strict) -> Error {
     }
 }
 
-fn overflow(asked: &Asked) -> Error {
-    let tokens = prompt::tokens(asked.body);
+fn overflow(request: &ParsedRequest) -> Error {
+    let tokens = prompt::tokens(request.body);
     // A scripted overflow claims a window that this prompt just misses.
-    let limit = asked.context_limit.filter(|&limit| limit < tokens).unwrap_or(tokens * 3 / 4);
-    let message = match asked.provider {
+    let limit = request.context_limit.filter(|&limit| limit < tokens).unwrap_or(tokens * 3 / 4);
+    let message = match request.provider {
         OpenAI | DeepSeek => format!(
             "This model's maximum context length is {limit} tokens. However, your messages resulted in {tokens} tokens."
         ),
@@ -148,14 +148,14 @@ fn overflow(asked: &Asked) -> Error {
         Gemini => format!("The input token count ({tokens}) exceeds the maximum number of tokens allowed ({limit})."),
         Groq => "Please reduce the length of the messages or completion.".to_owned(),
     };
-    shaped(asked.provider, 400, INVALID, (asked.provider == OpenAI).then_some("context_length_exceeded"), &message)
+    shaped(request.provider, 400, INVALID, (request.provider == OpenAI).then_some("context_length_exceeded"), &message)
 }
 
-fn model_gone(asked: &Asked) -> Error {
-    let (provider, model) = (asked.provider, asked.model());
+fn model_gone(request: &ParsedRequest) -> Error {
+    let (provider, model) = (request.provider, request.model());
     match provider {
         OpenAI | Groq => {
-            let status = if asked.dialect == Dialect::Responses { 400 } else { 404 };
+            let status = if request.dialect == Dialect::Responses { 400 } else { 404 };
             shaped(provider, status, INVALID, Some("model_not_found"), &format!("The model `{model}` does not exist."))
         }
         Anthropic => shaped(provider, 404, "not_found_error", None, &format!("model: {model}")),

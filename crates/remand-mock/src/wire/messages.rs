@@ -3,28 +3,28 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Asked, Turn, errors, halves, id, named_event, words};
+use super::{ParsedRequest, Turn, errors, halves, id, named_event, words};
 use crate::reply::{Call, Ending};
 use crate::thinking_signature;
 
 pub(super) const PING: &str = "event: ping\ndata: {\"type\":\"ping\"}\n\n";
 
-pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
+pub(super) fn whole(request: &ParsedRequest, turn: &Turn) -> Value {
     let thinking = turn
         .thinking
-        .map(|text| json!({"type": "thinking", "thinking": text, "signature": thinking_signature(asked.body, text)}));
+        .map(|text| json!({"type": "thinking", "thinking": text, "signature": thinking_signature(request.body, text)}));
     let text = (!turn.text.is_empty()).then(|| json!({"type": "text", "text": turn.text}));
     let calls = turn.calls.iter().map(|call| tool_use(call, &call.arguments));
-    let mut message = opening(asked, turn);
+    let mut message = opening(request, turn);
     message["content"] = thinking.into_iter().chain(text).chain(calls).collect();
     message["stop_reason"] = json!(stop_reason(turn));
     message["usage"]["output_tokens"] = json!(turn.output_tokens);
     message
 }
 
-pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
-    let mut events = vec![json!({"type": "message_start", "message": opening(asked, turn)})];
-    for (index, (block, deltas)) in blocks(asked, turn).into_iter().enumerate() {
+pub(super) fn stream(request: &ParsedRequest, turn: &Turn) -> Vec<Bytes> {
+    let mut events = vec![json!({"type": "message_start", "message": opening(request, turn)})];
+    for (index, (block, deltas)) in blocks(request, turn).into_iter().enumerate() {
         events.push(json!({"type": "content_block_start", "index": index, "content_block": block}));
         if index == 0 {
             events.push(json!({"type": "ping"}));
@@ -39,16 +39,16 @@ pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
         events.push(json!({"type": "message_stop"}));
     } else {
         events.pop_if(|event| event["type"] == "content_block_stop");
-        events.extend((turn.ending == Ending::Error).then(|| errors::midway(asked)));
+        events.extend((turn.ending == Ending::Error).then(|| errors::midway(request)));
     }
     events.iter().map(named_event).collect()
 }
 
 /// Each content block as it starts, with the deltas that fill it.
-fn blocks(asked: &Asked, turn: &Turn) -> Vec<(Value, Vec<Value>)> {
+fn blocks(request: &ParsedRequest, turn: &Turn) -> Vec<(Value, Vec<Value>)> {
     let mut blocks = Vec::new();
     if let Some(text) = turn.thinking {
-        let signature = json!({"type": "signature_delta", "signature": thinking_signature(asked.body, text)});
+        let signature = json!({"type": "signature_delta", "signature": thinking_signature(request.body, text)});
         let deltas = words(text).map(|word| json!({"type": "thinking_delta", "thinking": word})).chain([signature]);
         blocks.push((json!({"type": "thinking", "thinking": "", "signature": ""}), deltas.collect()));
     }
@@ -64,12 +64,12 @@ fn blocks(asked: &Asked, turn: &Turn) -> Vec<(Value, Vec<Value>)> {
     blocks
 }
 
-fn opening(asked: &Asked, turn: &Turn) -> Value {
+fn opening(request: &ParsedRequest, turn: &Turn) -> Value {
     json!({
         "id": id("msg_01", 22),
         "type": "message",
         "role": "assistant",
-        "model": asked.model(),
+        "model": request.model(),
         "content": [],
         "stop_reason": null,
         "stop_sequence": null,

@@ -16,7 +16,7 @@ use serde_json::Value;
 
 use crate::playback::Tail;
 use crate::reply::{Call, Ending, Kind};
-use crate::request::{Asked, Dialect};
+use crate::request::{Dialect, ParsedRequest};
 use crate::strict::Refusal;
 use crate::{Reply, Strict, prompt};
 
@@ -47,7 +47,7 @@ impl Turn<'_> {
     }
 }
 
-impl Asked<'_> {
+impl ParsedRequest<'_> {
     pub(crate) fn refuse(&self, refusal: &Refusal) -> Reply {
         let (status, body) = errors::refusal(self.provider, refusal);
         Reply::raw(status, [("content-type", JSON)], body.to_string())

@@ -3,11 +3,11 @@
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::{Asked, Turn, halves, id, named_event, unix_time, words};
+use super::{ParsedRequest, Turn, halves, id, named_event, unix_time, words};
 use crate::prompt::{items, string};
 use crate::reply::Ending;
 
-pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
+pub(super) fn whole(request: &ParsedRequest, turn: &Turn) -> Value {
     let (status, error, incomplete) = match turn.ending {
         Ending::Truncated => ("incomplete", None, Some(json!({"reason": "max_output_tokens"}))),
         Ending::Filtered => ("incomplete", None, Some(json!({"reason": "content_filter"}))),
@@ -18,14 +18,14 @@ pub(super) fn whole(asked: &Asked, turn: &Turn) -> Value {
         "id": id("resp_", 32),
         "object": "response",
         "created_at": unix_time(),
-        "model": asked.model(),
+        "model": request.model(),
         "status": status,
         "error": error,
         "incomplete_details": incomplete,
         "output": output(turn),
         "parallel_tool_calls": true,
         "tool_choice": "auto",
-        "tools": items(&asked.body["tools"]),
+        "tools": items(&request.body["tools"]),
         "usage": {
             "input_tokens": turn.input_tokens,
             "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
@@ -57,8 +57,8 @@ fn output(turn: &Turn) -> Vec<Value> {
     reasoning.into_iter().chain(message).chain(calls).collect()
 }
 
-pub(super) fn stream(asked: &Asked, turn: &Turn) -> Vec<Bytes> {
-    let response = whole(asked, turn);
+pub(super) fn stream(request: &ParsedRequest, turn: &Turn) -> Vec<Bytes> {
+    let response = whole(request, turn);
     let begun = with(
         response.clone(),
         &json!({"status": "in_progress", "output": [], "usage": null, "error": null, "incomplete_details": null}),

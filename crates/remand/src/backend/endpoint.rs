@@ -123,7 +123,11 @@ impl Endpoint {
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(passthrough) = request.passthrough {
             outgoing.headers_mut().extend(passthrough.own_header.clone());
-            if is_as_written && passthrough.addressee.is_some_and(|addressee| addressee.name == self.profile().name) {
+            if is_as_written
+                && passthrough
+                    .intended_provider
+                    .is_some_and(|intended_provider| intended_provider.name == self.profile().name)
+            {
                 outgoing.headers_mut().extend(passthrough.provider_headers.clone());
             }
         }

@@ -19,7 +19,7 @@ pub(crate) struct Passthrough {
     pub provider_headers: HeaderMap,
     pub own_header: Option<(HeaderName, HeaderValue)>,
     /// The provider that it was written for.
-    pub addressee: Option<&'static Profile>,
+    pub intended_provider: Option<&'static Profile>,
     pub max_tokens: Option<u32>,
     /// How many of the run's messages are its own, decoded for a trim.
     pub decoded: usize,
@@ -40,6 +40,6 @@ impl Passthrough {
     pub(crate) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
         let headers =
             Vec::from_iter(self.provider_headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
-        writer.text(self.original.dialect().path()).json(&self.original.substance()).json(&headers)
+        writer.text(self.original.dialect().path()).json(&self.original.cache_key_fields()).json(&headers)
     }
 }

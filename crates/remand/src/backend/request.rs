@@ -89,7 +89,7 @@ impl<'a> Request<'a> {
             messages,
             is_trimmed: self.is_trimmed,
             shape: self.shape,
-            addressee: passthrough.addressee,
+            intended_provider: passthrough.intended_provider,
         }
     }
 }

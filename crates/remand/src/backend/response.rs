@@ -1,6 +1,6 @@
 //! A backend's reply, whole or as it comes.
 
-use remand_core::dialect::{Beat, Finish, Head, Piece, Reply, Wire};
+use remand_core::dialect::{EventKind, Finish, Head, Piece, Reply, Wire};
 use remand_core::{ToolCall, Usage, Verdict};
 
 use crate::support::memory::Reservation;
@@ -63,13 +63,13 @@ impl Stream<'_> {
     /// Hands on the next piece of text.
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
-            (self.0)(Piece { beat: Beat::Text, text, unsent: None });
+            (self.0)(Piece { event_kind: EventKind::Text, text, unsent: None });
         }
     }
 
     /// Says that the model is at work on something that is not shown, so that its silence is no timeout.
     pub fn progress(&mut self) {
-        (self.0)(Piece { beat: Beat::Reasoning, text: "", unsent: None });
+        (self.0)(Piece { event_kind: EventKind::Reasoning, text: "", unsent: None });
     }
 }
 

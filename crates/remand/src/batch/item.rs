@@ -181,7 +181,7 @@ impl ItemResult {
     fn of(outcome: Outcome, mut journal: Journal, pipeline: &Pipeline) -> Self {
         let is_provider = |name: &str| terms::models(pipeline).any(|model| model.route.name == name);
         let ending = Ending::of(&outcome, is_provider);
-        if ending != Ending::Dismissed {
+        if ending != Ending::Cancelled {
             journal.forget_failures();
         }
         let reasons = if outcome.was_rejected() {

@@ -57,7 +57,7 @@ impl Options {
             max_cost: self.max_cost,
             price,
             output_limit: stages().filter_map(|agent| agent.settings().max_tokens).max(),
-            patience: stages().map(|agent| agent.0.policy.max_wait).max().unwrap_or_default(),
+            outage_timeout: stages().map(|agent| agent.0.policy.max_wait).max().unwrap_or_default(),
             is_remote: self.executor.is_none() && self.drafts_with_model(),
         })
     }

@@ -315,7 +315,7 @@ impl<'a> Caller<'a> {
                 observers: &job.plan.observers,
             };
             let on_piece = move |piece: Piece<'_>| {
-                if piece.beat.is_progress() && *leader.get_or_init(|| order) == order {
+                if piece.event_kind.is_progress() && *leader.get_or_init(|| order) == order {
                     // A piece is at least a token.
                     streamed.fetch_add((piece.text.len() as u64 / 4).max(1), Relaxed);
                     if is_draft {

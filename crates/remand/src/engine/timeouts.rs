@@ -26,7 +26,7 @@ pub(super) async fn send_with_timeouts(
     // Atomic only so that the future stays `Send`.
     let (last_output_nanos, pieces) = (AtomicU64::new(0), AtomicU64::new(0));
     let mut watch = |piece: Piece<'_>| {
-        if piece.beat.is_progress() {
+        if piece.event_kind.is_progress() {
             last_output_nanos.store(started.elapsed().as_nanos() as u64, Relaxed);
             pieces.fetch_add(1, Relaxed);
         }

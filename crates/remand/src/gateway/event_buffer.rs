@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use remand_core::dialect::{Beat, Dialect, Piece};
+use remand_core::dialect::{Dialect, EventKind, Piece};
 use remand_core::relay::Writer;
 
 use super::delivery::writer;
@@ -65,8 +65,8 @@ impl EventBuffer {
     /// Releases what may go now. Before the first text nothing does, so a break until then is never seen.
     pub(super) fn offer(&self, model: &str, piece: Piece<'_>) {
         let state = &mut *self.lock();
-        state.is_holding |= piece.beat > Beat::Text;
-        if state.is_holding || !(state.has_begun || piece.beat == Beat::Text) {
+        state.is_holding |= piece.event_kind > EventKind::Text;
+        if state.is_holding || !(state.has_begun || piece.event_kind == EventKind::Text) {
             return;
         }
         state.has_begun = true;

@@ -60,7 +60,7 @@ impl Exchange {
             has_effects: original.has_effects(),
             memory: None,
             own_header: None,
-            addressee: chain.drafters[0].profile(),
+            intended_provider: chain.drafters[0].profile(),
             max_tokens: original.max_tokens()?,
             decoded: if trims { original.messages().unwrap_or_default().len() } else { 0 },
             original,

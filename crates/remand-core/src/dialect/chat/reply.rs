@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::ToolCall;
-use crate::dialect::assembly::{Assembly, Beat, Broken, MAX_CALLS, WireUsage};
+use crate::dialect::reply::{EventKind, MAX_CALLS, ParseError, ReplyBuilder, WireUsage};
 
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
@@ -14,64 +14,72 @@ pub(crate) struct Parser {
 }
 
 impl Parser {
-    pub(in crate::dialect) fn whole(&mut self, body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
-        self.read(body, false, assembly).map(drop)
+    pub(in crate::dialect) fn whole(&mut self, body: &[u8], builder: &mut ReplyBuilder) -> Result<(), ParseError> {
+        self.read(body, false, builder).map(drop)
     }
 
-    pub(in crate::dialect) fn event(&mut self, data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
-        self.read(data, true, assembly)
+    pub(in crate::dialect) fn event(
+        &mut self,
+        data: &[u8],
+        builder: &mut ReplyBuilder,
+    ) -> Result<EventKind, ParseError> {
+        self.read(data, true, builder)
     }
 
-    fn read(&mut self, json: &[u8], is_chunk: bool, assembly: &mut Assembly) -> Result<Beat, Broken> {
+    fn read(&mut self, json: &[u8], is_chunk: bool, builder: &mut ReplyBuilder) -> Result<EventKind, ParseError> {
         let chunk: Chunk = crate::json::from_slice(json)?;
         let groq = chunk.x_groq.unwrap_or_default();
-        assembly.count(chunk.usage.or(groq.usage));
+        builder.count(chunk.usage.or(groq.usage));
         let says_error = chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());
         if chunk.error.is_some() || groq.error.is_some() || says_error {
-            return Err(Broken::Error);
+            return Err(ParseError::Error);
         }
 
-        assembly.annotate(&chunk.citations);
-        let mut beat = Beat::Quiet;
+        builder.annotate(&chunk.citations);
+        let mut event_kind = EventKind::Quiet;
         for choice in chunk.choices.into_iter().flatten() {
             if choice.error.is_some() {
-                return Err(Broken::Error);
+                return Err(ParseError::Error);
             }
             // Further choices only ever pass through the gateway, unread.
             if let Some(index @ 1..) = choice.index {
-                *assembly.further_choices.entry(index).or_default() |= choice.finish_reason.is_some();
-                assembly.reply.has_other_output = true;
-                beat = beat.max(Beat::Reasoning);
+                *builder.further_choices.entry(index).or_default() |= choice.finish_reason.is_some();
+                builder.reply.has_other_output = true;
+                event_kind = event_kind.max(EventKind::Reasoning);
                 continue;
             }
-            assembly.reply.is_annotated |= choice.logprobs.is_some();
+            builder.reply.is_annotated |= choice.logprobs.is_some();
             // Perplexity sends both: an empty `delta` in a whole reply, and all the text so far in a chunk's `message`.
             let delta = if is_chunk { choice.delta.or(choice.message) } else { choice.message.or(choice.delta) };
             if let Some(delta) = delta {
-                beat = beat.max(self.add(delta, is_chunk, assembly));
+                event_kind = event_kind.max(self.add(delta, is_chunk, builder));
             }
-            beat = beat.max(assembly.finish_with(choice.finish_reason.as_deref()));
+            event_kind = event_kind.max(builder.finish_with(choice.finish_reason.as_deref()));
         }
-        Ok(beat)
+        Ok(event_kind)
     }
 
-    fn add(&mut self, delta: Delta, is_chunk: bool, assembly: &mut Assembly) -> Beat {
-        assembly.annotate(&delta.annotations);
-        let mut beat = Beat::Quiet;
-        let mut append = |to: &mut String, text: Option<&str>, kind: Beat| {
+    fn add(&mut self, delta: Delta, is_chunk: bool, builder: &mut ReplyBuilder) -> EventKind {
+        builder.annotate(&delta.annotations);
+        let mut event_kind = EventKind::Quiet;
+        let mut append = |to: &mut String, text: Option<&str>, kind: EventKind| {
             if let Some(text) = text.filter(|text| !text.is_empty()) {
                 to.push_str(text);
-                beat = beat.max(kind);
+                event_kind = event_kind.max(kind);
             }
         };
-        let Assembly { reply, native, .. } = assembly;
-        append(&mut native.reasoning, delta.reasoning_content.as_str().or(delta.reasoning.as_str()), Beat::Reasoning);
-        append(&mut reply.refusal, delta.refusal.as_deref(), Beat::Text);
-        append(&mut reply.turn.text, delta.content.as_str(), Beat::Text);
+        let ReplyBuilder { reply, native, .. } = builder;
+        append(
+            &mut native.reasoning,
+            delta.reasoning_content.as_str().or(delta.reasoning.as_str()),
+            EventKind::Reasoning,
+        );
+        append(&mut reply.refusal, delta.refusal.as_deref(), EventKind::Text);
+        append(&mut reply.turn.text, delta.content.as_str(), EventKind::Text);
         // Mistral may send a list of parts.
         for part in delta.content.as_array().into_iter().flatten() {
-            append(&mut reply.turn.text, part["text"].as_str(), Beat::Text);
-            append(&mut native.reasoning, part["thinking"][0]["text"].as_str(), Beat::Reasoning);
+            append(&mut reply.turn.text, part["text"].as_str(), EventKind::Text);
+            append(&mut native.reasoning, part["thinking"][0]["text"].as_str(), EventKind::Reasoning);
         }
         native.blocks.extend(delta.reasoning_details.into_iter().flatten());
         if delta.audio.is_some()
@@ -79,17 +87,17 @@ impl Parser {
             || delta.images.is_some_and(|images| !images.is_empty())
         {
             reply.has_other_output = true;
-            beat = Beat::Tool;
+            event_kind = EventKind::Tool;
         }
         for call in delta.tool_calls.into_iter().flatten() {
-            self.add_call(call, is_chunk, assembly);
-            beat = Beat::Tool;
+            self.add_call(call, is_chunk, builder);
+            event_kind = EventKind::Tool;
         }
-        beat
+        event_kind
     }
 
-    fn add_call(&mut self, part: CallPart, is_chunk: bool, assembly: &mut Assembly) {
-        let Assembly { reply, native, .. } = assembly;
+    fn add_call(&mut self, part: CallPart, is_chunk: bool, builder: &mut ReplyBuilder) {
+        let ReplyBuilder { reply, native, .. } = builder;
         let Some(function) = part.function else {
             reply.has_other_output |= part.custom.is_some();
             return;

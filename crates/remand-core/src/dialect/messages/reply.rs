@@ -5,7 +5,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::ToolCall;
-use crate::dialect::assembly::{Assembly, Beat, Broken, WireUsage};
+use crate::dialect::reply::{EventKind, ParseError, ReplyBuilder, WireUsage};
 
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
@@ -32,96 +32,100 @@ impl Block {
         }
     }
 
-    fn beat(&self) -> Beat {
+    fn event_kind(&self) -> EventKind {
         match self.text("type") {
-            "text" => Beat::Text,
-            "tool_use" => Beat::Tool,
-            _ => Beat::Reasoning,
+            "text" => EventKind::Text,
+            "tool_use" => EventKind::Tool,
+            _ => EventKind::Reasoning,
         }
     }
 }
 
 impl Parser {
-    pub(in crate::dialect) fn whole(&mut self, body: &[u8], assembly: &mut Assembly) -> Result<(), Broken> {
-        self.message(crate::json::from_slice(body)?, assembly)
+    pub(in crate::dialect) fn whole(&mut self, body: &[u8], builder: &mut ReplyBuilder) -> Result<(), ParseError> {
+        self.message(crate::json::from_slice(body)?, builder)
     }
 
-    pub(in crate::dialect) fn event(&mut self, data: &[u8], assembly: &mut Assembly) -> Result<Beat, Broken> {
+    pub(in crate::dialect) fn event(
+        &mut self,
+        data: &[u8],
+        builder: &mut ReplyBuilder,
+    ) -> Result<EventKind, ParseError> {
         let event: Event = crate::json::from_slice(data)?;
-        assembly.count(event.usage);
+        builder.count(event.usage);
         match event.r#type.as_str() {
-            "error" => Err(Broken::Error),
-            "ping" => Ok(Beat::Idle),
-            "message_start" => self.message(serde_json::from_value(event.message)?, assembly).map(|()| Beat::Quiet),
-            "content_block_start" => Ok(self.open(event.content_block.ok_or(Broken::Malformed)?, assembly)),
+            "error" => Err(ParseError::Error),
+            "ping" => Ok(EventKind::Idle),
+            "message_start" => self.message(serde_json::from_value(event.message)?, builder).map(|()| EventKind::Quiet),
+            "content_block_start" => Ok(self.open(event.content_block.ok_or(ParseError::Malformed)?, builder)),
             "content_block_delta" => {
-                let block = self.blocks.get_mut(event.index).ok_or(Broken::Malformed)?;
+                let block = self.blocks.get_mut(event.index).ok_or(ParseError::Malformed)?;
                 let Delta { text, thinking, signature, partial_json, citation, .. } = event.delta;
-                assembly.reply.is_annotated |= citation.is_some();
-                assembly.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
+                builder.reply.is_annotated |= citation.is_some();
+                builder.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
                 block.partial_json.push_str(partial_json.as_deref().unwrap_or_default());
                 let is_blank = text.as_deref() == Some("");
                 for (field, more) in [("text", text), ("thinking", thinking), ("signature", signature)] {
                     more.inspect(|more| block.append(field, more));
                 }
-                Ok(if is_blank { Beat::Quiet } else { block.beat() })
+                Ok(if is_blank { EventKind::Quiet } else { block.event_kind() })
             }
-            "message_delta" => Ok(assembly.finish_with(event.delta.stop_reason.as_deref())),
-            "message_stop" => Ok(Beat::Done),
-            _ => Ok(Beat::Quiet),
+            "message_delta" => Ok(builder.finish_with(event.delta.stop_reason.as_deref())),
+            "message_stop" => Ok(EventKind::Done),
+            _ => Ok(EventKind::Quiet),
         }
     }
 
-    fn message(&mut self, message: Whole, assembly: &mut Assembly) -> Result<(), Broken> {
+    fn message(&mut self, message: Whole, builder: &mut ReplyBuilder) -> Result<(), ParseError> {
         if message.error.is_some() {
-            return Err(Broken::Error);
+            return Err(ParseError::Error);
         }
-        assembly.count(message.usage);
-        assembly.finish_with(message.stop_reason.as_deref());
+        builder.count(message.usage);
+        builder.finish_with(message.stop_reason.as_deref());
         for fields in message.content.into_iter().flatten() {
-            self.open(fields, assembly);
+            self.open(fields, builder);
         }
         Ok(())
     }
 
-    fn open(&mut self, fields: Map<String, Value>, assembly: &mut Assembly) -> Beat {
-        fields.get("citations").inspect(|citations| assembly.annotate(citations));
+    fn open(&mut self, fields: Map<String, Value>, builder: &mut ReplyBuilder) -> EventKind {
+        fields.get("citations").inspect(|citations| builder.annotate(citations));
         let block = Block { fields, partial_json: String::new() };
-        assembly.reply.has_acted |=
+        builder.reply.has_acted |=
             block.text("type") == "mcp_tool_use" || block.text("type").contains("code_execution");
-        let beat = match (block.beat(), block.text("text")) {
-            (Beat::Text, "") => Beat::Quiet,
-            (Beat::Text, text) => {
-                assembly.reply.turn.text.push_str(text);
-                Beat::Text
+        let event_kind = match (block.event_kind(), block.text("text")) {
+            (EventKind::Text, "") => EventKind::Quiet,
+            (EventKind::Text, text) => {
+                builder.reply.turn.text.push_str(text);
+                EventKind::Text
             }
-            (beat, _) => beat,
+            (event_kind, _) => event_kind,
         };
         self.blocks.push(block);
-        beat
+        event_kind
     }
 
     /// Moves the tool calls, and the blocks that must go back unchanged, into the reply.
-    pub(in crate::dialect) fn close(&mut self, assembly: &mut Assembly) {
+    pub(in crate::dialect) fn close(&mut self, builder: &mut ReplyBuilder) {
         for block in &mut self.blocks {
             if let Ok(input) = crate::json::from_slice(block.partial_json.as_bytes()) {
                 block.fields.insert("input".into(), input);
             }
-            if block.beat() == Beat::Tool {
+            if block.event_kind() == EventKind::Tool {
                 let arguments = match block.fields.get("input") {
                     Some(input) if block.partial_json.is_empty() => input.to_string(),
                     _ => std::mem::take(&mut block.partial_json),
                 };
-                assembly.reply.turn.calls.push(ToolCall::new(block.text("id"), block.text("name"), arguments));
+                builder.reply.turn.calls.push(ToolCall::new(block.text("id"), block.text("name"), arguments));
             }
         }
-        if self.blocks.iter().any(|block| block.beat() == Beat::Reasoning) {
+        if self.blocks.iter().any(|block| block.event_kind() == EventKind::Reasoning) {
             // Anthropic sends empty text blocks that it refuses to take back.
             let blocks = self
                 .blocks
                 .drain(..)
-                .filter(|block| block.beat() != Beat::Text || !block.text("text").trim().is_empty());
-            assembly.native.blocks = blocks.map(|block| Value::Object(block.fields)).collect();
+                .filter(|block| block.event_kind() != EventKind::Text || !block.text("text").trim().is_empty());
+            builder.native.blocks = blocks.map(|block| Value::Object(block.fields)).collect();
         }
     }
 }

@@ -1,30 +1,30 @@
 //! The decisions about a batch as a whole: when an item may start, and when none should.
 //!
-//! [`Recovery`](super::Recovery) decides everything within one item's run. The [`Governor`] sees all
-//! the runs, and so what no one of them can: a rate limit, an outage, and what has been spent.
+//! [`Recovery`](super::Recovery) decides everything within one item's run. The [`Governor`] sees all the runs,
+//! so it handles what a single run cannot detect: the provider's rate limit, an outage, and the total spent.
 
-mod blame;
-mod pace;
-mod purse;
+mod outage;
+mod rate_limiter;
+mod spend_cap;
 #[cfg(test)]
 mod tests;
 
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use blame::Blame;
-pub use blame::{Ending, Ruling};
-use pace::{Pace, Stamp};
-use purse::Purse;
-pub use purse::{Spend, Spending};
+use outage::OutageDetector;
+pub use outage::{Disposition, Ending};
+use rate_limiter::{AdaptiveRateLimiter, Stamp};
+use spend_cap::SpendCap;
+pub use spend_cap::{Spend, Spending};
 
 use super::{Need, Price};
 use crate::{AttemptResult, Class, Stop, Usage};
 
-/// Items that wait for a retry take no seat, but they do take memory.
+/// The most items that may wait for a retry. They hold no concurrency slot, but they take memory.
 const MAX_WAITING: usize = 10_000;
-/// A rate limit that lets nothing through after this many rests is an outage.
-const MAX_RESTS: u32 = 4;
+/// A rate limit counts as an outage if no request succeeds after this many pauses.
+const MAX_PAUSES: u32 = 4;
 
 /// The limits of a batch.
 #[derive(Clone, Debug)]
@@ -39,14 +39,14 @@ pub struct Bounds {
     pub price: Price,
     /// The highest output limit that the user set.
     pub output_limit: Option<u32>,
-    /// How long an outage is sat out.
-    pub patience: Duration,
+    /// How long to wait for an outage to end before the batch halts.
+    pub outage_timeout: Duration,
     /// Whether a provider is asked, which may have a rate limit.
     pub is_remote: bool,
 }
 
 impl Bounds {
-    /// Whether each request needs leave, for what it may cost.
+    /// Whether there is a cap, so that each request must first reserve what it may cost.
     pub fn is_capped(&self) -> bool {
         self.max_tokens.is_some() || self.max_cost.is_some()
     }
@@ -72,7 +72,7 @@ pub enum Halt {
     MaxCost,
 }
 
-/// Not now. Ask again at this time if there is one, and whenever anything has happened.
+/// The item must wait. Ask again at the given time, if there is one, and after every other event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Later(pub Option<Instant>);
 
@@ -80,11 +80,11 @@ pub struct Later(pub Option<Instant>);
 #[derive(Debug)]
 pub struct Governor {
     bounds: Bounds,
-    pace: Pace,
-    purse: Purse,
-    blame: Blame,
+    limiter: AdaptiveRateLimiter,
+    spend_cap: SpendCap,
+    outages: OutageDetector,
     runs: HashMap<Ticket, Run>,
-    seated: usize,
+    slots_used: usize,
     next: Ticket,
     last_success: Instant,
     halt: Option<Halt>,
@@ -92,10 +92,10 @@ pub struct Governor {
 
 #[derive(Debug, Default)]
 struct Run {
-    is_seated: bool,
+    has_slot: bool,
     /// Whether it has waited its turn for the next request.
     is_paced: bool,
-    /// Whether any request has succeeded, so that calling it off would waste something.
+    /// Whether any request has succeeded, so that cancelling the run would waste paid work.
     has_progress: bool,
     /// Its latest request.
     request: Option<Stamp>,
@@ -104,52 +104,52 @@ struct Run {
     /// The most that one of its requests can cost, under a cap.
     most: Spend,
     spent: Spend,
-    returns: u32,
+    requeues: u32,
 }
 
 impl Governor {
     /// Begins or resumes a batch.
     pub fn new(bounds: Bounds, spending: Spending, now: Instant) -> Self {
         Self {
-            pace: Pace::new(bounds.is_remote, now),
+            limiter: AdaptiveRateLimiter::new(bounds.is_remote, now),
             bounds,
-            purse: Purse::new(spending),
-            blame: Blame::default(),
+            spend_cap: SpendCap::new(spending),
+            outages: OutageDetector::default(),
             runs: HashMap::new(),
-            seated: 0,
+            slots_used: 0,
             next: Ticket(0),
             last_success: now,
             halt: None,
         }
     }
 
-    /// Starts an item whose prompt is about `tokens`, and that has come back `returns` times.
-    pub fn start(&mut self, tokens: u64, returns: u32, now: Instant) -> Result<Ticket, Later> {
+    /// Starts an item whose prompt is about `tokens`, and that has been requeued `requeues` times.
+    pub fn start(&mut self, tokens: u64, requeues: u32, now: Instant) -> Result<Ticket, Later> {
         if self.halt.is_some() || self.runs.len() >= self.bounds.concurrency + MAX_WAITING {
             return Err(Later(None));
         }
-        if let Some((probe, _)) = self.blame.outage().filter(|(probe, _)| *probe > now) {
+        if let Some((probe, _)) = self.outages.outage().filter(|(probe, _)| *probe > now) {
             return Err(Later(Some(probe)));
         }
         let ticket = self.next;
-        self.runs.insert(ticket, Run { returns, ..Run::default() });
+        self.runs.insert(ticket, Run { requeues, ..Run::default() });
         let need = Need { input_tokens: tokens, limit: self.bounds.output_limit, ..Need::default() };
         if let Err(later) = self.resume(ticket, Some(need), now) {
             self.runs.remove(&ticket);
             return Err(later);
         }
         self.next.0 += 1;
-        self.blame.started(now);
+        self.outages.started(now);
         Ok(ticket)
     }
 
-    /// The run waits. After a failure of its own it gives up its seat, so that it holds up no other. It
-    /// keeps it in a wait that the next item would have too.
-    pub fn wait(&mut self, ticket: Ticket, keeps_seat: bool) {
+    /// The run waits. After a failure of its own it frees its concurrency slot for another item. It keeps the
+    /// slot if any other item would have to wait too.
+    pub fn wait(&mut self, ticket: Ticket, keeps_slot: bool) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
-        self.purse.release(run.reserved.take());
-        if !keeps_seat && std::mem::take(&mut run.is_seated) {
-            self.seated -= 1;
+        self.spend_cap.release(run.reserved.take());
+        if !keeps_slot && std::mem::take(&mut run.has_slot) {
+            self.slots_used -= 1;
         }
     }
 
@@ -158,23 +158,23 @@ impl Governor {
     pub fn resume(&mut self, ticket: Ticket, need: Option<Need>, now: Instant) -> Result<u32, Later> {
         let mut allowance = u32::MAX;
         let Some(run) = self.runs.get_mut(&ticket) else { return Ok(allowance) };
-        if !run.is_seated && self.seated >= self.bounds.concurrency {
+        if !run.has_slot && self.slots_used >= self.bounds.concurrency {
             return Err(Later(None));
         }
-        if !run.is_seated && self.pace.due() > now {
-            return Err(Later(Some(self.pace.due())));
+        if !run.has_slot && self.limiter.due() > now {
+            return Err(Later(Some(self.limiter.due())));
         }
         if let Some(need) = need.filter(|_| self.bounds.is_capped()) {
-            let (reserved, output) = self.purse.reserve(&self.bounds, need).map_err(|halt| {
+            let (reserved, output) = self.spend_cap.reserve(&self.bounds, need).map_err(|halt| {
                 self.halt = halt.or(self.halt);
                 Later(None)
             })?;
             (run.reserved, run.most, allowance) = (Some(reserved), reserved.share(need.hedges + 1), output);
         }
         run.prompt_tokens = need.map_or(run.prompt_tokens, |need| need.input_tokens);
-        if !run.is_seated {
-            (run.is_seated, run.is_paced, self.seated) = (true, true, self.seated + 1);
-            self.pace.take(now);
+        if !run.has_slot {
+            (run.has_slot, run.is_paced, self.slots_used) = (true, true, self.slots_used + 1);
+            self.limiter.take(now);
         }
         Ok(allowance)
     }
@@ -183,31 +183,31 @@ impl Governor {
     pub fn sent(&mut self, ticket: Ticket, now: Instant) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
         if !std::mem::take(&mut run.is_paced) {
-            self.pace.take(now);
+            self.limiter.take(now);
         }
-        run.request = Some(self.pace.sent(now));
+        run.request = Some(self.limiter.sent(now));
     }
 
     /// The run's request has ended, having used `usage` at `cost`.
-    pub fn landed(&mut self, ticket: Ticket, result: AttemptResult, (usage, cost): (Usage, f64), now: Instant) {
+    pub fn request_ended(&mut self, ticket: Ticket, result: AttemptResult, (usage, cost): (Usage, f64), now: Instant) {
         let Some(run) = self.runs.get_mut(&ticket) else { return };
         let spend = Spend { tokens: usage.total(), cost };
         run.spent = run.spent + spend;
-        self.purse.pay(spend);
-        // The provider may have written all that it was allowed to, unheard.
+        self.spend_cap.pay(spend);
+        // No usage was reported, but the provider may bill for output up to the limit.
         if matches!(result, AttemptResult::Cancelled | AttemptResult::Failed(Class::Timeout)) {
-            self.purse.pay(run.most - spend);
+            self.spend_cap.pay(run.most - spend);
         }
         match result {
             AttemptResult::Ok => {
                 (run.has_progress, self.last_success) = (true, now);
-                self.purse.release(run.reserved.take());
-                self.purse.learn(run.prompt_tokens, usage);
-                run.request.inspect(|request| self.pace.succeeded(*request, now));
+                self.spend_cap.release(run.reserved.take());
+                self.spend_cap.learn(run.prompt_tokens, usage);
+                run.request.inspect(|request| self.limiter.succeeded(*request, now));
             }
             AttemptResult::Failed(Class::RateLimited) => {
-                run.request.inspect(|request| self.pace.refused(*request, now));
-                if self.pace.rests() >= MAX_RESTS && now >= self.last_success + self.bounds.patience {
+                run.request.inspect(|request| self.limiter.refused(*request, now));
+                if self.limiter.pauses() >= MAX_PAUSES && now >= self.last_success + self.bounds.outage_timeout {
                     self.halt.get_or_insert(Halt::Outage(Stop::RateLimited));
                 }
             }
@@ -215,29 +215,29 @@ impl Governor {
         }
     }
 
-    /// The run has ended, having used `usage` at `cost` in all. Its ruling comes now or later.
+    /// The run has ended, having used `usage` at `cost` in all. Its [`Disposition`] is decided now or later.
     pub fn ended(&mut self, ticket: Ticket, ending: Ending, (usage, cost): (Usage, f64), now: Instant) {
         self.wait(ticket, false);
         let Some(run) = self.runs.remove(&ticket) else { return };
         // A run on another machine reports no single request.
-        self.purse.pay(Spend { tokens: usage.total(), cost } - run.spent);
+        self.spend_cap.pay(Spend { tokens: usage.total(), cost } - run.spent);
         if !run.has_progress && ending == Ending::Answered {
-            self.purse.learn(run.prompt_tokens, usage);
+            self.spend_cap.learn(run.prompt_tokens, usage);
         }
         if let Ending::Barred(stop) = ending {
             self.halt.get_or_insert(Halt::Barred(stop));
         }
-        self.blame.ended((ticket, ending, run.returns), self.next, self.bounds.patience, now);
+        self.outages.ended((ticket, ending, run.requeues), self.next, self.bounds.outage_timeout, now);
     }
 
-    /// Rules on every item that has no ruling yet, since nothing runs and nothing will start.
+    /// Decides the disposition of every item that has none. Call it when nothing runs and nothing will start.
     pub fn settle(&mut self) {
-        self.blame.settle(self.halt.is_some());
+        self.outages.settle(self.halt.is_some());
     }
 
-    /// The rulings made since this was last asked.
-    pub fn rulings(&mut self) -> Vec<(Ticket, Ruling)> {
-        std::mem::take(&mut self.blame.rulings)
+    /// The dispositions decided since the last call.
+    pub fn take_dispositions(&mut self) -> Vec<(Ticket, Disposition)> {
+        std::mem::take(&mut self.outages.dispositions)
     }
 
     /// Starts nothing more.
@@ -247,25 +247,25 @@ impl Governor {
 
     /// Why nothing more will start, if that is so.
     pub fn halt(&mut self, now: Instant) -> Option<Halt> {
-        self.halt = self.halt.or_else(|| self.blame.given_up(now));
+        self.halt = self.halt.or_else(|| self.outages.given_up(now));
         self.halt
     }
 
     /// Why items are pending, once the batch is over.
     pub fn why_pending(&self) -> Option<Halt> {
-        self.halt.or(self.blame.left())
+        self.halt.or(self.outages.left())
     }
 
-    /// Whether a run that is waiting should be called off. One that has been paid for may finish after a
-    /// request to stop, but it could not during an outage or past a cap.
-    pub fn dismisses(&self, ticket: Ticket) -> bool {
+    /// Whether a run that is waiting should be cancelled. After a request to stop, a run that has had a successful
+    /// request may finish. After any other halt, none may.
+    pub fn should_cancel(&self, ticket: Ticket) -> bool {
         let has_progress = self.runs.get(&ticket).is_some_and(|run| run.has_progress);
         self.halt.is_some_and(|halt| halt != Halt::Stopped || !has_progress)
     }
 
     /// Whether items are only being sent to see if an outage is over.
     pub fn is_probing(&self) -> bool {
-        self.blame.outage().is_some()
+        self.outages.outage().is_some()
     }
 
     /// How many runs have started and not ended.
@@ -275,16 +275,17 @@ impl Governor {
 
     /// Requests a second, if a rate limit has been met.
     pub fn pace(&self) -> Option<f64> {
-        self.pace.rate()
+        self.limiter.rate()
     }
 
     /// What the batch has spent.
     pub fn spending(&self) -> Spending {
-        self.purse.spending
+        self.spend_cap.spending
     }
 
-    /// What to give the governor of the batch's next run: if this one is killed, all that is set aside may be spent.
-    pub fn liability(&self) -> Spending {
-        Spending { total: self.purse.taken(), ..self.purse.spending }
+    /// What is spent plus what is reserved. Store this for a resume: if the process is killed, the reserved part may
+    /// have been spent too.
+    pub fn worst_case_spending(&self) -> Spending {
+        Spending { total: self.spend_cap.taken(), ..self.spend_cap.spending }
     }
 }

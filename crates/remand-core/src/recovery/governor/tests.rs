@@ -13,7 +13,7 @@ fn bounds(concurrency: usize) -> Bounds {
         max_cost: None,
         price: Price { input: 1e6, output: 2e6 },
         output_limit: None,
-        patience: Duration::from_secs(120),
+        outage_timeout: Duration::from_secs(120),
         is_remote: false,
     }
 }
@@ -30,27 +30,27 @@ impl Rig {
         Self { governor: Governor::new(bounds, Spending::default(), now), now }
     }
 
-    fn start(&mut self, returns: u32) -> Option<Ticket> {
+    fn start(&mut self, requeues: u32) -> Option<Ticket> {
         loop {
-            match self.governor.start(10, returns, self.now) {
+            match self.governor.start(10, requeues, self.now) {
                 Ok(ticket) => return Some(ticket),
                 Err(Later(due)) => self.now = due?,
             }
         }
     }
 
-    fn end(&mut self, ticket: Option<Ticket>, ending: Ending) -> Vec<Ruling> {
+    fn end(&mut self, ticket: Option<Ticket>, ending: Ending) -> Vec<Disposition> {
         self.governor.ended(ticket.expect("it started"), ending, FREE, self.now);
-        self.rulings()
+        self.dispositions()
     }
 
-    fn run(&mut self, ending: Ending) -> Vec<Ruling> {
+    fn run(&mut self, ending: Ending) -> Vec<Disposition> {
         let ticket = self.start(0);
         self.end(ticket, ending)
     }
 
-    fn rulings(&mut self) -> Vec<Ruling> {
-        self.governor.rulings().into_iter().map(|(_, ruling)| ruling).collect()
+    fn dispositions(&mut self) -> Vec<Disposition> {
+        self.governor.take_dispositions().into_iter().map(|(_, disposition)| disposition).collect()
     }
 }
 
@@ -64,7 +64,7 @@ fn traffic(concurrency: usize, latency: f64, seconds: f64, mut admits: impl FnMu
             flights.pop_front_if(|(_, sent, _): &mut (_, Instant, _)| (now - *sent).as_secs_f64() >= latency)
         {
             let result = if is_ok { AttemptResult::Ok } else { REFUSED };
-            governor.landed(ticket, result, FREE, now);
+            governor.request_ended(ticket, result, FREE, now);
             governor.ended(ticket, Ending::Answered, FREE, now);
         }
         while let Ok(ticket) = governor.start(10, 0, now) {
@@ -143,7 +143,7 @@ fn refusals_that_are_not_about_rate_do_not_choke_the_batch() {
 #[test]
 fn a_run_that_waits_for_its_own_retry_frees_its_seat() {
     let mut rig = Rig::new(bounds(1));
-    let first = rig.start(0).expect("a free seat");
+    let first = rig.start(0).expect("a free slot");
     rig.governor.wait(first, true);
     assert_eq!(rig.start(0), None);
     rig.governor.wait(first, false);
@@ -157,7 +157,7 @@ fn a_run_that_waits_for_its_own_retry_frees_its_seat() {
 fn a_fault_stands_once_another_item_is_answered() {
     let mut rig = Rig::new(bounds(4));
     assert_eq!(rig.run(DOWN), []);
-    assert_eq!(rig.run(Ending::Answered), [Ruling::Record; 2]);
+    assert_eq!(rig.run(Ending::Answered), [Disposition::Record; 2]);
 }
 
 #[test]
@@ -167,7 +167,7 @@ fn many_faults_of_older_items_are_no_outage() {
     rig.run(Ending::Answered);
     poisoned.into_iter().for_each(|ticket| assert_eq!(rig.end(ticket, DOWN), []));
     rig.governor.settle();
-    assert_eq!((rig.rulings(), rig.governor.why_pending()), (vec![Ruling::Record; 30], None));
+    assert_eq!((rig.dispositions(), rig.governor.why_pending()), (vec![Disposition::Record; 30], None));
 }
 
 #[test]
@@ -175,13 +175,13 @@ fn a_short_outage_fails_nothing() {
     let mut rig = Rig::new(bounds(4));
     rig.run(Ending::Answered);
     let straggler = rig.start(0);
-    let rulings: Vec<_> = (0..15).flat_map(|_| rig.run(DOWN)).collect();
-    assert_eq!(rulings, [Ruling::Return; 15]);
+    let dispositions: Vec<_> = (0..15).flat_map(|_| rig.run(DOWN)).collect();
+    assert_eq!(dispositions, [Disposition::Requeue; 15]);
     assert!(rig.governor.is_probing());
     rig.run(Ending::Answered);
     assert!(!rig.governor.is_probing());
     rig.end(straggler, DOWN);
-    assert_eq!(rig.run(Ending::Answered), [Ruling::Record, Ruling::Return]);
+    assert_eq!(rig.run(Ending::Answered), [Disposition::Record, Disposition::Requeue]);
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn a_long_outage_halts_after_few_probes() {
     rig.run(Ending::Answered);
     let (began, mut items) = (rig.now, 0);
     while rig.governor.halt(rig.now).is_none() {
-        assert!(!rig.run(DOWN).contains(&Ruling::Record));
+        assert!(!rig.run(DOWN).contains(&Disposition::Record));
         items += 1;
     }
     assert_eq!(rig.governor.why_pending(), Some(Halt::Outage(Stop::Transient)));
@@ -199,12 +199,12 @@ fn a_long_outage_halts_after_few_probes() {
 
 #[test]
 fn an_outage_among_the_last_items_leaves_them_pending() {
-    for (faults, ruling) in [(2, Ruling::Record), (3, Ruling::Leave)] {
+    for (faults, disposition) in [(2, Disposition::Record), (3, Disposition::LeavePending)] {
         let mut rig = Rig::new(bounds(4));
         rig.run(Ending::Answered);
         (0..faults).for_each(|_| assert_eq!(rig.run(DOWN), []));
         rig.governor.settle();
-        assert_eq!(rig.rulings(), vec![ruling; faults]);
+        assert_eq!(rig.dispositions(), vec![disposition; faults]);
     }
 }
 
@@ -218,7 +218,7 @@ fn a_free_answer_does_not_open_the_gates_of_a_capped_batch() {
 #[test]
 fn a_bad_key_halts_at_once() {
     let mut rig = Rig::new(bounds(4));
-    assert_eq!(rig.run(Ending::Barred(Stop::Auth)), [Ruling::Leave]);
+    assert_eq!(rig.run(Ending::Barred(Stop::Auth)), [Disposition::LeavePending]);
     assert_eq!((rig.start(0), rig.governor.halt(rig.now)), (None, Some(Halt::Barred(Stop::Auth))));
 }
 
@@ -226,11 +226,11 @@ fn a_bad_key_halts_at_once() {
 fn a_rate_limit_never_fails_an_item() {
     let mut rig = Rig::new(bounds(4));
     rig.run(Ending::Answered);
-    for returns in 0..=5 {
-        let ticket = rig.start(returns);
-        rig.end(ticket, Ending::Crowded);
+    for requeues in 0..=5 {
+        let ticket = rig.start(requeues);
+        rig.end(ticket, Ending::RateLimited);
         rig.governor.settle();
-        assert_eq!(rig.rulings(), [if returns < 5 { Ruling::Return } else { Ruling::Leave }]);
+        assert_eq!(rig.dispositions(), [if requeues < 5 { Disposition::Requeue } else { Disposition::LeavePending }]);
     }
     assert_eq!(rig.governor.why_pending(), Some(Halt::Outage(Stop::RateLimited)));
 }
@@ -247,7 +247,7 @@ fn caps_count_what_is_in_flight() {
         while rig.governor.halt(rig.now).is_none() {
             let wave: Vec<_> = std::iter::from_fn(|| rig.start(0)).collect();
             for &ticket in &wave {
-                rig.governor.landed(ticket, AttemptResult::Ok, (usage, 180.0), rig.now);
+                rig.governor.request_ended(ticket, AttemptResult::Ok, (usage, 180.0), rig.now);
                 rig.governor.ended(ticket, Ending::Answered, (usage, 180.0), rig.now);
             }
             waves.push(wave.len());

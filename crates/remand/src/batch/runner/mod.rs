@@ -17,7 +17,7 @@ pub(super) use channel::{RunnerChannel, RunnerHandle, channel};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use queue::{Queue, Work};
-use remand_core::recovery::governor::{Bounds, Ending, Governor, Later, Ruling, Spending, Ticket};
+use remand_core::recovery::governor::{Bounds, Disposition, Ending, Governor, Later, Spending, Ticket};
 use tokio::sync::oneshot;
 
 use super::plan::Plan;
@@ -38,7 +38,7 @@ pub(super) struct Ran {
     pub pause: Option<Pause>,
 }
 
-/// An item from its start to its ruling.
+/// An item from its start to its disposition.
 struct Live {
     work: Work,
     /// Its place among the waiters.
@@ -112,10 +112,10 @@ impl Runner<'_> {
                 self.governor.stop();
             }
             let is_halted = self.governor.halt(now).is_some();
-            self.carry_out_rulings()?;
+            self.apply_dispositions()?;
             if self.governor.running() == 0 && (is_halted || self.queue.is_empty()) {
                 self.governor.settle();
-                self.carry_out_rulings()?;
+                self.apply_dispositions()?;
                 if is_halted || self.queue.is_empty() {
                     return self.finish();
                 }
@@ -137,7 +137,7 @@ impl Runner<'_> {
             let news: Vec<_> = first.into_iter().chain(self.channel.news.try_iter()).collect();
             news.into_iter().try_for_each(|(ticket, news)| self.hear(ticket, news))?;
             if self.channel.tasks.is_closed() {
-                self.carry_out_rulings()?;
+                self.apply_dispositions()?;
                 self.commit(true)?;
                 return Err(Error::Input("the batch was dropped".into()));
             }
@@ -162,7 +162,7 @@ impl Runner<'_> {
             News::Landed { model, result, usage, at } => {
                 let model = terms::models(&self.pipeline).find(|known| known.route.name == model);
                 let cost = model.and_then(|model| model.route.price).map_or(0.0, |price| price.of(usage));
-                self.governor.landed(ticket, result, (usage, cost), at);
+                self.governor.request_ended(ticket, result, (usage, cost), at);
             }
             News::Waiting { until, is_own, waiter } => {
                 self.governor.wait(ticket, !is_own);
@@ -187,9 +187,9 @@ impl Runner<'_> {
                 let result = result.unwrap_or_else(|error| {
                     self.governor.stop();
                     let reason = self.error.get_or_insert(error).to_string();
-                    ItemResult { ending: Ending::Dismissed, ..ItemResult::failed(reason) }
+                    ItemResult { ending: Ending::Cancelled, ..ItemResult::failed(reason) }
                 });
-                if matches!(result.ending, Ending::Barred(_) | Ending::Faulted(_) | Ending::Crowded) {
+                if matches!(result.ending, Ending::Barred(_) | Ending::Faulted(_) | Ending::RateLimited) {
                     self.last_fault.clone_from(&result.reasons);
                 }
                 self.governor.ended(ticket, result.ending, (result.usage, result.cost), Instant::now());
@@ -199,13 +199,13 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn carry_out_rulings(&mut self) -> Result<(), Error> {
-        for (ticket, ruling) in self.governor.rulings() {
+    fn apply_dispositions(&mut self) -> Result<(), Error> {
+        for (ticket, disposition) in self.governor.take_dispositions() {
             let Some(Live { mut work, counted, result: Some(mut result), .. }) = self.live.remove(&ticket) else {
                 continue;
             };
             self.held_tokens -= work.item.tokens();
-            let state = if ruling == Ruling::Record { State::of(&result) } else { State::Pending };
+            let state = if disposition == Disposition::Record { State::of(&result) } else { State::Pending };
             self.meter.count(state, result.calls);
             let journal = result.journal.take().unwrap_or(work.item.journal);
             work.item.journal = match state {
@@ -215,7 +215,7 @@ impl Runner<'_> {
             };
             result.calls = result.calls.saturating_sub(counted);
             self.store.end(work.id, state, &result, &work.item.journal)?;
-            if ruling == Ruling::Return {
+            if disposition == Disposition::Requeue {
                 self.queue.returned.push_back(Work { runs: work.runs + 1, returns: work.returns + 1, ..work });
             }
         }
@@ -227,7 +227,7 @@ impl Runner<'_> {
         let mut woken = Vec::new();
         for waiters in &mut self.waiters {
             if self.governor.halt(now).is_some() {
-                waiters.retain(|(_, ticket), _| !self.governor.dismisses(*ticket));
+                waiters.retain(|(_, ticket), _| !self.governor.should_cancel(*ticket));
             }
             while let Some(first) = waiters.first_entry() {
                 let (until, ticket) = *first.key();
@@ -298,7 +298,7 @@ impl Runner<'_> {
     /// Under a cap, what a request may cost is stored before it is sent. Otherwise spending alone is worth a
     /// commit only now and then.
     fn commit(&mut self, is_spending_due: bool) -> Result<(), Error> {
-        let spending = self.governor.liability();
+        let spending = self.governor.worst_case_spending();
         if spending != self.recorded && (is_spending_due || self.is_capped || self.store.is_dirty()) {
             self.store.set_spending(spending)?;
             self.recorded = spending;

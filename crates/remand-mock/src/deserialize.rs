@@ -132,16 +132,16 @@ impl Table {
 
 impl<'de> Deserialize<'de> for Reply {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let reply = deserializer.deserialize_any(AnySpelling)?;
+        let reply = deserializer.deserialize_any(ReplyVisitor)?;
         reply.check().map_err(Error::custom)?;
         Ok(reply)
     }
 }
 
 // An untagged enum would do, but its only error is that no variant matched.
-struct AnySpelling;
+struct ReplyVisitor;
 
-impl<'de> Visitor<'de> for AnySpelling {
+impl<'de> Visitor<'de> for ReplyVisitor {
     type Value = Reply;
 
     fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {

@@ -1,7 +1,7 @@
-//! Finds a rate limit that nobody has stated.
+//! Estimates a provider's rate limit from its 429s, and keeps a batch just under it.
 //!
-//! A limit is spent at each refusal, so the requests that got through between two refusals, over the
-//! time between them, are the limit. The pace is set just under that, and creeps up until the next.
+//! At each refusal the provider's allowance is empty. So the limit is the number of requests that got through between
+//! two refusals, divided by the time between them. The rate is set just under that, and rises slowly until the next.
 
 use std::time::{Duration, Instant};
 
@@ -25,13 +25,15 @@ const MARGIN: f64 = 0.96;
 /// from the last by no more than that.
 const CLOSE: f64 = 0.85;
 const AGREEMENT: f64 = 0.05;
-/// Fewer requests than the first measure little, and the second are enough to begin anew from.
-const FEW: f64 = 6.0;
-const ENOUGH: f64 = 30.0;
+/// A measurement over fewer requests than this is not trusted.
+const MIN_SAMPLE: f64 = 6.0;
+/// After this many requests, the start of the measurement moves forward.
+const FULL_SAMPLE: f64 = 30.0;
 
 /// Refusals that keep coming below the measured limit are not about rate, as when a shared pool is
-/// short. Slowing down would never end them, so some are let pass: more each time, up to the last.
-const MAX_SURPRISE: f64 = 3.0;
+/// short. Slowing down would never end them, so after this many the limit is forgotten and some
+/// refusals are ignored: `FIRST_IGNORED` at first, and more each time, up to `MOST_IGNORED`.
+const MAX_UNEXPECTED_REFUSALS: f64 = 3.0;
 const FIRST_IGNORED: u32 = 4;
 const MOST_IGNORED: u32 = 600;
 
@@ -39,7 +41,7 @@ struct Growth {
     per_success: f64,
     /// At a low pace, successes are too rare to go by.
     per_second: f64,
-    /// The most: a refusal takes a round trip to be heard of, and until then the pace is too high.
+    /// A cap on growth: a refusal takes a round trip to arrive, and until then the rate is too high.
     per_round_trip: f64,
 }
 
@@ -47,9 +49,9 @@ impl Growth {
     /// The longer nothing is refused, the likelier that the limit is well above the pace.
     fn grow(&self, rate: f64, round_trip: f64, successes: f64) -> f64 {
         let in_flight = rate * round_trip;
-        let haste = 1.0 + successes / (100.0 + 10.0 * in_flight);
+        let boost = 1.0 + successes / (100.0 + 10.0 * in_flight);
         let step = self.per_success.max(self.per_second / rate).min(self.per_round_trip / in_flight);
-        rate * (1.0 + (step * haste).min(RAMP.per_success))
+        rate * (1.0 + (step * boost).min(RAMP.per_success))
     }
 }
 
@@ -61,7 +63,7 @@ pub(super) struct Stamp {
 }
 
 #[derive(Debug)]
-pub(super) struct Pace {
+pub(super) struct AdaptiveRateLimiter {
     rate: f64,
     next: Instant,
     ramped: Instant,
@@ -69,7 +71,7 @@ pub(super) struct Pace {
     refused: f64,
     /// Since when no limit has been known. This stamp, like the limit's, counts only what got through.
     free_since: Stamp,
-    /// Refusals to let pass now, and the next time.
+    /// How many refusals to ignore now, and the next time that the limit is forgotten.
     ignored: (u32, u32),
     /// How many had got through by the latest refusal.
     last_through: f64,
@@ -87,12 +89,12 @@ struct Limit {
     cut_after: f64,
     /// Since that cut.
     successes: f64,
-    surprise: f64,
+    unexpected_refusals: f64,
     /// Since the last success.
-    rests: u32,
+    pauses: u32,
 }
 
-impl Pace {
+impl AdaptiveRateLimiter {
     pub(super) fn new(ramps_up: bool, now: Instant) -> Self {
         Self {
             rate: if ramps_up { FIRST_RATE } else { FASTEST },
@@ -117,9 +119,9 @@ impl Pace {
         self.limit.as_ref().map(|_| self.rate)
     }
 
-    /// How often it has rested with no success since.
-    pub(super) fn rests(&self) -> u32 {
-        self.limit.as_ref().map_or(0, |limit| limit.rests)
+    /// How often it has paused since the last success.
+    pub(super) fn pauses(&self) -> u32 {
+        self.limit.as_ref().map_or(0, |limit| limit.pauses)
     }
 
     /// Uses up one start. A request that did not wait for it delays those that do.
@@ -142,7 +144,7 @@ impl Pace {
         let Some(limit) = &mut self.limit else {
             return self.set(RAMP.grow(self.rate, round_trip, 0.0));
         };
-        limit.rests = 0;
+        limit.pauses = 0;
         if request.count > limit.cut_after {
             limit.successes += 1.0;
             let rate = if limit.is_known { CREEP } else { SEARCH }.grow(self.rate, round_trip, limit.successes);
@@ -176,40 +178,40 @@ impl Pace {
         limit.cut_after = self.sent;
         // A limit that is counted by the minute refuses everything until the next, at any pace.
         if is_in_a_row {
-            limit.rests += 1;
-            let rest = f64::from(limit.rests).exp2() * seconds(request.at, now).max(1.0 / self.rate);
-            self.next = now + Duration::from_secs_f64(rest.min(1.0 / SLOWEST));
+            limit.pauses += 1;
+            let pause = f64::from(limit.pauses).exp2() * seconds(request.at, now).max(1.0 / self.rate);
+            self.next = now + Duration::from_secs_f64(pause.min(1.0 / SLOWEST));
             return;
         }
 
-        if run < FEW || self.rate < limit.measured {
-            limit.surprise += 1.0;
+        if run < MIN_SAMPLE || self.rate < limit.measured {
+            limit.unexpected_refusals += 1.0;
         } else {
-            limit.surprise *= 0.75;
+            limit.unexpected_refusals *= 0.75;
             self.ignored.1 =
-                if run >= ENOUGH { (2 * FIRST_IGNORED).max(self.ignored.1 * 3 / 4) } else { self.ignored.1 };
+                if run >= FULL_SAMPLE { (2 * FIRST_IGNORED).max(self.ignored.1 * 3 / 4) } else { self.ignored.1 };
         }
-        if limit.surprise > MAX_SURPRISE {
+        if limit.unexpected_refusals > MAX_UNEXPECTED_REFUSALS {
             self.ignored = (self.ignored.1, MOST_IGNORED.min(self.ignored.1 * 4));
             (self.limit, self.free_since) = (None, here);
             return;
         }
 
         // A part of a request's allowance may be left over at either end.
-        let measured = (through + if through < FEW { 0.5 } else { -0.5 }) / span;
+        let measured = (through + if through < MIN_SAMPLE { 0.5 } else { -0.5 }) / span;
         // While the pace is well under the limit, allowance goes unused, and the measurement is too low.
         let agrees = (measured / limit.measured - 1.0).abs() < AGREEMENT + 1.0 / through;
-        limit.is_known = through >= FEW && (agrees || measured > self.rate * CLOSE);
-        if !limit.is_known && through >= FEW {
+        limit.is_known = through >= MIN_SAMPLE && (agrees || measured > self.rate * CLOSE);
+        if !limit.is_known && through >= MIN_SAMPLE {
             limit.marks = [here; 2];
-        } else if here.count - middle.count >= ENOUGH {
+        } else if here.count - middle.count >= FULL_SAMPLE {
             limit.marks = [middle, here];
         }
         (limit.measured, limit.successes) = (measured, 0.0);
         self.cut(measured.min(self.rate) * MARGIN, now);
     }
 
-    /// What has got through so far includes an allowance that was saved up, so it measures nothing.
+    /// Makes a first estimate. It is only a guess, since the requests so far include the provider's burst allowance.
     fn guess(&mut self, here: Stamp, now: Instant) {
         let through = (here.count - self.free_since.count).max(2.0);
         let measured = through / seconds(self.free_since.at, here.at).max(1.0);
@@ -219,8 +221,8 @@ impl Pace {
             is_known: false,
             cut_after: self.sent,
             successes: 0.0,
-            surprise: 0.0,
-            rests: 0,
+            unexpected_refusals: 0.0,
+            pauses: 0,
         });
         self.cut(measured, now);
     }

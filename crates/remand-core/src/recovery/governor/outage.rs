@@ -1,7 +1,7 @@
 //! Tells an item that fails from a provider that is down.
 //!
-//! One run cannot tell which it met. So its result is held until other items show it: an answer means
-//! that the provider is well, and many faults with no answer that it is not.
+//! A single run cannot tell the two apart, so a failed item's result is held until more items have ended. If one
+//! of them is answered, the provider is up and the failure is recorded. If many fail in a row, it is an outage.
 
 use std::time::{Duration, Instant};
 
@@ -12,14 +12,14 @@ use crate::{AttemptResult, Class, Outcome, Stop};
 
 /// This many new items that fail in a row make an outage.
 const OUTAGE_ITEMS: u32 = 10;
-/// Or this many, if they are the last.
+/// At the end of a batch, this many are enough.
 const LAST_OUTAGE_ITEMS: u32 = 3;
 /// An item that a rate limit has ended this often is left for the next time that the batch is run.
-const MAX_RETURNS: u32 = 5;
+const MAX_REQUEUES: u32 = 5;
 const FIRST_PROBE: Duration = Duration::from_millis(100);
 const LONGEST_PROBE: Duration = Duration::from_secs(5);
 /// With no answer yet, a wrong address is likelier than an outage, and not worth a long wait.
-const FIRST_PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_OUTAGE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// What the end of one item's run says about the batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,12 +32,14 @@ pub enum Ending {
     Failed,
     /// A provider, a judge or a tool server failed it, and may be failing every item.
     Faulted(Stop),
-    /// A rate limit kept it out, which is no fault of the item.
-    Crowded,
+    /// A rate limit ended it, which is no fault of the item.
+    #[serde(rename = "crowded")]
+    RateLimited,
     /// Every other item would end the same way.
     Barred(Stop),
-    /// It was called off.
-    Dismissed,
+    /// It was cancelled.
+    #[serde(rename = "dismissed")]
+    Cancelled,
 }
 
 impl Ending {
@@ -54,9 +56,9 @@ impl Ending {
         };
         match stop {
             _ if stop == Stop::Passed || outcome.was_rejected() => Self::Answered,
-            Stop::Cancelled => Self::Dismissed,
+            Stop::Cancelled => Self::Cancelled,
             Stop::Auth | Stop::Quota | Stop::ModelUnavailable => Self::Barred(stop),
-            Stop::RateLimited | Stop::QueueFull | Stop::RetryBudget => Self::Crowded,
+            Stop::RateLimited | Stop::QueueFull | Stop::RetryBudget => Self::RateLimited,
             Stop::JudgeUnavailable | Stop::ToolsUnavailable => Self::Faulted(stop),
             Stop::Transient | Stop::Timeout | Stop::BadRequest
                 if last.is_some_and(|attempt| is_provider(&attempt.model)) =>
@@ -70,25 +72,26 @@ impl Ending {
 
 /// What becomes of an item whose run has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Ruling {
-    /// Its result stands.
+pub enum Disposition {
+    /// Its result is recorded as final.
     Record,
     /// It runs again in this batch.
-    Return,
+    Requeue,
     /// It stays pending, for the next time that the batch is run.
-    Leave,
+    LeavePending,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Blame {
-    pub rulings: Vec<(Ticket, Ruling)>,
+pub(super) struct OutageDetector {
+    pub dispositions: Vec<(Ticket, Disposition)>,
     held: Vec<(Ticket, Ending, u32)>,
     /// The newest item that was answered. Only a fault of a newer one is a sign of an outage.
     answered: Option<Ticket>,
-    signs: u32,
+    /// New items that have failed since the last answer.
+    failed_in_a_row: u32,
     outage: Option<Outage>,
-    /// Items before this one ran during an outage.
-    excused_before: Ticket,
+    /// Items before this one ran during an outage, so they are requeued if they fail.
+    requeue_before: Ticket,
     /// Why items were left pending.
     left: Option<Stop>,
 }
@@ -101,68 +104,69 @@ struct Outage {
     interval: Duration,
 }
 
-impl Blame {
-    /// `returns` is how often the item has come back, and `next` the ticket that the next item will get.
+impl OutageDetector {
+    /// `requeues` is how often the item has been requeued, and `next` the ticket that the next item will get.
     pub(super) fn ended(
         &mut self,
-        (ticket, ending, returns): (Ticket, Ending, u32),
+        (ticket, ending, requeues): (Ticket, Ending, u32),
         next: Ticket,
-        patience: Duration,
+        outage_timeout: Duration,
         now: Instant,
     ) {
         let cause = match ending {
             Ending::Faulted(stop) => stop,
-            Ending::Crowded => Stop::RateLimited,
-            Ending::Failed => return self.rulings.push((ticket, Ruling::Record)),
-            Ending::Barred(_) | Ending::Dismissed => {
-                return self.rulings.push((ticket, Ruling::Leave));
+            Ending::RateLimited => Stop::RateLimited,
+            Ending::Failed => return self.dispositions.push((ticket, Disposition::Record)),
+            Ending::Barred(_) | Ending::Cancelled => {
+                return self.dispositions.push((ticket, Disposition::LeavePending));
             }
             Ending::Answered => {
                 if self.outage.take().is_some() {
-                    self.excused_before = next;
+                    self.requeue_before = next;
                 }
-                (self.answered, self.signs) = (self.answered.max(Some(ticket)), 0);
-                self.rulings.push((ticket, Ruling::Record));
-                return self.rule_on_held();
+                (self.answered, self.failed_in_a_row) = (self.answered.max(Some(ticket)), 0);
+                self.dispositions.push((ticket, Disposition::Record));
+                return self.resolve_held();
             }
         };
-        self.held.push((ticket, ending, returns));
-        self.signs += u32::from(returns == 0 && Some(ticket) > self.answered);
-        if self.signs >= OUTAGE_ITEMS {
-            let patience = if self.answered.is_some() { patience } else { patience.min(FIRST_PATIENCE) };
-            let (give_up, interval) = (now + patience, FIRST_PROBE);
+        self.held.push((ticket, ending, requeues));
+        self.failed_in_a_row += u32::from(requeues == 0 && Some(ticket) > self.answered);
+        if self.failed_in_a_row >= OUTAGE_ITEMS {
+            let outage_timeout =
+                if self.answered.is_some() { outage_timeout } else { outage_timeout.min(FIRST_OUTAGE_TIMEOUT) };
+            let (give_up, interval) = (now + outage_timeout, FIRST_PROBE);
             self.outage.get_or_insert(Outage { cause, give_up, next_probe: now, interval });
-            self.rulings.extend(self.held.drain(..).map(|(ticket, ..)| (ticket, Ruling::Return)));
+            self.dispositions.extend(self.held.drain(..).map(|(ticket, ..)| (ticket, Disposition::Requeue)));
         }
     }
 
-    /// No other item will run to show what the held ones met.
+    /// Decides on the held items with the evidence so far, since no more items will run.
     pub(super) fn settle(&mut self, is_halted: bool) {
-        let is_doubtful = self.answered.is_none() || self.signs >= LAST_OUTAGE_ITEMS;
+        let is_doubtful = self.answered.is_none() || self.failed_in_a_row >= LAST_OUTAGE_ITEMS;
         let is_left = |(_, ending, _): &mut (_, Ending, _)| match ending {
             Ending::Faulted(Stop::BadRequest) => is_halted,
-            Ending::Crowded => is_halted || self.answered.is_none(),
+            Ending::RateLimited => is_halted || self.answered.is_none(),
             _ => is_halted || is_doubtful,
         };
         for (ticket, ending, _) in self.held.extract_if(.., is_left) {
             self.left = Some(if let Ending::Faulted(stop) = ending { stop } else { Stop::RateLimited });
-            self.rulings.push((ticket, Ruling::Leave));
+            self.dispositions.push((ticket, Disposition::LeavePending));
         }
-        self.rule_on_held();
+        self.resolve_held();
     }
 
-    fn rule_on_held(&mut self) {
-        for (ticket, ending, returns) in self.held.drain(..) {
-            let ruling = match ending {
-                _ if ticket < self.excused_before => Ruling::Return,
-                Ending::Crowded if returns < MAX_RETURNS => Ruling::Return,
-                Ending::Crowded => {
+    fn resolve_held(&mut self) {
+        for (ticket, ending, requeues) in self.held.drain(..) {
+            let disposition = match ending {
+                _ if ticket < self.requeue_before => Disposition::Requeue,
+                Ending::RateLimited if requeues < MAX_REQUEUES => Disposition::Requeue,
+                Ending::RateLimited => {
                     self.left = Some(Stop::RateLimited);
-                    Ruling::Leave
+                    Disposition::LeavePending
                 }
-                _ => Ruling::Record,
+                _ => Disposition::Record,
             };
-            self.rulings.push((ticket, ruling));
+            self.dispositions.push((ticket, disposition));
         }
     }
 

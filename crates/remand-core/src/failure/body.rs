@@ -21,7 +21,7 @@ const MAX_WRAPPINGS: u8 = 3;
 pub(crate) const MAX_ERROR_BYTES: usize = 4 << 20;
 
 #[derive(Debug, Default)]
-pub(super) struct Signs {
+pub(super) struct ErrorBody {
     /// The HTTP status or, inside a 200, the one that the body names.
     pub status: u16,
     /// Every code and type, in lower case.
@@ -40,23 +40,23 @@ pub(super) struct Signs {
     wrappings: u8,
 }
 
-impl Signs {
+impl ErrorBody {
     pub(super) fn read(head: &Head, body: &[u8]) -> Self {
-        let mut signs = Self { status: head.status, ..Self::default() };
+        let mut error = Self { status: head.status, ..Self::default() };
         if body.len() > MAX_ERROR_BYTES {
-            signs.say(&format!(
+            error.add_message(&format!(
                 "HTTP {} with more than {} MiB, which was not read",
                 head.status,
                 MAX_ERROR_BYTES >> 20
             ));
-            return signs;
+            return error;
         }
         match crate::json::from_slice(body) {
-            Ok(json) => signs.walk("error", &json),
-            Err(_) => signs.say(page_title(&String::from_utf8_lossy(body))),
+            Ok(json) => error.walk("error", &json),
+            Err(_) => error.add_message(page_title(&String::from_utf8_lossy(body))),
         }
-        signs.text = signs.messages.join("\n").to_lowercase();
-        signs
+        error.text = error.messages.join("\n").to_lowercase();
+        error
     }
 
     fn walk(&mut self, key: &str, value: &Value) {
@@ -83,7 +83,7 @@ impl Signs {
                         self.walk(key, &inner);
                         self.wrappings -= 1;
                     }
-                    _ => self.say(text),
+                    _ => self.add_message(text),
                 }
             }
             Value::String(_) | Value::Number(_) if CODE_KEYS.contains(&key) => {
@@ -97,7 +97,7 @@ impl Signs {
         }
     }
 
-    fn say(&mut self, text: &str) {
+    fn add_message(&mut self, text: &str) {
         if !text.trim().is_empty() {
             self.messages.push(text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned());
         }

@@ -22,7 +22,7 @@ const FINISH_REASONS: &[(&[&str], Option<Finish>)] = &[
 const BAD_OUTPUT: &[&str] =
     &["malformed_", "unexpected_tool_call", "function_call_filter", "schema_enforcement_failed"];
 
-/// More in one reply is a model that loops, and none of them is to run.
+/// The most tool calls in one reply. More means that the model is looping, so none of them runs.
 pub(super) const MAX_CALLS: usize = 1024;
 
 /// A reply that arrived to its end.
@@ -83,9 +83,9 @@ impl Reply {
     }
 }
 
-/// What one stream event brought. Where it brought several things, the greatest names it.
+/// What one stream event brought. An event that brought several things has the greatest of their kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Beat {
+pub enum EventKind {
     /// A keep-alive.
     Idle,
     /// A preamble, usage or bookkeeping: no output, so no sign of progress.
@@ -102,7 +102,7 @@ pub enum Beat {
     Done,
 }
 
-impl Beat {
+impl EventKind {
     /// Whether the model is at work. Only this resets the idle timer.
     pub fn is_progress(self) -> bool {
         self > Self::Quiet
@@ -111,14 +111,14 @@ impl Beat {
 
 /// Why a body or an event could not be added to the reply.
 #[derive(Debug)]
-pub(super) enum Broken {
+pub(super) enum ParseError {
     /// It is the provider's error.
     Error,
     /// It is not what the dialect sends.
     Malformed,
 }
 
-impl From<serde_json::Error> for Broken {
+impl From<serde_json::Error> for ParseError {
     fn from(_: serde_json::Error) -> Self {
         Self::Malformed
     }
@@ -137,7 +137,7 @@ pub(super) struct WireUsage {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Assembly {
+pub(super) struct ReplyBuilder {
     pub reply: Reply,
     pub native: Native,
     /// For each choice after the first, whether it has ended.
@@ -145,14 +145,14 @@ pub(super) struct Assembly {
     finish_reason: Option<String>,
 }
 
-impl Assembly {
+impl ReplyBuilder {
     /// Notes a finish reason. A later null or plain `stop` does not erase an earlier reason.
-    pub(super) fn finish_with(&mut self, reason: Option<&str>) -> Beat {
-        let Some(reason) = reason.filter(|reason| !reason.is_empty()) else { return Beat::Quiet };
+    pub(super) fn finish_with(&mut self, reason: Option<&str>) -> EventKind {
+        let Some(reason) = reason.filter(|reason| !reason.is_empty()) else { return EventKind::Quiet };
         if self.finish_reason.as_deref().is_none_or(|earlier| finish(earlier) == Some(Finish::Complete)) {
             self.finish_reason = Some(one_line([reason]).to_ascii_lowercase());
         }
-        Beat::Finish
+        EventKind::Finish
     }
 
     /// Notes citations or log probabilities. Providers send the field even when they have none.
@@ -174,7 +174,7 @@ impl Assembly {
         usage.output_tokens = usage.output_tokens.max(unlisted);
     }
 
-    /// Success needs a finish reason and something to show for it.
+    /// Succeeds only if the reply has a finish reason and some output.
     pub(super) fn into_reply(self, origin: &str, prefix: u64) -> Result<Reply, Failure> {
         let Self { mut reply, native, further_choices, finish_reason } = self;
         let usage = reply.usage;

@@ -43,7 +43,7 @@ impl Add for Spend {
 impl Sub for Spend {
     type Output = Self;
 
-    /// Never less than nothing.
+    /// Saturates at zero.
     fn sub(self, other: Self) -> Self {
         let cost = (self.cost - other.cost).max(0.0);
         Self { tokens: self.tokens.saturating_sub(other.tokens), cost }
@@ -60,13 +60,13 @@ pub struct Spending {
 }
 
 #[derive(Debug)]
-pub(super) struct Purse {
+pub(super) struct SpendCap {
     pub spending: Spending,
     reserved: Spend,
     reservations: usize,
 }
 
-impl Purse {
+impl SpendCap {
     pub(super) fn new(spending: Spending) -> Self {
         Self { spending, reserved: Spend::default(), reservations: 0 }
     }
@@ -80,8 +80,8 @@ impl Purse {
         self.spending.total + self.reserved
     }
 
-    /// Sets aside the most that a request can cost, and returns that with the output limit which makes it
-    /// so. An error of `None` says to ask again when another request has ended.
+    /// Reserves the most that a request can cost. Returns that amount, and the output limit that enforces
+    /// it. An error of `None` says to ask again when another request has ended.
     pub(super) fn reserve(&mut self, bounds: &Bounds, need: Need) -> Result<(Spend, u32), Option<Halt>> {
         let excess = self.spending.excess.unwrap_or_default();
         let (requests, input) = (need.hedges + 1, need.input_tokens.saturating_add(excess.input_tokens));
@@ -96,7 +96,7 @@ impl Purse {
                 (longest.max(2 * cut_at).max(1), share.max(longest.saturating_mul(2)).max(4 * cut_at))
             }
         };
-        // Until one request has shown what a request costs, it goes alone.
+        // Requests go one at a time until the first reply shows what one costs.
         if self.reservations > 0 && (room < wanted || self.spending.excess.is_none()) {
             return Err(None);
         }
@@ -127,7 +127,7 @@ impl Purse {
         self.reserved = if self.reservations == 0 { Spend::default() } else { self.reserved - reserved };
     }
 
-    /// A prompt of about `tokens` came to `usage`.
+    /// Records the real `usage` of a prompt estimated at `tokens`, to correct later estimates.
     pub(super) fn learn(&mut self, tokens: u64, usage: Usage) {
         // A cached answer or a function's shows nothing of what a request costs.
         if usage.total() == 0 {
