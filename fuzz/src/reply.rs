@@ -4,7 +4,7 @@
 use std::time::{Duration, UNIX_EPOCH};
 
 use fastrand::Rng;
-use remand_core::dialect::{Dialect, Finish, Head, Piece, Reader, Reply, Wire};
+use remand_core::dialect::{Finish, Head, Piece, Protocol, Reader, Reply, Wire};
 use remand_core::relay::Writer;
 use remand_core::{Class, Failure};
 
@@ -12,12 +12,12 @@ pub fn check(input: &[u8]) {
     let [choice, input @ ..] = input else { return };
     let Some(end) = memchr::memmem::find(input, b"\n\n") else { return };
     let (Some(head), body) = (head(&String::from_utf8_lossy(&input[..end])), &input[end + 2..]) else { return };
-    let dialect = Dialect::ALL[usize::from(choice % 4)];
+    let protocol = Protocol::ALL[usize::from(choice % 4)];
     let mut random = Rng::with_seed((*choice).into());
     let is_stream = is_stream(&head);
 
-    let at_once = read(dialect, &head, body, || usize::MAX);
-    let in_pieces = read(dialect, &head, body, || random.usize(1..=usize::from(*choice / 4 + 1)));
+    let at_once = read(protocol, &head, body, || usize::MAX);
+    let in_pieces = read(protocol, &head, body, || random.usize(1..=usize::from(*choice / 4 + 1)));
     assert_eq!(format!("{at_once:?}"), format!("{in_pieces:?}"), "the pieces changed the result");
 
     let (reply, shown, relayed) = match at_once {
@@ -28,14 +28,14 @@ pub fn check(input: &[u8]) {
     assert!(reply.finish != Finish::Complete || !reply.turn.is_empty() || reply.has_other_output, "nothing passed");
     assert!(!is_stream || shown == reply.turn.text, "what was streamed is not what is judged");
 
-    let (again, ..) = read(dialect, &head, &relayed, || usize::MAX).expect("the relayed bytes are a reply");
+    let (again, ..) = read(protocol, &head, &relayed, || usize::MAX).expect("the relayed bytes are a reply");
     assert_eq!((&again.turn, again.finish), (&reply.turn, reply.finish), "the relayed bytes say something else");
     if !is_stream {
         let cut = &body[..random.usize(..body.trim_ascii_end().len())];
-        assert!(read(dialect, &head, cut, || usize::MAX).is_err(), "a cut body passed");
+        assert!(read(protocol, &head, cut, || usize::MAX).is_err(), "a cut body passed");
     }
     if reply.finish == Finish::Complete && !reply.turn.is_empty() {
-        check_translation(&reply, Dialect::ALL[random.usize(..3)], &mut random);
+        check_translation(&reply, Protocol::ALL[random.usize(..3)], &mut random);
     }
 }
 
@@ -49,14 +49,14 @@ fn check_failure(failure: &Failure) {
 }
 
 /// Written in any dialect, whole or streamed, it reads back the same. Cut anywhere, it is whole or it fails.
-fn check_translation(reply: &Reply, dialect: Dialect, random: &mut Rng) {
+fn check_translation(reply: &Reply, protocol: Protocol, random: &mut Rng) {
     let summary = |reply: &Reply| {
         let arguments = |call: &remand_core::ToolCall| call.parsed_arguments().ok().filter(|json| json.is_object());
         let keys = |call| arguments(call).map_or(0, |json| json.as_object().map_or(0, |object| object.len()));
         let calls: Vec<_> = reply.turn.calls.iter().map(|call| (call.name.clone(), keys(call))).collect();
         (reply.turn.text.clone(), calls, reply.finish)
     };
-    let mut writer = Writer::new(dialect, "1", "m", 0);
+    let mut writer = Writer::new(protocol, "1", "m", 0);
     let (whole, mut events) = (writer.whole(reply), Vec::new());
     let text = &reply.turn.text;
     writer.text(&text[..text.floor_char_boundary(random.usize(..=text.len()))], &mut events);
@@ -64,8 +64,8 @@ fn check_translation(reply: &Reply, dialect: Dialect, random: &mut Rng) {
 
     for (top, body) in [("200", whole), ("200\ncontent-type: text/event-stream", events)] {
         let head = head(top).expect("a valid head");
-        let read = |body| read(dialect, &head, body, || usize::MAX).map(|(reply, ..)| summary(&reply));
-        assert_eq!(read(&body), Ok(summary(reply)), "the translation to {dialect:?} says something else");
+        let read = |body| read(protocol, &head, body, || usize::MAX).map(|(reply, ..)| summary(&reply));
+        assert_eq!(read(&body), Ok(summary(reply)), "the translation to {protocol:?} says something else");
         if let Ok(cut) = read(&body[..random.usize(..body.len())]) {
             assert_eq!(cut, summary(reply), "a cut stream passed");
         }
@@ -90,12 +90,12 @@ fn is_stream(head: &Head) -> bool {
 
 /// The reply, the text that was shown as it came, and the bytes that a gateway would pass on.
 fn read(
-    dialect: Dialect,
+    protocol: Protocol,
     head: &Head,
     mut body: &[u8],
     mut piece_length: impl FnMut() -> usize,
 ) -> Result<(Reply, String, Vec<u8>), Failure> {
-    let mut reader = Reader::new(dialect, head.clone());
+    let mut reader = Reader::new(protocol, head.clone());
     reader.keep_wire();
     let mut shown = String::new();
     let mut show = |piece: Piece<'_>| shown += piece.text;

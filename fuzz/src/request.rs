@@ -1,7 +1,7 @@
 //! A client's request at the gateway. The input is a byte that picks the dialect and the changes, and the body.
 
 use remand_core::Message;
-use remand_core::dialect::{Dialect, Instructions, Shape, Target};
+use remand_core::dialect::{Instructions, Protocol, Shape, Target};
 use remand_core::provider::Profile;
 use remand_core::relay::{Changes, Original};
 use remand_core::trim::{self, Limits};
@@ -12,14 +12,21 @@ const LIMIT: u32 = 77;
 
 pub fn check(input: &[u8]) {
     let [choice, body @ ..] = input else { return };
-    let dialect = Dialect::ALL[usize::from(choice % 4)];
+    let protocol = Protocol::ALL[usize::from(choice % 4)];
     let [has_system, is_sent_back, is_trimmed] = [4, 8, 16].map(|bit| choice & bit != 0);
     let parsed = serde_json::from_slice::<Value>(body);
-    let original = match Original::parse(dialect, body.to_vec().into()) {
+    let original = match Original::parse(protocol, body.to_vec().into()) {
         Ok(original) => original,
         Err(_) => return assert!(!parsed.is_ok_and(|json| is_plain_request(&json, body)), "a request was refused"),
     };
-    let _ = (original.transcript(), original.task(), original.tools(), original.format(), original.cache_key_fields(), original.tokens());
+    let _ = (
+        original.transcript(),
+        original.task(),
+        original.tools(),
+        original.format(),
+        original.cache_key_fields(),
+        original.tokens(),
+    );
     let _ = (original.get::<String>("model"), original.max_tokens());
     let json = match parsed {
         Ok(json) => json,
@@ -37,8 +44,8 @@ pub fn check(input: &[u8]) {
         assert_eq!(original.get::<Value>(name), Ok(Some(value.clone()).filter(|value| !value.is_null())), "{name}");
     }
 
-    let client = if dialect == Dialect::Messages { Strict::Anthropic } else { Strict::OpenAI };
-    let is_valid = matches!(dialect, Dialect::Chat | Dialect::Messages)
+    let client = if protocol == Protocol::Messages { Strict::Anthropic } else { Strict::OpenAI };
+    let is_valid = matches!(protocol, Protocol::Chat | Protocol::Messages)
         && json.get("input").is_none()
         && refusal(client, &json).is_none();
     let instructions = Instructions { system: has_system.then(|| "Be brief.".into()), ..Instructions::default() };
@@ -63,7 +70,7 @@ pub fn check(input: &[u8]) {
         };
         if provider == client && !has_system && !changes.is_trimmed {
             assert!(is_copy, "a request for its own provider was rebuilt");
-            assert_eq!(sent, edited(&json, dialect, is_sent_back), "a splice differs from parsing and printing");
+            assert_eq!(sent, edited(&json, protocol, is_sent_back), "a splice differs from parsing and printing");
         }
         if is_valid && (!is_copy || provider == client) {
             assert_eq!(refusal(provider, &sent), None, "{provider:?} refuses {sent}");
@@ -80,14 +87,14 @@ fn is_plain_request(json: &Value, body: &[u8]) -> bool {
 }
 
 /// What the gateway should send, made the slow way.
-fn edited(json: &Value, dialect: Dialect, is_sent_back: bool) -> Value {
+fn edited(json: &Value, protocol: Protocol, is_sent_back: bool) -> Value {
     let mut fields = json.as_object().expect("an object").clone();
     fields.retain(|name, _| !["remand", "max_tokens", "max_completion_tokens", "max_output_tokens"].contains(&&**name));
     fields.insert("model".into(), "m".into());
-    let (limit, list) = match dialect {
-        Dialect::Embeddings => return fields.into(),
-        Dialect::Responses => ("max_output_tokens", "input"),
-        Dialect::Chat if json["max_tokens"].is_null() => ("max_completion_tokens", "messages"),
+    let (limit, list) = match protocol {
+        Protocol::Embeddings => return fields.into(),
+        Protocol::Responses => ("max_output_tokens", "input"),
+        Protocol::Chat if json["max_tokens"].is_null() => ("max_completion_tokens", "messages"),
         _ => ("max_tokens", "messages"),
     };
     fields.insert(limit.into(), LIMIT.into());

@@ -1,33 +1,14 @@
-//! The built-in providers, and how each departs from its dialect.
+//! The built-in providers, and how each departs from the API that it speaks.
 
-/// A wire format.
+/// The API in which Remand writes its own requests to a provider.
+///
+/// What each variant does is in `dialect/api.rs`, where every match lists them all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Dialect {
+pub enum ProviderApi {
     /// OpenAI's Chat Completions, which most providers copy.
     Chat,
     /// Anthropic's Messages.
     Messages,
-    /// OpenAI's Responses.
-    Responses,
-    /// OpenAI's embeddings.
-    Embeddings,
-}
-
-impl Dialect {
-    /// Every dialect, in the order of its discriminant.
-    #[doc(hidden)]
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings];
-
-    /// The path of its endpoint, after `/v1`.
-    pub fn path(self) -> &'static str {
-        match self {
-            Self::Chat => "/chat/completions",
-            Self::Messages => "/messages",
-            Self::Responses => "/responses",
-            Self::Embeddings => "/embeddings",
-        }
-    }
 }
 
 /// What Remand knows of one provider.
@@ -35,8 +16,8 @@ impl Dialect {
 pub struct Profile {
     /// The name in `provider/model`.
     pub name: &'static str,
-    /// The dialect of its chat endpoint.
-    pub dialect: Dialect,
+    /// The API of its chat endpoint.
+    pub api: ProviderApi,
     /// Its base URL, unless each customer has their own.
     pub base_url: Option<&'static str>,
     /// What its own SDK puts between the base URL and the endpoint.
@@ -51,7 +32,7 @@ pub struct Profile {
     pub needs_key: bool,
     /// The model meant by the provider's name alone. Empty for a server that holds just one.
     pub default_model: Option<&'static str>,
-    /// Whether it speaks the Responses dialect too.
+    /// Whether it also serves OpenAI's Responses, so that the gateway can pass those requests on.
     pub has_responses: bool,
     /// Whether it refuses fields that others take, or takes fields that others refuse.
     pub(crate) has_own_fields: bool,
@@ -100,7 +81,7 @@ pub(crate) enum Structured {
 
 const HOSTED: Profile = Profile {
     name: "",
-    dialect: Dialect::Chat,
+    api: ProviderApi::Chat,
     base_url: None,
     prefix: "",
     url_variables: &[],
@@ -122,7 +103,7 @@ const HOSTED: Profile = Profile {
 const SELF_HOSTED: Profile =
     Profile { prefix: "/v1", needs_key: false, has_responses: true, has_short_ids: true, ..HOSTED };
 
-/// A server that copies OpenAI's dialect. Many ignore its newer name for the output limit.
+/// A server that copies OpenAI's API. Many ignore its newer name for the output limit.
 pub const COMPATIBLE: Profile = Profile { name: "compatible", has_responses: true, ..HOSTED };
 
 /// Every provider that is reached over HTTP.
@@ -138,7 +119,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "anthropic",
-        dialect: Dialect::Messages,
+        api: ProviderApi::Messages,
         base_url: Some("https://api.anthropic.com"),
         prefix: "/v1",
         key_variables: &[("ANTHROPIC_AUTH_TOKEN", KeyHeader::Bearer)],

@@ -13,7 +13,7 @@ use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, header};
 use remand::internal::Tenant;
-use remand::internal::gateway::{Dialect, Problem};
+use remand::internal::gateway::{Problem, Protocol};
 
 use crate::{App, reply};
 
@@ -91,6 +91,6 @@ impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        app.access.admit(&parts.headers).map(Self).map_err(|problem| reply::refusal(&problem, Dialect::Chat))
+        app.access.admit(&parts.headers).map(Self).map_err(|problem| reply::refusal(&problem, Protocol::Chat))
     }
 }

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, StatusCode};
 use remand::internal;
-use remand::internal::gateway::{self, Dialect, Problem};
+use remand::internal::gateway::{self, Problem, Protocol};
 use remand::{JudgeRequest, Outcome};
 
 use crate::access::Caller;
@@ -36,10 +36,10 @@ pub(crate) async fn judge(
     };
     let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,
-        Err(problem) => return reply::refusal(&problem, Dialect::Chat),
+        Err(problem) => return reply::refusal(&problem, Protocol::Chat),
     };
     let Some(verdict) = &outcome.verdict else {
-        return reply::failure(&undecided(&outcome), Dialect::Chat, &outcome);
+        return reply::failure(&undecided(&outcome), Protocol::Chat, &outcome);
     };
     let mut response = reply::json(StatusCode::OK, verdict);
     reply::label(response.headers_mut(), &outcome.id, outcome.status.as_str(), outcome.calls);

@@ -34,7 +34,7 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::service::TowerToHyperService;
 use openapi::operations;
-use remand::internal::gateway::{Dialect, Gateway, Problem};
+use remand::internal::gateway::{Gateway, Problem, Protocol};
 use serde_json::json;
 use tokio::net::TcpListener;
 #[doc(hidden)]
@@ -157,10 +157,10 @@ impl Server {
     pub async fn run(self, stop: impl Future<Output = ()>) {
         let limits = self.app.limits;
         let (app, router) = (self.app.clone(), TowerToHyperService::new(router(self.app)));
-        let service = service_fn(move |request: Request<Incoming>| match relay::dialect_of(request.uri().path()) {
+        let service = service_fn(move |request: Request<Incoming>| match relay::protocol_of(request.uri().path()) {
             // The most frequent requests skip the router, which would add 5% to their time.
-            Some(dialect) if request.method() == Method::POST => {
-                relay::relay(app.clone(), dialect, request.map(Body::new)).map(Ok).left_future()
+            Some(protocol) if request.method() == Method::POST => {
+                relay::relay(app.clone(), protocol, request.map(Body::new)).map(Ok).left_future()
             }
             _ => router.call(request).right_future(),
         });
@@ -185,16 +185,16 @@ fn router(app: Arc<App>) -> Router {
 }
 
 async fn no_route(method: Method, uri: Uri) -> Response {
-    if relay::dialect_of(uri.path()).is_some() {
+    if relay::protocol_of(uri.path()).is_some() {
         return wrong_method(method, uri).await;
     }
     let hint = "an OpenAI client's base URL ends in /v1, and an Anthropic client's does not";
     reply::refusal(
         &Problem::new(404, "unknown_route", format!("there is no route {}; {hint}", uri.path())),
-        Dialect::Chat,
+        Protocol::Chat,
     )
 }
 
 async fn wrong_method(method: Method, uri: Uri) -> Response {
-    reply::refusal(&Problem::new(405, "wrong_method", format!("{} does not take {method}", uri.path())), Dialect::Chat)
+    reply::refusal(&Problem::new(405, "wrong_method", format!("{} does not take {method}", uri.path())), Protocol::Chat)
 }

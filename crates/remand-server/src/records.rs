@@ -7,7 +7,7 @@ use axum::response::Response;
 use http::StatusCode;
 use remand::Error;
 use remand::internal::Tenant;
-use remand::internal::gateway::{Dialect, Problem};
+use remand::internal::gateway::{Problem, Protocol};
 use remand::internal::ledger::of_tenant;
 use remand::ledger::Ledger;
 use serde::Serialize;
@@ -48,7 +48,7 @@ pub(crate) async fn review(State(app): State<Arc<App>>, Caller(tenant): Caller, 
 fn respond(what: &str, found: Result<Option<impl Serialize>, Problem>) -> Response {
     let mut response = match found.and_then(|found| found.ok_or_else(|| unknown(what))) {
         Ok(found) => reply::json(StatusCode::OK, &found),
-        Err(problem) => reply::refusal(&problem, Dialect::Chat),
+        Err(problem) => reply::refusal(&problem, Protocol::Chat),
     };
     response.headers_mut().insert(http::header::CACHE_CONTROL, http::HeaderValue::from_static("no-store"));
     response

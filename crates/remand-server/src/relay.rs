@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::{Request, State};
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use remand::internal::gateway::{Delivery, Dialect, Payload, Problem};
+use remand::internal::gateway::{Delivery, Payload, Problem, Protocol};
 use serde_json::json;
 
 use crate::access::Caller;
@@ -18,22 +18,22 @@ const VIA: HeaderName = HeaderName::from_static("x-remand-via");
 const PROVIDER_HEADERS: &[&str] =
     &["x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "x-request-id", "request-id"];
 
-/// The dialect whose endpoint `path` is.
-pub(crate) fn dialect_of(path: &str) -> Option<Dialect> {
+/// The protocol whose endpoint `path` is.
+pub(crate) fn protocol_of(path: &str) -> Option<Protocol> {
     let endpoint = path.strip_prefix("/v1")?;
-    Dialect::ALL.into_iter().find(|dialect| dialect.path() == endpoint)
+    Protocol::ALL.into_iter().find(|protocol| protocol.path() == endpoint)
 }
 
-pub(crate) async fn relay(app: Arc<App>, dialect: Dialect, request: Request) -> Response {
-    try_relay(&app, dialect, request).await.unwrap_or_else(|problem| reply::refusal(&problem, dialect))
+pub(crate) async fn relay(app: Arc<App>, protocol: Protocol, request: Request) -> Response {
+    try_relay(&app, protocol, request).await.unwrap_or_else(|problem| reply::refusal(&problem, protocol))
 }
 
-async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Response, Problem> {
+async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
     let via = via(app, &head.headers)?;
     let tenant = app.access.admit(&head.headers)?;
     let (body, mut permit) = body::read(app, body, app.limits.body_bytes).await?;
-    let mut exchange = app.gateway.accept(dialect, body, &head.headers, tenant)?;
+    let mut exchange = app.gateway.accept(protocol, body, &head.headers, tenant)?;
     permit.add_judging(exchange.evidence_bytes())?;
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
@@ -41,19 +41,19 @@ async fn try_relay(app: &App, dialect: Dialect, request: Request) -> Result<Resp
     let run = Box::pin(trace::within(&head.headers, exchange.run()));
     drop(head);
 
-    let Some(buffer) = buffer else { return Ok(buffered(run.await?, dialect)) };
-    match stream::start(run, buffer, dialect, permit, app.limits.keep_alive).await? {
+    let Some(buffer) = buffer else { return Ok(buffered(run.await?, protocol)) };
+    match stream::start(run, buffer, protocol, permit, app.limits.keep_alive).await? {
         stream::Start::Streaming(response) => Ok(response),
-        stream::Start::Ended(delivery) => Ok(buffered(*delivery, dialect)),
+        stream::Start::Ended(delivery) => Ok(buffered(*delivery, protocol)),
     }
 }
 
 /// The reply for a run that ended before any of it was sent.
-fn buffered(delivery: Delivery, dialect: Dialect) -> Response {
+fn buffered(delivery: Delivery, protocol: Protocol) -> Response {
     let mut response = match delivery.payload {
         Payload::Json(body) => reply::with_body(StatusCode::OK, reply::JSON, body),
         Payload::Events(events) => reply::with_body(StatusCode::OK, stream::EVENTS, events),
-        Payload::Problem(problem) => return reply::failure(&problem, dialect, &delivery.outcome),
+        Payload::Problem(problem) => return reply::failure(&problem, protocol, &delivery.outcome),
     };
     reply::label_outcome(response.headers_mut(), &delivery.outcome);
     for (name, value) in &delivery.provider_headers {

@@ -3,7 +3,7 @@
 use axum::body::Body;
 use axum::response::Response;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode, header};
-use remand::internal::gateway::{Dialect, Problem};
+use remand::internal::gateway::{Problem, Protocol};
 use remand::{Outcome, Status, Stop};
 
 const ID: HeaderName = HeaderName::from_static("x-remand-id");
@@ -49,8 +49,8 @@ pub(crate) fn invalid(cause: impl ToString) -> Problem {
 }
 
 /// The error of a request that started no run.
-pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
-    let mut response = error(problem, dialect);
+pub(crate) fn refusal(problem: &Problem, protocol: Protocol) -> Response {
+    let mut response = error(problem, protocol);
     let headers = response.headers_mut();
     label(headers, &request_id(), "invalid", 0);
     match problem.status {
@@ -63,8 +63,8 @@ pub(crate) fn refusal(problem: &Problem, dialect: Dialect) -> Response {
 
 /// The error that ended a run. Unless the server was overloaded, it tells the client not to retry: the run has
 /// used its own retries, and an SDK's would multiply them.
-pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) -> Response {
-    let mut response = error(problem, dialect);
+pub(crate) fn failure(problem: &Problem, protocol: Protocol, outcome: &Outcome) -> Response {
+    let mut response = error(problem, protocol);
     let headers = response.headers_mut();
     label_outcome(headers, outcome);
     if outcome.stop != Stop::Overloaded {
@@ -75,8 +75,8 @@ pub(crate) fn failure(problem: &Problem, dialect: Dialect, outcome: &Outcome) ->
     response
 }
 
-fn error(problem: &Problem, dialect: Dialect) -> Response {
-    json(StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY), &problem.body(dialect))
+fn error(problem: &Problem, protocol: Protocol) -> Response {
+    json(StatusCode::from_u16(problem.status).unwrap_or(StatusCode::BAD_GATEWAY), &problem.body(protocol))
 }
 
 /// Sets the headers that say how a run ended.

@@ -14,7 +14,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode, header};
 use hyper::body::Frame;
-use remand::internal::gateway::{Delivery, Dialect, EventBuffer, Payload, Problem};
+use remand::internal::gateway::{Delivery, EventBuffer, Payload, Problem, Protocol};
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::body::Permit;
@@ -39,14 +39,14 @@ pub(crate) enum Start {
 pub(crate) async fn start(
     run: Run,
     buffer: EventBuffer,
-    dialect: Dialect,
+    protocol: Protocol,
     permit: Permit,
     keep_alive: Duration,
 ) -> Result<Start, Problem> {
     let mut events = Events {
         run: Some(run),
         buffer,
-        dialect,
+        protocol,
         first: None,
         keep_alive,
         idle_timer: Box::pin(sleep(keep_alive)),
@@ -78,7 +78,7 @@ pub(crate) async fn start(
 struct Events {
     run: Option<Run>,
     buffer: EventBuffer,
-    dialect: Dialect,
+    protocol: Protocol,
     /// Taken from the buffer before the headers were sent.
     first: Option<Bytes>,
     keep_alive: Duration,
@@ -124,7 +124,7 @@ impl hyper::body::Body for Events {
                 Next::More(bytes) => bytes,
                 Next::End(released, end) => match end.map_or_else(Payload::Problem, |delivery| delivery.payload) {
                     Payload::Events(rest) | Payload::Json(rest) => [released, rest].concat().into(),
-                    Payload::Problem(problem) => [&released, problem.event(self.dialect).as_bytes()].concat().into(),
+                    Payload::Problem(problem) => [&released, problem.event(self.protocol).as_bytes()].concat().into(),
                 },
             }))
         }))

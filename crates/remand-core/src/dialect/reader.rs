@@ -3,9 +3,10 @@
 
 use bytes::Bytes;
 
+use super::api::Parser;
 use super::reply::{EventKind, ParseError, Reply, ReplyBuilder};
 use super::sse::{Event, Splitter};
-use super::{Dialect, Wire, chat, messages, responses};
+use super::{Wire, WireFormat};
 use crate::failure::{Head, MAX_ERROR_BYTES};
 use crate::{Class, Failure, Usage};
 
@@ -44,25 +45,12 @@ enum Body {
     Events(Splitter),
 }
 
-#[derive(Debug)]
-enum Parser {
-    Chat(chat::Parser),
-    Messages(messages::Parser),
-    Responses,
-    Embeddings,
-}
-
 impl Reader {
     /// Begins to read. The reply's content type, not the request, says whether it is a stream.
-    pub fn new(dialect: Dialect, head: Head) -> Self {
+    pub fn new(format: impl Into<WireFormat>, head: Head) -> Self {
         let content_type = head.header("content-type").and_then(|kind| kind.get(..EVENT_STREAM.len()));
         let is_stream = head.is_success() && content_type.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
-        let parser = match dialect {
-            Dialect::Chat => Parser::Chat(chat::Parser::default()),
-            Dialect::Messages => Parser::Messages(messages::Parser::default()),
-            Dialect::Responses => Parser::Responses,
-            Dialect::Embeddings => Parser::Embeddings,
-        };
+        let parser = Parser::new(format.into());
         let body = if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
         Self { head, parser, builder: ReplyBuilder::default(), body, received: 0, unsent: None, is_done: false }
     }
@@ -158,30 +146,21 @@ impl Reader {
         if !self.head.is_success() {
             return Err(Failure::from_reply(&self.head, body));
         }
-        let parsed = match &mut self.parser {
-            Parser::Chat(parser) => parser.whole(body, &mut self.builder),
-            Parser::Messages(parser) => parser.whole(body, &mut self.builder),
-            Parser::Responses => responses::whole(body, &mut self.builder),
-            Parser::Embeddings => responses::embeddings(body, &mut self.builder),
-        };
-        parsed.map_err(|broken| self.failure(&broken, body))
+        self.parser.whole(body, &mut self.builder).map_err(|error| self.failure(&error, body))
     }
 
     fn event(&mut self, raw: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         let event = Event::parse(&raw);
         let shown = self.builder.reply.turn.text.len();
-        let parsed = match (&mut self.parser, &*event.data) {
+        let parsed = match &*event.data {
             _ if event.is_error => Err(ParseError::Error),
             // Some servers answer a stream request with a bare JSON error.
             _ if event.is_garbled => return Err(self.failure(&ParseError::Malformed, &raw)),
-            (_, b"") => Ok(EventKind::Idle),
-            (_, b"[DONE]") => Ok(EventKind::Done),
-            (Parser::Chat(parser), data) => parser.event(data, &mut self.builder),
-            (Parser::Messages(parser), data) => parser.event(data, &mut self.builder),
-            (Parser::Responses, data) => responses::event(data, &mut self.builder),
-            (Parser::Embeddings, _) => Err(ParseError::Malformed),
+            b"" => Ok(EventKind::Idle),
+            b"[DONE]" => Ok(EventKind::Done),
+            data => self.parser.event(data, &mut self.builder),
         };
-        let event_kind = parsed.map_err(|broken| self.failure(&broken, &event.data))?;
+        let event_kind = parsed.map_err(|error| self.failure(&error, &event.data))?;
         self.is_done |= event_kind == EventKind::Done;
         if let Some(unsent) = self.unsent.as_mut().filter(|_| event_kind != EventKind::Idle) {
             unsent.extend_from_slice(&raw);
@@ -191,26 +170,18 @@ impl Reader {
         Ok(())
     }
 
-    fn failure(&self, broken: &ParseError, body: &[u8]) -> Failure {
+    fn failure(&self, error: &ParseError, body: &[u8]) -> Failure {
         let holds_error = || {
             let json = crate::json::from_slice::<serde_json::Value>(body).unwrap_or_default();
             !json.get(0).unwrap_or(&json)["error"].is_null()
         };
-        match broken {
+        match error {
             ParseError::Malformed if body.trim_ascii().is_empty() => self.broken("the reply was empty"),
             // The body is not quoted: it may hold an answer that no judge has seen.
             ParseError::Malformed if body.len() > MAX_ERROR_BYTES || !holds_error() => {
                 self.broken("the reply was cut off, or is not in the provider's format")
             }
             _ => Failure { usage: self.spent(), ..Failure::from_reply(&self.head, body) },
-        }
-    }
-}
-
-impl Parser {
-    fn close(&mut self, builder: &mut ReplyBuilder) {
-        if let Self::Messages(parser) = self {
-            parser.close(builder);
         }
     }
 }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::{Dialect, OutputSchema, chat, messages};
+use super::{OutputSchema, Protocol, WireFormat, chat, messages};
 use crate::provider::{Profile, Structured};
 use crate::{Message, ToolCall, estimate_tokens};
 
@@ -128,18 +128,15 @@ pub struct Shape {
 pub struct Rendered {
     /// The JSON.
     pub body: Vec<u8>,
-    /// The dialect that it is in, and that the reply will be in.
-    pub dialect: Dialect,
+    /// The format that it is in, and that the reply will be in.
+    pub format: WireFormat,
     /// Identifies the conversation that the reply's reasoning will be bound to.
     pub prefix: u64,
 }
 
 /// Writes the request that `target` accepts for this history.
 pub fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
-    let mut rendered = match target.profile.dialect {
-        Dialect::Messages => messages::render(target, instructions, history, shape),
-        _ => chat::render(target, instructions, history, shape),
-    };
+    let mut rendered = target.profile.api.render(target, instructions, history, shape);
     add_missing(&mut rendered.body, &target.extra_body);
     rendered
 }
@@ -156,12 +153,18 @@ fn add_missing(object: &mut Vec<u8>, fields: &Map<String, Value>) {
     }
 }
 
-/// Writes only the list of messages.
-pub(crate) fn render_messages(target: &Target, instructions: &Instructions, history: &[&Message]) -> Vec<u8> {
+/// Writes only the `messages` of a request that the gateway passes on. `None` for a protocol that has no such field.
+pub(crate) fn render_messages(
+    protocol: Protocol,
+    target: &Target,
+    instructions: &Instructions,
+    history: &[&Message],
+) -> Option<Vec<u8>> {
     let capacity = capacity(instructions, history);
-    match target.profile.dialect {
-        Dialect::Messages => to_json(&messages::messages(target, instructions, history).0, capacity),
-        _ => to_json(&chat::messages(target, instructions, history), capacity),
+    match protocol {
+        Protocol::Chat => Some(to_json(&chat::messages(target, instructions, history), capacity)),
+        Protocol::Messages => Some(to_json(&messages::messages(target, instructions, history).0, capacity)),
+        Protocol::Responses | Protocol::Embeddings => None,
     }
 }
 

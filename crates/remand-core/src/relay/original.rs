@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use super::outline::Outline;
 use super::view::View;
 use crate::Transcript;
-use crate::dialect::Dialect;
+use crate::dialect::Protocol;
 use crate::transcript::text_of;
 
-/// Far more than any dialect defines.
+/// Far more than any protocol defines.
 const MAX_FIELDS: usize = 256;
 
 /// Bounds memory: a JSON value of two bytes takes about a hundred once parsed. No real request has so many.
@@ -29,7 +29,7 @@ pub(super) const LIMIT_FIELDS: [&str; 3] = ["max_completion_tokens", "max_tokens
 /// A request as it came.
 #[derive(Debug)]
 pub struct Original {
-    pub(super) dialect: Dialect,
+    pub(super) protocol: Protocol,
     pub(super) body: Bytes,
     /// Where each name and each value stands in `body`.
     fields: Vec<(Range<usize>, Range<usize>)>,
@@ -58,7 +58,7 @@ pub enum History {
 
 impl Original {
     /// Splits `body`. The error says what is wrong with it.
-    pub fn parse(dialect: Dialect, body: Bytes) -> Result<Self, String> {
+    pub fn parse(protocol: Protocol, body: Bytes) -> Result<Self, String> {
         let outline = Outline::of(text(&body)?);
         if outline.has_more_values_than(MAX_VALUES) {
             return Err(format!("the body holds more than {MAX_VALUES} JSON values; send less at a time"));
@@ -68,20 +68,20 @@ impl Original {
         // The whole text's error has the true column.
         let error = |error| serde_json::from_slice::<de::IgnoredAny>(&body).err().unwrap_or(error);
         let fields = fields.map_err(|cause| format!("the body must be one JSON object: {}", error(cause)))?;
-        let original = Self { dialect, body, fields, view: OnceLock::new() };
+        let original = Self { protocol, body, fields, view: OnceLock::new() };
         let list = original.raw("messages").filter(|list| list.starts_with(b"["));
-        match dialect {
-            Dialect::Chat | Dialect::Messages if list.is_none_or(|list| inside(list).is_empty()) => {
+        match protocol {
+            Protocol::Chat | Protocol::Messages if list.is_none_or(|list| inside(list).is_empty()) => {
                 Err("`messages` must be a list of at least one message".into())
             }
-            Dialect::Embeddings if original.raw("input").is_none() => Err("`input` is missing".into()),
-            _ => Ok(original),
+            Protocol::Embeddings if original.raw("input").is_none() => Err("`input` is missing".into()),
+            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings => Ok(original),
         }
     }
 
-    /// The dialect that it is written in.
-    pub fn dialect(&self) -> Dialect {
-        self.dialect
+    /// The protocol that it is written in.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
     }
 
     /// Every field's name and JSON text.
@@ -133,12 +133,12 @@ impl Original {
 
     /// The form that it demands of the answer.
     pub fn format(&self) -> Result<Option<Format>, String> {
-        let mut format: Value = match self.dialect {
-            Dialect::Chat => self.get_or_default("response_format")?,
-            Dialect::Messages if self.has("output_format") => self.get_or_default("output_format")?,
-            Dialect::Messages => self.get_or_default::<Value>("output_config")?["format"].clone(),
-            Dialect::Responses => self.get_or_default::<Value>("text")?["format"].clone(),
-            Dialect::Embeddings => Value::Null,
+        let mut format: Value = match self.protocol {
+            Protocol::Chat => self.get_or_default("response_format")?,
+            Protocol::Messages if self.has("output_format") => self.get_or_default("output_format")?,
+            Protocol::Messages => self.get_or_default::<Value>("output_config")?["format"].clone(),
+            Protocol::Responses => self.get_or_default::<Value>("text")?["format"].clone(),
+            Protocol::Embeddings => Value::Null,
         };
         let schema =
             ["/json_schema/schema", "/schema"].into_iter().find_map(|path| format.pointer_mut(path).map(Value::take));
@@ -198,12 +198,12 @@ impl Original {
 
     /// Who holds its history.
     pub fn history(&self) -> History {
-        match self.dialect {
-            Dialect::Responses if self.has("conversation") => History::Growing,
-            Dialect::Responses if self.has("previous_response_id") => History::Stored,
-            Dialect::Messages if self.has("thread") => History::Growing,
+        match self.protocol {
+            Protocol::Responses if self.has("conversation") => History::Growing,
+            Protocol::Responses if self.has("previous_response_id") => History::Stored,
+            Protocol::Messages if self.has("thread") => History::Growing,
             _ if self.names_container() => History::Stored,
-            _ => History::Own,
+            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings => History::Own,
         }
     }
 
@@ -215,7 +215,7 @@ impl Original {
 
     fn names_container(&self) -> bool {
         let is_named = |tool: &Value| tool["container"].is_string() || tool["environment"]["container_id"].is_string();
-        (self.dialect == Dialect::Messages && self.has("container")) || self.hosted_tools().iter().any(is_named)
+        (self.protocol == Protocol::Messages && self.has("container")) || self.hosted_tools().iter().any(is_named)
     }
 
     /// The tools of a Responses request, if any of them may be one that keeps state.
@@ -223,7 +223,7 @@ impl Original {
         let may_hold = |tools: &&[u8]| {
             [&b"\"mcp\""[..], b"\"container"].iter().any(|mark| memchr::memmem::find(tools, mark).is_some())
         };
-        let tools = self.raw("tools").filter(|_| self.dialect == Dialect::Responses).filter(may_hold);
+        let tools = self.raw("tools").filter(|_| self.protocol == Protocol::Responses).filter(may_hold);
         tools.and_then(|tools| crate::json::from_slice(tools).ok()).unwrap_or_default()
     }
 

@@ -1,11 +1,11 @@
-//! Sends a client's request on. In its own dialect it is copied field by field, so that what Remand
+//! Sends a client's request on. In its own protocol it is copied field by field, so that what Remand
 //! does not know survives and the messages are never decoded. Otherwise it is rebuilt.
 
 use serde_json::{Value, json};
 
 use super::Original;
 use super::original::{LIMIT_FIELDS, inside};
-use crate::dialect::{self, Dialect, Instructions, Rendered, Shape, Target};
+use crate::dialect::{self, Instructions, Protocol, Rendered, Shape, Target};
 use crate::provider::Profile;
 use crate::{Class, Failure, Message};
 
@@ -28,13 +28,12 @@ impl Original {
     /// The request for `target`, and whether it is still as the client wrote it.
     pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<(Rendered, bool), Failure> {
         let profile = target.profile;
-        let is_own_dialect =
-            self.dialect == profile.dialect || !matches!(self.dialect, Dialect::Chat | Dialect::Messages);
+        let is_own_protocol = profile.serves(self.protocol) || !self.protocol.is_translatable();
         let takes_same_fields = changes.intended_provider.is_some_and(|intended_provider| {
             intended_provider.name == profile.name || !(intended_provider.has_own_fields || profile.has_own_fields)
         });
-        if is_own_dialect && (takes_same_fields || self.dialect != Dialect::Chat || self.view().is_err()) {
-            return Ok((Rendered { body: self.copy(target, changes), dialect: self.dialect, prefix: 0 }, true));
+        if is_own_protocol && (takes_same_fields || self.protocol != Protocol::Chat || self.view().is_err()) {
+            return Ok((Rendered { body: self.copy(target, changes), format: self.protocol.into(), prefix: 0 }, true));
         }
         let (instructions, messages) = self.neutral(changes)?;
         Ok((dialect::render(target, &instructions, &messages, changes.shape), false))
@@ -60,10 +59,10 @@ impl Original {
     }
 
     fn copy(&self, target: &Target, changes: Changes<'_>) -> Vec<u8> {
-        let (profile, dialect) = (target.profile, self.dialect);
-        let limit = changes.shape.max_tokens.filter(|_| dialect != Dialect::Embeddings);
+        let (profile, protocol) = (target.profile, self.protocol);
+        let limit = changes.shape.max_tokens.filter(|_| protocol != Protocol::Embeddings);
         let mut ours: Vec<(&str, Vec<u8>)> = Vec::new();
-        if dialect != Dialect::Embeddings {
+        if protocol != Protocol::Embeddings {
             self.change_messages(target, changes, &mut ours);
             let temperature = changes.instructions.temperature.filter(|_| !self.has("temperature"));
             ours.extend(temperature.map(|value| ("temperature", json(&value))));
@@ -76,16 +75,16 @@ impl Original {
                 }
             }
         }
-        if dialect == Dialect::Chat && target.needs_reasoning_off() {
+        if protocol == Protocol::Chat && target.needs_reasoning_off() {
             let is_sent = |name: &str| self.has(name) || ours.iter().any(|(ours, _)| *ours == name);
             if ["tools", "temperature", "top_p"].into_iter().any(is_sent) && !is_sent("reasoning_effort") {
                 ours.push(("reasoning_effort", json("none")));
             }
         }
-        let limit_name = match dialect {
-            Dialect::Responses => "max_output_tokens",
+        let limit_name = match protocol {
+            Protocol::Responses => "max_output_tokens",
             // The client knows best what its own provider takes.
-            Dialect::Chat
+            Protocol::Chat
                 if self.has("max_tokens")
                     && !target.needs_reasoning_off()
                     && changes
@@ -94,8 +93,8 @@ impl Original {
             {
                 "max_tokens"
             }
-            Dialect::Chat if profile.says_completion_tokens => "max_completion_tokens",
-            _ => "max_tokens",
+            Protocol::Chat if profile.says_completion_tokens => "max_completion_tokens",
+            Protocol::Chat | Protocol::Messages | Protocol::Embeddings => "max_tokens",
         };
 
         let mut out = Vec::with_capacity(self.body.len() + target.model.len() + 64);
@@ -123,8 +122,8 @@ impl Original {
     fn change_messages(&self, target: &Target, changes: Changes<'_>, ours: &mut Vec<(&str, Vec<u8>)>) {
         let list = self.raw("messages").unwrap_or(b"[]");
         let system = changes.instructions.system.as_deref();
-        match (self.dialect, system) {
-            (Dialect::Messages, Some(system)) => {
+        match (self.protocol, system) {
+            (Protocol::Messages, Some(system)) => {
                 let theirs = match self.get_or_default("system").unwrap_or_default() {
                     Value::Array(blocks) => blocks,
                     Value::String(text) if !text.trim().is_empty() => {
@@ -134,10 +133,10 @@ impl Original {
                 };
                 ours.push(("system", json(&[vec![json!({"type": "text", "text": system})], theirs].concat())));
             }
-            (Dialect::Responses, _) => {
+            (Protocol::Responses, _) => {
                 return ours.extend(self.instructions(changes).map(|text| ("instructions", text)));
             }
-            _ => {}
+            (Protocol::Messages, None) | (Protocol::Chat | Protocol::Embeddings, _) => {}
         }
 
         // An earlier turn may have come from a fallback, with ids that this provider refuses.
@@ -145,13 +144,17 @@ impl Original {
             target.profile.needs_turn_after_tools && memchr::memmem::find(list, b"tool_call_id").is_some();
         if (changes.is_trimmed || needs_new_ids)
             && let Ok((instructions, messages)) = self.neutral(changes)
+            && let Some(messages) = dialect::render_messages(self.protocol, target, &instructions, &messages)
         {
-            return ours.push(("messages", dialect::render_messages(target, &instructions, &messages)));
+            return ours.push(("messages", messages));
         }
 
         let said = |role: &str, text: &str| json(&json!({"role": role, "content": dialect::not_blank(text)}));
-        let mut items: Vec<_> =
-            system.filter(|_| self.dialect == Dialect::Chat).map(|system| said("system", system)).into_iter().collect();
+        let mut items: Vec<_> = system
+            .filter(|_| self.protocol == Protocol::Chat)
+            .map(|system| said("system", system))
+            .into_iter()
+            .collect();
         if items.is_empty() && changes.messages.is_empty() {
             return;
         }

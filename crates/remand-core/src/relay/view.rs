@@ -1,4 +1,4 @@
-//! A client's request in neutral form, for another dialect or a trim. Whatever would change the
+//! A client's request in neutral form, for another API or a trim. Whatever would change the
 //! meaning if it were left out is an error, never dropped.
 
 use std::collections::{HashMap, VecDeque};
@@ -6,7 +6,7 @@ use std::collections::{HashMap, VecDeque};
 use serde_json::{Map, Value, json};
 
 use super::{Format, Original};
-use crate::dialect::{Dialect, Instructions, OutputSchema, ToolChoice, ToolSpec};
+use crate::dialect::{Instructions, OutputSchema, ToolChoice, ToolSpec};
 use crate::transcript::text_of as text;
 use crate::{Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
 
@@ -36,7 +36,7 @@ impl Original {
 
 impl View {
     fn of(original: &Original) -> Result<Self, String> {
-        if !matches!(original.dialect, Dialect::Chat | Dialect::Messages) {
+        if !original.protocol.is_translatable() {
             return Err("its dialect".into());
         }
         if original.get::<u32>("n")?.is_some_and(|n| n > 1) {
@@ -73,7 +73,7 @@ impl View {
         }
     }
 
-    /// The two dialects' messages overlap without conflict, so one reader serves both.
+    /// The two protocols' messages overlap without conflict, so one reader serves both.
     fn add(&mut self, mut entry: Value) -> Result<(), String> {
         let content = entry.get_mut("content").map(Value::take).unwrap_or_default();
         match entry["role"].as_str().unwrap_or_default() {

@@ -1,20 +1,20 @@
-//! Writes a reply or an error in the client's dialect, where the provider's own bytes will not do.
+//! Writes a reply or an error in the client's protocol, where the provider's own bytes will not do.
 
 use serde_json::{Value, json};
 
 use crate::ToolCall;
-use crate::dialect::{Dialect, Finish, Reply, to_json};
+use crate::dialect::{Finish, Protocol, Reply, to_json};
 
 /// Writes one reply, whole or as a stream.
 #[derive(Clone, Debug)]
 pub struct Writer {
-    dialect: Dialect,
+    protocol: Protocol,
     id: String,
     model: String,
     created: u64,
     /// The bytes of text streamed so far, once the stream has begun.
     streamed: Option<usize>,
-    /// The Responses dialect numbers its events.
+    /// The Responses protocol numbers its events.
     events: u32,
 }
 
@@ -39,7 +39,7 @@ impl Problem {
     }
 
     /// The body of an error reply.
-    pub fn body(&self, dialect: Dialect) -> Value {
+    pub fn body(&self, protocol: Protocol) -> Value {
         let kind = match self.status {
             401 => "authentication_error",
             403 => "permission_error",
@@ -53,34 +53,34 @@ impl Problem {
         if !self.reasons.is_empty() {
             error["reasons"] = self.reasons.clone().into();
         }
-        if dialect == Dialect::Messages { json!({"type": "error", "error": error}) } else { json!({"error": error}) }
+        if protocol == Protocol::Messages { json!({"type": "error", "error": error}) } else { json!({"error": error}) }
     }
 
     /// The event that ends a stream in error.
-    pub fn event(&self, dialect: Dialect) -> String {
-        let mut body = self.body(dialect);
-        if dialect == Dialect::Responses {
+    pub fn event(&self, protocol: Protocol) -> String {
+        let mut body = self.body(protocol);
+        if protocol == Protocol::Responses {
             // The SDKs' type for this event is flat, and they raise only on a nested `error`.
             (body["type"], body["code"], body["message"]) =
                 ("error".into(), self.code.as_str().into(), self.message.as_str().into());
         }
-        let name = if dialect == Dialect::Chat { "" } else { "event: error\n" };
+        let name = if protocol == Protocol::Chat { "" } else { "event: error\n" };
         format!("{name}data: {body}\n\n")
     }
 }
 
 impl Writer {
     /// A writer for the reply `id` by `model`, made at the Unix time `created`.
-    pub fn new(dialect: Dialect, id: &str, model: &str, created: u64) -> Self {
-        Self { dialect, id: id.to_owned(), model: model.to_owned(), created, streamed: None, events: 0 }
+    pub fn new(protocol: Protocol, id: &str, model: &str, created: u64) -> Self {
+        Self { protocol, id: id.to_owned(), model: model.to_owned(), created, streamed: None, events: 0 }
     }
 
     /// The terminator that a provider's stream may lack.
-    pub fn terminator(dialect: Dialect) -> &'static str {
-        match dialect {
-            Dialect::Chat => "data: [DONE]\n\n",
-            Dialect::Messages => "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
-            Dialect::Responses | Dialect::Embeddings => "",
+    pub fn terminator(protocol: Protocol) -> &'static str {
+        match protocol {
+            Protocol::Chat => "data: [DONE]\n\n",
+            Protocol::Messages => "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
+            Protocol::Responses | Protocol::Embeddings => "",
         }
     }
 
@@ -95,24 +95,24 @@ impl Writer {
         if text.is_empty() {
             return;
         }
-        match (self.dialect, streamed) {
-            (Dialect::Messages, 0) => self.event(
+        match (self.protocol, streamed) {
+            (Protocol::Messages, 0) => self.event(
                 json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
                 out,
             ),
-            (Dialect::Responses, 0) => {
+            (Protocol::Responses, 0) => {
                 self.event(json!({"type": "response.output_item.added", "output_index": 0, "item": self.message_item("in_progress", json!([]))}), out);
                 self.part_event("response.content_part.added", "part", output_text(""), out);
             }
-            _ => {}
+            (Protocol::Messages | Protocol::Responses, 1..) | (Protocol::Chat | Protocol::Embeddings, _) => {}
         }
-        match self.dialect {
-            Dialect::Messages => self.event(
+        match self.protocol {
+            Protocol::Messages => self.event(
                 json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
                 out,
             ),
-            Dialect::Responses => self.part_event("response.output_text.delta", "delta", text.into(), out),
-            _ => self.chunk(json!({"content": text}), None, out),
+            Protocol::Responses => self.part_event("response.output_text.delta", "delta", text.into(), out),
+            Protocol::Chat | Protocol::Embeddings => self.chunk(json!({"content": text}), None, out),
         }
         self.streamed = Some(streamed + text.len());
     }
@@ -122,8 +122,8 @@ impl Writer {
         let text = &reply.turn.text;
         self.text(text.get(self.streamed.unwrap_or(0)..).unwrap_or_default(), out);
         let object = self.object(reply);
-        match self.dialect {
-            Dialect::Messages => {
+        match self.protocol {
+            Protocol::Messages => {
                 if !text.is_empty() {
                     self.event(json!({"type": "content_block_stop", "index": 0}), out);
                 }
@@ -143,7 +143,7 @@ impl Writer {
                 let delta = json!({"stop_reason": object["stop_reason"], "stop_sequence": null});
                 self.event(json!({"type": "message_delta", "delta": delta, "usage": object["usage"]}), out);
             }
-            Dialect::Responses => {
+            Protocol::Responses => {
                 for (index, item) in object["output"].as_array().into_iter().flatten().enumerate() {
                     if item["type"] == "message" {
                         self.part_event("response.output_text.done", "text", text.as_str().into(), out);
@@ -159,7 +159,7 @@ impl Writer {
                 let kind = if reply.finish == Finish::Complete { "response.completed" } else { "response.incomplete" };
                 self.event(json!({"type": kind, "response": object}), out);
             }
-            _ => {
+            Protocol::Chat | Protocol::Embeddings => {
                 let choice = &object["choices"][0];
                 for (index, call) in choice["message"]["tool_calls"].as_array().into_iter().flatten().enumerate() {
                     let call =
@@ -174,22 +174,24 @@ impl Writer {
                 }
             }
         }
-        out.extend_from_slice(Self::terminator(self.dialect).as_bytes());
+        out.extend_from_slice(Self::terminator(self.protocol).as_bytes());
     }
 
     fn begin(&mut self, out: &mut Vec<u8>) -> usize {
         if self.streamed.is_none() {
             let mut empty = self.object(&Reply::default());
-            match self.dialect {
-                Dialect::Messages => {
+            match self.protocol {
+                Protocol::Messages => {
                     empty["stop_reason"] = Value::Null;
                     self.event(json!({"type": "message_start", "message": empty}), out);
                 }
-                Dialect::Responses => {
+                Protocol::Responses => {
                     empty["status"] = "in_progress".into();
                     self.event(json!({"type": "response.created", "response": empty}), out);
                 }
-                _ => self.chunk(json!({"role": "assistant", "content": ""}), None, out),
+                Protocol::Chat | Protocol::Embeddings => {
+                    self.chunk(json!({"role": "assistant", "content": ""}), None, out)
+                }
             }
         }
         *self.streamed.get_or_insert(0)
@@ -210,8 +212,8 @@ impl Writer {
             Finish::Truncated | Finish::OutOfRoom => ("length", "max_tokens", Some("max_output_tokens")),
             Finish::Refused => ("content_filter", "refusal", Some("content_filter")),
         };
-        match self.dialect {
-            Dialect::Messages => {
+        match self.protocol {
+            Protocol::Messages => {
                 let input =
                     |call: &ToolCall| call.parsed_arguments().ok().filter(Value::is_object).unwrap_or(json!({}));
                 let uses = calls
@@ -223,7 +225,7 @@ impl Writer {
                     "content": content, "stop_reason": messages_reason, "stop_sequence": null, "usage": usage,
                 })
             }
-            Dialect::Responses => {
+            Protocol::Responses => {
                 let calls = calls.map(|(call, id)| json!({"type": "function_call", "call_id": id, "name": call.name, "arguments": call.arguments, "status": "completed"}));
                 let output: Vec<_> = text
                     .map(|text| self.message_item("completed", json!([output_text(text)])))
@@ -238,7 +240,7 @@ impl Writer {
                     "usage": {"input_tokens": usage.input_tokens, "output_tokens": usage.output_tokens, "total_tokens": usage.total()},
                 })
             }
-            _ => {
+            Protocol::Chat | Protocol::Embeddings => {
                 let mut message = json!({"role": "assistant", "content": text, "refusal": Some(&reply.refusal).filter(|why| !why.is_empty())});
                 if !turn.calls.is_empty() {
                     let arguments = |call: &'_ ToolCall| {
@@ -283,7 +285,7 @@ impl Writer {
     }
 
     fn event(&mut self, mut data: Value, out: &mut Vec<u8>) {
-        if self.dialect == Dialect::Responses {
+        if self.protocol == Protocol::Responses {
             data["sequence_number"] = self.events.into();
             self.events += 1;
         }

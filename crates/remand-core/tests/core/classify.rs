@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use proptest::prelude::*;
-use remand_core::dialect::{Dialect, Head, Reader, Reply};
+use remand_core::dialect::{Head, Protocol, Reader, Reply};
 use remand_core::{Class, Failure};
 use serde_json::{Value, json};
 
@@ -17,14 +17,14 @@ static FIXTURES: LazyLock<Vec<Value>> = LazyLock::new(|| {
 });
 
 pub(crate) fn read(
-    dialect: Dialect,
+    protocol: Protocol,
     status: u16,
     headers: &[(&str, &str)],
     body: &[u8],
     piece: usize,
 ) -> Result<Reply, Failure> {
     let headers = headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap())).collect();
-    let mut reader = Reader::new(dialect, Head { status, headers, received: SystemTime::now() });
+    let mut reader = Reader::new(protocol, Head { status, headers, received: SystemTime::now() });
     for piece in body.chunks(piece) {
         reader.push(piece.to_vec().into(), &mut |_| {})?;
     }
@@ -33,7 +33,7 @@ pub(crate) fn read(
 }
 
 fn failure(status: u16, headers: &[(&str, &str)], body: &Value) -> Failure {
-    read(Dialect::Chat, status, headers, body.to_string().as_bytes(), usize::MAX).unwrap_err()
+    read(Protocol::Chat, status, headers, body.to_string().as_bytes(), usize::MAX).unwrap_err()
 }
 
 fn error(code: &str, message: &str) -> Value {
@@ -42,7 +42,7 @@ fn error(code: &str, message: &str) -> Value {
 
 fn stream(events: &[Value]) -> Result<Reply, Failure> {
     let body: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
-    read(Dialect::Chat, 200, STREAM, body.as_bytes(), 7)
+    read(Protocol::Chat, 200, STREAM, body.as_bytes(), 7)
 }
 
 fn chunk(delta: Value, finish_reason: Option<&str>) -> Value {
@@ -50,14 +50,14 @@ fn chunk(delta: Value, finish_reason: Option<&str>) -> Value {
 }
 
 fn play(case: &Value, body: &[u8], piece: usize) -> Result<Reply, Failure> {
-    let dialect = match (case["provider"].as_str(), case["wire"].as_str()) {
-        (Some("openai-responses"), _) => Dialect::Responses,
-        (_, Some("anthropic")) => Dialect::Messages,
-        _ => Dialect::Chat,
+    let protocol = match (case["provider"].as_str(), case["wire"].as_str()) {
+        (Some("openai-responses"), _) => Protocol::Responses,
+        (_, Some("anthropic")) => Protocol::Messages,
+        _ => Protocol::Chat,
     };
     let headers: Vec<_> =
         case["headers"].as_object().unwrap().iter().map(|(name, value)| (&**name, value.as_str().unwrap())).collect();
-    read(dialect, case["status"].as_u64().unwrap() as u16, &headers, body, piece)
+    read(protocol, case["status"].as_u64().unwrap() as u16, &headers, body, piece)
 }
 
 #[test]
@@ -213,14 +213,14 @@ fn an_error_wrapped_in_strings_without_end_does_not_overflow_the_stack() {
         let escaped = body.replace('\\', "\\u005c").replace('"', "\\u0022");
         body = format!("{}\"{escaped}\"{}", "[".repeat(120), "]".repeat(120));
     }
-    assert_eq!(read(Dialect::Chat, 500, &[], body.as_bytes(), usize::MAX).unwrap_err().class, Class::Transient);
+    assert_eq!(read(Protocol::Chat, 500, &[], body.as_bytes(), usize::MAX).unwrap_err().class, Class::Transient);
 }
 
 #[test]
 fn a_choice_with_both_a_message_and_a_delta_is_read_once() {
     let both = |message: &str, delta: &str, reason: Option<&str>| json!({"choices": [{"message": {"content": message}, "delta": {"content": delta}, "finish_reason": reason}]});
     let whole = both("It is 4.", "", Some("stop")).to_string();
-    assert_eq!(read(Dialect::Chat, 200, &[], whole.as_bytes(), 9).unwrap().turn.text, "It is 4.");
+    assert_eq!(read(Protocol::Chat, 200, &[], whole.as_bytes(), 9).unwrap().turn.text, "It is 4.");
     let events = [both("It is", "It is", None), both("It is 4.", " 4.", Some("stop"))];
     assert_eq!(stream(&events).unwrap().turn.text, "It is 4.");
 }
@@ -284,7 +284,7 @@ fn a_later_reason_does_not_erase_a_cut() {
 fn an_event_that_cannot_be_parsed_breaks_a_stream() {
     for garbage in ["data: {\"choices\": [", "ent\": \"lost text\"}}]}"] {
         let body = format!("{garbage}\n\ndata: {}\n\n", chunk(json!({"content": "4"}), Some("stop")));
-        assert_eq!(read(Dialect::Chat, 200, STREAM, body.as_bytes(), 5).unwrap_err().class, Class::Transient);
+        assert_eq!(read(Protocol::Chat, 200, STREAM, body.as_bytes(), 5).unwrap_err().class, Class::Transient);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::select;
-use remand_core::dialect::{Dialect, Instructions, Reply, Shape, Target, render};
+use remand_core::dialect::{Instructions, Protocol, Reply, Shape, Target, render};
 use remand_core::provider::Profile;
 use remand_core::relay::{Changes, Original, Writer};
 use remand_core::{Class, Failure, Message, ToolCall, Turn};
@@ -13,9 +13,10 @@ use crate::render::{PROVIDERS, assert_valid, history, instructions, target, text
 
 const SHAPE: Shape = Shape { max_tokens: Some(100), stream: true };
 
-fn request_of(client: &str, history: &[Message]) -> (Dialect, Vec<u8>) {
+fn request_of(client: &str, history: &[Message]) -> (Protocol, Vec<u8>) {
     let rendered = render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
-    (rendered.dialect, rendered.body)
+    let protocol = if target(client).profile.serves(Protocol::Messages) { Protocol::Messages } else { Protocol::Chat };
+    (protocol, rendered.body)
 }
 
 /// What `target` is sent for a client of OpenAI's whose request has these fields.
@@ -23,7 +24,7 @@ fn sent(target: &Target, mut request: Value) -> Result<String, Failure> {
     if request["messages"].is_null() {
         request["messages"] = json!([{"role": "user", "content": "The task."}]);
     }
-    let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+    let original = Original::parse(Protocol::Chat, request.to_string().into()).unwrap();
     let instructions = &Instructions { temperature: Some(0.5), ..instructions() };
     let intended_provider = Profile::find("openai");
     let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, intended_provider };
@@ -62,7 +63,7 @@ fn what_another_dialect_cannot_say_is_not_sent_without_it() {
 fn an_inline_image_is_few_tokens_and_prose_about_base64_is_not() {
     let tokens = |content: Value| {
         let request = json!({"messages": [{"role": "user", "content": content}]});
-        Original::parse(Dialect::Chat, request.to_string().into()).unwrap().tokens()
+        Original::parse(Protocol::Chat, request.to_string().into()).unwrap().tokens()
     };
     let url = format!("data:image/png;base64,{}", "AAAA".repeat(25_000));
     assert!(tokens(json!([{"type": "image_url", "image_url": {"url": url}}])) < 2_000);
@@ -75,7 +76,7 @@ fn results_find_their_calls_in_any_order() {
     let result = |id: &str, text: &str| json!({"role": "tool", "tool_call_id": id, "content": text});
     let turn = json!({"role": "assistant", "tool_calls": [call("a"), call("b"), call("a")]});
     let request = json!({"messages": [turn, result("b", "2"), result("a", "1"), result("a", "3")]});
-    let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+    let original = Original::parse(Protocol::Chat, request.to_string().into()).unwrap();
     let results: Vec<_> = original.messages().unwrap()[0].calls().iter().map(ToolCall::result_text).collect();
     assert_eq!(results, ["1", "2", "3"]);
 }
@@ -97,8 +98,8 @@ proptest! {
 
     #[test]
     fn a_clients_request_is_valid_for_every_fallback(history in history(), client in select(&["openai", "anthropic"]), is_sent_back: bool) {
-        let (dialect, body) = request_of(client, &history);
-        let original = Original::parse(dialect, body.into()).unwrap();
+        let (protocol, body) = request_of(client, &history);
+        let original = Original::parse(protocol, body.into()).unwrap();
         let returned = Message::Returned { draft: "6".into(), feedback: "Wrong.".into() };
         let (messages, intended_provider) = (&[&returned][..usize::from(is_sent_back)], Some(target(client).profile));
         let changes = Changes { instructions: &Instructions::default(), messages, is_trimmed: false, shape: SHAPE, intended_provider };
@@ -115,12 +116,12 @@ proptest! {
         history in history(), client in select(&["openai", "anthropic"]),
         edits in prop::collection::vec((any::<usize>(), select(b"0a\"[]{},:n ".to_vec())), 1..3),
     ) {
-        let (dialect, mut body) = request_of(client, &history);
+        let (protocol, mut body) = request_of(client, &history);
         for (at, byte) in edits {
             let at = at % body.len();
             body[at] = byte;
         }
-        let Ok(original) = Original::parse(dialect, body.into()) else { return Ok(()) };
+        let Ok(original) = Original::parse(protocol, body.into()) else { return Ok(()) };
         let _ = (original.transcript(), original.task(), original.tools(), original.format());
         let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, intended_provider: Some(target(client).profile) };
         for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
@@ -134,7 +135,7 @@ proptest! {
     ) {
         let mut request = json!(fields);
         (request["model"], request["messages"]) = ("m".into(), json!([fields]));
-        let original = Original::parse(Dialect::Chat, request.to_string().into()).unwrap();
+        let original = Original::parse(Protocol::Chat, request.to_string().into()).unwrap();
         let (instructions, target) = (&Instructions::default(), target("openai"));
         let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), intended_provider: Some(target.profile) };
         let sent = original.render(&target, changes).unwrap().0.body;
@@ -144,18 +145,18 @@ proptest! {
     #[test]
     fn a_written_reply_reads_back_the_same(
         text in text(), calls in 0..3usize, streamed in 0..5usize,
-        dialect in select(&[Dialect::Chat, Dialect::Messages, Dialect::Responses]),
+        protocol in select(&[Protocol::Chat, Protocol::Messages, Protocol::Responses]),
     ) {
         let call = |at| ToolCall::new(format!("call_{at}"), "look", format!("{{\"at\":{at}}}"));
         let reply = Reply { turn: Turn::new(text, (0..calls).map(call).collect()), ..Reply::default() };
         prop_assume!(!reply.turn.is_empty());
-        let mut writer = Writer::new(dialect, "1", "m", 0);
-        prop_assert_eq!(&read(dialect, 200, &[], &writer.whole(&reply), 9).unwrap().turn, &reply.turn);
+        let mut writer = Writer::new(protocol, "1", "m", 0);
+        prop_assert_eq!(&read(protocol, 200, &[], &writer.whole(&reply), 9).unwrap().turn, &reply.turn);
 
         let mut events = Vec::new();
         writer.text(reply.turn.text.get(..streamed).unwrap_or_default(), &mut events);
         writer.end(&reply, true, &mut events);
-        prop_assert_eq!(read(dialect, 200, STREAM, &events, 9).unwrap().turn, reply.turn);
+        prop_assert_eq!(read(protocol, 200, STREAM, &events, 9).unwrap().turn, reply.turn);
     }
 }
 
@@ -167,7 +168,7 @@ fn the_default_model_takes_tools_and_sampling_from_an_agent_and_from_a_client() 
     for (field, value) in [("tools", tools), ("temperature", json!(0.2)), ("top_p", json!(0.9)), ("seed", json!(1))] {
         let messages = json!([{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]);
         let body = json!({"messages": messages, "max_tokens": 100, field: value}).to_string();
-        let original = Original::parse(Dialect::Chat, body.into()).unwrap();
+        let original = Original::parse(Protocol::Chat, body.into()).unwrap();
         // Copied as it is for its own provider, and rebuilt after another.
         for intended_provider in [Some(openai), Profile::find("mistral")] {
             let instructions = &Instructions::default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use remand_core::dialect::{Dialect, Target};
+use remand_core::dialect::Target;
 use remand_core::provider::{COMPATIBLE, KeyHeader, PROFILES, Profile};
 use remand_core::recovery::{Price, Route, RouteKind};
 use remand_core::{Secret, unknown_name};
@@ -110,7 +110,7 @@ impl Catalog {
 
         let account = (base_url, key.as_ref().map(|(key, _)| key.clone()));
         let extra_limit = table.extra_body.get("max_tokens").and_then(|limit| u32::try_from(limit.as_u64()?).ok());
-        let default_limit = (profile.dialect == Dialect::Messages).then_some(extra_limit.unwrap_or(DEFAULT_LIMIT));
+        let default_limit = profile.api.needs_output_limit().then_some(extra_limit.unwrap_or(DEFAULT_LIMIT));
         let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
         let (name, extra_body) = (join(provider, model), table.extra_body.clone());
         let target = Target { name, model: model.to_owned(), profile, extra_body };

@@ -8,7 +8,7 @@ use futures_util::future::BoxFuture;
 use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
-use remand_core::dialect::{self, Dialect, Head, MAX_REPLY_BYTES, Reader, Rendered, Target};
+use remand_core::dialect::{self, Head, MAX_REPLY_BYTES, Protocol, Reader, Rendered, Target, WireFormat};
 use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
 use serde_json::{Map, Value};
@@ -18,9 +18,6 @@ use crate::support::error::with_causes;
 use crate::support::memory::{MemoryBudget, Reservation};
 use crate::support::net::Client;
 use crate::{Fault, Shared};
-
-/// The later version refuses every sampling setting.
-const ANTHROPIC_VERSION: &str = "2023-06-01";
 
 /// How long a body may stay open after its terminator. Reading to the end lets the connection be reused.
 const LINGER: Duration = Duration::from_millis(250);
@@ -36,8 +33,10 @@ pub(crate) type RequestHook =
 
 pub(super) struct Endpoint {
     target: Target,
-    /// By dialect.
-    urls: Vec<Uri>,
+    /// Where requests in the provider's own API go.
+    url: Uri,
+    /// Where a gateway client's requests go when they are passed on, by [`Protocol`].
+    relay_urls: Vec<Uri>,
     base_url: String,
     headers: HeaderMap,
     key: Option<Secret>,
@@ -52,30 +51,33 @@ impl Endpoint {
         hooks: Vec<RequestHook>,
         client: &Client,
     ) -> Result<Self, &'static str> {
-        let url = |dialect: Dialect| {
-            let url: Uri = target.profile.url(base_url, dialect.path()).parse().ok()?;
+        let url_of = |path: &str| {
+            let url: Uri = target.profile.url(base_url, path).parse().ok()?;
             (matches!(url.scheme_str(), Some("http" | "https")) && !url.authority()?.as_str().contains('@'))
                 .then_some(url)
         };
         // The URL is not quoted, since it may hold a password.
-        let urls: Vec<Uri> = (Dialect::ALL.into_iter().map(url).collect::<Option<_>>()).ok_or(
-            "its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password",
-        )?;
+        let invalid =
+            "its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password";
+        let url = url_of(target.profile.api.path()).ok_or(invalid)?;
+        let relay_urls = Protocol::ALL
+            .into_iter()
+            .map(|protocol| url_of(protocol.path()).ok_or(invalid))
+            .collect::<Result<_, _>>()?;
 
         let mut headers = HeaderMap::new();
         // Set here, the client need not format it for every request.
         headers.extend(
-            urls[0]
-                .authority()
-                .filter(|_| urls[0].scheme_str() == Some("http"))
+            url.authority()
+                .filter(|_| url.scheme_str() == Some("http"))
                 .and_then(|host| Some((header::HOST, host.as_str().parse().ok()?))),
         );
         headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
         headers.insert(header::USER_AGENT, super::USER_AGENT);
-        if target.profile.dialect == Dialect::Messages {
-            headers.insert("anthropic-version", HeaderValue::from_static(ANTHROPIC_VERSION));
+        for &(name, value) in target.profile.api.headers() {
+            headers.insert(name, HeaderValue::from_static(value));
         }
-        headers.extend(client.proxy_header(&urls[0]));
+        headers.extend(client.proxy_header(&url));
         if let Some((key, kind)) = &key {
             let (name, value) = match kind {
                 KeyHeader::Bearer => (header::AUTHORIZATION, format!("Bearer {}", key.expose())),
@@ -86,7 +88,15 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        Ok(Self { target, urls, base_url: base_url.to_owned(), headers, key: key.map(|(key, _)| key), hooks })
+        Ok(Self {
+            target,
+            url,
+            relay_urls,
+            base_url: base_url.to_owned(),
+            headers,
+            key: key.map(|(key, _)| key),
+            hooks,
+        })
     }
 
     pub(super) fn key(&self) -> Option<&Secret> {
@@ -98,7 +108,7 @@ impl Endpoint {
     }
 
     pub(super) fn address(&self) -> String {
-        self.urls[Dialect::Chat as usize].to_string()
+        self.relay_urls[Protocol::Chat as usize].to_string()
     }
 
     pub(super) fn extra_body(&self) -> &Map<String, Value> {
@@ -119,7 +129,10 @@ impl Endpoint {
         };
         let mut outgoing = http::Request::new(Bytes::from(std::mem::take(&mut rendered.body)));
         *outgoing.method_mut() = Method::POST;
-        *outgoing.uri_mut() = self.urls[rendered.dialect as usize].clone();
+        *outgoing.uri_mut() = match rendered.format {
+            WireFormat::Api(_) => self.url.clone(),
+            WireFormat::Relayed(protocol) => self.relay_urls[protocol as usize].clone(),
+        };
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(passthrough) = request.passthrough {
             outgoing.headers_mut().extend(passthrough.own_header.clone());
@@ -139,7 +152,7 @@ impl Endpoint {
         &self,
         request: Request<'_>,
         incoming: http::Response<Incoming>,
-        Rendered { dialect, prefix, .. }: Rendered,
+        Rendered { format, prefix, .. }: Rendered,
         is_as_written: bool,
         Stream(mut on_piece): Stream<'_>,
     ) -> Result<Response, Failure> {
@@ -150,7 +163,7 @@ impl Endpoint {
         let mut reserve = |bytes| memory.as_mut().map_or(Ok(()), |memory| reserve(memory, bytes));
         // All at once where the length is known, or many large replies would each fail half read.
         reserve(body.size_hint().lower().min(MAX_REPLY_BYTES as u64) as usize)?;
-        let mut reader = Reader::new(dialect, head);
+        let mut reader = Reader::new(format, head);
         if is_as_written {
             reader.keep_wire();
         }
@@ -195,7 +208,7 @@ impl Endpoint {
 
     fn unreachable(&self, error: hyper_util::client::legacy::Error) -> Fault {
         let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
-        let host = self.urls[0].authority().map_or("", |authority| authority.as_str());
+        let host = self.url.authority().map_or("", |authority| authority.as_str());
         let message = format!("connection error: {host}: {cause}");
         Fault::from(Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) })
             .with_source(error)
@@ -213,7 +226,8 @@ impl Backend for Endpoint {
         let mut result = self.read(request, incoming, rendered, is_as_written, stream).await;
         // A model that serves one endpoint need not serve another.
         if let (Err(failure), Some(passthrough)) = (&mut result, request.passthrough) {
-            let is_other_endpoint = matches!(passthrough.original.dialect(), Dialect::Responses | Dialect::Embeddings);
+            let is_other_endpoint =
+                matches!(passthrough.original.protocol(), Protocol::Responses | Protocol::Embeddings);
             failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
         }
         Ok(result?)

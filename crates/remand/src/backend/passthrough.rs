@@ -40,6 +40,6 @@ impl Passthrough {
     pub(crate) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
         let headers =
             Vec::from_iter(self.provider_headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
-        writer.text(self.original.dialect().path()).json(&self.original.cache_key_fields()).json(&headers)
+        writer.text(self.original.protocol().path()).json(&self.original.cache_key_fields()).json(&headers)
     }
 }

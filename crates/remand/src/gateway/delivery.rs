@@ -4,7 +4,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use http::HeaderMap;
-use remand_core::dialect::{Dialect, Wire};
+use remand_core::dialect::{Protocol, Wire};
 use remand_core::relay::{Problem, Writer};
 use remand_core::{Outcome, Status, Stop};
 use remand_judge::{Channel, Judge};
@@ -24,7 +24,7 @@ pub struct Delivery {
     pub provider_headers: HeaderMap,
 }
 
-/// What a client is sent, in its own dialect.
+/// What a client is sent, in its own protocol.
 #[derive(Debug)]
 pub enum Payload {
     /// A whole JSON body.
@@ -40,7 +40,7 @@ impl Delivery {
         let has_begun = relay.event_buffer.as_ref().is_some_and(|event_buffer| event_buffer.has_begun());
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
         // Two answers are never spliced, and no text can stand in for vectors.
-        let fallback = fallback.filter(|_| !has_begun && relay.original.dialect() != Dialect::Embeddings);
+        let fallback = fallback.filter(|_| !has_begun && relay.original.protocol() != Protocol::Embeddings);
         let Some((model, mut response)) =
             relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Response::text(text))))
         else {
@@ -70,12 +70,12 @@ impl Delivery {
 }
 
 fn payload(relay: &Relay<'_>, id: &str, model: &str, response: Response) -> Payload {
-    let dialect = relay.original.dialect();
+    let protocol = relay.original.protocol();
     match (&relay.event_buffer, response.wire) {
         (None, Wire::Whole(body)) => Payload::Json(body),
-        (None, _) => Payload::Json(writer(dialect, id, model).whole(&response.reply).into()),
+        (None, _) => Payload::Json(writer(protocol, id, model).whole(&response.reply).into()),
         (Some(_), Wire::Events { mut unsent, has_terminator }) => {
-            unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(dialect).as_bytes() });
+            unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(protocol).as_bytes() });
             Payload::Events(unsent.into())
         }
         (Some(event_buffer), _) => {
@@ -86,7 +86,7 @@ fn payload(relay: &Relay<'_>, id: &str, model: &str, response: Response) -> Payl
                 .flatten()
                 .is_some_and(|options| options["include_usage"] == true);
             let mut events = Vec::new();
-            event_buffer.lock().writer.take().unwrap_or_else(|| writer(dialect, id, model)).end(
+            event_buffer.lock().writer.take().unwrap_or_else(|| writer(protocol, id, model)).end(
                 &response.reply,
                 wants_usage,
                 &mut events,
@@ -97,9 +97,9 @@ fn payload(relay: &Relay<'_>, id: &str, model: &str, response: Response) -> Payl
 }
 
 /// Names the model as its provider would.
-pub(super) fn writer(dialect: Dialect, id: &str, model: &str) -> Writer {
+pub(super) fn writer(protocol: Protocol, id: &str, model: &str) -> Writer {
     let created = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    Writer::new(dialect, id, model.split_once('/').map_or(model, |(_, model)| model), created)
+    Writer::new(protocol, id, model.split_once('/').map_or(model, |(_, model)| model), created)
 }
 
 /// The codes are OpenAI's where it has one, since clients branch on them.

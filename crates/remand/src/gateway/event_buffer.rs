@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use remand_core::dialect::{Dialect, EventKind, Piece};
+use remand_core::dialect::{EventKind, Piece, Protocol};
 use remand_core::relay::Writer;
 
 use super::delivery::writer;
@@ -15,7 +15,7 @@ pub struct EventBuffer(Arc<Mutex<State>>);
 
 #[derive(Debug)]
 pub(super) struct State {
-    dialect: Dialect,
+    protocol: Protocol,
     ready: Vec<u8>,
     id: String,
     calls: u32,
@@ -27,9 +27,9 @@ pub(super) struct State {
 }
 
 impl EventBuffer {
-    pub(super) fn new(dialect: Dialect) -> Self {
+    pub(super) fn new(protocol: Protocol) -> Self {
         let state = State {
-            dialect,
+            protocol,
             ready: Vec::new(),
             id: String::new(),
             calls: 0,
@@ -74,7 +74,7 @@ impl EventBuffer {
             Some(events) => state.ready.append(events),
             None => state
                 .writer
-                .get_or_insert_with(|| writer(state.dialect, &state.id, model))
+                .get_or_insert_with(|| writer(state.protocol, &state.id, model))
                 .text(piece.text, &mut state.ready),
         }
     }

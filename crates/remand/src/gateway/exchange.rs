@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use remand_core::Transcript;
-use remand_core::dialect::Dialect;
+use remand_core::dialect::Protocol;
 use remand_core::relay::{Format, Original, Problem};
 use remand_judge::{Check, Request};
 use serde_json::{Map, Value};
@@ -48,8 +48,8 @@ impl Exchange {
             Format::Json => Check::json(),
             Format::Schema(schema) => Check::json_schema(schema),
         }));
-        options.is_streamed = original.get("stream")? == Some(true) && original.dialect() != Dialect::Embeddings;
-        let event_buffer = options.is_streamed.then(|| EventBuffer::new(original.dialect()));
+        options.is_streamed = original.get("stream")? == Some(true) && original.protocol() != Protocol::Embeddings;
+        let event_buffer = options.is_streamed.then(|| EventBuffer::new(original.protocol()));
         let headers =
             headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
         // The client's history is decoded, and trimmed, only where the settings ask for that.
@@ -102,7 +102,7 @@ impl Exchange {
         }
         options.compile(spec).await.map_err(refusal)?;
         let plan = RunPlan::new(spec, options).map_err(refusal)?;
-        let kind = if original.dialect() == Dialect::Embeddings { RunKind::Embedding } else { RunKind::Drafting };
+        let kind = if original.protocol() == Protocol::Embeddings { RunKind::Embedding } else { RunKind::Drafting };
         let is_judged = plan.is_judged() && kind == RunKind::Drafting;
         if is_judged && (original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio")) {
             return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));

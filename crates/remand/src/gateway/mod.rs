@@ -16,7 +16,7 @@ pub use exchange::Exchange;
 use http::HeaderMap;
 use quick_cache::sync::Cache as Lru;
 use relay::Relay;
-pub use remand_core::dialect::Dialect;
+pub use remand_core::dialect::Protocol;
 use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
 use remand_core::relay::{History, Original};
@@ -101,12 +101,12 @@ impl Gateway {
     /// If the request is malformed, or names a model that cannot be used.
     pub fn accept(
         &self,
-        dialect: Dialect,
+        protocol: Protocol,
         body: Bytes,
         headers: &HeaderMap,
         tenant: Option<Tenant>,
     ) -> Result<Exchange, Problem> {
-        let original = Original::parse(dialect, body).map_err(invalid)?;
+        let original = Original::parse(protocol, body).map_err(invalid)?;
         let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
         let (agent, chain) = match self.agents.get(&name) {
             Some(agent) => (agent, agent.0.chain.clone()),
@@ -179,27 +179,21 @@ impl Gateway {
 
 /// Chat and Messages are translated for any model, unless the provider holds the history. The other two never are.
 fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
-    let dialect = original.dialect();
+    let protocol = original.protocol();
     // Another model's vectors lie in another space, and another provider does not hold this history.
-    let is_tied = dialect == Dialect::Embeddings || original.history() != History::Own;
-    if matches!(dialect, Dialect::Chat | Dialect::Messages) && !is_tied {
+    let is_tied = protocol == Protocol::Embeddings || original.history() != History::Own;
+    if protocol.is_translatable() && !is_tied {
         return Ok(chain);
     }
-    let speaks = |model: &&Arc<Model>| {
-        model.profile().is_some_and(|profile| match dialect {
-            Dialect::Responses => profile.has_responses,
-            Dialect::Embeddings => profile.dialect == Dialect::Chat,
-            _ => profile.dialect == dialect,
-        })
-    };
+    let speaks = |model: &&Arc<Model>| model.profile().is_some_and(|profile| profile.serves(protocol));
     let drafters: Vec<_> =
         chain.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
     if drafters.is_empty() {
         return Err(format!(
             "`{}` cannot serve /v1{}{}; use another model or /v1/chat/completions",
             chain.drafters[0].route.name,
-            dialect.path(),
-            if dialect == Dialect::Messages { " with a `thread` or a `container`" } else { "" }
+            protocol.path(),
+            if protocol == Protocol::Messages { " with a `thread` or a `container`" } else { "" }
         ));
     }
     let escalation = chain.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();

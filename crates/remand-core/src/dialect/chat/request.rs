@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
 use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
-use crate::dialect::{Dialect, Instructions, Rendered, Shape, Target, ToolChoice, ToolSpec};
+use crate::dialect::{Instructions, ProviderApi, Rendered, Shape, Target, ToolChoice, ToolSpec};
 use crate::provider::Reasoning;
 use crate::{Image, Message, Part, ToolCall, Turn};
 
@@ -46,7 +46,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         stream: shape.stream.then_some(true),
         stream_options: (shape.stream && profile.asks_stream_usage).then(|| json!({"include_usage": true})),
     };
-    Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Chat, prefix: 0 }
+    Rendered { body: to_json(&body, capacity(instructions, history)), format: ProviderApi::Chat.into(), prefix: 0 }
 }
 
 pub(crate) fn messages<'a>(

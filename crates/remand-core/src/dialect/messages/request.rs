@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
 use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
-use crate::dialect::{Dialect, Instructions, Rendered, Shape, Target, ToolChoice};
+use crate::dialect::{Instructions, ProviderApi, Rendered, Shape, Target, ToolChoice};
 use crate::{Image, Message, Part, ToolOutcome, Turn};
 
 /// The highest temperature that Anthropic takes; OpenAI's scale runs to 2.
@@ -36,7 +36,7 @@ pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&M
         stop_sequences: &instructions.stop,
         stream: shape.stream.then_some(true),
     };
-    Rendered { body: to_json(&body, capacity(instructions, history)), dialect: Dialect::Messages, prefix }
+    Rendered { body: to_json(&body, capacity(instructions, history)), format: ProviderApi::Messages.into(), prefix }
 }
 
 fn tool_choice(instructions: &Instructions) -> Option<Value> {
