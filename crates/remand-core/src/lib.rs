@@ -4,6 +4,7 @@
 //! arguments, so every rule can be tested by table and by property. Most programs want the `remand`
 //! crate, whose driver carries out what [`recovery::Recovery`] decides. Only what that crate re-exports is stable API.
 
+mod cause;
 pub mod dialect;
 mod failure;
 pub mod json;
@@ -17,16 +18,15 @@ mod suggest;
 mod transcript;
 pub mod trim;
 mod verdict;
-mod wait;
 
+pub use cause::{PassedOver, Stop, Wait, WaitCause};
 pub use failure::{Class, Failure};
 pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens};
-pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Source, Stage, Status, Stop, ToolRecord};
+pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Source, Stage, Status, ToolRecord};
 pub use secret::Secret;
 pub use suggest::{is_slip_for, unknown_name};
 pub use transcript::{Speaker, Transcript};
 pub use verdict::{Decision, Finding, Verdict};
-pub use wait::{PassedOver, Wait, WaitCause};
 
 /// Declares an enum whose variants have one fixed name each, in JSON, in messages and in storage.
 macro_rules! named {

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub use crate::wait::Stop;
-use crate::{Class, PassedOver, ToolCall, ToolOutcome, Usage, Verdict, Wait};
+use crate::{Class, PassedOver, Stop, ToolCall, ToolOutcome, Usage, Verdict, Wait};
 
 /// Everything that happened in one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -141,7 +141,7 @@ fn refusals_that_are_not_about_rate_do_not_choke_the_batch() {
 }
 
 #[test]
-fn a_run_that_waits_for_its_own_retry_frees_its_seat() {
+fn a_run_that_waits_for_its_own_retry_frees_its_slot() {
     let mut rig = Rig::new(bounds(1));
     let first = rig.start(0).expect("a free slot");
     rig.governor.wait(first, true);
