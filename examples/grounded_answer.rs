@@ -28,7 +28,7 @@ async fn main() -> Result<(), Box<dyn std::error::Error>> {
         .model(real_model.as_deref().unwrap_or("mock/support"))
         .system("Answer the customer in one sentence.")
         .evidence(HANDBOOK)
-        // `Model`, the default, adds a local entailment model, which is downloaded once.
+        // `Model`, the default, adds a local model, which is downloaded once.
         .grounding(if real_model.is_some() { Grounding::Model } else { Grounding::Lexical })
         .fallback_answer(SAFE_ANSWER)
         .debug(true)

@@ -39,10 +39,7 @@ pub fn judged(judge: &Judge, case: Case) -> Option<Judged> {
     let judged = loop {
         progress = match progress {
             Progress::Done(judged) => break judged,
-            Progress::Entailment(needs) => {
-                let scores = vec![[0.4, 0.3, 0.3]; needs.pairs().len()];
-                needs.resume(scores)
-            }
+            Progress::Scores(needs) => needs.resume(&[0.1, 0.6]),
             other => panic!("nothing here needs {other:?}"),
         }
     };

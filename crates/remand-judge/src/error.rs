@@ -18,6 +18,15 @@ pub enum Error {
     /// One of `ungrounded_fields` is no path.
     #[error("`ungrounded_fields`: {0}")]
     UngroundedField(String),
+    /// The scorer reads only English, and what it has not read cannot pass.
+    #[error(
+        "the local judge reads only English, and the answer or its evidence is in another language; set \
+         `judge_model` to a model that can read it, or `grounding` to `lexical` to compare words and values alone"
+    )]
+    NotEnglish,
+    /// The scorer could not do its part.
+    #[error("the grounding model failed: {0}")]
+    Scorer(String),
     /// The threshold is not a score.
     #[error("`grounding_threshold` is {0}; set it to a number from 0 to 1")]
     Threshold(String),

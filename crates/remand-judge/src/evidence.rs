@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::grounding::Index;
+use crate::grounding::{Index, Origin};
 use crate::{Error, limits};
 
 /// Texts that an answer must rest on: prose, JSON, CSV or Markdown tables.
@@ -48,7 +48,9 @@ impl Evidence {
     }
 
     pub(crate) fn index(&self) -> Option<&Index> {
-        self.0.as_ref().map(|shared| shared.index.get_or_init(|| Index::new(&shared.texts)))
+        self.0.as_ref().map(|shared| {
+            shared.index.get_or_init(|| Index::new(shared.texts.iter().map(|text| (Origin::Evidence, text.as_str()))))
+        })
     }
 }
 

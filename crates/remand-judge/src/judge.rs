@@ -22,7 +22,7 @@ pub enum Grounding {
     Llm,
     /// The local judge: exact comparison of values, and a small model.
     Model,
-    /// Lexical tests alone, which need no download.
+    /// Comparison of words and values alone, which needs no download.
     Lexical,
 }
 

@@ -4,9 +4,10 @@
 //! the verdict, or the one thing that it needs next, such as a command's result or a model's opinion.
 //!
 //! ```
-//! use remand_judge::{Case, Check, Evidence, Judge, Options, Progress};
+//! use remand_judge::{Case, Check, Evidence, Grounding, Judge, Options, Progress};
 //!
-//! let judge = Judge::new(&[Check::contains("crew")], Options::default())?;
+//! let options = Options { grounding: Grounding::Lexical, ..Options::default() };
+//! let judge = Judge::new(&[Check::contains("crew")], options)?;
 //! let case = Case {
 //!     output: "The crew size was 6.".into(),
 //!     evidence: Evidence::new(vec!["The crew size was 4.".into()])?,
@@ -26,6 +27,7 @@ mod fault;
 mod fence;
 mod grounding;
 mod guard;
+mod inspect;
 mod judge;
 pub mod limits;
 mod opinion;
@@ -34,22 +36,22 @@ mod references;
 mod request;
 mod review;
 mod schema;
+mod scorer;
 mod trial;
 
 pub use check::{Check, OnFail, Rule, Total, Unit};
 pub use error::Error;
 pub use evidence::Evidence;
 pub use fence::fence;
-#[doc(hidden)]
-pub use grounding::fitting;
-pub use grounding::{ENTAILMENT_MODEL, THRESHOLD};
+pub use grounding::THRESHOLD;
 pub use guard::Channel;
+pub use inspect::inspect;
 pub use judge::{Case, Grounding, Judge, Options, Workload};
 pub use opinion::{Malformed, Ruling};
 pub use request::Request;
 pub use review::Review;
 pub use schema::Schema;
+pub use scorer::{Scorer, ScorerError, Statement, Window};
 pub use trial::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, NeedsReview, Objection,
-    Progress,
+    CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
 };

@@ -11,6 +11,7 @@ use tokenizers::{EncodeOptions, Inputs, Tokenizer};
 
 use crate::Error;
 use crate::architecture::Architecture;
+use crate::hub::expand_home;
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
@@ -24,6 +25,11 @@ pub(crate) struct Folder {
 }
 
 impl Folder {
+    /// The folder that `name` would be as a path, whether it exists or not.
+    pub(crate) fn at(name: &str) -> Self {
+        Self { name: name.to_owned(), path: expand_home(name) }
+    }
+
     pub(crate) fn has(&self, file: &str) -> bool {
         self.path.join(file).is_file()
     }

@@ -3,18 +3,19 @@
 //! Nothing is mapped or read whole. A matrix is quantized as it streams in, and an embedding
 //! table, often most of the file, stays on disk and gives up only the rows that a text uses.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde::Deserialize;
 
 use crate::Error;
 use crate::folder::Folder;
-use crate::nn::Matrix;
+use crate::nn::{Matrix, add_product};
 
 /// The format's own limit on the size of a header.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -23,11 +24,18 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 pub(crate) struct Weights {
     folder: PathBuf,
     entries: HashMap<String, (Arc<Shard>, Entry)>,
+    /// The weights that these change, if they are an adapter.
+    base: Option<Box<Self>>,
 }
 
 struct Shard {
     path: PathBuf,
-    file: File,
+    source: Source,
+}
+
+enum Source {
+    File(File),
+    Memory(Cow<'static, [u8]>),
 }
 
 #[derive(Deserialize)]
@@ -54,20 +62,36 @@ impl Weights {
                 return Err(folder.lacks(&name));
             }
             let path = folder.path.join(name);
-            let shard = Arc::new(Shard { file: File::open(&path).map_err(Error::io(&path))?, path });
-            for (name, entry) in shard.entries()? {
-                entries.insert(name, (Arc::clone(&shard), entry));
-            }
+            let source = Source::File(File::open(&path).map_err(Error::io(&path))?);
+            entries.extend(Shard { path, source }.tensors()?);
         }
-        Ok(Self { folder: folder.path.clone(), entries })
+        Ok(Self { folder: folder.path.clone(), entries, base: None })
+    }
+
+    /// These weights under a LoRA adapter. Its `X.lora_B.weight` times its `X.lora_A.weight` is added to `X.weight`,
+    /// and its other tensors replace those of their names. `path` names it in errors.
+    pub(crate) fn with_adapter(self, path: &Path, bytes: Cow<'static, [u8]>) -> Result<Self, Error> {
+        let entries = Shard { path: path.to_owned(), source: Source::Memory(bytes) }.tensors()?.collect();
+        Ok(Self { folder: path.to_owned(), entries, base: Some(Box::new(self)) })
+    }
+
+    /// These weights without their adapter.
+    pub(crate) fn base(&self) -> &Self {
+        self.base.as_deref().unwrap_or(self)
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.entries.contains_key(name)
+        self.entries.contains_key(name) || self.base().entries.contains_key(name)
     }
 
     pub(crate) fn table(&self, name: &str, rows: usize, width: usize) -> Result<Table, Error> {
-        self.tensor(name, &[rows, width], rows, width)
+        let mut table = self.tensor(name, &[rows, width], rows, width)?;
+        let [down, up] = ["A", "B"].map(|side| format!("{}.lora_{side}.weight", name.trim_end_matches(".weight")));
+        if let Some(&rank) = self.entries.get(&down).and_then(|(_, entry)| entry.shape.first()) {
+            let whole = |name, rows, width| self.tensor(name, &[rows, width], rows, width)?.read(0..rows);
+            table.change = Some((whole(&up, rows, rank)?, whole(&down, rank, width)?));
+        }
+        Ok(table)
     }
 
     pub(crate) fn vector(&self, name: &str, width: usize) -> Result<Vec<f32>, Error> {
@@ -75,7 +99,7 @@ impl Weights {
     }
 
     fn tensor(&self, name: &str, shape: &[usize], rows: usize, width: usize) -> Result<Table, Error> {
-        let Some((shard, entry)) = self.entries.get(name) else {
+        let Some((shard, entry)) = self.entries.get(name).or_else(|| self.base().entries.get(name)) else {
             return Err(Error::damaged(&self.folder, format!("the weights lack `{name}`")));
         };
         let damaged = |fault: &str| Error::damaged(&shard.path, format!("`{name}` {fault}"));
@@ -94,15 +118,23 @@ impl Weights {
             return Err(damaged("has the wrong size"));
         }
         let row_bytes = width * value_bytes;
-        Ok(Table { shard: Arc::clone(shard), dtype: entry.dtype, start, rows, width, row_bytes })
+        Ok(Table { shard: Arc::clone(shard), dtype: entry.dtype, start, rows, width, row_bytes, change: None })
     }
 }
 
 impl Shard {
+    fn tensors(self) -> Result<impl Iterator<Item = (String, (Arc<Self>, Entry))>, Error> {
+        let (entries, shard) = (self.entries()?, Arc::new(self));
+        Ok(entries.into_iter().map(move |(name, entry)| (name, (Arc::clone(&shard), entry))))
+    }
+
     /// The header's entries, with offsets counted from the start of the file.
     fn entries(&self) -> Result<Vec<(String, Entry)>, Error> {
         let damaged = |cause: &dyn std::fmt::Display| Error::damaged(&self.path, cause);
-        let size = self.file.metadata().map_err(Error::io(&self.path))?.len();
+        let size = match &self.source {
+            Source::File(file) => file.metadata().map_err(Error::io(&self.path))?.len(),
+            Source::Memory(bytes) => bytes.len() as u64,
+        };
         let mut length = [0; 8];
         self.read(0, &mut length)?;
         let length = u64::from_le_bytes(length);
@@ -128,7 +160,13 @@ impl Shard {
     }
 
     fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
-        read_exact_at(&self.file, buffer, offset).map_err(|cause| match cause.kind() {
+        let read = match &self.source {
+            Source::File(file) => read_exact_at(file, buffer, offset),
+            Source::Memory(bytes) => {
+                io::Read::read_exact(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)
+            }
+        };
+        read.map_err(|cause| match cause.kind() {
             io::ErrorKind::UnexpectedEof => Error::damaged(&self.path, "it ends early"),
             _ => Error::io(&self.path)(cause),
         })
@@ -152,6 +190,8 @@ pub(crate) struct Table {
     dtype: Dtype,
     start: u64,
     row_bytes: usize,
+    /// The two factors of what an adapter adds.
+    change: Option<(Matrix, Matrix)>,
     pub(crate) rows: usize,
     pub(crate) width: usize,
 }
@@ -177,7 +217,11 @@ impl Table {
                 _ => bits.map(|bits| f32::from_bits(u32::from(bits) << 16)).collect(),
             }
         };
-        Ok(Matrix { values, width: self.width })
+        let mut matrix = Matrix { values, width: self.width };
+        if let Some((up, down)) = &self.change {
+            add_product(&mut matrix, &up.select(rows), down);
+        }
+        Ok(matrix)
     }
 
     /// The rows with these ids, in order.

@@ -44,7 +44,7 @@
 //!
 //! | Feature | Default | Gives |
 //! |---|---|---|
-//! | `local` | on | The in-process chat and entailment models |
+//! | `local` | on | The in-process chat and grounding models |
 //! | `mcp` | on | Tools from MCP servers |
 //! | `batch` | on | `remand::batch` |
 //! | `redis` | on | A cache and rate limits that processes share |

@@ -87,6 +87,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
             progress.end();
             let verdict = match verdict {
                 Ok(verdict) => verdict,
+                Err(error) if error.to_string().contains(&remand_judge::Error::NotEnglish.to_string()) => {
+                    bar.suspend(|| output::warning(format_args!("{place} is left out, since it is not in English")));
+                    bar.inc(1);
+                    continue;
+                }
                 Err(error) => {
                     bar.finish_and_clear();
                     output::error("error", format_args!("{place}: {error}"));

@@ -54,3 +54,12 @@ fn a_bad_row_is_named_before_anything_is_judged() {
     home.write("a.jsonl", rows() + r#"{"agent_output": "x", "evidence": "y"}"#);
     home.remand(&["eval", "a.jsonl"]).finish().exits(2).says("a.jsonl, line 9: missing field `supported`");
 }
+
+#[test]
+fn a_row_that_the_local_judge_cannot_read_is_left_out_with_a_warning() {
+    let home = Home::new();
+    let row = |answer| json!({"agent_output": answer, "evidence": "The crew size was 4.", "supported": true});
+    home.write("a.jsonl", format!("{}\n{}\n", row("The crew size was 4."), row("Es waren vier, und sie sind da.")));
+    let finished = home.remand(&["eval", "a.jsonl", "--grounding", "model", "--json"]).finish().exits(0);
+    assert_eq!(finished.says("line 2 is left out").json()["sets"]["a"]["rows"], 1);
+}

@@ -7,14 +7,13 @@ mod needs;
 use std::ops::Range;
 
 pub use needs::{
-    CommandResult, Judged, NeedsCommand, NeedsEntailment, NeedsFunctions, NeedsOpinion, NeedsReview, Objection,
-    Progress,
+    CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
 };
 use remand_core::{Decision, Speaker};
 
 use crate::check::{Draft, secrets};
 use crate::fault::{self, Fault, excerpt};
-use crate::grounding::{self, Inquiry, THRESHOLD};
+use crate::grounding::{self, Assessment, THRESHOLD};
 use crate::opinion::{self, Ruling};
 use crate::{Case, Error, Grounding, Judge, basics, review};
 
@@ -24,7 +23,7 @@ pub(crate) struct Trial {
     case: Case,
     /// Where the extracted JSON is, if that is what the run returns.
     json: Option<Range<usize>>,
-    inquiry: Inquiry,
+    assessment: Assessment,
     faults: Vec<Fault>,
     checked: Vec<String>,
     /// Set once grounding or a criterion has given one.
@@ -39,7 +38,7 @@ impl Trial {
             judge,
             case,
             json: None,
-            inquiry: Inquiry::default(),
+            assessment: Assessment::default(),
             faults: Vec::new(),
             checked: vec!["basics".into()],
             score: None,
@@ -70,7 +69,8 @@ impl Trial {
         trial.faults.extend(faults);
         trial.note_checks();
         if trial.faults.is_empty() && trial.judge.options.grounding != Grounding::Llm {
-            trial.inquiry = Inquiry::open(&trial.case, trial.json.clone())?;
+            trial.assessment =
+                Assessment::new(&trial.case, trial.json.clone(), &trial.judge.options.ungrounded_fields)?;
         }
         Ok(Box::new(trial).commands_from(0))
     }
@@ -141,14 +141,8 @@ impl Trial {
         if self.judge.options.grounding == Grounding::Llm {
             return self.review();
         }
-        if self.judge.options.grounding != Grounding::Lexical {
-            if !self.inquiry.is_english() {
-                self.note("grounding_lexical_only");
-            }
-            let pairs = self.inquiry.pairs(&self.case.evidence);
-            if !pairs.is_empty() {
-                return Progress::Entailment(NeedsEntailment { trial: self, pairs });
-            }
+        if self.judge.options.grounding != Grounding::Lexical && !self.assessment.windows().is_empty() {
+            return Progress::Scores(NeedsScores(self));
         }
         self.weigh_claims()
     }
@@ -169,7 +163,7 @@ impl Trial {
     }
 
     fn weigh_claims(mut self: Box<Self>) -> Progress {
-        let (score, faults) = self.inquiry.conclude(self.threshold());
+        let (score, faults) = self.assessment.conclude(self.threshold());
         (self.score, self.faults) = (Some(score), faults);
         self.criteria_from(0)
     }

@@ -9,6 +9,7 @@ use super::Trial;
 use crate::fault::{Fault, excerpt};
 use crate::opinion::{self, Malformed, Ruling};
 use crate::review::{self, Review};
+use crate::{Error, Scorer, Window};
 
 /// How far the judge has come: a verdict, or the one thing that it needs next.
 #[derive(Debug)]
@@ -20,8 +21,8 @@ pub enum Progress {
     Command(NeedsCommand),
     /// Run the caller's function checks.
     Functions(NeedsFunctions),
-    /// Score pairs with the entailment model.
-    Entailment(NeedsEntailment),
+    /// Have a [`Scorer`] read the draft's claims.
+    Scores(NeedsScores),
     /// Have a judge model review the whole draft.
     Review(NeedsReview),
     /// Put one criterion to a judge model.
@@ -136,24 +137,60 @@ impl NeedsFunctions {
     }
 }
 
-/// The judge waits for the entailment model.
+/// The judge waits for a [`Scorer`].
 #[derive(Debug)]
-pub struct NeedsEntailment {
-    pub(super) trial: Box<Trial>,
-    pub(super) pairs: Vec<(String, String)>,
-}
+pub struct NeedsScores(pub(super) Box<Trial>);
 
-impl NeedsEntailment {
-    /// Each premise with its hypothesis.
-    pub fn pairs(&self) -> &[(String, String)] {
-        &self.pairs
+impl NeedsScores {
+    /// The claims, each with what it is to be read against.
+    pub fn windows(&self) -> &[Window] {
+        self.0.assessment.windows()
     }
 
-    /// Goes on with the probabilities of entailment, neutrality and contradiction for each pair, in order.
-    /// A pair left without a score counts as not entailed.
-    pub fn resume(mut self, scores: Vec<[f32; 3]>) -> Progress {
-        self.trial.inquiry.hear(&scores);
-        self.trial.weigh_claims()
+    /// Whether both the draft and the evidence are in English.
+    pub fn is_english(&self) -> bool {
+        self.0.assessment.is_english()
+    }
+
+    /// Goes on with the scores that `scorer` gives. It blocks for as long as the scorer does.
+    ///
+    /// # Errors
+    /// If the scorer fails, or cannot read the language. Neither is a verdict.
+    pub fn score_with(self, scorer: &dyn Scorer) -> Result<Progress, Error> {
+        self.score_while(scorer, &|| true)
+    }
+
+    /// As [`NeedsScores::score_with`], but it asks between windows whether the verdict `is_wanted`.
+    ///
+    /// # Errors
+    /// As [`NeedsScores::score_with`], and [`Error::Cancelled`].
+    pub fn score_while(self, scorer: &dyn Scorer, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
+        if !self.is_english() && !scorer.is_multilingual() {
+            return Err(Error::NotEnglish);
+        }
+        let mut scores = Vec::new();
+        for window in self.windows() {
+            if !is_wanted() {
+                return Err(Error::Cancelled);
+            }
+            let given = scorer.score(window).map_err(|cause| Error::Scorer(cause.to_string()))?;
+            if given.len() != window.claims.len() {
+                return Err(Error::Scorer(format!(
+                    "it gave {} scores for {} claims",
+                    given.len(),
+                    window.claims.len()
+                )));
+            }
+            scores.extend(given);
+        }
+        Ok(self.resume(&scores))
+    }
+
+    /// Goes on with the probability that each claim of the windows is unsupported, in order.
+    /// A claim left without one counts as unsupported.
+    pub fn resume(mut self, scores: &[f32]) -> Progress {
+        self.0.assessment.record(scores);
+        self.0.weigh_claims()
     }
 }
 

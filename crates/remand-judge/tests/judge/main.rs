@@ -1,6 +1,7 @@
 //! The judge, through its public API.
 
 mod checks;
+mod grounding;
 mod limits;
 mod metrics;
 mod properties;

@@ -122,7 +122,7 @@ fn any_text_gets_a_sound_verdict() {
         let (output, task) = (scraps(&mut random, 30), scraps(&mut random, 8));
         let evidence = scraps(&mut random, 40) + if random.bool() { &output } else { "" };
         let progress = match begin(&[], Options::default(), Case { task, ..case(&output, &[&evidence]) }) {
-            Progress::Entailment(needs) => needs.resume(vec![[random.f32(), 0.0, f32::NAN]; random.usize(..3)]),
+            Progress::Scores(needs) => needs.resume(&[random.f32(), f32::NAN, 2.0][..random.usize(..4)]),
             settled => settled,
         };
         let verdict = done(progress).verdict;

@@ -1,18 +1,15 @@
 //! Natural language inference: does a premise support a hypothesis?
 
-mod config;
-mod encoder;
-mod relative;
 mod windows;
 
 use std::fmt;
 
 use rayon::prelude::*;
+use remand_judge::{Scorer, ScorerError, Statement, Window};
 use tokenizers::{EncodeOptions, Tokenizer};
 
-use self::config::Config;
-use self::encoder::{Encoder, Sequence};
 use self::windows::Layout;
+use crate::encoder::{Config, Encoder, Sequence};
 use crate::folder::Folder;
 use crate::hub::Hub;
 use crate::nn::{on_workers, softmax};
@@ -106,6 +103,20 @@ impl Entailment {
         let mut ordered = [0.0; 3];
         self.label_places.iter().zip(shares).for_each(|(&place, share)| ordered[place] += share);
         Ok(ordered)
+    }
+}
+
+/// Reads the context anew with each claim, and doubts whatever it does not entail, courtesies too.
+impl Scorer for Entailment {
+    fn score(&self, window: &Window) -> Result<Vec<f32>, ScorerError> {
+        let pair = |Statement { lead, text }: &Statement| (format!("{} {lead}", window.context), text.clone());
+        let scores = Self::score(self, &window.claims.iter().map(pair).collect::<Vec<_>>())?;
+        Ok(scores.into_iter().map(|[entailment, ..]| 1.0 - entailment).collect())
+    }
+
+    /// Its user chose it, and knows which languages it reads.
+    fn is_multilingual(&self) -> bool {
+        true
     }
 }
 

@@ -2,8 +2,8 @@
 
 use tokenizers::{EncodeOptions, Tokenizer};
 
-use super::encoder::Sequence;
 use crate::Error;
+use crate::encoder::Sequence;
 use crate::folder::Folder;
 
 /// The most tokens in one pair. Past this, the caller should search for the passage that matters.

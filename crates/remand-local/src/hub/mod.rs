@@ -1,5 +1,6 @@
 //! Finds a model by name, and downloads it once into the cache that Hugging Face's own tools use.
 
+mod pinned;
 #[cfg(test)]
 mod tests;
 
@@ -16,6 +17,7 @@ use ureq::http::{Response, StatusCode};
 use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::{Agent, Body};
 
+pub(crate) use self::pinned::Pinned;
 use crate::Error;
 use crate::architecture::Architecture;
 use crate::folder::{CONFIG, Folder, SHARD_INDEX, TOKENIZER, WEIGHTS};
@@ -81,7 +83,7 @@ impl Hub {
         if !is_hub_name(name) {
             return Err(Error::NotFound { name: name.to_owned() });
         }
-        let repo = Repo { hub: self, name, id: format!("models--{}", name.replace('/', "--")) };
+        let repo = Repo::new(self, name);
         match repo.cached() {
             Some(folder) => Ok(folder),
             None if self.offline => Err(repo.unreachable("HF_HUB_OFFLINE forbids a download")),
@@ -131,7 +133,19 @@ struct Repo<'a> {
     id: String,
 }
 
-impl Repo<'_> {
+impl<'a> Repo<'a> {
+    fn new(hub: &'a Hub, name: &'a str) -> Self {
+        Self { hub, name, id: format!("models--{}", name.replace('/', "--")) }
+    }
+
+    /// Other processes wait for this lock, and then find the files in place.
+    fn lock(&self) -> Result<File, Error> {
+        let path = self.hub.cache.join(".locks").join(&self.id).join("remand.lock");
+        let lock = open_to_write(&path)?;
+        lock.lock().map_err(Error::io(&path))?;
+        Ok(lock)
+    }
+
     fn path(&self, inner: &str) -> PathBuf {
         self.hub.cache.join(&self.id).join(inner)
     }
@@ -158,17 +172,14 @@ impl Repo<'_> {
         let Revision { sha, siblings } = self.revision(&agent)?;
         let listed = |file: &str| siblings.iter().any(|sibling| sibling.rfilename == file);
         let folder = self.snapshot(&sha);
-        let fetch = |file: &str| self.fetch(&agent, &sha, file, progress);
+        let fetch = |file: &str| self.fetch(&agent, &sha, file, None, progress);
 
         let weights = if listed(SHARD_INDEX) && !listed(WEIGHTS) { SHARD_INDEX } else { WEIGHTS };
         if let Some(file) = [CONFIG, TOKENIZER, weights].into_iter().find(|file| !listed(file)) {
             return Err(folder.lacks(file));
         }
 
-        // Other processes wait here, and then find the files in place.
-        let lock_path = self.hub.cache.join(".locks").join(&self.id).join("remand.lock");
-        let lock = open_to_write(&lock_path)?;
-        lock.lock().map_err(Error::io(&lock_path))?;
+        let _lock = self.lock()?;
 
         // A model that cannot run is refused before its gigabytes are fetched.
         fetch(CONFIG)?;
@@ -213,7 +224,14 @@ impl Repo<'_> {
     }
 
     /// Puts one file in its snapshot, whole or not at all. An interrupted download is resumed.
-    fn fetch(&self, agent: &Agent, commit: &str, file: &str, progress: &dyn Fn(Download)) -> Result<(), Error> {
+    fn fetch(
+        &self,
+        agent: &Agent,
+        commit: &str,
+        file: &str,
+        sha256: Option<&str>,
+        progress: &dyn Fn(Download),
+    ) -> Result<(), Error> {
         let target = self.snapshot(commit).path.join(file);
         if target.is_file() {
             return Ok(());
@@ -249,6 +267,10 @@ impl Repo<'_> {
             done += count as u64;
         }
         partial.sync_all().map_err(Error::io(&partial_path))?;
+        if sha256.is_some_and(|expected| !pinned::has_sha256(&partial_path, expected)) {
+            fs::remove_file(&partial_path).map_err(Error::io(&partial_path))?;
+            return Err(self.failed(format_args!("{file} has the wrong checksum")));
+        }
         make_parent(&target)?;
         fs::rename(&partial_path, &target).map_err(Error::io(&target))
     }
@@ -264,7 +286,7 @@ fn open_to_write(path: &Path) -> Result<File, Error> {
 }
 
 /// No shell expands the `~` in `local/~/models/qwen`, or in a settings file.
-fn expand_home(path: &str) -> PathBuf {
+pub(crate) fn expand_home(path: &str) -> PathBuf {
     match (path.strip_prefix("~/"), env::home_dir()) {
         (Some(rest), Some(home)) => home.join(rest),
         _ => path.into(),

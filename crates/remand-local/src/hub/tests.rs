@@ -207,3 +207,27 @@ fn the_saved_token_goes_to_the_hub_and_not_to_another_host_that_it_redirects_to(
     assert_eq!(server.requests_with("authorization: bearer hf_secret"), server.requests_with(""));
     assert_eq!((storage.requests_with(""), storage.requests_with("hf_secret")), (1, 0));
 }
+
+const PINNED: Pinned = Pinned {
+    name: NAME,
+    commit: "decade",
+    files: &[("one.safetensors", "84d89877f0d4041efb6bf91a16f0248f2fd573e6af05c19f96bedb9f882f7882")],
+};
+
+#[test]
+fn a_pinned_model_is_fetched_at_its_commit_and_only_once() {
+    let server = Server::start();
+    for settings in [&[][..], &[("HF_HUB_OFFLINE", "1")]] {
+        let folder = server.hub(settings).pinned(&PINNED, &|_| {}).unwrap();
+        assert!(PINNED.is_in(&folder));
+    }
+    assert_eq!((server.requests_with("get"), server.requests_with("/resolve/decade/one.safetensors")), (1, 1));
+}
+
+#[test]
+fn a_pinned_file_with_the_wrong_checksum_is_not_kept() {
+    let server = Server::failing("one.safetensors", Fault::Reply("200 OK", "9876543210".into()));
+    let error = server.hub(&[]).pinned(&PINNED, &|_| {}).err().unwrap();
+    assert!(error.to_string().contains("one.safetensors has the wrong checksum"), "{error}");
+    assert_eq!(shard(&server.hub(&[]).pinned(&PINNED, &|_| {}).unwrap()), "0123456789");
+}

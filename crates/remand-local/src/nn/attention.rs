@@ -28,13 +28,17 @@ pub(crate) struct Columns {
 
 impl Columns {
     pub(crate) fn push(&mut self, column: &[f32]) {
-        if self.len.is_multiple_of(STRIP) {
+        if self.len == self.strips.len() * STRIP {
             self.strips.push(vec![Line::default(); column.len()]);
         }
-        for (line, value) in self.strips[self.len / STRIP].iter_mut().zip(column) {
-            line.0[self.len % STRIP] = *value;
-        }
+        self.replace(self.len, column);
         self.len += 1;
+    }
+
+    fn replace(&mut self, index: usize, column: &[f32]) {
+        for (line, value) in self.strips[index / STRIP].iter_mut().zip(column) {
+            line.0[index % STRIP] = *value;
+        }
     }
 
     /// The dot products of each row with at least the `wanted` columns, and the index in a row of
@@ -61,6 +65,19 @@ impl Head {
             line.0[..part.len()].copy_from_slice(part);
             strip.push(line);
         }
+    }
+
+    pub(crate) fn replace(&mut self, token: usize, key: &[f32], value: &[f32]) {
+        self.keys.replace(token, key);
+        for (strip, part) in self.values.iter_mut().zip(value.chunks(STRIP)) {
+            strip[token].0[..part.len()].copy_from_slice(part);
+        }
+    }
+
+    /// Forgets all but the first `tokens`.
+    pub(crate) fn truncate(&mut self, tokens: usize) {
+        self.keys.len = self.keys.len.min(tokens);
+        self.values.iter_mut().for_each(|strip| strip.truncate(tokens));
     }
 
     /// Each query's dot product with every key. Rows may have padding at the end.

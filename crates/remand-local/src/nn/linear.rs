@@ -7,7 +7,7 @@
 
 use rayon::prelude::*;
 
-use super::kernel::{Block, GROUP, Group, Kernel, PANEL};
+use super::kernel::{Block, GROUP, Group, Kernel, PANEL, WEIGHT_LIMIT};
 use super::{Matrix, ROWS_PER_TASK, TILE_ROWS, vectorized, with_tile_rows};
 use crate::Error;
 use crate::weights::Weights;
@@ -23,29 +23,29 @@ pub(crate) struct Quantized {
 
 impl Quantized {
     pub(crate) fn new(matrix: &Matrix) -> Self {
-        let groups_per_row = matrix.width.div_ceil(GROUP);
+        let (groups_per_row, limit) = (matrix.width.div_ceil(GROUP), Kernel::best().input_limit());
         let mut groups = vec![Group::ZERO; matrix.height() * groups_per_row];
         groups
             .par_chunks_exact_mut(groups_per_row)
             .zip(matrix.values.par_chunks_exact(matrix.width))
             .with_min_len(ROWS_PER_TASK)
-            .for_each(|(groups, row)| quantize(row, groups));
+            .for_each(|(groups, row)| quantize(row, limit, groups));
         Self { groups, groups_per_row }
     }
 }
 
-fn quantize(row: &[f32], groups: &mut [Group]) {
+fn quantize(row: &[f32], limit: f32, groups: &mut [Group]) {
     vectorized(
         #[inline(always)]
         || {
             let (whole, rest) = row.as_chunks();
             for (group, values) in groups.iter_mut().zip(whole) {
-                *group = Group::new(&rotate(*values));
+                *group = Group::new(&rotate(*values), limit);
             }
             if let Some(last) = groups.get_mut(whole.len()) {
                 let mut padded = [0.0; GROUP];
                 padded[..rest.len()].copy_from_slice(rest);
-                *last = Group::new(&rotate(padded));
+                *last = Group::new(&rotate(padded), limit);
             }
         },
     );
@@ -123,7 +123,7 @@ impl Panel {
         let mut groups = vec![Group::ZERO; weights.width.div_ceil(GROUP)];
         let mut blocks = vec![Block::ZERO; groups.len()];
         for (output, row) in weights.rows().enumerate() {
-            quantize(row, &mut groups);
+            quantize(row, WEIGHT_LIMIT, &mut groups);
             blocks.iter_mut().zip(&groups).for_each(|(block, group)| block.set(output, group));
         }
         let mut bias = [0.0; PANEL];

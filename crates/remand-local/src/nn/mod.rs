@@ -72,6 +72,22 @@ impl Matrix {
     }
 }
 
+/// Adds the product of `left` and `right` to `sums`.
+pub(crate) fn add_product(sums: &mut Matrix, left: &Matrix, right: &Matrix) {
+    vectorized(
+        #[inline(always)]
+        || {
+            for (sums, factors) in sums.rows_mut().zip(left.rows()) {
+                for (factor, terms) in factors.iter().zip(right.rows()) {
+                    for (sum, term) in sums.iter_mut().zip(terms) {
+                        *sum += factor * term;
+                    }
+                }
+            }
+        },
+    );
+}
+
 pub(crate) fn add(sums: &mut [f32], terms: &[f32]) {
     sums.iter_mut().zip(terms).for_each(|(sum, term)| *sum += term);
 }

@@ -4,6 +4,7 @@ mod architectures;
 mod bad_files;
 mod chat;
 mod entailment;
+mod grounding;
 mod tiny;
 
 use std::ops::ControlFlow;

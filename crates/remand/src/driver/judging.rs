@@ -1,4 +1,4 @@
-//! Gets the judge what it asks for: a command's result, a function's, entailment scores or a model's opinion.
+//! Gets the judge what it asks for: a command's result, a function's, a scorer's or a model's opinion.
 
 use std::sync::Arc;
 
@@ -35,7 +35,7 @@ pub enum Assessment {
 pub(super) enum Undecided {
     /// The case is past the judge's limits.
     Refused(remand_judge::Error),
-    /// A command, a function or the entailment model could not do its part.
+    /// A command, a function or the grounding model could not do its part.
     Broken(String),
     /// No judge model answered, or the server has no room.
     Stopped(Stop),
@@ -119,13 +119,10 @@ impl<'a> Caller<'a> {
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();
                 compute(queue, move |_| need.resume(objections)).await
             }
-            Progress::Entailment(need) => {
-                let name = job.agent.settings.grounding_model.as_deref().unwrap_or(remand_judge::ENTAILMENT_MODEL);
-                let (shared, pairs) = (job.agent.shared(), need.pairs());
+            Progress::Scores(need) => {
+                let (shared, name) = (job.agent.shared(), job.agent.settings.grounding_model.as_deref());
                 let slot = shared.queues().grounding.enter().await;
-                let scores =
-                    shared.local_models().entail(name, pairs, &job.observers, slot).await.map_err(Undecided::Broken)?;
-                compute(queue, move |_| need.resume(scores)).await
+                shared.local_models().score(name, need, &job.observers, slot).await.map_err(Undecided::Broken)
             }
             Progress::Review(need) => {
                 let instructions = Instructions {

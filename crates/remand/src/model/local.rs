@@ -6,7 +6,8 @@ use std::sync::Arc;
 
 use remand_core::dialect::{Beat, Finish, Instructions, Piece, Reply};
 use remand_core::{Class, Failure, Message, Part, Usage};
-use remand_local::{ChatMessage, ChatModel, Download, Entailment, Sampling};
+use remand_judge::{NeedsScores, Progress, Scorer};
+use remand_local::{ChatMessage, ChatModel, Download, Entailment, GroundingModel, Sampling};
 use tokio::sync::{Mutex, mpsc};
 
 use super::{Request, Response};
@@ -14,14 +15,11 @@ use crate::event::Observers;
 use crate::queue::Slot;
 use crate::{Error, Event};
 
-/// Pairs scored between two looks at whether the run is still wanted.
-const PAIRS_AT_A_TIME: usize = 32;
-
 /// The models that have been loaded, by name.
 #[derive(Default)]
 pub(crate) struct LocalModels {
     chat: Shelf<ChatModel>,
-    entailment: Shelf<Entailment>,
+    scorers: Shelf<Box<dyn Scorer>>,
 }
 
 /// Loading holds the lock, so that many runs at once load a model once.
@@ -62,24 +60,39 @@ impl LocalModels {
             .map_err(|error| Error::Settings(error.to_string()))
     }
 
-    /// The probabilities of entailment, neutrality and contradiction for each premise and hypothesis.
-    pub(crate) async fn entail(
+    /// Has the built-in grounding model, or the one that is named, read a draft's claims.
+    pub(crate) async fn score(
         &self,
-        name: &str,
-        pairs: &[(String, String)],
+        name: Option<&str>,
+        need: NeedsScores,
         observers: &Observers,
         slot: Slot,
-    ) -> Result<Vec<[f32; 3]>, String> {
+    ) -> Result<Progress, String> {
+        // Said before the download, which would be for nothing.
+        if name.is_none() && !need.is_english() {
+            return Err(remand_judge::Error::NotEnglish.to_string());
+        }
         let way_out = |error| format!("{error}. To judge without a model, set `grounding` to `lexical`");
-        let model = self.entailment.get(name, Entailment::load, observers).await.map_err(way_out)?;
-        let pairs = pairs.to_vec();
-        let work = move |is_wanted: &dyn Fn(()) -> ControlFlow<()>| {
+        let scorer = self.scorers.get(name.unwrap_or_default(), load_scorer, observers).await.map_err(way_out)?;
+        let work = move |report: &dyn Fn(()) -> ControlFlow<()>| {
             let _slot = slot;
-            let batches = pairs.chunks(PAIRS_AT_A_TIME).take_while(|_| is_wanted(()).is_continue());
-            batches.map(|batch| model.score(batch)).collect::<Result<Vec<_>, _>>()
+            Ok(need.score_while(&**scorer, &|| report(()).is_continue()))
         };
-        Ok(off_thread(work, drop).await.map_err(way_out)?.concat())
+        off_thread(work, drop).await.map_err(way_out)?.map_err(|error| error.to_string())
     }
+}
+
+/// An empty name stands for the built-in model.
+fn load_scorer(name: &str, progress: &dyn Fn(Download)) -> Result<Box<dyn Scorer>, remand_local::Error> {
+    let own = if name.is_empty() {
+        Some(GroundingModel::load(progress)?)
+    } else {
+        GroundingModel::load_from(name, progress)?
+    };
+    Ok(match own {
+        Some(model) => Box::new(model),
+        None => Box::new(Entailment::load(name, progress)?),
+    })
 }
 
 /// The weights that `local` or `local/NAME` stands for.

@@ -2,6 +2,7 @@
 
 use remand_core::dialect::Piece;
 use remand_core::{Class, Failure};
+use remand_judge::{NeedsScores, Progress};
 
 use super::{Request, Response};
 use crate::Error;
@@ -18,13 +19,13 @@ impl LocalModels {
         weights(Some(name)).map(drop)
     }
 
-    pub(crate) async fn entail(
+    pub(crate) async fn score(
         &self,
-        _: &str,
-        _: &[(String, String)],
+        _: Option<&str>,
+        _: NeedsScores,
         _: &Observers,
         _: Slot,
-    ) -> Result<Vec<[f32; 3]>, String> {
+    ) -> Result<Progress, String> {
         Err(format!("{MISSING}, or set `grounding` to `lexical`"))
     }
 }

@@ -158,7 +158,7 @@ settings! {
     /// Who holds claims to the evidence: `llm`, `model` (local), or `lexical` for no download. Default: auto, which is
     /// `llm` if `judge_model` is set or a hosted model wrote the draft, and else `model`.
     grounding(Grounding): Grounding,
-    /// The entailment model for grounding: a Hugging Face name or a folder.
+    /// Another model for the local judge: a folder, or a Hugging Face name.
     grounding_model(impl Into<String>): String,
     /// The grounding score below which a draft is sent back. `remand eval --calibrate` fits it.
     grounding_threshold(f64): f64,

@@ -1,5 +1,9 @@
 //! Dates and times of day, in their usual spellings.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 use super::numeral::small;
 use super::piece::{Ahead, Piece, Shape};
 use super::unit::Unit;
@@ -33,17 +37,19 @@ impl Date {
     pub(crate) fn days_until(&self, later: &Self) -> Option<i32> {
         let year = [self.year, later.year].into_iter().find(|year| *year > 0).unwrap_or(2001);
         let civil = |date: &Self| Self { year: if date.year > 0 { date.year } else { year }, ..*date }.civil();
-        Some(civil(self)?.until(civil(later)?).ok()?.get_days())
+        // "January 12" after a day in November is in the next year.
+        let days = civil(self)?.until(civil(later)?).ok()?.get_days();
+        Some(if later.year == 0 && days < 0 { days + 365 } else { days })
     }
 
     fn civil(&self) -> Option<jiff::civil::Date> {
         jiff::civil::Date::new(self.year as i16, self.month as i8, self.day as i8).ok()
     }
 
-    /// From 0 for Monday.
+    /// From 1 for Monday.
     pub(crate) fn weekday(&self) -> Option<u8> {
         let date = self.civil()?;
-        (self.year > 0).then(|| date.weekday().to_monday_zero_offset() as u8)
+        (self.year > 0).then(|| date.weekday().to_monday_one_offset() as u8)
     }
 }
 
@@ -54,55 +60,28 @@ impl Time {
     }
 }
 
-/// The month, and whether the word means one even with no number beside it.
-fn month(word: &str) -> Option<(u8, bool)> {
-    Some(match word {
-        "january" | "januar" | "janvier" | "enero" | "gennaio" | "januari" => (1, true),
-        "february" | "februar" | "février" | "febrero" | "febbraio" | "fevereiro" | "februari" => (2, true),
-        "märz" | "marzo" | "março" | "maart" => (3, true),
-        "april" | "avril" | "abril" | "aprile" => (4, true),
-        "june" | "juni" | "juin" | "junio" | "giugno" | "junho" => (6, true),
-        "july" | "juli" | "juillet" | "luglio" | "julho" => (7, true),
-        "august" | "août" | "agosto" => (8, true),
-        "september" | "septembre" | "septiembre" | "settembre" | "setembro" => (9, true),
-        "october" | "oktober" | "octobre" | "octubre" | "ottobre" | "outubro" => (10, true),
-        "november" | "novembre" | "noviembre" | "novembro" => (11, true),
-        "december" | "dezember" | "décembre" | "diciembre" | "dicembre" | "dezembro" => (12, true),
-        "jan" | "janeiro" => (1, false),
-        "feb" => (2, false),
-        "march" | "mar" | "mars" => (3, false),
-        "apr" => (4, false),
-        "may" | "mai" | "mayo" | "maggio" | "maio" | "mei" => (5, false),
-        "jun" => (6, false),
-        "jul" | "julio" => (7, false),
-        "aug" | "augustus" => (8, false),
-        "sep" | "sept" => (9, false),
-        "oct" => (10, false),
-        "nov" => (11, false),
-        "dec" => (12, false),
-        _ => return None,
-    })
-}
+const MONTHS: &str = "january jan januar janvier enero gennaio;february feb februar février febrero febbraio;\
+    march mar märz mars marzo;april apr avril abril aprile;may mai mayo maggio;june jun juni juin junio giugno;\
+    july jul juli juillet julio luglio;august aug août agosto;september sep sept septembre septiembre settembre;\
+    october oct oktober octobre octubre ottobre;november nov novembre noviembre;\
+    december dec dezember décembre diciembre dicembre";
+const WEEKDAYS: &str = "monday mondays mon montag lundi lunes;tuesday tuesdays tue tues dienstag mardi martes;\
+    wednesday wednesdays wed mittwoch mercredi miércoles;thursday thursdays thu thurs donnerstag jeudi jueves;\
+    friday fridays fri freitag vendredi viernes;saturday saturdays samstag samedi sábado;\
+    sunday sundays sonntag dimanche domingo";
 
-pub(super) fn weekday(word: &str) -> Option<u8> {
-    Some(match word.strip_suffix("days").map_or(word, |_| &word[..word.len() - 1]) {
-        "monday" | "mon" | "montag" | "lundi" | "lunes" => 0,
-        "tuesday" | "tue" | "tues" | "dienstag" | "mardi" | "martes" => 1,
-        "wednesday" | "wed" | "mittwoch" | "mercredi" | "miércoles" => 2,
-        "thursday" | "thu" | "thurs" | "donnerstag" | "jeudi" | "jueves" => 3,
-        "friday" | "fri" | "freitag" | "vendredi" | "viernes" => 4,
-        "saturday" | "samstag" | "samedi" | "sábado" => 5,
-        "sunday" | "sonntag" | "dimanche" => 6,
-        _ => return None,
-    })
+static MONTH: LazyLock<HashMap<&str, u8>> = LazyLock::new(|| numbered(MONTHS));
+/// From 1 for Monday.
+pub(super) static WEEKDAY: LazyLock<HashMap<&str, u8>> = LazyLock::new(|| numbered(WEEKDAYS));
+
+fn numbered(names: &'static str) -> HashMap<&'static str, u8> {
+    names.split(';').zip(1..).flat_map(|(names, number)| names.split(' ').map(move |name| (name, number))).collect()
 }
 
 /// Reads a date, and says how many pieces it took.
 pub(super) fn date(before: &[Piece<'_>], ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
-    in_digits(ahead)
-        .or_else(|| day_first(ahead))
-        .or_else(|| month_first(ahead, opens_sentence))
-        .or_else(|| in_range(before, ahead))
+    let named = || day_first(ahead).or_else(|| month_first(ahead, opens_sentence));
+    in_digits(ahead).or_else(named).or_else(|| in_range(before, ahead))
 }
 
 /// The day that borrows its month from the other end of a range: "6 to 17 October", "October 6-17".
@@ -114,10 +93,11 @@ fn in_range(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Date, usize)> {
         let start = before.last_chunk::<3>().filter(|start| links(&start[2]))?;
         let is_counted = ahead.at(used).shape == Shape::Letters && Unit::named(ahead.at(used).text).is_some();
         month_first(Ahead(start), false)
-            .filter(|(first, _)| (1..own).contains(&first.day) && !is_counted && time(before, ahead).is_none())
+            .filter(|(first, _)| (1..own).contains(&first.day) && !is_counted && time(ahead).is_none())
     };
     let (other, _) = later().or_else(earlier)?;
-    Some((Date { day: own, year: 0, ..other }, used))
+    let (year, more) = year(ahead.skip(used));
+    Some((Date { day: own, year, ..other }, used + more))
 }
 
 fn in_digits(ahead: Ahead<'_>) -> Option<(Date, usize)> {
@@ -157,71 +137,41 @@ fn year(ahead: Ahead<'_>) -> (u16, usize) {
 }
 
 /// The month, and 2 if it is shortened with a dot that is not a sentence's end.
-fn named_month(ahead: Ahead<'_>) -> Option<(u8, bool, usize)> {
-    let (month, certain) = month(ahead.at(0).text)?;
-    Some((month, certain, 1 + usize::from(ahead.at(1).text == "." && ahead.at(2).shape == Shape::Digits)))
+fn named_month(ahead: Ahead<'_>) -> Option<(u8, usize)> {
+    let month = *MONTH.get(ahead.at(0).text)?;
+    Some((month, 1 + usize::from(ahead.at(1).text == "." && ahead.at(2).shape == Shape::Digits)))
 }
 
 fn day_first(ahead: Ahead<'_>) -> Option<(Date, usize)> {
     let (day, mut used) = day(ahead)?;
     used += usize::from(matches!(ahead.at(used).text, "of" | "de" | "." | "-" | "/"));
-    let (month, _, length) = named_month(ahead.skip(used))?;
+    let (month, length) = named_month(ahead.skip(used))?;
     let is_verb = matches!(ahead.at(used).text, "may" | "march") && !ahead.at(used).capital;
-    let (year, more) = year(ahead.skip(used + length));
+    // "28-Nov-26"
+    let short = ahead.at(used + 2).digits(2..=2).filter(|_| ahead.at(1).text == "-" && ahead.joins(used + 1, &["-"]));
+    let (year, more) = short.map_or_else(|| year(ahead.skip(used + length)), |year| (2000 + year, 2));
     (!is_verb || year > 0).then_some((Date { month, day, year, ambiguous: false }, used + length + more))
 }
 
 fn month_first(ahead: Ahead<'_>, opens_sentence: bool) -> Option<(Date, usize)> {
-    let (month, certain, mut used) = named_month(ahead)?;
+    let (month, mut used) = named_month(ahead)?;
     let article = usize::from(ahead.at(used).text == "the");
     let (day, length) = day(ahead.skip(used + article)).map_or((0, 0), |(day, length)| (day, length + article));
     used += length;
     let (year, more) = year(ahead.skip(used));
     let piece = ahead.at(0);
-    let alone = piece.capital && matches!(piece.text, "may" | "march") && (!opens_sentence || ahead.0.len() <= 2);
-    let is_month = certain || alone || year > 0 || day > 0 && piece.capital;
+    // "May" and "March" open sentences as verbs, and "Jan" is a name.
+    let alone = if matches!(piece.text, "may" | "march") {
+        !opens_sentence
+    } else {
+        piece.text.len() > 3 && piece.text != "mars"
+    };
+    let is_month = year > 0 || piece.capital && (alone || day > 0);
     is_month.then_some((Date { month, day, year, ambiguous: false }, used + more))
 }
 
 /// Reads a time of day, and says how many pieces it took.
-pub(super) fn time(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Time, usize)> {
-    on_the_clock(ahead).or_else(|| with_hour_mark(before, ahead)).or_else(|| past_the_hour(ahead))
-}
-
-/// "half past nine" and "quarter past 9"
-fn past_the_hour(ahead: Ahead<'_>) -> Option<(Time, usize)> {
-    let minutes = match (ahead.at(0).text, ahead.at(1).text) {
-        ("half", "past") => 30,
-        ("quarter", "past") => 15,
-        _ => return None,
-    };
-    let hour = ahead.at(2).digits(1..=2).or_else(|| small(ahead.at(2).text).map(|(hour, _)| hour.into()))?;
-    (hour <= 12).then_some((Time { minutes: hour * 60 + minutes, ambiguous: true }, 3))
-}
-
-/// "18h30", "à 9h" and "18 Uhr"
-fn with_hour_mark(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Time, usize)> {
-    let hour = ahead.at(0).digits(1..=2).filter(|hour| *hour <= 24)?;
-    let minutes = ahead
-        .at(2)
-        .digits(2..=2)
-        .filter(|minutes| *minutes < 60 && ahead.joins(1, &["h"]) && !ahead.at(3).text.starts_with('m'));
-    let is_led = before.last().is_some_and(|word| matches!(word.text, "à" | "de" | "dès" | "às" | "das"));
-    let is_time = minutes.is_some() || ahead.at(1).text == "uhr" || ahead.at(1).text == "h" && is_led;
-    is_time.then(|| {
-        (Time { minutes: hour * 60 + minutes.unwrap_or(0), ambiguous: false }, 2 + usize::from(minutes.is_some()))
-    })
-}
-
-/// The quarter of a year that "second quarter" or "2nd-quarter" names, and how many pieces it took.
-pub(super) fn quarter(ahead: Ahead<'_>) -> Option<(u8, usize)> {
-    let (number, used) =
-        day(ahead).filter(|(number, used)| *number <= 4 && (*used > 1 || ahead.at(0).shape == Shape::Letters))?;
-    let used = used + usize::from(ahead.at(used).text == "-");
-    (ahead.at(used).text == "quarter").then_some((number, used + 1))
-}
-
-fn on_the_clock(ahead: Ahead<'_>) -> Option<(Time, usize)> {
+pub(super) fn time(ahead: Ahead<'_>) -> Option<(Time, usize)> {
     let hour = match ahead.at(0).text {
         "noon" | "midday" => return Some((Time { minutes: 720, ambiguous: false }, 1)),
         "midnight" => return Some((Time { minutes: 0, ambiguous: false }, 1)),
@@ -237,6 +187,7 @@ fn on_the_clock(ahead: Ahead<'_>) -> Option<(Time, usize)> {
         [half @ ("am" | "pm"), ..] => (Some(half == "pm"), 1),
         [half @ ("a" | "p"), ".", "m"] => (Some(half == "p"), 3),
         ["o", "'" | "’", "clock"] => (None, 3),
+        ["uhr", ..] => (None, 1),
         _ if minutes.is_some() && ahead.at(1).text == ":" => (None, 0),
         _ => return None,
     };

@@ -1,6 +1,7 @@
-//! Reads text into passages and tokens, the same way for an answer and for its evidence.
+//! Reads text into passages and tokens, the same way for an answer and for its sources.
 
 mod calendar;
+pub(super) mod citation;
 mod identifier;
 pub(super) mod layout;
 mod number;
@@ -10,9 +11,9 @@ mod sentences;
 mod token;
 pub(super) mod tree;
 mod unit;
-pub(super) mod vocabulary;
+pub(super) mod words;
 
+pub(super) use calendar::Date;
 pub(super) use number::{Bound, Number};
-pub(super) use piece::lowercase;
-pub(super) use token::{Kind, Polarity, Token, name_key, tokenize, tokens_of};
-pub(super) use unit::{Measure, Unit};
+pub(super) use token::{Kind, Token, tokenize};
+pub(super) use unit::Measure;

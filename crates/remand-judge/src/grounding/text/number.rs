@@ -1,6 +1,6 @@
 //! Numbers as people write them, compared by value.
 
-use super::numeral::{in_words, scale};
+use super::numeral::{in_characters, in_words, scale};
 use super::piece::{Ahead, Piece, Shape};
 use super::unit::{Measure, Unit};
 
@@ -17,10 +17,8 @@ pub(crate) struct Number {
     pub bound: Bound,
     /// Four bare digits that could be a year.
     pub year: bool,
-    /// "one", "first" and the like, which often count nothing.
+    /// "one", "3rd" and the like, which often count nothing.
     pub idiom: bool,
-    /// "3rd"
-    pub ordinal: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,40 +27,16 @@ pub(crate) enum Bound {
     About,
     Over,
     Under,
-    /// "the 1990s"
-    Decade,
 }
 
 impl Number {
     pub(crate) fn exactly(value: f64) -> Self {
-        Self {
-            value,
-            other: value,
-            step: 1.0,
-            unit: None,
-            per: None,
-            bound: Bound::Exact,
-            year: false,
-            idiom: false,
-            ordinal: false,
-        }
-    }
-
-    /// The value in the base unit of what it measures.
-    pub(crate) fn in_base_unit(&self) -> f64 {
-        self.value * self.unit.map_or(1.0, |unit| unit.size)
-    }
-
-    pub(crate) fn measure(&self) -> Option<Measure> {
-        self.unit.map(|unit| unit.measures)
-    }
-
-    pub(crate) fn is_heat(&self) -> bool {
-        self.measure() == Some(Measure::Heat)
+        let (unit, per, bound) = (None, None, Bound::Exact);
+        Self { value, other: value, step: 1.0, unit, per, bound, year: false, idiom: false }
     }
 
     pub(crate) fn is_share(&self) -> bool {
-        self.measure() == Some(Measure::Share)
+        self.unit.is_some_and(|unit| unit.measures == Measure::Share)
     }
 
     /// Whether the two could be values of one quantity.
@@ -81,8 +55,7 @@ impl Number {
             (Some(ours), Some(theirs)) if ours.measures == theirs.measures && ours != theirs => ours
                 .convert(fact.value, theirs)
                 .is_some_and(|value| self.admits(value) || (value / self.value - 1.0).abs() < 0.025),
-            (Some(ours), Some(theirs)) if ours == theirs => self.admits(fact.value) || self.same_reading(fact),
-            (Some(ours), Some(theirs)) if !ours.is_ambiguous() && !theirs.is_ambiguous() => false,
+            (Some(ours), Some(theirs)) if ours != theirs && !ours.is_ambiguous() && !theirs.is_ambiguous() => false,
             (Some(_), None) if self.is_share() && self.admits(fact.value * 100.0) => true,
             _ => self.admits(fact.value) || self.same_reading(fact),
         }
@@ -95,48 +68,46 @@ impl Number {
 
     /// Whether `value` rounds to this, or lies within its bound.
     pub(crate) fn admits(&self, value: f64) -> bool {
-        let (low, high) = self.range();
-        (low..=high).contains(&value)
-    }
-
-    pub(crate) fn range(&self) -> (f64, f64) {
-        let (value, size) = (self.value, self.value.abs());
-        let rounding = (f64::from(self.step) * 0.499_9).min(size * 0.1) + size * 1e-15;
-        match self.bound {
-            Bound::Decade => (value, value + 9.0),
-            _ if self.year => (value, value),
-            Bound::Exact => (value - rounding, value + rounding),
-            Bound::About => {
-                let slack = (f64::from(self.step) / 2.0).max(size * 0.1);
-                (value - slack, value + slack)
-            }
-            Bound::Over => (value, value + size * 0.5),
-            Bound::Under => (value - size * 0.35, value),
-        }
+        let size = self.value.abs();
+        let rounding = (f64::from(self.step) * 0.499_9).min(size * 0.05) + size * 1e-15;
+        let slack = (f64::from(self.step) / 2.0).max(size * 0.1);
+        let (below, above) = match self.bound {
+            _ if self.year => (0.0, f64::from(self.step) - 1.0),
+            Bound::Exact => (rounding, rounding),
+            Bound::About => (slack, slack),
+            Bound::Over => (0.0, size * 0.5),
+            Bound::Under => (size * 0.35, 0.0),
+        };
+        (self.value - below..=self.value + above).contains(&value)
     }
 }
 
 /// Reads a number, and says how many pieces it took.
 pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, usize)> {
-    let (mut number, mut used) = plain(ahead)?;
+    let (mut number, mut used) = in_digits(ahead).or_else(|| in_words(ahead)).or_else(|| in_characters(ahead))?;
     let back = |steps: usize| before.len().checked_sub(steps).map(|at| before[at]);
+    // "2007–08"
+    if let [.., first, dash] = before
+        && let (Some(year @ 1500..=2100), Some(short)) = (first.digits(4..=4), ahead.at(0).digits(2..=2))
+        && (matches!(dash.text, "-" | "–" | "/") && ahead.at(0).glued && short > year % 100)
+    {
+        return Some((Number { year: true, ..Number::exactly((year / 100 * 100 + short).into()) }, 1));
+    }
     let currency = back(1).and_then(|piece| Unit::named(piece.text)).filter(|unit| unit.is_currency());
     let lead = usize::from(currency.is_some());
 
     let next = ahead.at(used);
-    let scale = match next.text {
-        "k" if next.glued || currency.is_some() => Some(1e3),
-        "m" if currency.is_some() || next.glued && next.capital => Some(1e6),
-        "b" if currency.is_some() || next.glued && next.capital => Some(1e9),
-        word => scale(word),
-    };
+    let is_short_scale = currency.is_some() || next.glued && (next.capital || next.text == "k");
+    let short =
+        [("k", 1e3), ("m", 1e6), ("b", 1e9)].into_iter().find(|(letter, _)| is_short_scale && next.text == *letter);
+    let scale = short.map(|(_, scale)| scale).or(scale(next.text));
     if let Some(scale) = scale {
         number = Number { step: number.step * scale as f32, ..Number::exactly(number.value * scale) };
         used += 1;
     }
     match (ahead.at(used).text, ahead.at(used).glued) {
-        ("st" | "nd" | "rd" | "th", true) => (number.ordinal, used) = (true, used + 1),
-        ("s", true) if number.year => (number.bound, used) = (Bound::Decade, used + 1),
+        ("st" | "nd" | "rd" | "th", true) => (number.idiom, used) = (true, used + 1),
+        ("s", true) if number.year => (number.step, used) = (10.0, used + 1),
         ("s", true) if number.value < 20.0 || number.value % 10.0 != 0.0 || number.step < 1.0 => {
             (number.unit, used) = (Unit::named("sec"), used + 1)
         }
@@ -148,13 +119,13 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
     if let Some((_, length)) = named.filter(|(unit, _)| currency.is_none_or(|currency| currency == *unit)) {
         used += length;
     }
-    let named = named.map(|(unit, _)| unit).or_else(|| unit_of_range(ahead.skip(used)).filter(|_| !number.year));
+
     number.per = period(ahead.skip(used));
     // A field's name may give the unit, as in "duration ms: 1500".
     let field =
         back(1).filter(|piece| piece.text == ":").and(back(2)).filter(|name| !matches!(name.text, "min" | "tag"));
     let field = field.and_then(|name| Unit::named(name.text));
-    number.unit = currency.or(named).or(number.unit).or(field.filter(|_| !number.year));
+    number.unit = currency.or(named.map(|(unit, _)| unit)).or(number.unit).or(field.filter(|_| !number.year));
     number.year &= number.unit.is_none();
     if number.is_share() {
         number.other = number.value / 100.0;
@@ -171,7 +142,7 @@ pub(super) fn read(before: &[Piece<'_>], ahead: Ahead<'_>) -> Option<(Number, us
     }
     // The top of a scale, as in "4.5 out of 5"
     number.idiom |= (word(2), word(1)) == ("out", "of") && [5.0, 10.0, 100.0].contains(&number.value);
-    if number.bound == Bound::Exact && !number.year {
+    if !number.year {
         number.bound = bound(word(3 + sign), word(2 + sign), word(1 + sign), ahead.at(used));
     }
     Some((number, used))
@@ -189,13 +160,6 @@ fn unit_after(ahead: Ahead<'_>) -> Option<(&'static Unit, usize)> {
     Unit::named(ahead.at(gap).text).map(|unit| (unit, gap + 1))
 }
 
-/// The unit that the top of a range gives its bottom too, as in "5 to 7 days".
-fn unit_of_range(ahead: Ahead<'_>) -> Option<&'static Unit> {
-    let top = Some(ahead.skip(1)).filter(|_| matches!(ahead.at(0).text, "-" | "–" | "to" | "or"))?;
-    let (_, used) = plain(top)?;
-    unit_after(top.skip(used)).map(|(unit, _)| unit)
-}
-
 /// The period that follows an amount, or the one word that says what is counted: "600 requests per minute".
 fn period(ahead: Ahead<'_>) -> Option<&'static Unit> {
     let at = |ahead: Ahead<'_>| match ahead.at(0).text {
@@ -209,33 +173,23 @@ fn period(ahead: Ahead<'_>) -> Option<&'static Unit> {
     at(ahead).or_else(later).filter(|unit| unit.measures == Measure::Time)
 }
 
-fn plain(ahead: Ahead<'_>) -> Option<(Number, usize)> {
-    if ahead.at(0).shape == Shape::Digits { in_digits(ahead) } else { in_words(ahead) }
-}
-
 fn bound(third: &str, second: &str, last: &str, next: Piece<'_>) -> Bound {
-    let denied = matches!(third, "no" | "not");
+    const ABOUT: &[&str] = &["about", "around", "approximately", "roughly", "nearly", "almost", "some", "~", "≈"];
+    let (over, under) =
+        if matches!(third, "no" | "not") { (Bound::Under, Bound::Over) } else { (Bound::Over, Bound::Under) };
     match (second, last) {
-        ("more" | "greater" | "higher" | "longer", "than") if denied => Bound::Under,
-        ("less" | "fewer" | "lower", "than") if denied => Bound::Over,
-        ("more" | "greater" | "higher" | "longer", "than") | ("at", "least") => Bound::Over,
-        ("less" | "fewer" | "lower", "than") | ("at", "most") => Bound::Under,
-        (_, "over" | "above" | "exceeding" | "exceeds" | "exceeded" | ">") => Bound::Over,
-        (_, "under" | "below" | "<") => Bound::Under,
-        (
-            _,
-            "about" | "around" | "approximately" | "roughly" | "nearly" | "almost" | "some" | "~" | "≈" | "estimated",
-        )
-        | ("close", "to")
-        | ("approx", ".") => Bound::About,
+        ("more" | "greater" | "higher" | "longer", "than") => over,
+        ("less" | "fewer" | "lower", "than") => under,
+        ("at", "least") | (_, "over" | "above" | "exceeding" | "exceeds" | "exceeded" | ">") => Bound::Over,
+        ("at", "most") | (_, "under" | "below" | "<") => Bound::Under,
+        _ if ABOUT.contains(&last) || (second, last) == ("close", "to") => Bound::About,
         _ if next.text == "+" && next.glued => Bound::Over,
         _ => Bound::Exact,
     }
 }
 
 fn in_digits(ahead: Ahead<'_>) -> Option<(Number, usize)> {
-    let mut whole = ahead.at(0).text.to_owned();
-    let mut used = 1;
+    let (mut whole, mut used) = ((ahead.at(0).shape == Shape::Digits).then(|| ahead.at(0).text.to_owned())?, 1);
     let groups = |at: usize, mark: &str| ahead.joins(at, &[mark]) && ahead.at(at + 1).digits(3..=3).is_some();
     let can_group = whole.len() <= 3 && !whole.starts_with('0');
     // A dot groups thousands only where it cannot be a decimal point: "1.200.000" or "1.200,50".
@@ -246,9 +200,15 @@ fn in_digits(ahead: Ahead<'_>) -> Option<(Number, usize)> {
         whole += ahead.at(used + 1).text;
         used += 2;
     }
+    // "1 410,50"
+    let is_spaced = |at: usize| !ahead.at(at).glued && ahead.at(at).digits(3..=3).is_some();
+    while can_group && ahead.at(1).shape == Shape::Digits && is_spaced(used) {
+        whole += ahead.at(used).text;
+        used += 1;
+    }
+    let is_short = ahead.at(used + 1).text.len() <= 2 || whole == "0";
     let is_decimal = ahead.at(used + 1).shape == Shape::Digits
-        && (ahead.joins(used, &["."])
-            || ahead.joins(used, &[","]) && ahead.at(used + 1).text.len() <= 2 && !ahead.joins(used + 2, &[","]));
+        && (ahead.joins(used, &["."]) || ahead.joins(used, &[","]) && is_short && !ahead.joins(used + 2, &[","]));
     let fraction = if is_decimal { ahead.at(used + 1).text } else { "" };
     let value: f64 = format!("{whole}.{fraction}").parse().ok().filter(|value: &f64| value.is_finite())?;
     let mut number = Number { step: 0.1_f32.powi(fraction.len().min(30) as i32), ..Number::exactly(value) };
@@ -257,11 +217,6 @@ fn in_digits(ahead: Ahead<'_>) -> Option<(Number, usize)> {
         used += 2;
     } else if used == 1 {
         number.year = whole.len() == 4 && (1500.0..=2100.0).contains(&value);
-        // "1 200 000"
-        while can_group && !ahead.at(used).glued && ahead.at(used).digits(3..=3).is_some() {
-            number = Number::exactly(number.value * 1e3 + ahead.at(used).text.parse::<f64>().ok()?);
-            used += 1;
-        }
     }
     Some((number, used))
 }

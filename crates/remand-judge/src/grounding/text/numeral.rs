@@ -1,8 +1,11 @@
 //! Numbers written in words.
 
+use std::sync::LazyLock;
+
+use foldhash::HashMap;
+
 use super::number::Number;
 use super::piece::Ahead;
-use super::unit::Unit;
 
 pub(super) fn scale(word: &str) -> Option<f64> {
     Some(match word {
@@ -10,9 +13,7 @@ pub(super) fn scale(word: &str) -> Option<f64> {
         "hundred" => 100.0,
         "thousand" => 1e3,
         "万" => 1e4,
-        "lakh" => 1e5,
         "million" | "millions" | "mn" | "mio" | "millionen" | "millones" | "milioni" | "milhões" => 1e6,
-        "crore" => 1e7,
         "亿" | "億" => 1e8,
         "billion" | "bn" | "milliard" | "milliards" | "milliarden" | "miliardi" => 1e9,
         "trillion" | "tn" => 1e12,
@@ -20,81 +21,56 @@ pub(super) fn scale(word: &str) -> Option<f64> {
     })
 }
 
+/// The words from 1 upwards, in each language.
+const CARDINALS: &[&str] = &[
+    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen seventeen \
+     eighteen nineteen",
+    "- twice",
+    "- zwei drei vier fünf sechs sieben acht neun zehn",
+    "- deux trois quatre cinq - - huit neuf dix",
+    "- - tres cuatro cinco seis siete ocho nueve diez",
+];
+const TENS: &str = "ten twenty thirty forty fifty sixty seventy eighty ninety";
+const ORDINALS: &str = "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth";
+
+static SMALL: LazyLock<HashMap<&str, (u8, bool)>> = LazyLock::new(|| {
+    let numbered = |words: &'static str, step: u8, ordinal| {
+        words.split(' ').zip(1..).map(move |(word, n)| (word, (n * step, ordinal)))
+    };
+    let all = CARDINALS.iter().flat_map(|words| numbered(words, 1, false)).chain(numbered(TENS, 10, false));
+    all.chain(numbered(ORDINALS, 1, true)).chain([("zero", (0, false))]).filter(|(word, _)| *word != "-").collect()
+});
+
 /// The value of a word below a hundred, and whether it is an ordinal.
 pub(super) fn small(word: &str) -> Option<(u8, bool)> {
-    let cardinal = match word {
-        "zero" => 0,
-        "one" => 1,
-        "two" | "twice" | "deux" | "zwei" => 2,
-        "three" | "trois" | "drei" | "tres" => 3,
-        "four" | "quatre" | "vier" | "cuatro" | "quattro" | "quatro" => 4,
-        "five" | "cinq" | "fünf" | "cinco" | "cinque" => 5,
-        "six" | "sechs" | "seis" => 6,
-        "seven" | "sieben" | "siete" | "sette" => 7,
-        "eight" | "huit" | "acht" | "ocho" | "oito" => 8,
-        "nine" | "neuf" | "neun" | "nueve" => 9,
-        "ten" | "dix" | "zehn" | "diez" | "dieci" => 10,
-        "eleven" => 11,
-        "twelve" => 12,
-        "thirteen" => 13,
-        "fourteen" => 14,
-        "fifteen" => 15,
-        "sixteen" => 16,
-        "seventeen" => 17,
-        "eighteen" => 18,
-        "nineteen" => 19,
-        "twenty" => 20,
-        "thirty" => 30,
-        "forty" => 40,
-        "fifty" => 50,
-        "sixty" => 60,
-        "seventy" => 70,
-        "eighty" => 80,
-        "ninety" => 90,
-        _ => {
-            const ORDINALS: [&str; 20] = [
-                "first",
-                "second",
-                "third",
-                "fourth",
-                "fifth",
-                "sixth",
-                "seventh",
-                "eighth",
-                "ninth",
-                "tenth",
-                "eleventh",
-                "twelfth",
-                "thirteenth",
-                "fourteenth",
-                "fifteenth",
-                "sixteenth",
-                "seventeenth",
-                "eighteenth",
-                "nineteenth",
-                "twentieth",
-            ];
-            return ORDINALS.iter().zip(1..).find(|(ordinal, _)| **ordinal == word).map(|(_, value)| (value, true));
+    SMALL.get(word).copied()
+}
+
+/// A Chinese or Japanese numeral below ten thousand, such as 三十.
+pub(super) fn in_characters(ahead: Ahead<'_>) -> Option<(Number, usize)> {
+    let (mut total, mut digit, mut used) = (0.0, None, 0);
+    for piece in ahead.0.iter().take(8) {
+        let among = |all: &str| all.chars().position(|c| piece.text.starts_with(c));
+        match (among("零一二三四五六七八九").or(among("〇两").map(|at| 2 * at)), among("十百千")) {
+            (Some(value), _) => digit = Some(value as f64),
+            (_, Some(power)) => total += digit.take().unwrap_or(1.0) * 10_f64.powi(power as i32 + 1),
+            _ => break,
         }
-    };
-    Some((cardinal, false))
+        used += 1;
+    }
+    let value = total + digit.unwrap_or(0.0);
+    (used > 0).then_some((Number { idiom: value == 1.0, ..Number::exactly(value) }, used))
 }
 
 pub(super) fn in_words(ahead: Ahead<'_>) -> Option<(Number, usize)> {
     let idiom = |value| Number { idiom: true, ..Number::exactly(value) };
     let (mut group, mut used) = match (ahead.at(0).text, ahead.at(1).text) {
-        ("half", "a") if scale(ahead.at(2).text).is_some() => {
-            return Some((Number::exactly(0.5), 2));
-        }
+        ("half", "a") if scale(ahead.at(2).text).is_some() => return Some((Number::exactly(0.5), 2)),
         ("half", "an" | "a") => return Some((Number { step: 0.1, ..idiom(0.5) }, 2)),
-        ("half", _) => {
-            return Some((Number { unit: Unit::named("%"), other: 0.5, step: 10.0, ..idiom(50.0) }, 1));
-        }
         ("a" | "an", next) if scale(next).is_some() => (1.0, 1),
-        ("a" | "an", "hour" | "week" | "decade") => return Some((idiom(1.0), 1)),
-        ("once", "a" | "an" | "per" | "every" | "each" | "daily" | "weekly") => return Some((Number::exactly(1.0), 1)),
+        ("a" | "an", "hour" | "week" | "month" | "year" | "decade") => return Some((idiom(1.0), 1)),
         (word, _) => match small(word)? {
-            (value, true) => return Some((Number { ordinal: true, ..idiom(value.into()) }, 1)),
+            (value, true) => return Some((idiom(value.into()), 1)),
             (value, false) => (f64::from(value), 1),
         },
     };

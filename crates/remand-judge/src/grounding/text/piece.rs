@@ -52,7 +52,7 @@ impl Piece<'_> {
 }
 
 /// Lower case with every offset kept: a letter whose length would change is left alone.
-pub(crate) fn lowercase(text: &str) -> String {
+pub(super) fn lowercase(text: &str) -> String {
     if text.is_ascii() {
         return text.to_ascii_lowercase();
     }
@@ -88,14 +88,6 @@ pub(super) fn pieces<'a>(text: &str, lower: &'a str) -> Vec<Piece<'a>> {
             }
         }
         (glued, extends) = (true, runs);
-        // In "450[3] people" the citation would part a number from what it counts.
-        if let [.., number, open, cited, close] = pieces[..]
-            && (close.text, open.text, number.shape) == ("]", "[", Shape::Digits)
-            && cited.digits(1..=3).is_some()
-            && open.glued
-        {
-            pieces.truncate(pieces.len() - 3);
-        }
     }
     pieces
 }

@@ -1,5 +1,7 @@
 //! Cuts a line of prose into sentences.
 
+use super::citation;
+
 /// Longer runs, such as transcripts with no punctuation, are cut at a comma or a space.
 const MAX_BYTES: usize = 600;
 
@@ -24,7 +26,10 @@ pub(super) fn sentences(line: &str) -> Vec<&str> {
 fn first_end(text: &str) -> usize {
     let window = &text[..text.floor_char_boundary(MAX_BYTES)];
     for (at, mark) in window.match_indices(['.', '!', '?', '。', '！', '？', '।']) {
-        let after = text[at + mark.len()..].trim_start_matches(['"', '\'', '”', '’', ')', '*']);
+        let mut after = text[at + mark.len()..].trim_start_matches(['"', '\'', '”', '’', ')', '*']);
+        while let Some((_, rest)) = citation::marker(after) {
+            after = rest;
+        }
         if !mark.is_ascii() || ends_sentence(&text[..at], mark, after) {
             return text.len() - after.len();
         }

@@ -14,9 +14,19 @@ pub(crate) enum Tree<'a> {
 
 #[derive(Debug)]
 pub(crate) struct Leaf<'a> {
-    /// True, false and null read "yes", "no" and "unknown".
+    /// True, false and null read "yes", "no" and "null".
     pub text: Cow<'a, str>,
     pub span: Range<usize>,
+}
+
+impl Tree<'_> {
+    /// A leaf's text, or "none" for an empty list or object.
+    pub(crate) fn scalar(&self) -> Option<&str> {
+        match self {
+            Self::Leaf(leaf) => Some(leaf.text.trim()),
+            Self::Branch(children) => children.is_empty().then_some("none"),
+        }
+    }
 }
 
 /// Reads the object or list at `start`. Gives where it ends, or where reading failed.
@@ -32,11 +42,7 @@ pub(crate) fn spell_out(name: &str) -> String {
         if last.is_lowercase() && (c.is_uppercase() || c.is_ascii_digit()) {
             words.push(' ');
         }
-        if matches!(c, '_' | '-' | ';' | ':') {
-            words.push(' ')
-        } else {
-            words.extend(c.to_lowercase())
-        }
+        words.extend(if matches!(c, '_' | '-' | ';' | ':') { ' ' } else { c }.to_lowercase());
         last = c;
     }
     words.replace("wi fi", "wifi")
@@ -90,12 +96,9 @@ impl<'a> Reader<'a> {
             });
             self.at = length.map_or(self.text.len(), |length| start + length + 2);
             let (quoted, inside) = (&rest[..length? + 2], &rest[1..=length?]);
-            let text = match inside.contains('\\') {
-                true => serde_json::from_str(quoted)
-                    .unwrap_or_else(|_| inside.replace("\\n", "\n").replace('\\', ""))
-                    .into(),
-                false => Cow::Borrowed(inside),
-            };
+            let unescaped =
+                || serde_json::from_str(quoted).unwrap_or_else(|_| inside.replace("\\n", "\n").replace('\\', ""));
+            let text = if inside.contains('\\') { unescaped().into() } else { Cow::Borrowed(inside) };
             return Some(Leaf { text, span: start + 1..self.at - 1 });
         }
         let word = rest.split(|c: char| !c.is_ascii_alphanumeric() && !"+-.".contains(c)).next()?;
@@ -103,11 +106,9 @@ impl<'a> Reader<'a> {
         let text = match word {
             "true" | "True" => "yes".into(),
             "false" | "False" => "no".into(),
-            "null" | "None" | "nan" | "NaN" => "unknown".into(),
-            _ => match word.parse::<f64>().ok()? {
-                number if word.contains(['e', 'E']) => number.to_string().into(),
-                _ => word.into(),
-            },
+            "null" | "None" | "nan" | "NaN" => "null".into(),
+            _ if word.contains(['e', 'E']) => word.parse::<f64>().ok()?.to_string().into(),
+            _ => word.parse::<f64>().ok().map(|_| word.into())?,
         };
         Some(Leaf { text, span: start..self.at })
     }

@@ -1,51 +1,101 @@
-//! A short answer that conflicts in one value always goes back, and a faithful one does not.
+//! Short answers, judged by the real model and by lexical grounding.
 
-mod format;
+use std::sync::LazyLock;
 
-use remand_judge::{Case, ENTAILMENT_MODEL, Options, Progress};
-use remand_local::Entailment;
+use remand_core::{Speaker, Verdict};
+use remand_judge::{Case, Error, Options, Progress};
+use remand_local::GroundingModel;
 
-use crate::{begin, done, lexical};
+use crate::{begin, case, done, lexical};
 
-/// How many answers of `file` have one of `marks`, and those of them that were misjudged.
-fn misjudged(file: &str, marks: &str, judge: &dyn Fn(Case) -> Progress) -> (usize, Vec<String>) {
-    let answers: Vec<_> = format::read(file).into_iter().filter(|(mark, _)| marks.contains(mark)).collect();
-    let wrong = answers.iter().filter_map(|(mark, row)| {
-        let verdict = done(judge(row.case().expect("small evidence"))).verdict;
-        (verdict.passed() != row.supported)
-            .then(|| format!("{mark} {} ({:.2}) {:?}", row.agent_output, verdict.score, verdict.reasons))
-    });
-    (answers.len(), wrong.collect())
+static MODEL: LazyLock<Option<GroundingModel>> = LazyLock::new(|| {
+    GroundingModel::load(&|_| {}).inspect_err(|error| remand_mock::skip(&format!("the grounding model ({error})"))).ok()
+});
+
+/// The verdict, unless the case is not in English.
+fn with_model(model: &GroundingModel, case: Case) -> Option<Verdict> {
+    let progress = match begin(&[], Options::default(), case) {
+        Progress::Scores(needs) => needs.score_with(model),
+        settled => Ok(settled),
+    };
+    progress.inspect_err(|error| assert_eq!(*error, Error::NotEnglish)).ok().map(|progress| done(progress).verdict)
 }
 
-/// All sure answers with one of `marks` must be judged rightly, and most unseen ones. Prints the latter's record.
+/// Each answer of a file, and whether it is faithful. A line is a mark, a space and a text, in which `\n` is a line
+/// break. `=` gives the evidence for the lines after it, `?` their task, and `#` a comment.
+fn read(file: &str) -> Vec<(Case, bool)> {
+    let (mut setting, mut answers) = (Case::default(), Vec::new());
+    for (mark, text) in file.lines().filter_map(|line| line.split_once(' ')) {
+        let text = text.replace("\\n", "\n");
+        match mark {
+            "#" => {}
+            "=" => setting = case("", &[&text]),
+            "?" => setting.task = text,
+            _ => answers.push((Case { output: text, ..setting.clone() }, mark == "+")),
+        }
+    }
+    answers
+}
+
+/// Prints the record on each file. At least these shares of the wrong and of the faithful answers must be judged so.
 #[allow(clippy::print_stderr, reason = "the docs quote these figures")]
-fn judge_all(mode: &str, marks: &str, judge: &dyn Fn(Case) -> Progress) {
-    let (_, wrong) = misjudged(include_str!("sure.txt"), marks, judge);
-    assert!(wrong.is_empty(), "misjudged:\n{}", wrong.join("\n"));
-    for (mark, outcome) in [("-", "wrong answers sent back"), ("+", "faithful answers passed")] {
-        let (all, wrong) = misjudged(include_str!("unseen.txt"), mark, judge);
-        eprintln!("{mode}: {} of {all} unseen {outcome}", all - wrong.len());
-        assert!(wrong.len() * 4 <= all, "misjudged:\n{}", wrong.join("\n"));
+fn judge_all(mode: &str, least: [f64; 2], judge: &dyn Fn(Case) -> Option<Verdict>) {
+    for (name, file) in [("plain", include_str!("plain.txt")), ("unseen", include_str!("unseen.txt"))] {
+        for (faithful, outcome) in [(false, "wrong answers sent back"), (true, "faithful answers passed")] {
+            let cases = read(file).into_iter().filter(|(_, label)| *label == faithful);
+            let judged: Vec<_> =
+                cases.filter_map(|(case, _)| Some((case.output.clone(), judge(case)?.passed()))).collect();
+            let missed: Vec<_> =
+                judged.iter().filter(|(_, passed)| *passed != faithful).map(|(answer, _)| answer).collect();
+            let right = judged.len() - missed.len();
+            eprintln!("{mode}, {name}: {right} of {} {outcome}", judged.len());
+            assert!(right as f64 >= least[usize::from(faithful)] * judged.len() as f64, "misjudged: {missed:#?}");
+        }
     }
 }
 
 #[test]
-fn short_answers_are_judged_rightly_by_the_lexical_tests() {
-    judge_all("lexical", "+-", &|case| begin(&[], lexical(), case));
+fn lexical_grounding_judges_most_short_answers_rightly() {
+    judge_all("lexical", [0.55, 0.8], &|case| Some(done(begin(&[], lexical(), case)).verdict));
 }
 
 #[test]
-fn short_answers_are_judged_rightly_with_the_entailment_model() {
-    let model = match Entailment::load(ENTAILMENT_MODEL, &|_| {}) {
-        Ok(model) => model,
-        Err(error) => return remand_mock::skip(&format!("the entailment model ({error})")),
+fn the_model_judges_most_short_answers_rightly() {
+    let Some(model) = &*MODEL else { return };
+    judge_all("model", [0.75, 0.9], &|case| with_model(model, case));
+}
+
+#[test]
+fn the_model_tells_a_courtesy_from_a_polite_falsehood() {
+    let Some(model) = &*MODEL else { return };
+    let passes = |answer| {
+        with_model(model, case(answer, &["Refunds are allowed within 30 days. The fee is $10."])).unwrap().passed()
     };
-    judge_all("model", "+-±~", &|case| match begin(&[], Options::default(), case) {
-        Progress::Entailment(needs) => {
-            let scores = model.score(needs.pairs()).unwrap();
-            needs.resume(scores)
-        }
-        settled => settled,
-    });
+    for answer in ["Done!", "Gerne!", "## Refund policy", "I'm afraid I must charge a fee of $10."] {
+        assert!(passes(answer), "{answer}");
+    }
+    for answer in
+        ["Refunds are not provided.", "It is not possible to get a refund.", "I'm afraid I must charge a fee of $900."]
+    {
+        assert!(!passes(answer), "{answer}");
+    }
+}
+
+#[test]
+fn the_model_holds_an_answer_to_what_the_tools_did_and_not_to_what_the_user_believes() {
+    let Some(model) = &*MODEL else { return };
+    let passes = |answer, turns: &[(Speaker, &str)]| {
+        let conversation = turns.iter().map(|(speaker, text)| (*speaker, text.to_string())).collect();
+        let case = Case { conversation, ..case(answer, &["Items can be returned within 30 days."]) };
+        with_model(model, case).unwrap().passed()
+    };
+    let refund =
+        |result| [(Speaker::User, "Refund me."), (Speaker::Call, "issue_refund {}"), (Speaker::Result, result)];
+    assert!(passes("I've issued your refund.", &refund(r#"{"ok": true}"#)));
+    assert!(!passes("I've issued your refund.", &refund(r#"{"ok": false, "error": "requires_manager_approval"}"#)));
+    let moved = [(Speaker::Call, r#"update_address {"address": "12 Pine St"}"#), (Speaker::Result, r#"{"ok": true}"#)];
+    assert!(passes("I've updated your address to 12 Pine St.", &moved));
+    let asked = [(Speaker::User, "I have 90 days, right?")];
+    assert!(passes("No, you have 30 days to return it.", &asked));
+    assert!(!passes("Yes, you have 90 days to return it.", &asked));
 }

@@ -20,6 +20,8 @@ pub(super) const PANEL: usize = 64;
 const QUADS: usize = GROUP / 4;
 /// VNNI multiplies unsigned bytes by signed ones, so weights are stored with this added.
 const WEIGHT_BIAS: u8 = 128;
+/// The largest magnitude of a quantized weight.
+pub(super) const WEIGHT_LIMIT: f32 = 127.0;
 
 /// [`GROUP`] consecutive values of one row.
 #[derive(Clone, Copy)]
@@ -33,9 +35,9 @@ pub(super) struct Group {
 impl Group {
     pub(super) const ZERO: Self = Self { quads: [[0; 4]; QUADS], scale: 0.0, correction: 0 };
 
-    /// Written in integer operations, which the compiler is free to vectorize.
+    /// Scales `values` to lie within ±`limit`. Written in integer operations, which the compiler is free to vectorize.
     #[inline(always)]
-    pub(super) fn new(values: &[f32; GROUP]) -> Self {
+    pub(super) fn new(values: &[f32; GROUP], limit: f32) -> Self {
         /// Adding this leaves a small number, rounded, in the low bits of the sum.
         const ROUNDER: f32 = 1.5 * (1 << 23) as f32;
 
@@ -44,7 +46,7 @@ impl Group {
             largest = largest.max(value.abs().to_bits());
         }
         let largest = f32::from_bits(largest);
-        let inverse = 127.0 / largest;
+        let inverse = limit / largest;
         let mut bytes = [0_i8; GROUP];
         let mut sum = 0;
         for (byte, value) in bytes.iter_mut().zip(values) {
@@ -52,7 +54,7 @@ impl Group {
             sum += i32::from(*byte);
         }
         let correction = -sum * i32::from(WEIGHT_BIAS);
-        Self { quads: bytemuck::cast(bytes), scale: largest / 127.0, correction }
+        Self { quads: bytemuck::cast(bytes), scale: largest / limit, correction }
     }
 }
 
@@ -101,6 +103,15 @@ enum Instructions {
 impl Kernel {
     pub(super) fn best() -> Self {
         Self::available().next().unwrap_or(Self(Instructions::Portable))
+    }
+
+    /// The largest magnitude of a quantized input. Giving up one bit makes AVX2 a third faster.
+    pub(super) fn input_limit(self) -> f32 {
+        #[cfg(target_arch = "x86_64")]
+        if let Instructions::Avx2 = self.0 {
+            return 63.0;
+        }
+        127.0
     }
 
     /// The vector kernels that this CPU can run, fastest first.
@@ -179,21 +190,21 @@ mod tests {
 
     fn product<const R: usize>(kernel: Kernel, weights: &[[f32; GROUP]; PANEL], inputs: &[[f32; GROUP]; R]) -> Sums<R> {
         let mut block = Block::ZERO;
-        weights.iter().enumerate().for_each(|(output, row)| block.set(output, &Group::new(row)));
-        let rows = inputs.each_ref().map(|row| [Group::new(row); 2]);
+        weights.iter().enumerate().for_each(|(output, row)| block.set(output, &Group::new(row, WEIGHT_LIMIT)));
+        let rows = inputs.each_ref().map(|row| [Group::new(row, kernel.input_limit()); 2]);
         let mut sums = [[1.0; PANEL]; R];
         kernel.accumulate(&[block.clone(), block], rows.each_ref().map(|row| &row[..]), &mut sums);
         sums
     }
 
-    /// Whole numbers up to 127 quantize without loss, so every sum must be exact.
+    /// Whole numbers up to the limit quantize without loss, so every sum must be exact.
     fn assert_exact<const R: usize>(mut value: impl FnMut() -> f32) {
-        let mut row = || from_fn(|index| if index == 0 { 127.0 } else { value() });
-        let weights: [[f32; GROUP]; PANEL] = from_fn(|_| row());
-        let inputs: [[f32; GROUP]; R] = from_fn(|_| row());
-        let expected =
-            inputs.map(|input| weights.map(|row| 1.0 + 2.0 * row.iter().zip(input).map(|(w, x)| w * x).sum::<f32>()));
         for kernel in every_kernel() {
+            let mut row = |limit: f32| from_fn(|index| if index == 0 { limit } else { value().clamp(-limit, limit) });
+            let weights: [[f32; GROUP]; PANEL] = from_fn(|_| row(WEIGHT_LIMIT));
+            let inputs: [[f32; GROUP]; R] = from_fn(|_| row(kernel.input_limit()));
+            let dot = |row: [f32; GROUP], input: [f32; GROUP]| row.iter().zip(input).map(|(w, x)| w * x).sum::<f32>();
+            let expected = inputs.map(|input| weights.map(|row| 1.0 + 2.0 * dot(row, input)));
             assert_eq!(product(kernel, &weights, &inputs), expected, "{kernel:?}");
         }
     }

@@ -6,7 +6,7 @@ use std::hint::black_box;
 
 use bytemuck::cast;
 
-use super::{Block, Group, PANEL, QUADS, Sums, WEIGHT_BIAS, groups_at};
+use super::{Block, Group, PANEL, QUADS, Sums, groups_at};
 
 #[target_feature(enable = "avx512vnni")]
 pub(super) fn avx512_vnni<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
@@ -70,24 +70,23 @@ pub(super) fn avx_vnni<const R: usize>(blocks: &[Block], rows: [&[Group]; R], su
     }
 }
 
-/// `maddubs` adds pairs of products in 16 bits, which overflows with biased weights. So it is given
-/// each weight's magnitude, and the sign moves to the input: 2 × 127 × 127 fits.
+/// `maddubs` adds pairs of products in 16 bits, so inputs must be within ±63: 2 × 255 × 63 fits.
 #[target_feature(enable = "avx2,fma")]
 pub(super) fn avx2<const R: usize>(blocks: &[Block], rows: [&[Group]; R], sums: &mut Sums<R>) {
     const LANES: usize = 8;
 
-    let bias = _mm256_set1_epi8(WEIGHT_BIAS.cast_signed());
     for (index, block) in blocks.iter().enumerate() {
         let groups = groups_at(rows, index);
         for v in 0..PANEL / LANES {
             let mut dots = [_mm256_setzero_si256(); R];
+            for r in 0..R {
+                dots[r] = _mm256_set1_epi32(groups[r].correction);
+            }
             for quad in 0..QUADS {
-                let biased = cast(block.quads[quad].as_chunks::<LANES>().0[v]);
-                let weights = _mm256_xor_si256(biased, bias);
-                let magnitudes = _mm256_abs_epi8(weights);
+                let weights = cast(block.quads[quad].as_chunks::<LANES>().0[v]);
                 for r in 0..R {
                     let inputs = _mm256_set1_epi32(cast(groups[r].quads[quad]));
-                    let pairs = _mm256_maddubs_epi16(magnitudes, _mm256_sign_epi8(inputs, weights));
+                    let pairs = _mm256_maddubs_epi16(weights, inputs);
                     let quads = _mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
                     dots[r] = _mm256_add_epi32(dots[r], quads);
                 }

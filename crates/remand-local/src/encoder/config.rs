@@ -10,7 +10,7 @@ use crate::architecture::{Architecture, Shape};
 const MAX_TOKENS: usize = 512;
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
-pub(super) enum Family {
+pub(crate) enum Family {
     #[serde(rename = "bert")]
     Bert,
     #[serde(rename = "roberta", alias = "xlm-roberta")]
@@ -20,13 +20,13 @@ pub(super) enum Family {
 }
 
 #[derive(Deserialize)]
-pub(super) struct Config {
+pub(crate) struct Config {
     #[serde(rename = "model_type")]
-    pub(super) family: Family,
+    pub(crate) family: Family,
     #[serde(flatten)]
-    pub(super) shape: Shape,
-    pub(super) type_vocab_size: usize,
-    pub(super) layer_norm_eps: f32,
+    pub(crate) shape: Shape,
+    pub(crate) type_vocab_size: usize,
+    pub(crate) layer_norm_eps: f32,
     pad_token_id: Option<u32>,
     position_embedding_type: Option<String>,
     #[serde(default)]
@@ -48,12 +48,12 @@ pub(super) struct Config {
 }
 
 impl Config {
-    pub(super) fn head_size(&self) -> usize {
+    pub(crate) fn head_size(&self) -> usize {
         self.shape.hidden_size / self.shape.num_attention_heads
     }
 
     /// The row of the position table that the first token takes, if the model has such a table.
-    pub(super) fn first_position(&self) -> Option<usize> {
+    pub(crate) fn first_position(&self) -> Option<usize> {
         match self.family {
             Family::Bert => Some(0),
             Family::Roberta => Some(self.pad_token_id.unwrap_or(1) as usize + 1),
@@ -61,24 +61,24 @@ impl Config {
         }
     }
 
-    pub(super) fn max_tokens(&self) -> usize {
+    pub(crate) fn max_tokens(&self) -> usize {
         let first = self.first_position().unwrap_or(0);
         self.shape.max_position_embeddings.saturating_sub(first).min(MAX_TOKENS)
     }
 
     /// How many buckets DeBERTa sorts distances into, in each direction.
-    pub(super) fn buckets(&self) -> usize {
+    pub(crate) fn buckets(&self) -> usize {
         positive(self.position_buckets).unwrap_or(0)
     }
 
     /// The distance that falls in DeBERTa's last bucket.
-    pub(super) fn max_distance(&self) -> usize {
+    pub(crate) fn max_distance(&self) -> usize {
         positive(self.max_relative_positions).unwrap_or(self.shape.max_position_embeddings)
     }
 
     /// For each output, its place in `[entailment, neutral, contradiction]`. A two-way model's
     /// "not entailment" counts as neutral, since it does not claim a contradiction.
-    pub(super) fn label_places(&self) -> Option<Vec<usize>> {
+    pub(crate) fn label_places(&self) -> Option<Vec<usize>> {
         let place = |label: &String| match label.to_lowercase().replace(['-', ' '], "_").as_str() {
             "entailment" => Some(0),
             "neutral" | "not_entailment" | "non_entailment" => Some(1),

@@ -1,6 +1,9 @@
 //! DeBERTa's disentangled attention, which scores a query against a key and also each of them
 //! against the distance between the two.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use super::config::Config;
 use crate::Error;
 use crate::nn::{Columns, LayerNorm, Linear, Matrix, Quantized, add};
@@ -22,7 +25,8 @@ impl Distances {
         let (width, count) = (config.shape.hidden_size, config.buckets().saturating_mul(2));
         let table = weights.table("deberta.encoder.rel_embeddings.weight", count, width)?;
         let norm = LayerNorm::load(weights, "deberta.encoder.LayerNorm", width, config.layer_norm_eps)?;
-        let reach = config.max_tokens() as isize - 1;
+        // All that lies further apart than this is in the last bucket.
+        let reach = config.max_tokens() as isize;
         let row = |distance| {
             let bucket = bucket(distance, config.buckets(), config.max_distance());
             config.buckets().saturating_add_signed(bucket).min(count - 1)
@@ -71,24 +75,55 @@ pub(super) struct Relative {
     reach: usize,
 }
 
+/// Tokens that follow one another, and the position of the first.
+type Tokens<'a> = (&'a [&'a [f32]], usize);
+
 impl Relative {
-    pub(super) fn add_to(&self, scores: &mut Matrix, queries: &[&[f32]], keys: &[&[f32]]) {
-        self.terms(&self.for_queries, queries, keys.len(), |query, terms| {
-            add(scores.row_mut(query), terms);
-        });
-        self.terms(&self.for_keys, keys, queries.len(), |key, terms| {
-            scores.rows_mut().zip(terms).for_each(|(row, term)| row[key] += term);
+    /// Adds each query's terms for the first `keys` positions to its scores, which start at `row`.
+    pub(super) fn add_for_queries(&self, scores: &mut Matrix, row: usize, queries: Tokens<'_>, keys: usize) {
+        self.terms(&self.for_queries, queries, 0..keys, |band, terms| {
+            terms.iter().zip(row + band..).for_each(|(terms, row)| add(scores.row_mut(row), terms));
         });
     }
 
-    /// Calls `each` with every token's position and its terms for the first `partners` positions.
-    fn terms(&self, table: &Columns, tokens: &[&[f32]], partners: usize, mut each: impl FnMut(usize, &[f32])) {
-        for (first, band) in (0..).step_by(BAND_ROWS).zip(tokens.chunks(BAND_ROWS)) {
-            let last = first + band.len() - 1;
-            let (products, start) = table.dot(band, self.reach - last..self.reach - first + partners);
-            for (position, row) in (first..).zip(products.rows()) {
-                each(position, &row[start + last - position..][..partners]);
+    /// Adds each key's terms for the positions of `queries` to their scores, which start at `row`.
+    pub(super) fn add_for_keys(&self, scores: &mut Matrix, row: usize, keys: Tokens<'_>, queries: Range<usize>) {
+        self.terms(&self.for_keys, keys, queries.clone(), |band, terms| {
+            let terms: Vec<&[f32]> = terms.iter().map(|terms| &**terms).collect();
+            for (query, scores) in scores.rows_mut().skip(row).take(queries.len()).enumerate() {
+                scores[keys.1 + band..].iter_mut().zip(&terms).for_each(|(score, terms)| *score += terms[query]);
             }
+        });
+    }
+
+    /// Calls `each` for every band of tokens, with the index of its first and each one's terms for the `partners`.
+    fn terms(
+        &self,
+        table: &Columns,
+        (tokens, first): Tokens<'_>,
+        partners: Range<usize>,
+        mut each: impl FnMut(usize, &[Cow<'_, [f32]>]),
+    ) {
+        let Some(last_partner) = partners.clone().last() else { return };
+        let column =
+            |position: usize, partner: usize| (self.reach + partner).saturating_sub(position).min(2 * self.reach);
+        for (index, band) in (0..).step_by(BAND_ROWS).zip(tokens.chunks(BAND_ROWS)) {
+            let positions = first + index..first + index + band.len();
+            let wanted = column(positions.end - 1, partners.start)..column(positions.start, last_partner) + 1;
+            let (products, start) = table.dot(band, wanted.clone());
+            let of_token = |(index, position): (usize, usize)| {
+                let place = |partner| start + column(position, partner) - wanted.start;
+                let near = &products.row(index)[place(partners.start)..=place(last_partner)];
+                if near.len() == partners.len() {
+                    return Cow::Borrowed(near);
+                }
+                // Partners beyond the table's reach share the term at its end.
+                let mut terms = vec![near[0]; position.saturating_sub(self.reach + partners.start).min(partners.len())];
+                terms.extend_from_slice(near);
+                terms.resize(partners.len(), near[near.len() - 1]);
+                Cow::Owned(terms)
+            };
+            each(index, &positions.enumerate().map(of_token).collect::<Vec<_>>());
         }
     }
 }
