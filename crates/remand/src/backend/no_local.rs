@@ -1,6 +1,7 @@
 //! Stands in for `local.rs` in a build without the feature `local`.
 
 use remand_core::Class;
+use remand_judge::{NeedsScores, Progress};
 
 use super::{Backend, Request, Response, Stream};
 use crate::support::event::Observers;
@@ -17,13 +18,13 @@ impl LocalModels {
         weights(Some(name)).map(drop)
     }
 
-    pub(crate) async fn entail(
+    pub(crate) async fn score(
         &self,
-        _: &str,
-        _: &[(String, String)],
+        _: Option<&str>,
+        _: NeedsScores,
         _: &Observers,
         _: Slot,
-    ) -> Result<Vec<[f32; 3]>, String> {
+    ) -> Result<Progress, String> {
         Err(format!("{MISSING}, or set `grounding` to `lexical`"))
     }
 }
