@@ -6,6 +6,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::lenient;
 use crate::{Case, Error, Evidence, request};
 
 /// An answer with a label that says whether its evidence supports it. Other fields are ignored.
@@ -50,7 +51,7 @@ impl Row {
 }
 
 fn text<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
-    Ok(Option::<Value>::deserialize(deserializer)?.map(request::text).unwrap_or_default())
+    Ok(Option::<Value>::deserialize(deserializer)?.map(lenient::text).unwrap_or_default())
 }
 
 fn evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
@@ -61,7 +62,7 @@ fn evidence<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D
 }
 
 fn label<'de, D: Deserializer<'de>>(deserializer: D) -> Result<bool, D::Error> {
-    match request::text(Value::deserialize(deserializer)?).to_lowercase().as_str() {
+    match lenient::text(Value::deserialize(deserializer)?).to_lowercase().as_str() {
         "true" | "1" | "1.0" => Ok(true),
         "false" | "0" | "0.0" => Ok(false),
         _ => Err(D::Error::custom("`supported` must be true or false")),

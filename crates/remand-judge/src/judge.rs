@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use remand_core::{Secret, Speaker};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::check::{Compiled, Path};
-use crate::trial::Trial;
-use crate::{Check, Error, Evidence, OnFail, Progress, Rule, limits, schema};
+use crate::{Case, Check, Error, OnFail, Rule, limits, schema};
 
 /// How claims are held to the evidence.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,40 +33,8 @@ pub struct Options {
     pub threshold: Option<f64>,
     /// Paths in a JSON answer that hold opinions, and are not held to the evidence.
     pub ungrounded_fields: Arc<[String]>,
-    /// The caller has function checks of its own, and wants [`Progress::Functions`].
+    /// The caller has function checks of its own, and wants [`Progress::Functions`](crate::Progress::Functions).
     pub functions: bool,
-}
-
-/// One draft, and what it is held to besides the checks.
-#[derive(Clone, Debug, Default)]
-pub struct Case {
-    /// What the agent was asked.
-    pub task: String,
-    /// The agent's system prompt, which an answer may repeat.
-    pub system: String,
-    /// All that came before the draft, the task included. If this is empty, the task was all.
-    pub conversation: Vec<(Speaker, String)>,
-    /// The draft.
-    pub output: String,
-    /// What the draft's claims must rest on.
-    pub evidence: Evidence,
-    /// Requirements in plain words, each put to a judge model.
-    pub criteria: Vec<String>,
-    /// Secrets that `no_secrets` is to find whatever their shape.
-    pub keys: Arc<[Secret]>,
-}
-
-impl Case {
-    /// The turns before the draft.
-    pub(crate) fn turns(&self) -> impl DoubleEndedIterator<Item = (Speaker, &str)> {
-        let task = Some((Speaker::User, &*self.task)).filter(|_| self.conversation.is_empty() && !self.task.is_empty());
-        self.conversation.iter().map(|(speaker, text)| (*speaker, text.as_str())).chain(task)
-    }
-
-    /// The bytes that grounding reads beside the draft and the evidence.
-    fn prompt_bytes(&self) -> usize {
-        self.system.len() + self.turns().map(|(_, text)| text.len()).sum::<usize>()
-    }
 }
 
 /// How long a judgement can take.
@@ -197,34 +163,6 @@ impl Judge {
     /// The schema of the first `json_schema` check.
     pub fn schema(&self) -> Option<&Value> {
         self.written().find_map(|check| if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None })
-    }
-
-    /// Judges `case` as far as is possible without a command or a model.
-    ///
-    /// # Errors
-    /// If the case is past one of the [limits](crate::limits).
-    pub fn begin(&self, case: Case) -> Result<Progress, Error> {
-        self.begin_while(case, &|| true)
-    }
-
-    /// As [`Judge::begin`], but it asks between checks whether the verdict `is_wanted`.
-    ///
-    /// # Errors
-    /// As [`Judge::begin`], and [`Error::Cancelled`].
-    pub fn begin_while(&self, mut case: Case, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
-        case.criteria.retain(|criterion| !criterion.trim().is_empty());
-        limits::enforce("criteria", case.criteria.len(), limits::CRITERIA)?;
-        if self.has_checks() || !case.evidence.is_empty() || !case.criteria.is_empty() {
-            limits::enforce("bytes in the answer", case.output.len(), limits::OUTPUT_BYTES)?;
-        }
-        if !case.evidence.is_empty() {
-            limits::enforce("bytes in the task", case.prompt_bytes(), limits::EVIDENCE_BYTES)?;
-        }
-        let width = self.checks.iter().map(|check| check.pattern_width).fold(0, u64::saturating_add);
-        if width.saturating_mul(case.output.len() as u64) > limits::PATTERN_STEPS {
-            return Err(Error::SlowPatterns(case.output.len()));
-        }
-        Trial::begin(self.clone(), case, is_wanted)
     }
 
     fn written(&self) -> impl Iterator<Item = &Check> {

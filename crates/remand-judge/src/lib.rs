@@ -19,6 +19,7 @@
 //! ```
 
 mod basics;
+mod case;
 mod check;
 mod error;
 pub mod eval;
@@ -29,6 +30,8 @@ mod grounding;
 mod guard;
 mod inspect;
 mod judge;
+mod judgement;
+mod lenient;
 pub mod limits;
 mod opinion;
 mod pattern;
@@ -37,8 +40,9 @@ mod request;
 mod review;
 mod schema;
 mod scorer;
-mod trial;
+mod text;
 
+pub use case::Case;
 pub use check::{Check, OnFail, Rule, Total, Unit};
 pub use error::Error;
 pub use evidence::Evidence;
@@ -46,12 +50,12 @@ pub use fence::fence;
 pub use grounding::THRESHOLD;
 pub use guard::Channel;
 pub use inspect::inspect;
-pub use judge::{Case, Grounding, Judge, Options, Workload};
-pub use opinion::{Malformed, Ruling};
+pub use judge::{Grounding, Judge, Options, Workload};
+pub use judgement::{
+    CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
+};
+pub use opinion::{CriterionVerdict, Malformed};
 pub use request::Request;
 pub use review::Review;
 pub use schema::Schema;
 pub use scorer::{Scorer, ScorerError, Statement, Window};
-pub use trial::{
-    CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
-};

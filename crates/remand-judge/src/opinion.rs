@@ -18,7 +18,7 @@ fail: no new answer could meet it, because the task is impossible or was refused
 
 /// A judge model's answer to one question.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct Ruling {
+pub struct CriterionVerdict {
     /// Pass, retry or fail.
     #[serde(rename = "verdict")]
     pub decision: Decision,
@@ -48,9 +48,11 @@ pub(crate) fn fenced(parts: &[(&str, &str)]) -> String {
     parts.iter().filter(|(_, text)| !text.is_empty()).map(|(label, text)| fence(label, text) + "\n\n").collect()
 }
 
-pub(crate) fn parse(reply: &str) -> Result<Ruling, Malformed> {
+pub(crate) fn parse(reply: &str) -> Result<CriterionVerdict, Malformed> {
     let form = r#"{"reason": "<why>", "verdict": "<pass, retry or fail>"}"#;
-    read_object::<Ruling>(reply).and_then(Ruling::checked).map_err(|problem| Malformed { problem, form })
+    read_object::<CriterionVerdict>(reply)
+        .and_then(CriterionVerdict::checked)
+        .map_err(|problem| Malformed { problem, form })
 }
 
 /// The whole reply must be the object: one found inside prose could be a quotation of the answer.
@@ -64,7 +66,7 @@ pub(crate) fn read_object<T: DeserializeOwned>(reply: &str) -> Result<T, String>
     remand_core::json::from_slice(json.as_bytes()).map_err(|error| excerpt(&error.to_string(), 200).into())
 }
 
-impl Ruling {
+impl CriterionVerdict {
     pub(crate) fn checked(self) -> Result<Self, String> {
         if self.decision != Decision::Pass && self.reason.trim().is_empty() {
             return Err("`reason` is empty".into());

@@ -5,6 +5,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
 
+use crate::lenient::{items, strings, text};
 use crate::{Case, Check, Error, Evidence};
 
 const FIELDS: &[&str] = &["task", "agent_output", "evidence", "criteria", "checks", "messages", "retain"];
@@ -85,11 +86,6 @@ impl<'de> Deserialize<'de> for Request {
     }
 }
 
-/// Reads null, one string or a list of strings.
-pub(crate) fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<String>, D::Error> {
-    strings(Value::deserialize(deserializer)?).ok_or_else(|| D::Error::custom("expected a string or a list of strings"))
-}
-
 pub(crate) fn evidence(value: Value) -> Result<Vec<String>, String> {
     match value {
         Value::Number(_) | Value::Bool(_) => Err("`evidence` must be a string, an object or a list of them".into()),
@@ -97,26 +93,5 @@ pub(crate) fn evidence(value: Value) -> Result<Vec<String>, String> {
         Value::Array(ref list) if !list.is_empty() && list.iter().all(Value::is_object) => Ok(vec![text(value)]),
         Value::Null => Ok(Vec::new()),
         _ => Ok(Evidence::given(items(value).into_iter().map(text).collect())),
-    }
-}
-
-fn items(value: Value) -> Vec<Value> {
-    match value {
-        Value::Null => Vec::new(),
-        Value::String(text) if text.is_empty() => Vec::new(),
-        Value::Array(items) => items.into_iter().filter(|item| !item.is_null()).collect(),
-        one => vec![one],
-    }
-}
-
-fn strings(value: Value) -> Option<Vec<String>> {
-    items(value).into_iter().map(|item| item.is_string().then(|| text(item))).collect()
-}
-
-/// A string as it is, and any other value as JSON.
-pub(crate) fn text(value: Value) -> String {
-    match value {
-        Value::String(text) => text,
-        other => other.to_string(),
     }
 }

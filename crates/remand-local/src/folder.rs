@@ -11,7 +11,6 @@ use tokenizers::{EncodeOptions, Inputs, Tokenizer};
 
 use crate::Error;
 use crate::architecture::Architecture;
-use crate::hub::expand_home;
 
 pub(crate) const CONFIG: &str = "config.json";
 pub(crate) const TOKENIZER: &str = "tokenizer.json";
@@ -129,5 +128,13 @@ impl Folder {
             }
             None => Ok(files),
         }
+    }
+}
+
+/// No shell expands the `~` in `local/~/models/qwen`, or in a settings file.
+pub(crate) fn expand_home(path: &str) -> PathBuf {
+    match (path.strip_prefix("~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(rest),
+        _ => path.into(),
     }
 }

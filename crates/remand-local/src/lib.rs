@@ -15,7 +15,6 @@ mod folder;
 mod grounding;
 mod hub;
 mod nn;
-mod weights;
 
 pub use chat::{ChatMessage, ChatModel, DEFAULT_CHAT_MODEL, Generation, Sampling};
 pub use entailment::Entailment;

@@ -17,7 +17,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::Schema;
-use crate::request::{self, one_or_many};
+use crate::lenient::{self, one_or_many};
 
 /// One exact test of a draft. In JSON and TOML it is flat: `{"type": "contains", "value": "4"}`.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -333,7 +333,7 @@ impl Check {
             fields.insert("type".into(), "json_schema".into());
         }
         if let Some(value) = fields.get_mut("value").filter(|value| name.ends_with("contains") && value.is_number()) {
-            *value = request::text(value.take()).into();
+            *value = lenient::text(value.take()).into();
         }
         let (message, on_fail) = (fields.remove("message"), fields.remove("on_fail"));
         let parse = || {

@@ -10,7 +10,7 @@ use crate::limits;
 pub(crate) struct Path(Vec<String>);
 
 /// A place that a path names, with `*` filled in, and the value there if there is one.
-pub(crate) type Place<'v> = (String, Option<&'v Value>);
+pub(crate) type PathMatch<'v> = (String, Option<&'v Value>);
 
 impl Path {
     pub(crate) fn new(text: &str) -> Result<Self, String> {
@@ -28,7 +28,7 @@ impl Path {
     }
 
     /// Every place that this names. A `*` over an empty list names none.
-    pub(crate) fn places<'v>(&self, root: &'v Value) -> Vec<Place<'v>> {
+    pub(crate) fn places<'v>(&self, root: &'v Value) -> Vec<PathMatch<'v>> {
         let mut places = vec![(String::new(), Some(root))];
         for step in &self.0 {
             let mut next = Vec::with_capacity(places.len());

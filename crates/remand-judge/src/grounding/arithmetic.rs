@@ -1,6 +1,6 @@
 //! Finds how a number or date that the sources do not state follows from those that they do.
 
-use super::text::{Bound, Date, Kind, Measure, Number, Token};
+use crate::text::{Bound, Date, Kind, Measure, Number, Token};
 
 /// More operands than these would give almost any number by chance: one of many digits, or one of two.
 const MAX_OPERANDS: usize = 16;

@@ -4,11 +4,11 @@
 
 use std::ops::Range;
 
-use super::text::layout::{MAX_VALUE_BYTES, Passage, passages};
-use super::text::tree::{self, Leaf, Tree, spell_out};
-use super::text::{Token, citation, tokenize};
 use crate::fault::{excerpt, span_of};
 use crate::limits;
+use crate::text::layout::{MAX_VALUE_BYTES, Passage, passages};
+use crate::text::tree::{self, Leaf, Tree, spell_out};
+use crate::text::{Token, citation, tokenize};
 
 /// Near the start of a sentence, these point back to the one before.
 const POINTING_WORDS: &[&str] =

@@ -4,8 +4,8 @@ use std::mem::discriminant;
 
 use super::claims::Claim;
 use super::sources::{Hits, Sources};
-use super::text::{Kind, Token};
 use super::values::{Match, Values};
+use crate::text::{Kind, Token};
 
 const RELATIVE: &[&str] = &["by", "under", "over", "than"];
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use remand_core::Speaker;
 
-use super::index::Origin;
 use super::sources::{Hits, MAX_HITS, Sources};
+use crate::evidence::index::Origin;
 
 /// The bytes that are read for a run of claims: a start, more for each claim, and a limit.
 const BASE_BYTES: usize = 1_200;

@@ -10,8 +10,8 @@ use serde::Deserialize;
 use super::claims::Claim;
 use super::conflict::{coverage, has_rival};
 use super::sources::{Hits, Sources};
-use super::text::{Kind, Token, tokenize};
 use super::values::{Match, Values};
+use crate::text::{Kind, Token, tokenize};
 
 pub(crate) type Features = Vec<(&'static str, f32)>;
 

@@ -9,18 +9,15 @@ mod claims;
 mod conflict;
 mod context;
 mod features;
-mod index;
 mod reason;
 mod sources;
-mod text;
 mod values;
 
 use std::ops::Range;
 
+use crate::text::words::Language;
 use features::Features;
-pub(crate) use index::{Index, Origin};
 use sources::Sources;
-use text::words::Language;
 
 use crate::fault::Fault;
 use crate::{Case, Error, Evidence, Statement, Window, limits};
@@ -32,8 +29,6 @@ pub const THRESHOLD: f64 = 0.5;
 const CONFLICT_ODDS: f64 = 19.0;
 /// The notes on its values that a claim's lead takes.
 const MAX_NOTES: usize = 4;
-/// Evidence up to this size is shown whole to a judge model.
-const DIGEST_BYTES: usize = 16_000;
 
 /// The claims of one draft, each with what is known of it so far.
 #[derive(Debug, Default)]
@@ -135,11 +130,11 @@ impl Assessed {
 }
 
 /// The evidence as a judge model sees it: whole if it is short, and else the passages that bear on `text`.
-pub(crate) fn digest(evidence: &Evidence, text: &str) -> String {
-    let Some(index) = (evidence.len() > DIGEST_BYTES).then(|| evidence.index()).flatten() else {
+pub(crate) fn digest(evidence: &Evidence, text: &str, max_bytes: usize) -> String {
+    let Some(index) = (evidence.len() > max_bytes).then(|| evidence.index()).flatten() else {
         return evidence.texts().join("\n\n");
     };
     let sources = Sources::new(&Case::default(), index);
     let hits: Vec<_> = claims::claims(text, None, &[]).iter().take(100).map(|claim| sources.search(claim)).collect();
-    format!("(Excerpts from a longer text.)\n{}", context::gather(&sources, &hits, DIGEST_BYTES))
+    format!("(Excerpts from a longer text.)\n{}", context::gather(&sources, &hits, max_bytes))
 }

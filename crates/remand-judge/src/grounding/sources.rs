@@ -6,9 +6,9 @@ use foldhash::{HashMap, HashSet};
 use remand_core::Speaker;
 
 use super::claims::Claim;
-use super::index::{Entry, Index, Origin};
-use super::text::{Token, citation, tokenize};
 use crate::Case;
+use crate::evidence::index::{Entry, Index, Origin};
+use crate::text::{Token, citation, tokenize};
 
 /// The postings that one search reads, the rarest words' first. This keeps its time apart from the sources' size.
 const MAX_POSTINGS: usize = 2_000;

@@ -4,9 +4,9 @@ use foldhash::HashMap;
 
 use super::arithmetic::{self, Operand};
 use super::claims::Claim;
-use super::index::Origin;
 use super::sources::{Hits, Sources};
-use super::text::{Bound, Kind, Token};
+use crate::evidence::index::Origin;
+use crate::text::{Bound, Kind, Token};
 
 /// Sources of up to this many passages are searched whole for a rounded or converted value.
 const FEW_PASSAGES: usize = 60;

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 use crate::check::Path;
 use crate::fault::{Fault, excerpt};
-use crate::opinion::{Malformed, Ruling, read_object};
+use crate::opinion::{CriterionVerdict, Malformed, read_object};
 use crate::{Case, limits};
 
 pub(crate) const SYSTEM: &str = include_str!("system.txt");
@@ -37,7 +37,7 @@ pub(crate) static SCHEMA: LazyLock<Value> = LazyLock::new(|| {
 pub struct Review {
     pub(crate) faults: Vec<Fault>,
     /// One for each criterion, in order.
-    pub(crate) criteria: Vec<Ruling>,
+    pub(crate) criteria: Vec<CriterionVerdict>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +59,7 @@ struct Passage {
 struct Numbered {
     number: usize,
     #[serde(flatten)]
-    ruling: Ruling,
+    ruling: CriterionVerdict,
 }
 
 impl Review {

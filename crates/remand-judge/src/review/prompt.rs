@@ -26,7 +26,7 @@ pub(crate) fn prompt(case: &Case, answer: &str, opinions: &[String]) -> String {
     let texts = case.evidence.texts().iter().filter(|text| !text.trim().is_empty() && !shown.contains(text.as_str()));
 
     let mut prompt = if texts.clone().map(String::len).sum::<usize>() > EVIDENCE_BYTES {
-        fenced(&[("evidence", &grounding::digest(&case.evidence, answer))])
+        fenced(&[("evidence", &grounding::digest(&case.evidence, answer, EVIDENCE_BYTES / 2))])
     } else {
         // Each apart, since an answer may cite them by number.
         texts.map(|text| fenced(&[("evidence", text)])).collect()

@@ -8,8 +8,8 @@ use super::config::Config;
 use super::rope::{Rope, Rotations};
 use crate::Error;
 use crate::folder::Folder;
+use crate::nn::weights::{Table, Weights};
 use crate::nn::{Head, Linear, Matrix, Quantized, RmsNorm};
-use crate::weights::{Table, Weights};
 
 pub(super) struct Decoder {
     embeddings: Table,

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 use super::config::{Config, Family};
 use super::relative::{Distances, Relative};
 use crate::Error;
+use crate::nn::weights::Weights;
 use crate::nn::{Head, LayerNorm, Linear, Matrix, Quantized, add, gelu};
-use crate::weights::Weights;
 
 /// Rows that go through the feed-forward part together: enough to pay for reading its weights, and few enough to
 /// stay in the cache.

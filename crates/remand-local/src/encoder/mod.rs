@@ -14,8 +14,8 @@ use self::config::Family;
 use self::layer::{Layer, Pattern};
 use self::relative::Distances;
 use crate::Error;
+use crate::nn::weights::{Table, Weights};
 use crate::nn::{LayerNorm, Linear, Matrix, gelu};
-use crate::weights::{Table, Weights};
 
 /// A premise and a hypothesis as the model reads them, with its special tokens.
 pub(crate) struct Sequence {

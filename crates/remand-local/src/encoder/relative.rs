@@ -6,8 +6,8 @@ use std::ops::Range;
 
 use super::config::Config;
 use crate::Error;
+use crate::nn::weights::Weights;
 use crate::nn::{Columns, LayerNorm, Linear, Matrix, Quantized, add};
-use crate::weights::Weights;
 
 /// Tokens that are multiplied by one stretch of a table. Fewer waste less at its ends.
 const BAND_ROWS: usize = 12;

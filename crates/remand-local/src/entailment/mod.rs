@@ -12,8 +12,8 @@ use self::windows::Layout;
 use crate::encoder::{Config, Encoder, Sequence};
 use crate::folder::Folder;
 use crate::hub::Hub;
+use crate::nn::weights::Weights;
 use crate::nn::{on_workers, softmax};
-use crate::weights::Weights;
 use crate::{Download, Error};
 
 /// Tokens in a batch: enough to pay for reading the weights, few enough to stay in the cache.

@@ -10,8 +10,8 @@ use tokenizers::{EncodeOptions, Tokenizer};
 use crate::encoder::{Config, Encoder};
 use crate::folder::{CONFIG, Folder, TOKENIZER, WEIGHTS};
 use crate::hub::{Hub, Pinned};
+use crate::nn::weights::Weights;
 use crate::nn::{on_workers, softmax};
-use crate::weights::Weights;
 use crate::{Download, Error};
 
 /// The model that the adapter was trained on. Any other weights would make its scores meaningless.

@@ -20,7 +20,7 @@ use ureq::{Agent, Body};
 pub(crate) use self::pinned::Pinned;
 use crate::Error;
 use crate::architecture::Architecture;
-use crate::folder::{CONFIG, Folder, SHARD_INDEX, TOKENIZER, WEIGHTS};
+use crate::folder::{CONFIG, Folder, SHARD_INDEX, TOKENIZER, WEIGHTS, expand_home};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long the hub may stay silent, unless `HF_HUB_DOWNLOAD_TIMEOUT` says otherwise.
@@ -283,14 +283,6 @@ fn make_parent(path: &Path) -> Result<(), Error> {
 fn open_to_write(path: &Path) -> Result<File, Error> {
     make_parent(path)?;
     File::options().create(true).write(true).truncate(false).open(path).map_err(Error::io(path))
-}
-
-/// No shell expands the `~` in `local/~/models/qwen`, or in a settings file.
-pub(crate) fn expand_home(path: &str) -> PathBuf {
-    match (path.strip_prefix("~/"), env::home_dir()) {
-        (Some(rest), Some(home)) => home.join(rest),
-        _ => path.into(),
-    }
 }
 
 fn is_hub_name(name: &str) -> bool {

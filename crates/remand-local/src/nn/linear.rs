@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::kernel::{Block, GROUP, Group, Kernel, PANEL, WEIGHT_LIMIT};
 use super::{Matrix, ROWS_PER_TASK, TILE_ROWS, vectorized, with_tile_rows};
 use crate::Error;
-use crate::weights::Weights;
+use crate::nn::weights::Weights;
 
 /// Multiplications that are worth handing to another thread.
 const WORK_PER_TASK: usize = 1 << 18;

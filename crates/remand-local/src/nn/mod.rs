@@ -8,6 +8,7 @@ mod kernel;
 mod linear;
 mod norm;
 mod pool;
+pub(crate) mod weights;
 
 use std::f32::consts::FRAC_1_SQRT_2;
 use std::slice::{ChunksExact, ChunksExactMut};

@@ -5,7 +5,7 @@ use rten_vecmath::{Normalize, NormalizeOptions, Sum, SumSquare, SumSquareSub};
 
 use super::Matrix;
 use crate::Error;
-use crate::weights::Weights;
+use crate::nn::weights::Weights;
 
 pub(crate) struct LayerNorm {
     gain: Vec<f32>,

@@ -1,9 +1,12 @@
 //! The texts that an answer must rest on.
 
+pub(crate) mod index;
+
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use crate::grounding::{Index, Origin};
+use index::{Index, Origin};
+
 use crate::{Error, limits};
 
 /// Texts that an answer must rest on: prose, JSON, CSV or Markdown tables.

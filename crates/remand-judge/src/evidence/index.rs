@@ -3,9 +3,9 @@
 use foldhash::HashMap;
 use remand_core::Speaker;
 
-use super::text::layout::{Passage, passages};
-use super::text::words::Language;
-use super::text::{Token, citation, tokenize};
+use crate::text::layout::{Passage, passages};
+use crate::text::words::Language;
+use crate::text::{Token, citation, tokenize};
 
 /// Where a text comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,13 +17,13 @@ pub(crate) enum Origin {
 
 impl Origin {
     /// Whether its word is enough. The user's may be repeated, but the evidence outranks it.
-    pub(super) fn is_authority(self) -> bool {
+    pub(crate) fn is_authority(self) -> bool {
         matches!(self, Self::System | Self::Evidence | Self::Turn(Speaker::Result))
     }
 }
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// Its `parent` is a position in the index.
     pub passage: Passage,
     pub tokens: Vec<Token>,
@@ -34,8 +34,8 @@ pub(super) struct Entry {
 
 #[derive(Debug, Default)]
 pub(crate) struct Index {
-    pub(super) entries: Vec<Entry>,
-    pub(super) language: Language,
+    pub(crate) entries: Vec<Entry>,
+    pub(crate) language: Language,
     /// For each key, the entries that have it, in order.
     postings: HashMap<u64, Vec<u32>>,
 }
@@ -60,7 +60,7 @@ impl Index {
         index
     }
 
-    pub(super) fn having(&self, key: u64) -> &[u32] {
+    pub(crate) fn having(&self, key: u64) -> &[u32] {
         self.postings.get(&key).map_or(&[], Vec::as_slice)
     }
 }

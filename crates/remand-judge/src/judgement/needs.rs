@@ -5,9 +5,9 @@ use std::time::Duration;
 use remand_core::{Decision, Verdict};
 use serde_json::Value;
 
-use super::Trial;
+use super::Judgement;
 use crate::fault::{Fault, excerpt};
-use crate::opinion::{self, Malformed, Ruling};
+use crate::opinion::{self, CriterionVerdict, Malformed};
 use crate::review::{self, Review};
 use crate::{Error, Scorer, Window};
 
@@ -41,7 +41,7 @@ pub struct Judged {
 /// The judge waits for a command's result.
 #[derive(Debug)]
 pub struct NeedsCommand {
-    pub(super) trial: Box<Trial>,
+    pub(super) judgement: Box<Judgement>,
     pub(super) check: usize,
     pub(super) run: String,
     pub(super) timeout: Duration,
@@ -76,7 +76,7 @@ impl NeedsCommand {
 
     /// Its stdin: the extracted JSON if there is one, else the draft.
     pub fn draft(&self) -> &str {
-        self.trial.output()
+        self.judgement.output()
     }
 
     /// Goes on with the command's result.
@@ -97,15 +97,15 @@ impl NeedsCommand {
             }
         };
         let faults = fault.map(|(rule, reason)| Fault::new("command", rule, reason)).into_iter().collect();
-        let faults = self.trial.judge.checks[self.check].as_configured(faults);
-        self.trial.faults.extend(faults);
-        self.trial.commands_from(self.check + 1)
+        let faults = self.judgement.judge.checks[self.check].as_configured(faults);
+        self.judgement.faults.extend(faults);
+        self.judgement.commands_from(self.check + 1)
     }
 }
 
 /// The judge waits for the caller's function checks.
 #[derive(Debug)]
-pub struct NeedsFunctions(pub(super) Box<Trial>);
+pub struct NeedsFunctions(pub(super) Box<Judgement>);
 
 /// What one function check holds against a draft.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -139,7 +139,7 @@ impl NeedsFunctions {
 
 /// The judge waits for a [`Scorer`].
 #[derive(Debug)]
-pub struct NeedsScores(pub(super) Box<Trial>);
+pub struct NeedsScores(pub(super) Box<Judgement>);
 
 impl NeedsScores {
     /// The claims, each with what it is to be read against.
@@ -197,7 +197,7 @@ impl NeedsScores {
 /// The judge waits for a judge model's ruling on one criterion.
 #[derive(Debug)]
 pub struct NeedsOpinion {
-    pub(super) trial: Box<Trial>,
+    pub(super) judgement: Box<Judgement>,
     pub(super) criterion: usize,
     pub(super) prompt: String,
 }
@@ -217,21 +217,21 @@ impl NeedsOpinion {
     ///
     /// # Errors
     /// If it is anything but the JSON object that was asked for. Send the error back and ask again.
-    pub fn parse(&self, reply: &str) -> Result<Ruling, Malformed> {
+    pub fn parse(&self, reply: &str) -> Result<CriterionVerdict, Malformed> {
         opinion::parse(reply)
     }
 
     /// Goes on with the model's ruling.
-    pub fn resume(mut self, ruling: Ruling) -> Progress {
-        self.trial.record(self.criterion, ruling);
-        self.trial.criteria_from(self.criterion + 1)
+    pub fn resume(mut self, ruling: CriterionVerdict) -> Progress {
+        self.judgement.record(self.criterion, ruling);
+        self.judgement.criteria_from(self.criterion + 1)
     }
 }
 
 /// The judge waits for a judge model's review of the draft's claims and criteria.
 #[derive(Debug)]
 pub struct NeedsReview {
-    pub(super) trial: Box<Trial>,
+    pub(super) judgement: Box<Judgement>,
     pub(super) prompt: String,
 }
 
@@ -257,16 +257,17 @@ impl NeedsReview {
     /// If it is not the JSON object that was asked for, quotes words that the draft lacks, or skips a criterion.
     /// Send the error back and ask again.
     pub fn parse(&self, reply: &str) -> Result<Review, Malformed> {
-        let Trial { case, judge, json, .. } = &*self.trial;
+        let Judgement { case, judge, json, .. } = &*self.judgement;
         Review::read(reply, case, json.clone().unwrap_or(0..case.output.len()), &judge.options.ungrounded_fields)
     }
 
     /// Goes on with the model's review.
     pub fn resume(mut self, Review { faults, criteria }: Review) -> Progress {
         let is_grounded = faults.is_empty();
-        criteria.into_iter().enumerate().for_each(|(at, ruling)| self.trial.record(at, ruling));
-        self.trial.faults.splice(..0, faults);
-        (self.trial.score, self.trial.asked_model) = (if is_grounded { self.trial.score } else { Some(0.0) }, true);
-        self.trial.finish()
+        criteria.into_iter().enumerate().for_each(|(at, ruling)| self.judgement.record(at, ruling));
+        self.judgement.faults.splice(..0, faults);
+        (self.judgement.score, self.judgement.asked_model) =
+            (if is_grounded { self.judgement.score } else { Some(0.0) }, true);
+        self.judgement.finish()
     }
 }

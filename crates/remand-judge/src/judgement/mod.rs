@@ -14,11 +14,44 @@ use remand_core::{Decision, Speaker};
 use crate::check::{Draft, secrets};
 use crate::fault::{self, Fault, excerpt};
 use crate::grounding::{self, Assessment, THRESHOLD};
-use crate::opinion::{self, Ruling};
-use crate::{Case, Error, Grounding, Judge, basics, review};
+use crate::opinion::{self, CriterionVerdict};
+use crate::{Case, Error, Grounding, Judge, basics, limits, review};
+
+/// How much evidence goes with the question about one criterion.
+const CRITERION_EVIDENCE_BYTES: usize = 16_000;
+
+impl Judge {
+    /// Judges `case` as far as is possible without a command or a model.
+    ///
+    /// # Errors
+    /// If the case is past one of the [limits](crate::limits).
+    pub fn begin(&self, case: Case) -> Result<Progress, Error> {
+        self.begin_while(case, &|| true)
+    }
+
+    /// As [`Judge::begin`], but it asks between checks whether the verdict `is_wanted`.
+    ///
+    /// # Errors
+    /// As [`Judge::begin`], and [`Error::Cancelled`].
+    pub fn begin_while(&self, mut case: Case, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
+        case.criteria.retain(|criterion| !criterion.trim().is_empty());
+        limits::enforce("criteria", case.criteria.len(), limits::CRITERIA)?;
+        if self.has_checks() || !case.evidence.is_empty() || !case.criteria.is_empty() {
+            limits::enforce("bytes in the answer", case.output.len(), limits::OUTPUT_BYTES)?;
+        }
+        if !case.evidence.is_empty() {
+            limits::enforce("bytes in the task", case.prompt_bytes(), limits::EVIDENCE_BYTES)?;
+        }
+        let width = self.checks.iter().map(|check| check.pattern_width).fold(0, u64::saturating_add);
+        if width.saturating_mul(case.output.len() as u64) > limits::PATTERN_STEPS {
+            return Err(Error::SlowPatterns(case.output.len()));
+        }
+        Judgement::begin(self.clone(), case, is_wanted)
+    }
+}
 
 #[derive(Debug)]
-pub(crate) struct Trial {
+pub(crate) struct Judgement {
     judge: Judge,
     case: Case,
     /// Where the extracted JSON is, if that is what the run returns.
@@ -32,9 +65,9 @@ pub(crate) struct Trial {
     holds_secret: bool,
 }
 
-impl Trial {
+impl Judgement {
     pub(crate) fn begin(judge: Judge, case: Case, is_wanted: &dyn Fn() -> bool) -> Result<Progress, Error> {
-        let mut trial = Self {
+        let mut judgement = Self {
             judge,
             case,
             json: None,
@@ -45,34 +78,34 @@ impl Trial {
             asked_model: false,
             holds_secret: false,
         };
-        let Case { output, keys, .. } = &trial.case;
-        let secrets = if trial.judge.guards_secrets() { secrets::find(output, keys) } else { Vec::new() };
+        let Case { output, keys, .. } = &judgement.case;
+        let secrets = if judgement.judge.guards_secrets() { secrets::find(output, keys) } else { Vec::new() };
         if !secrets.is_empty() {
             // Other checks quote the draft, so they see it masked, and nothing outside sees it at all.
-            let masked = secrets::mask(&trial.case.output, &secrets);
-            (_, trial.faults) = trial.run_checks(&masked, &secrets, is_wanted)?;
-            trial.holds_secret = true;
-            trial.note_checks();
-            return Ok(trial.finish());
+            let masked = secrets::mask(&judgement.case.output, &secrets);
+            (_, judgement.faults) = judgement.run_checks(&masked, &secrets, is_wanted)?;
+            judgement.holds_secret = true;
+            judgement.note_checks();
+            return Ok(judgement.finish());
         }
-        let Case { task, output, evidence, criteria, .. } = &trial.case;
+        let Case { task, output, evidence, criteria, .. } = &judgement.case;
         let weighed = !evidence.is_empty() || !criteria.is_empty();
-        let empty = basics::empty(output, weighed).filter(|_| !trial.judge.has_command());
-        trial.faults.extend(empty.or_else(|| basics::looping(output, task)));
+        let empty = basics::empty(output, weighed).filter(|_| !judgement.judge.has_command());
+        judgement.faults.extend(empty.or_else(|| basics::looping(output, task)));
         // An `on_fail = "fail"` check must see even a looping draft, since that one would be retried.
-        let settled = !trial.faults.is_empty() && (output.trim().is_empty() || !trial.judge.can_fail());
-        if settled || !weighed && !trial.judge.has_checks() {
-            return Ok(trial.finish());
+        let settled = !judgement.faults.is_empty() && (output.trim().is_empty() || !judgement.judge.can_fail());
+        if settled || !weighed && !judgement.judge.has_checks() {
+            return Ok(judgement.finish());
         }
-        let (json, faults) = trial.run_checks(output, &[], is_wanted)?;
-        trial.json = json;
-        trial.faults.extend(faults);
-        trial.note_checks();
-        if trial.faults.is_empty() && trial.judge.options.grounding != Grounding::Llm {
-            trial.assessment =
-                Assessment::new(&trial.case, trial.json.clone(), &trial.judge.options.ungrounded_fields)?;
+        let (json, faults) = judgement.run_checks(output, &[], is_wanted)?;
+        judgement.json = json;
+        judgement.faults.extend(faults);
+        judgement.note_checks();
+        if judgement.faults.is_empty() && judgement.judge.options.grounding != Grounding::Llm {
+            judgement.assessment =
+                Assessment::new(&judgement.case, judgement.json.clone(), &judgement.judge.options.ungrounded_fields)?;
         }
-        Ok(Box::new(trial).commands_from(0))
+        Ok(Box::new(judgement).commands_from(0))
     }
 
     fn output(&self) -> &str {
@@ -124,7 +157,7 @@ impl Trial {
         if let Some((check, (run, timeout))) = next {
             let run = run.to_owned();
             self.note("command");
-            return Progress::Command(NeedsCommand { trial: self, check, run, timeout });
+            return Progress::Command(NeedsCommand { judgement: self, check, run, timeout });
         }
         if self.judge.options.functions {
             self.note("functions");
@@ -159,7 +192,7 @@ impl Trial {
             return self.finish();
         }
         let prompt = review::prompt(&self.case, self.output(), &self.judge.options.ungrounded_fields);
-        Progress::Review(NeedsReview { trial: self, prompt })
+        Progress::Review(NeedsReview { judgement: self, prompt })
     }
 
     fn weigh_claims(mut self: Box<Self>) -> Progress {
@@ -177,12 +210,12 @@ impl Trial {
         let Some(criterion) = self.case.criteria.get(first).filter(|_| !stopped) else {
             return self.finish();
         };
-        let evidence = grounding::digest(&self.case.evidence, self.output());
+        let evidence = grounding::digest(&self.case.evidence, self.output(), CRITERION_EVIDENCE_BYTES);
         let prompt = opinion::about_criterion(&self.case.task, &evidence, self.output(), criterion);
-        Progress::Opinion(NeedsOpinion { trial: self, criterion: first, prompt })
+        Progress::Opinion(NeedsOpinion { judgement: self, criterion: first, prompt })
     }
 
-    fn record(&mut self, at: usize, Ruling { decision, reason }: Ruling) {
+    fn record(&mut self, at: usize, CriterionVerdict { decision, reason }: CriterionVerdict) {
         self.asked_model = true;
         self.note("criteria");
         if decision != Decision::Pass {
