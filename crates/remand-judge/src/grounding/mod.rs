@@ -58,6 +58,9 @@ impl Assessment {
         limits::enforce("sentences or JSON values in the answer", claims.len(), limits::CLAIMS)?;
         let sources = Sources::new(case, evidence);
         let (mut assessed, mut statements, mut searches) = (Vec::new(), Vec::new(), Vec::new());
+        let is_draft = |text: &str| text.trim() == case.output.trim();
+        let is_copy =
+            case.evidence.texts().iter().any(|text| is_draft(text)) && !case.turns().any(|turn| is_draft(turn.1));
         let mut language = Language::default();
         for (at, claim) in claims.iter().enumerate() {
             language.count(&claim.text, &claim.tokens);
@@ -67,12 +70,13 @@ impl Assessment {
             let mut trusted = hits.ranked.iter().copied().filter(|id| sources.get(*id).origin.is_authority());
             let nearest = trusted.clone().next();
             // Under a heading, such as "Not covered", the same words may mean something else.
-            let is_verbatim = claim.lead.is_empty()
-                && trusted.any(|id| sources.get(id).passage.text == claim.text && sources.parent(id).is_none());
+            let is_verbatim = is_copy
+                || claim.lead.is_empty()
+                    && trusted.any(|id| sources.get(id).passage.text == claim.text && sources.parent(id).is_none());
             assessed.push(Assessed {
                 features: features::measure(claim, &claims, &values, &sources, &hits),
                 fault: reason::fault(claim, conflict.as_ref(), &values, nearest, &sources),
-                has_conflict: conflict.is_some(),
+                has_conflict: conflict.is_some() && !is_copy,
                 is_verbatim,
                 doubt: None,
             });

@@ -142,6 +142,8 @@ fn the_scorer_reads_who_said_what_and_reads_it_once() {
 fn only_a_whole_sentence_of_the_evidence_needs_no_scorer() {
     let evidence = ["It launched in May. The crew was ill."];
     assert!(done(begin(&[], Options::default(), case("The crew was ill.", &evidence))).verdict.passed());
+    let record = r#"[{"part": "seal", "on_hand": 0, "on_order": 6}]"#;
+    assert!(done(begin(&[], Options::default(), case(record, &[record]))).verdict.passed());
     for hedged in ["It is a myth that the crew was ill.", "The crew was ill?", "Myths:\n- The crew was ill."] {
         needs(Options::default(), case("The crew was ill.", &[hedged]));
     }
