@@ -11,9 +11,6 @@ mod table;
 #[allow(dead_code)]
 #[path = "../../crates/remand/src/batch/template.rs"]
 mod template;
-#[allow(dead_code)]
-#[path = "../../crates/remand/src/text.rs"]
-pub mod text;
 
 use std::path::Path;
 
@@ -28,9 +25,18 @@ pub enum Error {
 }
 
 impl Error {
-    pub fn file(_: &Path) -> impl Fn(String) -> Self {
-        Self::Input
+    pub fn file<E: ToString>(_: &Path) -> impl Fn(E) -> Self {
+        |problem| Self::Input(problem.to_string())
     }
+}
+
+/// Stands in for a batch's options.
+#[derive(Default)]
+struct Options {
+    sheet: Option<String>,
+    header: Option<usize>,
+    encoding: Option<String>,
+    quoting: Option<bool>,
 }
 
 /// Each row's cells, or `None` for a row with a problem.
@@ -97,7 +103,10 @@ fn read(file: &[u8], extension: &str) -> Option<(Vec<String>, Rows)> {
     let saved = tempfile::Builder::new().suffix(&format!(".{extension}")).tempfile().expect("a temporary file");
     std::fs::write(&saved, file).expect("a temporary file");
     let mut copy = table::TableWriter::new(None, usize::MAX);
-    let request = input::Request { columns: &["text".to_owned()], sheet: None };
+    let columns = ["text".to_owned()];
+    // A TSV file whose quotes could be read either way is refused, unless this says how.
+    let options = Options { quoting: Some(true), ..Options::default() };
+    let request = input::Request::new(&columns, &options).ok()?;
     let layout = input::Input::file(saved.path()).read(&request, &mut copy).ok()?;
     let mut table = copy.finish(layout).expect("memory takes any write");
 

@@ -8,11 +8,12 @@ mod growth;
 mod mutate;
 mod reply;
 mod request;
+mod support;
 
 use std::sync::LazyLock;
 
 // The batch's readers are compiled from source, and look for these at the root.
-use batch::{Error, text};
+use batch::Error;
 
 /// Panics if an invariant does not hold for this input.
 type Target = fn(&[u8]);
