@@ -3,14 +3,14 @@ WORKDIR /src
 COPY . .
 # For workers: --build-arg FEATURES=temporal
 ARG FEATURES=""
-RUN cargo build --profile dist --locked --features "$FEATURES"
+RUN cargo build --release --locked --features "$FEATURES"
 
 FROM debian:bookworm-slim
 RUN apt-get update \
     && apt-get install --yes --no-install-recommends ca-certificates \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --system --create-home --home-dir /data remand
-COPY --from=build /src/target/dist/remand /usr/local/bin/remand
+COPY --from=build /src/target/release/remand /usr/local/bin/remand
 USER remand
 ENV REMAND_HOME=/data/remand HF_HOME=/data/models
 VOLUME /data

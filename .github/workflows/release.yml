@@ -22,19 +22,19 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install stable --profile minimal && rustup default stable
       - name: Build the command
-        run: cargo build --profile dist --locked --features temporal
+        run: cargo build --release --locked --features temporal
       - name: Try it
-        run: target/dist/remand run --exec 'echo 4' --check '{"type":"equals","value":"4"}' 'State the crew size.'
+        run: target/release/remand run --exec 'echo 4' --check '{"type":"equals","value":"4"}' 'State the crew size.'
       - name: Pack it
         run: |
           mkdir -p dist package/completions
-          cp target/dist/remand LICENSE README.md package/
+          cp target/release/remand LICENSE README.md package/
           for shell in bash zsh fish; do package/remand completions "$shell" >"package/completions/remand.$shell"; done
           tar -czf "dist/remand-${{ matrix.platform }}.tar.gz" -C package .
       - name: Build the wheel
         uses: PyO3/maturin-action@v1
         with:
-          args: --profile dist --locked --out dist
+          args: --release --locked --out dist
           manylinux: "2_28"
       - uses: actions/upload-artifact@v4
         with:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 # A judge with no other settings than these depends on no key, address or file that could change.
 _SELF_CONTAINED = {"checks", "grounding", "grounding_threshold", "max_attempts"}
 _compiled = lru_cache(maxsize=64)(_native.Agent)
+
+Messages = Sequence[Mapping[str, Any]] | None
 
 
 class Judge:
@@ -38,27 +41,54 @@ class Judge:
         self._native = (_compiled if may_share else _native.Agent)(dumps(spec.fields))
         self._callbacks, self._is_timed, self._names = spec.callbacks, spec.is_timed, list(settings)
 
-    def verdict(self, task: str, output: object, evidence: Evidence = None, criteria: Criteria = None) -> Verdict:
+    def verdict(
+        self,
+        task: str,
+        output: object,
+        evidence: Evidence = None,
+        criteria: Criteria = None,
+        *,
+        messages: Messages = None,
+    ) -> Verdict:
         """Holds `output` to this evidence and these criteria, and to the judge's own. What is not text is read as JSON.
 
         Raises:
             Failed: The judge could not decide, which is no verdict.
             Invalid: The request cannot be judged.
         """
-        return verdict_of(self._start(task, output, evidence, criteria).block())
+        return verdict_of(self._start(task, output, evidence, criteria, messages=messages).block())
 
     async def averdict(
-        self, task: str, output: object, evidence: Evidence = None, criteria: Criteria = None
+        self,
+        task: str,
+        output: object,
+        evidence: Evidence = None,
+        criteria: Criteria = None,
+        *,
+        messages: Messages = None,
     ) -> Verdict:
         """As `verdict`, without blocking the event loop."""
-        return verdict_of(await self._start(task, output, evidence, criteria).wait())
+        return verdict_of(await self._start(task, output, evidence, criteria, messages=messages).wait())
 
     def _start(
-        self, task: str, output: object, evidence: Evidence, criteria: Criteria, earlier: str | None = None
+        self,
+        task: str,
+        output: object,
+        evidence: Evidence,
+        criteria: Criteria,
+        earlier: str | None = None,
+        messages: Messages = None,
     ) -> Pump:
         terms = None
-        if evidence is not None or criteria is not None:
-            terms = dumps({"agent_output": "", "evidence": as_evidence(evidence), "criteria": criteria})
+        if evidence is not None or criteria is not None or messages is not None:
+            terms = dumps(
+                {
+                    "agent_output": "",
+                    "evidence": as_evidence(evidence),
+                    "criteria": criteria,
+                    "messages": list(messages or ()),
+                }
+            )
         return Pump(
             self._native.judge(as_text(task), as_text(output), terms, earlier),
             self._callbacks,
@@ -84,7 +114,13 @@ def _judge_for(criteria: Criteria, settings: Any) -> Judge:
 
 
 def judge(
-    task: str, output: object, evidence: Evidence = None, criteria: Criteria = None, **settings: Unpack[Options]
+    task: str,
+    output: object,
+    evidence: Evidence = None,
+    criteria: Criteria = None,
+    *,
+    messages: Messages = None,
+    **settings: Unpack[Options],
 ) -> Verdict:
     """One verdict on `output`: `pass`, `retry` with reasons that an agent can act on, or `fail`.
 
@@ -93,17 +129,24 @@ def judge(
         output: What it answered. What is not text is read as JSON.
         evidence: Texts or records that its claims must rest on.
         criteria: Requirements in plain words, each judged by a model.
+        messages: The conversation before the answer, in the Chat Completions form.
         **settings: Any setting, such as `checks`, `grounding`, `judge_model` or `judge_url`.
 
     Raises:
         Failed: The judge could not decide, which is no verdict.
         Invalid: A setting or the request cannot be used.
     """
-    return _judge_for(criteria, settings).verdict(task, output, evidence, criteria)
+    return _judge_for(criteria, settings).verdict(task, output, evidence, criteria, messages=messages)
 
 
 async def ajudge(
-    task: str, output: object, evidence: Evidence = None, criteria: Criteria = None, **settings: Unpack[Options]
+    task: str,
+    output: object,
+    evidence: Evidence = None,
+    criteria: Criteria = None,
+    *,
+    messages: Messages = None,
+    **settings: Unpack[Options],
 ) -> Verdict:
     """As `judge`, without blocking the event loop."""
-    return await _judge_for(criteria, settings).averdict(task, output, evidence, criteria)
+    return await _judge_for(criteria, settings).averdict(task, output, evidence, criteria, messages=messages)

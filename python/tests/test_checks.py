@@ -201,3 +201,9 @@ class Frame:
 def test_a_frame_is_read_as_its_records():
     assert judge(TASK, INVENTED, Frame(("Artemis II", 6)), grounding="lexical").passed
     assert not judge(TASK, INVENTED, Frame(), grounding="lexical").passed
+
+
+def test_a_conversation_is_evidence_with_ground_on_prompt():
+    messages = [{"role": "system", "content": "The crew size was 4."}, {"role": "user", "content": "How many flew?"}]
+    for answer, decision in [("The crew size was 4.", "pass"), ("The crew size was 6.", "retry")]:
+        assert judge("", answer, messages=messages, ground_on_prompt=True, grounding="lexical").verdict == decision

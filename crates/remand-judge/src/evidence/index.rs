@@ -1,11 +1,18 @@
 //! Texts as passages that can be looked up by word or value.
 
+use std::sync::LazyLock;
+
 use foldhash::HashMap;
+use regex::Regex;
 use remand_core::Speaker;
 
 use crate::text::layout::{Passage, passages};
 use crate::text::words::Language;
 use crate::text::{Token, citation, tokenize};
+
+/// A colour or cursor code in a program's output, raw or escaped in JSON. Its digits are no values.
+static TERMINAL_CODE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?:\x1b|\\u001[bB])\[[0-?]*[ -/]*[@-~]").expect("the pattern is valid"));
 
 /// Where a text comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +52,7 @@ impl Index {
         let mut index = Self::default();
         for (text, (origin, source)) in texts.into_iter().enumerate() {
             let first = index.entries.len();
-            for mut passage in passages(source) {
+            for mut passage in passages(&TERMINAL_CODE.replace_all(source, "")) {
                 passage.parent = passage.parent.map(|parent| first + parent);
                 passage.text = citation::strip(&passage.text).0;
                 let (tokens, id) = (tokenize(&passage.text), index.entries.len() as u32);

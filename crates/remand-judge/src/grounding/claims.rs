@@ -112,7 +112,19 @@ impl Claims<'_> {
 
     fn add_prose(&mut self, prose: &str, offset: usize, heading: &str) {
         let passages = passages(prose);
+        let mut cites_first = false;
         for (at, passage) in passages.iter().enumerate().take(limits::CLAIMS + 1) {
+            // In "It costs $18. [1]" the citation is the last sentence's, unless the line opened with one too.
+            let previous = at.checked_sub(1).map(|previous| passages[previous].span.end);
+            let gap = previous.and_then(|end| prose.get(end..passage.span.start));
+            let mut opening = citation::marker(&passage.text);
+            if gap.is_none_or(|gap| gap.contains('\n')) {
+                cites_first = opening.is_some();
+            }
+            while let Some(((numbers, rest), claim)) = opening.filter(|_| !cites_first).zip(self.all.last_mut()) {
+                claim.cited.extend(numbers);
+                opening = citation::marker(rest.trim_start());
+            }
             let (text, cited) = citation::strip(&passage.text);
             // "[1] terms.pdf" only says what a citation stands for.
             let is_file = text.split_once('.').is_some_and(|(_, end)| end.starts_with(char::is_lowercase));

@@ -50,14 +50,16 @@ fn of_values(claim: &Claim, values: &Values<'_>, sources: &Sources<'_>, hits: &H
     let is_indirect = |token: &Token| token.kind == Kind::Negator || RELATIVE.contains(&token.text(&claim.text));
     if claim.tokens.iter().any(is_indirect)
         || !claim.lead.is_empty()
-        || claim.text.contains(": ")
+        || (claim.field.is_none() && claim.text.contains(": "))
         || claim.text.ends_with('?')
     {
         return None;
     }
     // The words of a record may be spread over many fields.
-    let is_prose = |id: usize| sources.get(id).origin.is_authority() && !sources.get(id).passage.text.contains(": ");
-    let says_the_same = |id: &usize| is_prose(*id) && coverage(claim, sources, *id) == 1.0;
+    let fields = |id: usize| sources.get(id).passage.text.matches(": ").count();
+    let is_plain =
+        |id: usize| sources.get(id).origin.is_authority() && fields(id) <= usize::from(claim.field.is_some());
+    let says_the_same = |id: &usize| is_plain(*id) && coverage(claim, sources, *id) == 1.0;
     let passage = hits.ranked.iter().copied().find(says_the_same)?;
     let mut absent = values.iter().filter(|(_, found)| *found == Match::Absent);
     let rule = match absent.find(|(token, _)| has_rival(token, claim, sources, passage))?.0.kind {

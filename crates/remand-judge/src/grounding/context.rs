@@ -42,11 +42,13 @@ pub(super) fn select(sources: &Sources<'_>, hits: &[Hits]) -> Vec<(Range<usize>,
     runs
 }
 
-/// The passages that bear most on all of `hits`, up to `limit` bytes.
+/// The passages that bear most on all of `hits`, and then the first of the rest, up to `limit` bytes.
 pub(super) fn gather(sources: &Sources<'_>, hits: &[Hits], limit: usize) -> String {
     let mut excerpt = Excerpt::new(sources);
     hits.iter().filter_map(|hits| hits.ranked.first()).for_each(|id| _ = excerpt.add_with_parents(*id, limit));
     excerpt.fill(hits, limit);
+    // A paraphrase may share no word with its support.
+    (0..sources.len()).for_each(|id| _ = excerpt.add(id, limit));
     excerpt.render()
 }
 

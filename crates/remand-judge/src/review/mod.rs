@@ -73,7 +73,9 @@ impl Review {
                 let span = quotable.find(&passage.words).ok_or_else(|| {
                     format!("the answer does not have the words \"{}\"", excerpt(&passage.words, 200))
                 })?;
-                if !opinions.iter().any(|opinion| opinion.find(&passage.words).is_some()) {
+                // The same words may stand in an opinion and in a fact.
+                let in_opinions = opinions.iter().map(|opinion| opinion.count(&passage.words)).sum();
+                if quotable.count(&passage.words) > in_opinions {
                     faults.push(
                         passage.fault(&text[span.clone()])?.at(answer.start + span.start..answer.start + span.end),
                     );
@@ -109,19 +111,8 @@ fn values_at(paths: &[String], answer: &str) -> Vec<quote::Text> {
     places.filter_map(field).map(|field| quote::Text::new(&field)).collect()
 }
 
-/// Whether the answer is the last sentences of a text of the evidence, word for word, which needs no review. An
-/// earlier sentence does, since the next may hold its exception.
+/// Whether the answer is all of the evidence, word for word, which needs no review. A part of it does, since the rest
+/// may hold its exception or deny it.
 pub(crate) fn is_verbatim(answer: &str, evidence: &[String]) -> bool {
-    const ENDS: [char; 2] = ['.', '!'];
-    let answer = answer.trim();
-    let is_in = |text: &String| {
-        text.find(answer).is_some_and(|start| {
-            let (before, after) = (&text[..start], &text[start + answer.len()..]);
-            // After a heading or a label, such as "Myth:", the same words may mean something else.
-            let is_opened =
-                before.trim().is_empty() || before.strip_suffix(' ').is_some_and(|rest| rest.ends_with(ENDS));
-            is_opened && after.trim().is_empty()
-        })
-    };
-    answer.ends_with(ENDS) && evidence.iter().any(is_in)
+    matches!(evidence, [only] if only.trim() == answer.trim())
 }

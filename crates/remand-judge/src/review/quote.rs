@@ -25,13 +25,27 @@ impl Text {
 
     /// Where `words` stand. An ellipsis in them may stand for anything.
     pub(super) fn find(&self, words: &str) -> Option<Range<usize>> {
-        let words = Self::new(&words.replace('…', "...")).bare;
-        let (mut start, mut end) = (None, 0);
+        let found = self.find_from(0, &Self::quotation(words))?;
+        Some(self.sources[found.start].start as usize..self.sources[found.end - 1].end as usize)
+    }
+
+    /// How often `words` stand in it.
+    pub(super) fn count(&self, words: &str) -> usize {
+        let words = Self::quotation(words);
+        std::iter::successors(self.find_from(0, &words), |found| self.find_from(found.end, &words)).count()
+    }
+
+    fn quotation(words: &str) -> String {
+        Self::new(&words.replace('…', "...")).bare
+    }
+
+    fn find_from(&self, from: usize, words: &str) -> Option<Range<usize>> {
+        let (mut start, mut end) = (None, from);
         for part in words.split("...").map(|part| part.trim_matches([',', '.'])).filter(|part| !part.is_empty()) {
             let at = end + self.bare[end..].find(part)?;
             (start, end) = (start.or(Some(at)), at + part.len());
         }
-        Some(self.sources[start?].start as usize..self.sources[end - 1].end as usize)
+        Some(start?..end)
     }
 }
 

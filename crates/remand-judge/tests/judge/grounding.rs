@@ -124,6 +124,29 @@ fn sources_without_numbers_are_cited_by_their_place() {
     assert!(passes("Tall fences need written consent [2]."));
     assert!(!passes("Tall fences need written consent [1]."));
     assert!(passes("Tall fences need written consent [1].\n\n[1] fences.pdf"));
+    assert!(passes("Sheds need no permit. [1] Tall fences need written consent. [2]"));
+    assert!(!passes("Sheds need no permit. [2] Tall fences need written consent. [2]"));
+    assert!(!passes("Tall fences need written consent. [1]"));
+    assert!(passes("[1] Sheds need no permit. [2] Tall fences need written consent."));
+}
+
+#[test]
+fn colour_codes_hold_no_values() {
+    let log = "Tests: \x1b[32m42 passed\x1b[0m, \x1b[1;31m3 failed\x1b[0m";
+    for evidence in [log.to_owned(), serde_json::json!({"stdout": log}).to_string()] {
+        assert!(grounded("42 tests passed and 3 failed.", &[&evidence]).passed());
+        assert!(!grounded("32 tests passed and 3 failed.", &[&evidence]).passed());
+    }
+}
+
+#[test]
+fn a_field_with_another_value_than_its_line_goes_back_whatever_the_scorer_says() {
+    let invoice = ["INVOICE INV-2291\nDate: 03-Mar-26\nTotal: €1,240.50"];
+    let verdict =
+        |total| scored(&Doubts("nothing"), case(&format!(r#"{{"id": "INV-2291", "total": {total}}}"#), &invoice));
+    assert!(verdict(1240.5).passed());
+    let [reason] = &verdict(1420.5).reasons[..] else { panic!("one field is wrong") };
+    assert!(reason.contains("`total`") && reason.contains("Total: €1,240.50"), "{reason}");
 }
 
 #[test]

@@ -32,9 +32,12 @@ fn no_local_rule_keeps_a_draft_from_the_model_or_overrules_it() {
 }
 
 #[test]
-fn only_the_evidence_s_own_last_words_need_no_review() {
-    assert!(done(begin(&[], llm(), case("The fee is $10.", &[POLICY]))).verdict.passed());
-    for evidence in ["Myth: The fee is $10.", "No longer true\nThe fee is $10.", "The fee is $10. Members pay none."] {
+fn only_a_copy_of_all_the_evidence_needs_no_review() {
+    assert!(done(begin(&[], llm(), case(POLICY, &[POLICY]))).verdict.passed());
+    review(begin(&[], llm(), case(POLICY, &["That was the old policy.", POLICY])));
+    for evidence in
+        ["Myth: The fee is $10.", "The next claim is false. The fee is $10.", "The fee is $10. Members pay none."]
+    {
         review(begin(&[], llm(), case("The fee is $10.", &[evidence])));
     }
     let said = "The fee is $10.";
@@ -85,11 +88,20 @@ fn the_evidence_comes_first_and_nothing_is_shown_twice() {
 #[test]
 fn an_opinion_in_json_is_not_held_to_the_evidence() {
     let options = Options { ungrounded_fields: ["items.*.mood".into()].into(), ..llm() };
-    for (words, passes) in [("\"mood\": \"angry\"", true), ("\"fee\": 900", false)] {
-        let draft = r#"Here: {"items": [{"mood": "angry", "fee": 900}]}"#;
+    for (words, passes) in [("\"mood\": \"angry", true), ("\"fee\": 900", false), ("900", false)] {
+        let draft = r#"Here: {"items": [{"mood": "angry at 900", "fee": 900}]}"#;
         let needs = review(begin(&[Check::json()], options.clone(), case(draft, &[POLICY])));
         assert!(needs.prompt().contains("items.*.mood"));
         let found = needs.parse(&objecting(words)).unwrap();
         assert_eq!(done(needs.resume(found)).verdict.passed(), passes);
     }
+}
+
+#[test]
+fn long_evidence_fills_its_budget_with_the_nearest_passages_and_the_start() {
+    let sheds = String::from_iter((0..20_000).map(|number| format!("Shed {number} is red. ")));
+    let evidence = format!("Opening hours: 9 to 18. {sheds} Parking is free. {sheds}");
+    let needs = review(begin(&[], llm(), case("We close at six. Parking costs nothing.", &[&evidence])));
+    assert!(needs.prompt().contains("9 to 18") && needs.prompt().contains("Parking is free"));
+    assert!((100_000..140_000).contains(&needs.prompt().len()), "{}", needs.prompt().len());
 }
