@@ -55,7 +55,7 @@
 // What only a feature uses is checked in the default build.
 #![cfg_attr(not(all(feature = "mcp", feature = "sqlite")), allow(dead_code, unused_imports, unreachable_pub))]
 
-// In layers, each of which uses only those above it. A test holds the order.
+// In layers, each of which uses only those before it. A test holds the order.
 mod support;
 
 pub mod settings;

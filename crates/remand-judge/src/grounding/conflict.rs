@@ -55,10 +55,10 @@ fn of_values(claim: &Claim, values: &Values<'_>, sources: &Sources<'_>, hits: &H
     {
         return None;
     }
-    // The words of a record may be spread over many fields.
+    // Prose is held to prose, and a field to a line with one label. The words of a record may be spread over many fields.
     let fields = |id: usize| sources.get(id).passage.text.matches(": ").count();
     let is_plain =
-        |id: usize| sources.get(id).origin.is_authority() && fields(id) <= usize::from(claim.field.is_some());
+        |id: usize| sources.get(id).origin.is_authority() && fields(id) == usize::from(claim.field.is_some());
     let says_the_same = |id: &usize| is_plain(*id) && coverage(claim, sources, *id) == 1.0;
     let passage = hits.ranked.iter().copied().find(says_the_same)?;
     let mut absent = values.iter().filter(|(_, found)| *found == Match::Absent);

@@ -89,7 +89,11 @@ impl Catalog {
         let profile = profile(provider, &table, built_in)?;
         let base_url = base_url(provider, &table, built_in)?;
         let key = self.key(provider, built_in);
+        let hooks = self.extensions.request_hooks.iter().filter(|(name, _)| name == provider);
+        let hooks: Vec<_> = hooks.map(|(_, hook)| hook.clone()).collect();
+        // A hook may bring the credential.
         if key.is_none()
+            && hooks.is_empty()
             && !self.is_keyless
             && (table.api_key_env.is_some() || built_in.is_some_and(|profile| profile.needs_key))
         {
@@ -114,8 +118,6 @@ impl Catalog {
         let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
         let (name, extra_body) = (join(provider, model), table.extra_body.clone());
         let target = Target { name, model: model.to_owned(), profile, extra_body };
-        let hooks = self.extensions.request_hooks.iter().filter(|(name, _)| name == provider);
-        let hooks = hooks.map(|(_, hook)| hook.clone()).collect();
         let endpoint = Endpoint::new(target, &account.0, key, hooks, self.shared.client())
             .map_err(|problem| Error::Settings(format!("provider `{provider}`: {problem}")))?;
         self.remote(provider, model, &table, &account, default_limit, Kind::Provider(Box::new(endpoint)))
@@ -136,12 +138,17 @@ impl Catalog {
                 "[providers.{provider}]: `rpm` and `tpm` must be above 0, or left out"
             )));
         }
+        // Two backends of one name may hold different credentials, so one's failure says nothing of the other.
+        let health = match &kind {
+            Kind::Custom(custom) => self.shared.health(account, &format!("{model} {}", custom.id)),
+            _ => self.shared.health(account, model),
+        };
         let route = Route {
             throttle: self.shared.throttle(account, (table.rpm, table.tpm)),
             price: table.prices.get(model).or(table.prices.get("*")).copied(),
             default_limit,
             highest_limit: HIGHEST_LIMIT,
-            ..Route::new(join(provider, model), RouteKind::Remote(self.shared.health(account, model)))
+            ..Route::new(join(provider, model), RouteKind::Remote(health))
         };
         let redis_keys = self.redis.as_ref().map(|_| RedisKeys::new(&account.0, account.1.as_ref(), model));
         Ok(Arc::new(Model { route, redis_keys, kind }))
@@ -158,6 +165,9 @@ impl Catalog {
         let mut known = self.names();
         known.retain(|name| *name != "local" && !backends.contains_key(*name));
         match request_hooks.iter().find(|(name, _)| !known.contains(&name.as_str())) {
+            Some((name, _)) if backends.contains_key(name) => Err(Error::Settings(format!(
+                "`before_request`: `{name}` is a backend, which makes its own requests; sign them there"
+            ))),
             Some((name, _)) => {
                 Err(Error::Settings(format!("`before_request`: {}", unknown_name("provider", name, &known))))
             }

@@ -117,9 +117,15 @@ impl Endpoint {
 
     async fn apply_hooks(&self, mut request: http::Request<Bytes>) -> Result<http::Request<Bytes>, Fault> {
         for hook in &self.hooks {
-            request = hook(request).await?;
+            request = hook(request).await.map_err(Fault::isolated)?;
         }
         Ok(request)
+    }
+
+    /// What the hooks put in headers, without a scheme such as `Bearer`. Any of it may be a key.
+    fn added_values(&self, headers: &HeaderMap) -> Vec<Secret> {
+        let added = headers.iter().filter(|(name, value)| self.headers.get(*name) != Some(value));
+        added.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next()).map(Secret::from).collect()
     }
 
     fn render(&self, request: Request<'_>) -> Result<(http::Request<Bytes>, Rendered, bool), Failure> {
@@ -218,8 +224,10 @@ impl Endpoint {
 impl Backend for Endpoint {
     async fn send(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
         let (mut outgoing, rendered, is_as_written) = self.render(request)?;
+        let mut credentials = Vec::new();
         if !self.hooks.is_empty() {
             outgoing = Box::pin(self.apply_hooks(outgoing)).await?;
+            credentials = self.added_values(outgoing.headers());
         }
         let incoming =
             request.shared.client().send(outgoing.map(Full::new)).await.map_err(|error| self.unreachable(error))?;
@@ -229,6 +237,11 @@ impl Backend for Endpoint {
             let is_other_endpoint =
                 matches!(passthrough.original.protocol(), Protocol::Responses | Protocol::Embeddings);
             failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
+        }
+        if let Some(failure) = result.as_mut().err().filter(|_| !self.hooks.is_empty()) {
+            credentials.iter().for_each(|credential| _ = credential.scrub(&mut failure.message));
+            // The next request may carry another credential.
+            failure.is_isolated |= matches!(failure.class, Class::Auth | Class::Quota);
         }
         Ok(result?)
     }

@@ -31,6 +31,7 @@ pub(crate) mod cache;
 mod catalog;
 mod chain;
 mod command;
+mod custom;
 mod endpoint;
 mod function;
 #[cfg_attr(not(feature = "local"), path = "no_local.rs")]
@@ -48,16 +49,18 @@ pub(crate) mod tool;
 
 pub(crate) use catalog::{Catalog, Extensions};
 pub(crate) use chain::ModelChain;
+pub(crate) use custom::Custom;
 pub(crate) use endpoint::RequestHook;
 pub use function::Brief;
 pub(crate) use function::Function;
 pub(crate) use local::LocalModels;
-pub(crate) use model::{Custom, Model};
+pub(crate) use model::Model;
 pub(crate) use passthrough::Passthrough;
 pub use remand_core::dialect::ToolSpec;
 pub(crate) use request::DraftContext;
 pub use request::Request;
 pub use response::{Response, Stream};
+pub use {bytes::Bytes, http};
 
 use crate::Fault;
 

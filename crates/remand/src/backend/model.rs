@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::try_join_all;
 use remand_core::Secret;
 use remand_core::provider::Profile;
 use remand_core::recovery::{Route, RouteKind};
 use serde_json::{Map, Value};
 
 use super::command::Command;
+use super::custom::{BoxedBackend, Custom};
 use super::endpoint::Endpoint;
 use super::local::LocalModel;
 use super::redis::RedisKeys;
@@ -34,31 +34,6 @@ pub(super) enum Kind {
     Judge(Box<RemoteJudge>),
 }
 
-/// A user's own backend.
-#[derive(Clone)]
-pub(crate) struct Custom {
-    backend: Arc<dyn BoxedBackend>,
-    /// Two backends cannot be compared, so each is taken to be unlike any other.
-    id: u128,
-}
-
-impl Custom {
-    pub(crate) fn new(backend: impl Backend) -> Self {
-        Self { backend: Arc::new(backend), id: fastrand::u128(..) }
-    }
-}
-
-/// [`Backend`] as a trait object.
-trait BoxedBackend: Send + Sync {
-    fn send_boxed<'a>(&'a self, request: Request<'a>, stream: Stream<'a>) -> BoxFuture<'a, Result<Response, Fault>>;
-}
-
-impl<B: Backend> BoxedBackend for B {
-    fn send_boxed<'a>(&'a self, request: Request<'a>, stream: Stream<'a>) -> BoxFuture<'a, Result<Response, Fault>> {
-        self.send(request, stream).boxed()
-    }
-}
-
 impl Model {
     pub(super) fn new(route: Route, kind: Kind) -> Arc<Self> {
         Arc::new(Self { route, redis_keys: None, kind })
@@ -77,7 +52,7 @@ impl Model {
         let backend: &dyn BoxedBackend = match &self.kind {
             // The usual case allocates nothing, and only it can send a passthrough as it was written.
             Kind::Provider(endpoint) => return endpoint.send(request, stream).await,
-            Kind::Custom(custom) => &*custom.backend,
+            Kind::Custom(custom) => custom,
             Kind::Local(model) => model,
             Kind::Command(command) => command,
             Kind::Function(function) => function,

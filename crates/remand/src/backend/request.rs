@@ -62,7 +62,8 @@ impl<'a> Request<'a> {
         &self.instructions.tools
     }
 
-    /// The JSON Schema that the answer should follow, as JSON. Remand checks the answer either way.
+    /// The JSON Schema that the answer should follow, as JSON, if it describes an object. Remand checks the answer
+    /// either way.
     pub fn schema(&self) -> Option<&'a str> {
         self.instructions.schema.as_ref().map(|schema| schema.json())
     }

@@ -60,7 +60,7 @@ impl Response {
 pub struct Stream<'a>(pub(crate) &'a mut (dyn FnMut(Piece<'_>) + Send));
 
 impl Stream<'_> {
-    /// Hands on the next piece of text.
+    /// Hands on the next piece of text. The pieces must be the start of the [`Response`]'s text, or the try fails.
     pub fn text(&mut self, text: &str) {
         if !text.is_empty() {
             (self.0)(Piece { event_kind: EventKind::Text, text, unsent: None });

@@ -235,7 +235,7 @@ impl<'a> Caller<'a> {
     fn note_failures(&self, journal: &mut Journal, request_key: RequestKey, ask: Ask<'a, '_>) {
         for attempt in self.unannounced.iter().map(|at| &self.recovery.outcome().attempts[*at]) {
             journal.add_failure(request_key, attempt);
-            // A provider's error would mean nothing to its model.
+            // Only a command or a function is shown its last error. A model cannot act on a provider's.
             let is_own = ask.role != Role::Judge
                 && ask.models.iter().any(|model| model.route.name == attempt.model && !model.is_model());
             if let Some(error) = attempt.error.clone().filter(|_| is_own) {
@@ -244,7 +244,7 @@ impl<'a> Caller<'a> {
         }
     }
 
-    /// Shares how each request went, from the attempt `first` on: what it cost and, if it failed, its model's wait and rest.
+    /// Tells Redis the tokens of each attempt from `first` on and, if it failed, its model's wait hint and cooldown.
     async fn share_results(&self, redis: &RedisState, ask: Ask<'a, '_>, first: usize, size: Size) {
         for attempt in &self.recovery.outcome().attempts[first..] {
             let model = ask.models.iter().find(|model| model.route.name == attempt.model);

@@ -43,7 +43,7 @@ impl Caller<'_> {
 
         let rest = job.plan.judge.guards(Channel::Other).then(|| reply.all_text(&response.wire));
         match rest.and_then(|rest| guard(job, Channel::Other, &rest)) {
-            // Written afresh, the reply would lose the id by which its client goes on.
+            // Withholding a part rebuilds the reply, which would drop other output, or the id that the next request needs.
             Some(verdict) if reply.has_other_output || job.is_history_at_provider() => {
                 response.objection = Some(about("The reply")(verdict))
             }

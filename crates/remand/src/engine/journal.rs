@@ -34,13 +34,13 @@ impl RequestKey {
 pub(crate) struct Journal {
     /// The accepted answer of each stage before the one in hand.
     finished: Vec<String>,
-    /// The replies that the stage in hand has got.
+    /// The replies that the current stage has got.
     replies: Vec<SavedReply>,
     /// The request that waits for a resend, and the model of each try that failed.
     failures: Option<(RequestKey, Vec<String>)>,
     /// By stage, the latest of each call to a tool that is not idempotent. One with no result may have run.
     tools: Vec<(usize, ToolCall)>,
-    /// A stage, and what it is told of its last try.
+    /// A stage's index, and the error of its last try, which its next try is shown.
     error: Option<(usize, String)>,
     #[serde(skip)]
     is_unsaved: bool,
@@ -65,12 +65,12 @@ impl Journal {
         std::mem::take(&mut self.is_unsaved).then(|| self.clone())
     }
 
-    /// The place of the stage in hand, from 0.
+    /// The place of the current stage, from 0.
     pub(crate) fn stage(&self) -> usize {
         self.finished.len()
     }
 
-    /// The task of the stage in hand, unless it is the first.
+    /// The task of the current stage, unless it is the first.
     pub(crate) fn handover(&self) -> Option<&str> {
         self.finished.last().map(String::as_str)
     }

@@ -8,7 +8,7 @@ use remand_core::{Message, Outcome, Turn};
 
 use super::Job;
 use crate::backend::Response;
-use crate::backend::cache::{Cache, Entry, Lead};
+use crate::backend::cache::{Cache, Entry, SingleFlight};
 use crate::backend::redis::RedisState;
 use crate::support::key::{Key, KeyWriter, without_unset_options};
 
@@ -16,11 +16,11 @@ pub(super) struct RunCache<'a> {
     cache: &'a Cache,
     redis: Option<&'a RedisState>,
     ttl: Duration,
-    /// Has read all that the next turn depends on.
+    /// The hash so far of everything that decides the next turn, which is its cache key.
     writer: KeyWriter,
     /// `None` once the run has done something that a replay of its turns would not do alike.
     new_entries: Option<Vec<(Key, Entry)>>,
-    lead: Option<Lead<'a>>,
+    single_flight: Option<SingleFlight<'a>>,
     has_queued: bool,
     /// Whether a hit would be streamed in a provider's format, and so written afresh from its turn.
     is_restreamed: bool,
@@ -53,7 +53,7 @@ impl<'a> RunCache<'a> {
             ttl,
             writer,
             new_entries: Some(Vec::new()),
-            lead: None,
+            single_flight: None,
             has_queued: false,
             is_restreamed: !job.owns_conversation() && job.plan.is_streamed,
         }))
@@ -64,7 +64,7 @@ impl<'a> RunCache<'a> {
         let key = self.writer.key();
         let mut found = self.cache.get(key, self.ttl, self.redis).await;
         if !std::mem::replace(&mut self.has_queued, true) && matches!(found, Ok(None)) {
-            self.lead = self.cache.lead(key).await;
+            self.single_flight = self.cache.single_flight(key).await;
             found = self.cache.get(key, self.ttl, self.redis).await;
         }
         let entry = found.inspect_err(|error| outcome.note(format!("The cache could not be read: {error}"))).ok()?;

@@ -36,7 +36,7 @@ impl Sources {
                 text.drain(..shown.len());
             }
         }
-        // Our complaint about a mistaken call quotes the model, which cannot be its own witness.
+        // The error for an invalid call quotes the model's arguments, which must not become evidence.
         for (_, result) in
             transcript.turns.iter_mut().filter(|(who, text)| *who == Speaker::Result && is_complaint(text))
         {

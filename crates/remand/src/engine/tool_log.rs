@@ -49,8 +49,9 @@ impl ToolLog {
         self.started.get(signature).map(|started| &started.result)
     }
 
-    /// What to tell the model in place of running a call again. It does run if its maker means it to: the same
-    /// model, in the same draft, with the earlier call or this notice in view. One that may still act never does.
+    /// What to tell the model in place of running a call again. There is no notice, and the call runs, if the
+    /// repeat is deliberate: by the same model in the same draft, with the earlier call or notice still in its context.
+    /// A call whose outcome is unknown is never repeated.
     pub(super) fn notice(&self, signature: &Signature, now: &Origin, cut: usize) -> Option<ToolResult> {
         let Started { result, origin } = self.started.get(signature)?;
         let is_in_view = origin.place >= cut || origin.place + 1 == now.place;

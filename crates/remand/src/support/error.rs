@@ -126,8 +126,10 @@ pub(crate) enum FaultKind {
 
 impl Fault {
     /// A failure of a known `class`. From a backend it is handled as a provider's would be: a spent quota goes to
-    /// the fallback, and an overflow trims the history.
+    /// the fallback, and an overflow trims the history. `Overloaded` counts as `Transient`.
     pub fn new(class: Class, message: impl fmt::Display) -> Self {
+        // To `Recovery` it means that Remand's own server is full, which ends the run.
+        let class = if class == Class::Overloaded { Class::Transient } else { class };
         Self::classed(Failure::new(class, message.to_string()).into())
     }
 
@@ -176,6 +178,12 @@ impl Fault {
 
     pub(crate) fn ending_the_run(self) -> Self {
         Self { ends_run: true, ..self }
+    }
+
+    /// Marks it as saying nothing of how the model would serve another request.
+    pub(crate) fn isolated(self) -> Self {
+        let (failure, source) = self.into_failure();
+        Self { source, ..Self::classed(Failure { is_isolated: true, ..failure }.into()) }
     }
 
     /// Keeps only whether another try may help. A function is no provider, so it has no key or quota of its own.

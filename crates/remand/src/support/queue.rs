@@ -38,7 +38,7 @@ pub(crate) struct Queue {
     waiting: AtomicUsize,
 }
 
-/// Leave to use a core. It belongs with the work, which may outlive its caller.
+/// A permit to use a core. It belongs with the work, which may outlive its caller.
 pub(crate) type Slot = OwnedSemaphorePermit;
 
 impl Default for Queue {

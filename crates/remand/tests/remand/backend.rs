@@ -67,6 +67,7 @@ async fn a_backends_failures_are_handled_by_their_class() {
     for (first, tries, stop) in [
         (Err(io::Error::other("reset").into()), 2, Stop::Passed),
         (Err(Fault::new(Class::RateLimited, "slow down").retry_after(Duration::from_millis(5))), 2, Stop::Passed),
+        (Err(Fault::new(Class::Overloaded, "busy")), 2, Stop::Passed),
         (Err(Fault::new(Class::Auth, "no such key")), 1, Stop::Auth),
         (Err(Fault::from_reply("spent", 429, [], spent)), 1, Stop::Quota),
         (Err(Fault::new(Class::ContentFilter, "refused")), 1, Stop::ContentFilter),
@@ -87,6 +88,10 @@ async fn a_backend_stands_anywhere_in_a_chain() {
     let silent = Scripted::default().agent().timeout(0.2).add_provider("lab", Provider::at(up.openai_url()));
     assert_eq!(outcome(silent.fallback("lab/large")).await.model.as_deref(), Some("lab/large"));
 
+    let empty = Scripted::new((0..3).map(|_| Ok(Response::text("")))).agent();
+    let empty = empty.add_provider("lab", Provider::at(up.openai_url())).fallback("lab/large");
+    assert_eq!(outcome(empty).await.model.as_deref(), Some("lab/large"));
+
     let judge = Scripted::new([Ok(Response::text(r#"{"unsupported": []}"#))]);
     let judged = agent(&up).backend("own", judge).judge_model("own/small").evidence("The crew size was 4.");
     let outcome = outcome(judged).await;
@@ -94,17 +99,17 @@ async fn a_backend_stands_anywhere_in_a_chain() {
 }
 
 #[tokio::test]
-async fn a_backends_stream_restarts_when_it_breaks() {
+async fn a_backends_stream_ends_as_the_text_that_was_judged() {
     struct Breaking(AtomicU32);
     impl Backend for Breaking {
         async fn send(&self, _: Request<'_>, mut stream: Stream<'_>) -> Result<Response, Fault> {
             stream.progress();
             stream.text("It was ");
-            if self.0.fetch_add(1, Ordering::Relaxed) == 0 {
-                return Err("cut".into());
+            match self.0.fetch_add(1, Ordering::Relaxed) {
+                0 => Err("cut".into()),
+                1 => Ok(Response::text("Something else.")),
+                _ => Ok(Response::text("It was 4.")),
             }
-            stream.text("4.");
-            Ok(Response::text("It was 4."))
         }
     }
     let agent = Agent::builder().backend("own", Breaking(0.into())).model("own").backoff(0.001).build().unwrap();
@@ -116,7 +121,7 @@ async fn a_backends_stream_restarts_when_it_breaks() {
             _ => {}
         }
     }
-    assert_eq!(shown, "It was |It was 4.");
+    assert_eq!(shown, "It was |It was |It was 4.");
 }
 
 #[tokio::test]
@@ -195,4 +200,36 @@ async fn a_run_has_spans_without_its_text() {
     for (line, part) in lines.iter().zip(expected) {
         assert!(line.contains(part) && !line.contains("private"), "{line}");
     }
+}
+
+#[tokio::test]
+async fn one_credential_is_never_shown_and_rests_no_other() {
+    let refusal = Reply::raw(
+        401,
+        [("content-type", "application/json")],
+        r#"{"error": {"code": "invalid_api_key", "message": "bad key tok_9f8e7d6c5b4a"}}"#,
+    );
+    let (server, shared) = (mock([refusal, Reply::text("4")]), remand::Shared::default());
+    let with = |token: &'static str| {
+        let builder = Agent::builder().shared(&shared).add_provider("openai", Provider::at(server.openai_url()));
+        let spare = builder.backend("own", Scripted::new([Err(Fault::permanent("no"))])).fallback("own/small");
+        spare.model("openai/a").before_request("openai", move |mut request| async move {
+            request.headers_mut().insert("authorization", format!("Bearer {token}").parse()?);
+            Ok(request)
+        })
+    };
+    let refused = format!("{:?}", outcome(with("tok_9f8e7d6c5b4a")).await);
+    assert!(refused.contains("bad key") && !refused.contains("9f8e"), "{refused}");
+    let other = outcome(with("tok_another_one")).await;
+    assert_eq!((other.calls, other.stop), (1, Stop::Passed));
+
+    let own = |reply| {
+        Scripted::new([reply])
+            .agent()
+            .shared(&shared)
+            .fallback("lab/a")
+            .add_provider("lab", Provider::at(server.openai_url()))
+    };
+    outcome(own(Err(Fault::new(Class::Auth, "no")))).await;
+    assert_eq!(outcome(own(Ok(Response::text("4")))).await.model.as_deref(), Some("own/small"));
 }

@@ -139,17 +139,17 @@ impl Cache {
 
     /// Lets identical runs share one request. The first gets a guard to hold while it works. The others
     /// wait until that is dropped and get none, so that if it failed they all try at once and not one after another.
-    pub(crate) async fn lead(&self, key: Key) -> Option<Lead<'_>> {
+    pub(crate) async fn single_flight(&self, key: Key) -> Option<SingleFlight<'_>> {
         let mut leader = {
             let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
             let Some(leader) = in_flight.get(&key) else {
                 let (done, leader) = watch::channel(());
                 in_flight.insert(key, leader);
-                return Some(Lead { cache: self, key, _done: done });
+                return Some(SingleFlight { cache: self, key, _done: done });
             };
             leader.clone()
         };
-        // Nothing is ever sent: the error says that the lead is gone.
+        // No value is ever sent. This returns when the first run drops its guard.
         let _ = leader.changed().await;
         None
     }
@@ -159,13 +159,13 @@ impl Cache {
     }
 }
 
-pub(crate) struct Lead<'a> {
+pub(crate) struct SingleFlight<'a> {
     cache: &'a Cache,
     key: Key,
     _done: watch::Sender<()>,
 }
 
-impl Drop for Lead<'_> {
+impl Drop for SingleFlight<'_> {
     fn drop(&mut self) {
         self.cache.in_flight.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.key);
     }

@@ -1,4 +1,4 @@
-//! Stands in for `link.rs` in a build without the feature `redis`.
+//! Stands in for `connection.rs` in a build without the feature `redis`.
 
 use remand_core::Secret;
 

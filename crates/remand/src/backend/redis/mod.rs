@@ -110,7 +110,7 @@ impl RedisState {
     pub(crate) async fn push(&self, keys: &RedisKeys, route: &Route, now: Instant) {
         let RouteKind::Remote(health) = &route.kind else { return };
         let condition = health.condition(now);
-        // A timeout depends on the patience of whoever waited.
+        // A cooldown after timeouts is not shared, since other processes may allow more time.
         let rest = condition
             .resting
             .filter(|(_, cause)| *cause != Class::Timeout)

@@ -72,7 +72,7 @@ impl Spawner {
 pub(in crate::batch) struct RunnerHandle {
     pub(super) ticket: Ticket,
     pub(super) tell: mpsc::Sender<(Ticket, News)>,
-    /// Whether every request needs leave.
+    /// Whether each request must be reserved against the cap.
     pub is_capped: bool,
     /// Whether the batch's state is on disk.
     pub is_durable: bool,
