@@ -73,7 +73,7 @@ def checks() -> Iterator[str]:
 
 def grounding() -> Iterator[str]:
     evidence = task = ""
-    for line in (CRATES / "remand-judge/tests/judge/short_answers/sure.txt").read_text().splitlines():
+    for line in (CRATES / "remand-judge/tests/judge/short_answers/plain.txt").read_text().splitlines():
         mark, _, text = line.replace("\\n", "\n").partition(" ")
         if mark == "=":
             evidence, task = text, ""
