@@ -184,10 +184,10 @@ impl Judgement {
     fn review(self: Box<Self>) -> Progress {
         // The user's own words prove nothing, though `ground_on_prompt` puts them among the evidence.
         let is_the_user_s =
-            self.case.turns().any(|(speaker, text)| speaker == Speaker::User && text.contains(self.output().trim()));
+            || self.case.turns().any(|(speaker, text)| speaker == Speaker::User && text.contains(self.output().trim()));
         if self.case.criteria.is_empty()
             && review::is_verbatim(self.output(), self.case.evidence.texts())
-            && !is_the_user_s
+            && !is_the_user_s()
         {
             return self.finish();
         }

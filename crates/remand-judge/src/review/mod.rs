@@ -74,8 +74,8 @@ impl Review {
                     format!("the answer does not have the words \"{}\"", excerpt(&passage.words, 200))
                 })?;
                 // The same words may stand in an opinion and in a fact.
-                let in_opinions = opinions.iter().map(|opinion| opinion.count(&passage.words)).sum();
-                if quotable.count(&passage.words) > in_opinions {
+                let in_opinions = opinions.iter().map(|opinion| opinion.matches(&passage.words).count()).sum();
+                if quotable.matches(&passage.words).nth(in_opinions).is_some() {
                     faults.push(
                         passage.fault(&text[span.clone()])?.at(answer.start + span.start..answer.start + span.end),
                     );

@@ -29,10 +29,10 @@ impl Text {
         Some(self.sources[found.start].start as usize..self.sources[found.end - 1].end as usize)
     }
 
-    /// How often `words` stand in it.
-    pub(super) fn count(&self, words: &str) -> usize {
+    /// One item for each place where `words` stand.
+    pub(super) fn matches(&self, words: &str) -> impl Iterator {
         let words = Self::quotation(words);
-        std::iter::successors(self.find_from(0, &words), |found| self.find_from(found.end, &words)).count()
+        std::iter::successors(self.find_from(0, &words), move |found| self.find_from(found.end, &words))
     }
 
     fn quotation(words: &str) -> String {

@@ -1,7 +1,7 @@
 //! What agents can share. Nothing in Remand is process-wide unless a program makes it so.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use quick_cache::sync::Cache as Lru;
 use remand_core::Secret;
@@ -11,6 +11,7 @@ use crate::Error;
 use crate::backend::LocalModels;
 use crate::backend::cache::Cache;
 use crate::backend::redis::RedisState;
+use crate::support::lock;
 use crate::support::net::Client;
 use crate::support::queue::Queues;
 
@@ -62,12 +63,12 @@ impl Shared {
     /// If the cache's file, or a Redis that an agent uses, cannot be written.
     pub fn clear_cache(&self) -> Result<(), Error> {
         self.0.cache.clear()?;
-        self.0.redis.lock().unwrap_or_else(PoisonError::into_inner).values().try_for_each(|redis| redis.clear_cache())
+        lock(&self.0.redis).values().try_for_each(|redis| redis.clear_cache())
     }
 
     pub(crate) fn redis(&self, url: &Secret) -> Result<Arc<RedisState>, Error> {
         let redis = Arc::new(RedisState::new(url)?);
-        Ok(self.0.redis.lock().unwrap_or_else(PoisonError::into_inner).entry(url.clone()).or_insert(redis).clone())
+        Ok(lock(&self.0.redis).entry(url.clone()).or_insert(redis).clone())
     }
 
     pub(crate) fn is(&self, other: &Self) -> bool {
@@ -76,7 +77,7 @@ impl Shared {
 
     /// What a later layer shares among the same agents. It is made when first asked for.
     pub(crate) fn extension<T: Default + Send + Sync + 'static>(&self) -> Arc<T> {
-        self.0.extensions.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default::<Arc<T>>().clone()
+        lock(&self.0.extensions).get_or_insert_default::<Arc<T>>().clone()
     }
 
     pub(crate) fn client(&self) -> &Client {

@@ -1,7 +1,7 @@
 //! One item and its result, as plain data, and the one function that leads from the first to the second.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,6 +15,7 @@ use super::runner::RunnerHandle;
 use super::{Checkpoint, template, terms};
 use crate::engine::{Frontend, Journal, Pacing};
 use crate::support::key::KeyWriter;
+use crate::support::lock;
 use crate::{Error, Outcome, Pipeline, Status, Stop, Usage};
 
 /// Recognises an item by what it asks, wherever its row has moved.
@@ -222,7 +223,7 @@ struct ItemFrontend {
 
 impl ItemFrontend {
     fn lock(&self) -> MutexGuard<'_, Journal> {
-        self.journal.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.journal)
     }
 
     /// Until a tool may act, a second run costs only its requests, so nothing is saved.

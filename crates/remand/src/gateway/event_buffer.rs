@@ -1,12 +1,13 @@
 //! The events of a live stream, on their way from a run to its client.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use remand_core::dialect::{EventKind, Piece, Protocol};
 use remand_core::relay::Writer;
 
 use super::delivery::writer;
+use crate::support::lock;
 
 /// Holds the events that a run has released. The task that polls the run takes them after each poll,
 /// so a client that reads slowly slows the run instead of filling memory.
@@ -80,6 +81,6 @@ impl EventBuffer {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }

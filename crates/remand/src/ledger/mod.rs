@@ -46,7 +46,7 @@ mod tally;
 mod writer;
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 pub use advice::{Advice, Share};
 pub use content::{Content, DraftText};
@@ -64,6 +64,7 @@ pub use tally::{Judging, Statuses};
 use writer::Writer;
 
 use crate::Error;
+use crate::support::lock;
 use crate::support::store::Database;
 use crate::support::tenant::Tenant;
 
@@ -167,8 +168,4 @@ impl std::fmt::Debug for Ledger {
 /// How the file spells a tenant.
 fn owner(tenant: Option<&Tenant>) -> &[u8] {
     tenant.map_or(&[], |tenant| &tenant.as_bytes()[..])
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

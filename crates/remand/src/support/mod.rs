@@ -14,3 +14,10 @@ pub(crate) mod queue;
 pub(crate) mod store;
 pub(crate) mod tenant;
 pub mod text;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks `mutex` even if a holder panicked, so that one run's panic fails no other.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -7,7 +7,7 @@
 mod disk;
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime};
 
 use disk::Disk;
@@ -18,6 +18,7 @@ use tokio::sync::watch;
 use crate::Error;
 use crate::backend::redis::RedisState;
 use crate::support::key::Key;
+use crate::support::lock;
 
 /// The most that a cache holds, in memory or on disk.
 const MAX_BYTES: u64 = 256 << 20;
@@ -141,7 +142,7 @@ impl Cache {
     /// wait until that is dropped and get none, so that if it failed they all try at once and not one after another.
     pub(crate) async fn single_flight(&self, key: Key) -> Option<SingleFlight<'_>> {
         let mut leader = {
-            let mut in_flight = self.in_flight.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut in_flight = lock(&self.in_flight);
             let Some(leader) = in_flight.get(&key) else {
                 let (done, leader) = watch::channel(());
                 in_flight.insert(key, leader);
@@ -167,6 +168,6 @@ pub(crate) struct SingleFlight<'a> {
 
 impl Drop for SingleFlight<'_> {
     fn drop(&mut self) {
-        self.cache.in_flight.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.key);
+        lock(&self.cache.in_flight).remove(&self.key);
     }
 }

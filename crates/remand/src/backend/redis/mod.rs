@@ -6,7 +6,7 @@
 #[cfg_attr(not(feature = "redis"), path = "absent.rs")]
 mod connection;
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use connection::RedisConnection;
@@ -15,6 +15,7 @@ use remand_core::{Class, Secret};
 
 use crate::Error;
 use crate::support::key::{Key, KeyWriter};
+use crate::support::lock;
 
 /// Holds the format's version, so that releases which disagree on it do not meet.
 const PREFIX: &str = "remand:1:";
@@ -89,7 +90,7 @@ impl RedisState {
     pub(crate) async fn pull(&self, keys: &RedisKeys, route: &Route, policy: &Policy, now: Instant) {
         let RouteKind::Remote(health) = &route.kind else { return };
         {
-            let mut pulled = keys.pulled.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut pulled = lock(&keys.pulled);
             if pulled.is_some_and(|pulled| now.saturating_duration_since(pulled) < FRESH_FOR) {
                 return;
             }

@@ -5,12 +5,13 @@
 //! fork()" in <https://sqlite.org/howtocorrupt.html>.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use rusqlite::{Connection, TransactionState};
 
 use crate::Error;
 use crate::support::fork;
+use crate::support::lock;
 
 type Slot = Arc<Mutex<Option<Connection>>>;
 
@@ -80,8 +81,4 @@ pub(crate) fn close_all(_: &fork::Prepared) {
         lock(slot).take_if(|connection| !holds_data(connection));
         Arc::strong_count(slot) > 1
     });
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
