@@ -29,6 +29,13 @@ class Provider(TypedDict, total=False):
     dialect: str
     api_key: str | None
     api_key_env: str
+    headers: Mapping[str, str]
+    headers_env: Mapping[str, str]
+    region: str
+    project: str
+    profile: str
+    credentials_file: str | PathLike[str]
+    cloud_credentials: bool
     default_model: str
     rpm: int
     tpm: int

@@ -72,7 +72,12 @@ class Mock:
     @property
     def variables(self) -> dict[str, str]:
         """The environment variables that point each hosted provider here."""
-        urls = {**dict.fromkeys(_OPENAI_STYLE, self.openai_url), "ANTHROPIC": self.url}
+        urls = {
+            **dict.fromkeys(_OPENAI_STYLE, self.openai_url),
+            "ANTHROPIC": self.url,
+            "BEDROCK": self.url,
+            "VERTEX": f"{self.url}/v1/projects/mock/locations/global",
+        }
         keys = {f"{name}_API_KEY": self._key for name in urls}
         return {f"{name}_BASE_URL": url for name, url in urls.items()} | keys
 

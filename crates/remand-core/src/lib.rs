@@ -9,6 +9,7 @@ pub mod dialect;
 mod failure;
 pub mod json;
 mod message;
+pub mod model_id;
 mod outcome;
 pub mod provider;
 pub mod recovery;

@@ -1,5 +1,7 @@
 //! The built-in providers, and how each departs from the API that it speaks.
 
+use crate::model_id;
+
 /// The API in which Remand writes its own requests to a provider.
 ///
 /// What each variant does is in `dialect/api.rs`, where every match lists them all.
@@ -34,6 +36,8 @@ pub struct Profile {
     pub default_model: Option<&'static str>,
     /// Whether it also serves OpenAI's Responses, so that the gateway can pass those requests on.
     pub has_responses: bool,
+    /// The cloud whose credentials it takes in place of a key.
+    pub cloud: Option<Cloud>,
     /// Whether it refuses fields that others take, or takes fields that others refuse.
     pub(crate) has_own_fields: bool,
     /// Whether the output limit is `max_completion_tokens` instead of `max_tokens`.
@@ -46,6 +50,17 @@ pub struct Profile {
     pub(crate) needs_turn_after_tools: bool,
     pub(crate) reasoning: Reasoning,
     pub(crate) structured: Structured,
+}
+
+/// A cloud with short-lived credentials.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cloud {
+    /// Requests are signed with SigV4.
+    Aws,
+    /// Requests carry an OAuth token.
+    Google,
+    /// Requests carry an Entra token.
+    Azure,
 }
 
 /// The header that carries a key.
@@ -90,6 +105,7 @@ const HOSTED: Profile = Profile {
     needs_key: true,
     default_model: None,
     has_responses: false,
+    cloud: None,
     has_own_fields: false,
     says_completion_tokens: false,
     asks_stream_usage: true,
@@ -105,6 +121,46 @@ const SELF_HOSTED: Profile =
 
 /// A server that copies OpenAI's API. Many ignore its newer name for the output limit.
 pub const COMPATIBLE: Profile = Profile { name: "compatible", has_responses: true, ..HOSTED };
+
+/// Bedrock, for every model but Claude.
+const BEDROCK: Profile = Profile {
+    name: "bedrock",
+    cloud: Some(Cloud::Aws),
+    prefix: "/openai/v1",
+    url_variables: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"],
+    key_variables: &[("AWS_BEARER_TOKEN_BEDROCK", KeyHeader::Bearer)],
+    default_model: Some("global.anthropic.claude-haiku-4-5-20251001-v1:0"),
+    has_responses: true,
+    says_completion_tokens: true,
+    structured: Structured::Never,
+    ..HOSTED
+};
+
+const CLAUDE_ON_BEDROCK: Profile = Profile {
+    api: ProviderApi::Messages,
+    prefix: "/anthropic/v1",
+    has_responses: false,
+    says_completion_tokens: false,
+    ..BEDROCK
+};
+
+/// Vertex AI, for the open models. Its base URL ends in a project and a location.
+const VERTEX: Profile = Profile {
+    name: "vertex",
+    cloud: Some(Cloud::Google),
+    has_own_fields: true,
+    prefix: "/endpoints/openapi",
+    url_variables: &["ANTHROPIC_VERTEX_BASE_URL"],
+    default_model: Some("claude-haiku-4-5"),
+    structured: Structured::Never,
+    ..HOSTED
+};
+
+const GEMINI_ON_VERTEX: Profile =
+    Profile { reasoning: Reasoning::Signature, structured: Structured::WithoutTools, ..VERTEX };
+
+const CLAUDE_ON_VERTEX: Profile =
+    Profile { api: ProviderApi::Messages, prefix: "/publishers/anthropic/models", ..VERTEX };
 
 /// Every provider that is reached over HTTP.
 pub const PROFILES: &[Profile] = &[
@@ -152,6 +208,7 @@ pub const PROFILES: &[Profile] = &[
     },
     Profile {
         name: "azure",
+        cloud: Some(Cloud::Azure),
         prefix: "/openai/v1",
         url_variables: &["AZURE_OPENAI_ENDPOINT"],
         key_variables: &[
@@ -164,6 +221,8 @@ pub const PROFILES: &[Profile] = &[
         structured: Structured::Always,
         ..HOSTED
     },
+    BEDROCK,
+    VERTEX,
     Profile {
         name: "groq",
         has_own_fields: true,
@@ -207,6 +266,20 @@ impl Profile {
     /// The built-in provider of this name.
     pub fn find(name: &str) -> Option<&'static Self> {
         PROFILES.iter().find(|profile| profile.name == name)
+    }
+
+    /// The profile that holds for one of its models. A cloud serves each maker's models in that maker's API.
+    pub fn for_model(&'static self, model: &str) -> &'static Self {
+        let bare = model_id::bare(model);
+        match self.cloud {
+            // The ARN of an application's profile hides its model. Most are Claude.
+            Some(Cloud::Aws) if bare.starts_with("claude") || model.contains(":application-inference-profile/") => {
+                &CLAUDE_ON_BEDROCK
+            }
+            Some(Cloud::Google) if bare.starts_with("claude") => &CLAUDE_ON_VERTEX,
+            Some(Cloud::Google) if bare.starts_with("gemini") => &GEMINI_ON_VERTEX,
+            Some(Cloud::Aws | Cloud::Google | Cloud::Azure) | None => self,
+        }
     }
 
     /// Whether it is a service, and not a server on the user's own machine, whose model may be small.

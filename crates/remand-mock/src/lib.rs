@@ -14,6 +14,7 @@
 //!
 //! This crate shares no code with the rest of Remand, so a mistake in Remand's wire formats cannot hide here too.
 
+mod cloud;
 mod deserialize;
 mod judge;
 mod playback;

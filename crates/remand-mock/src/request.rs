@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::{Script, Strict};
+use crate::{Script, Strict, cloud};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Dialect {
@@ -20,7 +20,8 @@ impl Dialect {
             ("/responses", Self::Responses),
             ("/embeddings", Self::Embeddings),
         ];
-        endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect))
+        let usual = endings.into_iter().find_map(|(ending, dialect)| path.ends_with(ending).then_some(dialect));
+        usual.or(cloud::vertex_claude(path).map(|_| Self::Messages))
     }
 
     fn is_spoken_by(self, provider: Strict) -> bool {

@@ -18,7 +18,7 @@ use crate::reply::Kind;
 use crate::request::{Dialect, ParsedRequest};
 use crate::strict::{self, Refusal};
 use crate::wire::Rendered;
-use crate::{Reply, Script, prompt};
+use crate::{Reply, Script, cloud, prompt};
 
 const MAX_BODY_BYTES: usize = 128 << 20;
 
@@ -81,16 +81,17 @@ impl Service {
     }
 
     fn decide(&self, method: &Method, mut entry: Entry) -> (Arc<Reply>, Option<Rendered>) {
-        let (body, malformed) = match serde_json::from_slice::<Value>(&entry.body) {
+        let (mut body, malformed) = match serde_json::from_slice::<Value>(&entry.body) {
             Ok(body) => (body, None),
             Err(error) => (Value::Null, Some(Refusal::invalid(format!("The body is not valid JSON: {error}.")))),
         };
+        let unwrapped = malformed.map_or_else(|| cloud::unwrap(entry.uri.path(), &entry.headers, &mut body), Err);
         let dialect = Dialect::at(entry.uri.path()).filter(|_| method == Method::POST);
         let request = ParsedRequest::new(dialect.unwrap_or(Dialect::Chat), &self.script, &body);
-        let admitted = match (dialect, malformed) {
+        let admitted = match (dialect, unwrapped) {
             (None, _) => Err(Rejection::refusing(&request, Refusal::unknown_url(method, entry.uri.path()))),
-            (_, Some(refusal)) => Err(Rejection::refusing(&request, refusal)),
-            _ => self.admit(&request, &entry),
+            (_, Err(refusal)) => Err(Rejection::refusing(&request, refusal)),
+            (_, Ok(headers)) => self.admit(&request, headers.as_ref().unwrap_or(&entry.headers), entry.at),
         };
         let reply = match admitted {
             Ok(()) => self.player().next(&self.script, &entry.body, &body),
@@ -104,16 +105,21 @@ impl Service {
         (reply, rendered)
     }
 
-    fn admit(&self, request: &ParsedRequest, entry: &Entry) -> Result<(), Rejection> {
-        if self.script.key.as_deref().is_some_and(|key| !presents_key(&entry.headers, key)) {
+    fn admit(&self, request: &ParsedRequest, headers: &HeaderMap, at: Instant) -> Result<(), Rejection> {
+        if self
+            .script
+            .key
+            .as_deref()
+            .is_some_and(|key| !presents_key(headers, key) && !cloud::is_signed_by(headers, key))
+        {
             return Err(Rejection::new("the API key is wrong or missing", Reply::auth()));
         }
-        if let Some(wait) = self.player().throttle(entry.at) {
+        if let Some(wait) = self.player().throttle(at) {
             let reply = Reply { retry_after: self.script.rate_limit_hints.then_some(wait), ..Reply::status(429) };
             return Err(Rejection::new("over the rate limit", reply));
         }
         let has_paused = self.player().has_paused;
-        strict::check_headers(request, &entry.headers)
+        strict::check_headers(request, headers)
             .and_then(|()| strict::check(request, has_paused))
             .map_err(|refusal| Rejection::refusing(request, refusal))?;
         if let Some(limit) = self.script.context_limit.filter(|&limit| prompt::tokens(request.body) > limit) {

@@ -98,12 +98,15 @@ impl Target {
     pub(super) fn takes_low_effort(&self) -> bool {
         let families: &[&str] = match self.profile.name {
             "openai" | "azure" => &["gpt-5", "gpt-6"],
-            "anthropic" => &["claude-haiku-5", "claude-sonnet-5", "claude-opus-5", "claude-fable-5"],
+            "anthropic" | "bedrock" | "vertex" => {
+                &["claude-haiku-5", "claude-sonnet-5", "claude-opus-5", "claude-fable-5"]
+            }
             "groq" => &["openai/gpt-oss"],
             "deepseek" => &["deepseek-"],
             _ => &[],
         };
-        families.iter().any(|family| self.model.starts_with(family)) && !self.model.contains("-chat")
+        let model = if self.profile.cloud.is_some() { crate::model_id::bare(&self.model) } else { &self.model };
+        families.iter().any(|family| model.starts_with(family)) && !self.model.contains("-chat")
     }
 
     /// Whether this is one of OpenAI's models that reason by default, and that on Chat Completions take

@@ -8,8 +8,8 @@ use serde_json::Value;
 use super::Head;
 use crate::secret::scrub_echo;
 
-const CODE_KEYS: &[&str] = &["code", "error_code", "type", "status", "status_code", "reason", "limit_source"];
-const TEXT_KEYS: &[&str] = &["message", "msg", "detail", "error", "raw"];
+const CODE_KEYS: &[&str] = &["code", "error_code", "type", "__type", "status", "status_code", "reason", "limit_source"];
+const TEXT_KEYS: &[&str] = &["message", "Message", "msg", "detail", "error", "error_description", "raw"];
 const NESTING_KEYS: &[&str] = &["details", "innererror", "metadata", "violations", "response", "choices", "x_groq"];
 
 /// Errors are short; more than this is a page or an echo of the request.
@@ -43,6 +43,10 @@ pub(super) struct ErrorBody {
 impl ErrorBody {
     pub(super) fn read(head: &Head, body: &[u8]) -> Self {
         let mut error = Self { status: head.status, ..Self::default() };
+        // AWS names the exception in a header, before a colon and a URL.
+        error
+            .codes
+            .extend(head.header("x-amzn-errortype").and_then(|name| name.split(':').next()).map(str::to_lowercase));
         if body.len() > MAX_ERROR_BYTES {
             error.add_message(&format!(
                 "HTTP {} with more than {} MiB, which was not read",

@@ -14,6 +14,8 @@ pub(crate) use body::MAX_ERROR_BYTES;
 pub(crate) use body::one_line;
 pub use head::Head;
 
+const REQUEST_ID_HEADERS: [&str; 3] = ["x-request-id", "request-id", "x-amzn-requestid"];
+
 crate::named! {
     /// The kinds of failure that need different handling.
     #[non_exhaustive]
@@ -102,7 +104,7 @@ impl Failure {
             hint: if may_wait && rule.trusts_hint { hint::find(head, &error) } else { None },
             is_final: head.header("x-should-retry") == Some("false"),
             is_isolated: rules::is_isolated(rule.class, &error, head),
-            request_id: head.header("x-request-id").or(head.header("request-id")).map(str::to_owned),
+            request_id: REQUEST_ID_HEADERS.into_iter().find_map(|name| head.header(name)).map(str::to_owned),
             ..Self::new(rule.class, error.summary(head))
         }
     }

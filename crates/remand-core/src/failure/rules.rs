@@ -58,6 +58,16 @@ const RULES: &[Rule] = &[
     rule(Quota, Says(&["(tpd)", "(rpd)", "models-per-day"])),
     quota_ignoring_hint(Says(&["spending cap", "prepayment credits are depleted"])),
     quota_ignoring_hint(Both(&Status(&[403]), &Says(&["key limit exceeded"]))),
+    // Bedrock's and Vertex's.
+    quota_ignoring_hint(Says(&["too many tokens per day"])),
+    rule(Quota, Says(&["invalid_payment_instrument", "requires billing to be enabled"])),
+    rule(ModelUnavailable, Says(&["model identifier is invalid", "with on-demand throughput"])),
+    rule(ModelUnavailable, Says(&["not allowed to use publisher model", "is not servable in region"])),
+    rule(ModelUnavailable, Says(&["have access to the model", "access to anthropic models is not allowed"])),
+    rule(RateLimited, Code(&["throttlingexception", "servicequotaexceededexception"])),
+    rule(Transient, CodeEnding(&["modelnotreadyexception", "modelerrorexception", "modelstreamerrorexception"])),
+    rule(Auth, CodeEnding(&["accessdeniedexception", "expiredtokenexception", "unrecognizedclientexception"])),
+    rule(ModelUnavailable, Code(&["resourcenotfoundexception"])),
     // Codes.
     rule(Quota, Code(&["insufficient_quota", "credit_balance_exhausted", "billing_error", "billing_not_active"])),
     rule(Quota, CodeEnding(&["usage_limit_exceeded", "spend_limit_exceeded", "spend_limit_reached"])),
@@ -106,6 +116,7 @@ const RULES: &[Rule] = &[
         BadRequest,
         Both(&StatusIn(200, 299), &Code(&["invalid_request_error", "badrequesterror", "invalid_argument"])),
     ),
+    rule(BadRequest, Both(&StatusIn(200, 299), &Code(&["validationexception", "failed_precondition"]))),
 ];
 
 /// A 5xx, or an error of no known kind inside a 200.
@@ -120,11 +131,21 @@ pub(super) fn first_match(error: &ErrorBody, head: &Head) -> &'static Rule {
 pub(super) fn is_isolated(class: Class, error: &ErrorBody, head: &Head) -> bool {
     const ABOUT_KEY: Pattern =
         Says(&["api key not", "api key exp", "subscription key", "organization has been", "location"]);
+    // A cloud answers 403 to a bad signature, and to an identity that may not call it at all.
+    const ABOUT_IDENTITY: Pattern = Says(&[
+        "security token",
+        "signature",
+        "api key is valid",
+        "bearer token has expired",
+        "not authorized to perform",
+        "aiplatform.endpoints.predict",
+        "has not been used in project",
+    ]);
     const ABOUT_MODEL: Pattern = Says(&["model", "deployment"]);
     const ABOUT_ENDPOINT: Pattern = Says(&["supported in", "not a chat model"]);
     let matches = |pattern: Pattern| pattern.matches(error, head);
     match class {
-        Auth => (error.status == 403 && !matches(ABOUT_KEY)) || matches(Says(&["scopes"])),
+        Auth => (error.status == 403 && !matches(ABOUT_KEY) && !matches(ABOUT_IDENTITY)) || matches(Says(&["scopes"])),
         ModelUnavailable => !matches(ABOUT_MODEL) || matches(ABOUT_ENDPOINT),
         // OpenRouter refuses a request that the credit left could not pay for.
         Quota => matches(Says(&["max_tokens"])),

@@ -8,11 +8,13 @@ use remand_core::provider::{COMPATIBLE, KeyHeader, PROFILES, Profile};
 use remand_core::recovery::{Price, Route, RouteKind};
 use remand_core::{Secret, unknown_name};
 
-use super::endpoint::Endpoint;
+use super::cloud::{self, CloudSettings};
+use super::endpoint::{Access, Endpoint};
+use super::headers::ExtraHeaders;
 use super::local::{self, LocalModel};
 use super::model::Kind;
 use super::shared::Account;
-use super::{Custom, Model, RequestHook};
+use super::{Custom, Model, RequestHook, prefix};
 use crate::backend::redis::{RedisKeys, RedisState};
 use crate::support::env::variable_value;
 use crate::{Error, Provider, Settings, Shared};
@@ -51,7 +53,9 @@ impl Catalog {
     pub(crate) fn primary(&self, settings: &Settings) -> Result<String, Error> {
         let has_key = |name: &&str| Profile::find(name).is_some_and(|profile| self.key(name, Some(profile)).is_some());
         let name = match (&settings.provider, &settings.model) {
-            (Some(provider), Some(model)) if split(model).0 != provider => Some(format!("{provider}/{model}")),
+            (Some(provider), Some(model)) if self.own_name(split(model).0) != self.own_name(provider) => {
+                Some(format!("{provider}/{model}"))
+            }
             (provider, model) => model.clone().or(provider.clone()).or_else(|| variable_value("REMAND_MODEL")),
         };
         name.or_else(|| USUAL_PROVIDERS.into_iter().find(has_key).map(str::to_owned)).ok_or_else(|| {
@@ -65,6 +69,7 @@ impl Catalog {
 
     pub(crate) fn model(&self, name: &str) -> Result<Arc<Model>, Error> {
         let (provider, model) = split(name.trim());
+        let provider = self.own_name(provider);
         if let Some(backend) = self.extensions.backends.get(provider) {
             let table = self.providers.get(provider).cloned().unwrap_or_default();
             let model = model.or(table.default_model.as_deref()).unwrap_or_default();
@@ -81,25 +86,48 @@ impl Catalog {
         let built_in = Profile::find(provider);
         let table = self.providers.get(provider);
         if built_in.is_none() && table.is_none() {
+            if let Some(problem) = prefix::not_set_up(provider) {
+                return Err(Error::Settings(problem));
+            }
             let hint =
                 if model.is_none() { " (a model is named `provider/model`, as in `openai/gpt-6-luna`)" } else { "" };
             return Err(Error::Settings(unknown_name("provider", provider, &self.names()) + hint));
         }
         let table = table.cloned().unwrap_or_default();
         let profile = profile(provider, &table, built_in)?;
-        let base_url = base_url(provider, &table, built_in)?;
+        let invalid = |problem: String| Error::Settings(format!("provider `{provider}`: {problem}"));
+        let given_url = given_url(provider, &table, built_in);
+        // A provider of the user's own gets a cloud's credentials only if it is the cloud that it sends them to.
+        let is_trusted = built_in.is_some_and(|built_in| built_in.name == profile.name) || given_url.is_none();
+        let cloud = CloudSettings::new(profile, &table, &self.shared).map_err(invalid)?;
+        let base_url = cloud.base_url(given_url).map_err(invalid)?;
+        let base_url =
+            base_url.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned)).ok_or_else(|| {
+                let variable = variable(provider, "BASE_URL");
+                Error::Settings(format!(
+                    "provider `{provider}` has no address; set {variable}, or `base_url` in its table"
+                ))
+            })?;
         let key = self.key(provider, built_in);
+        let headers = ExtraHeaders::of_table(&table).map_err(invalid)?;
+        let has_no_key = key.is_none() && table.api_key_env.is_none() && !headers.has_credential();
+        let credentials = if has_no_key { cloud.credentials(&base_url, is_trusted).map_err(invalid)? } else { None };
         let hooks = self.extensions.request_hooks.iter().filter(|(name, _)| name == provider);
         let hooks: Vec<_> = hooks.map(|(_, hook)| hook.clone()).collect();
         // A hook may bring the credential.
         if key.is_none()
             && hooks.is_empty()
+            && credentials.is_none()
             && !self.is_keyless
-            && (table.api_key_env.is_some() || built_in.is_some_and(|profile| profile.needs_key))
+            && (table.api_key_env.is_some()
+                || (built_in.is_some_and(|profile| profile.needs_key)
+                    && !headers.has_credential()
+                    && table.cloud_credentials != Some(false)))
         {
             let variable = table.api_key_env.clone().unwrap_or_else(|| variable(provider, "API_KEY"));
+            let other = cloud.in_place_of_key();
             return Err(Error::Settings(format!(
-                "`{name}` needs a key; set {variable}, or choose another model, such as `local`"
+                "`{name}` needs a key; set {variable}{other}, or choose another model, such as `local`"
             )));
         }
         let default_model = table
@@ -112,14 +140,17 @@ impl Catalog {
             ))
         })?;
 
-        let account = (base_url, key.as_ref().map(|(key, _)| key.clone()));
+        let profile = profile.for_model(model);
+        let identity = || headers.identity().or_else(|| credentials.as_ref().map(|_| cloud.identity()));
+        let account = (base_url, key.as_ref().map(|(key, _)| key.clone()).or_else(identity));
         let extra_limit = table.extra_body.get("max_tokens").and_then(|limit| u32::try_from(limit.as_u64()?).ok());
         let default_limit = profile.api.needs_output_limit().then_some(extra_limit.unwrap_or(DEFAULT_LIMIT));
         let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
         let (name, extra_body) = (join(provider, model), table.extra_body.clone());
-        let target = Target { name, model: model.to_owned(), profile, extra_body };
-        let endpoint = Endpoint::new(target, &account.0, key, hooks, self.shared.client())
-            .map_err(|problem| Error::Settings(format!("provider `{provider}`: {problem}")))?;
+        let target = Target { name, model: cloud::wire_name(profile, model), profile, extra_body };
+        let access = Access { key, headers, hooks, credentials };
+        let endpoint = Endpoint::new(target, &account.0, access, self.shared.client())
+            .map_err(|problem| invalid(problem.into()))?;
         self.remote(provider, model, &table, &account, default_limit, Kind::Provider(Box::new(endpoint)))
     }
 
@@ -183,10 +214,29 @@ impl Catalog {
         PROFILES.iter().map(|profile| profile.name).chain(["local"]).chain(own).collect()
     }
 
+    /// Whether a gateway's client chose a provider with this name, be it one that is not set up. Any other name goes
+    /// to the provider of the `default` model.
+    pub(crate) fn names_provider(&self, name: &str, default: Option<&str>) -> bool {
+        let (provider, model) = split(name.trim());
+        let default = default.map(|default| self.own_name(split(default).0));
+        let known = self.names();
+        let is_known = |provider: &str| known.contains(&self.own_name(provider));
+        is_known(provider) || (model.is_some() && prefix::is_foreign(provider, default))
+    }
+
+    /// Remand's name for a provider that LiteLLM spells otherwise, unless the user has one of that spelling.
+    fn own_name<'a>(&self, provider: &'a str) -> &'a str {
+        let is_users = self.providers.contains_key(provider) || self.extensions.backends.contains_key(provider);
+        prefix::alias(provider).filter(|_| !is_users).unwrap_or(provider)
+    }
+
     /// Every key that this process could send to a provider.
     pub(crate) fn keys(&self) -> Vec<Secret> {
         let given = self.providers.values().filter_map(|table| table.api_key.clone());
-        let variables = self.key_variables();
+        let headers = self.providers.values().filter_map(|table| ExtraHeaders::of_table(table).ok());
+        let given = given.chain(headers.flat_map(|headers| Vec::from_iter(headers.keys())));
+        // A tool's server may need a cloud's secrets too, so those are masked but not withheld.
+        let variables = [self.key_variables(), cloud::SECRET_VARIABLES.map(str::to_owned).into()].concat();
         let values: Vec<_> = variables.iter().filter_map(|name| variable_value(name)).collect();
         // The server's keys are a list.
         given.chain(values.iter().flat_map(|value| value.split(',')).map(Secret::from)).collect()
@@ -239,15 +289,11 @@ fn profile(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Resu
     })
 }
 
-fn base_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Result<String, Error> {
+/// The base URL that the user gave.
+fn given_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Option<String> {
     let own_variable = variable(provider, "BASE_URL");
     let variables = [own_variable.as_str()]
         .into_iter()
         .chain(built_in.into_iter().flat_map(|profile| profile.url_variables).copied());
-    let given = variables.into_iter().find_map(variable_value).or(table.base_url.clone());
-    let base_url = given.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned));
-    let missing = || {
-        Error::Settings(format!("provider `{provider}` has no address; set {own_variable}, or `base_url` in its table"))
-    };
-    base_url.map(|url| url.trim().to_owned()).ok_or_else(missing)
+    variables.into_iter().find_map(variable_value).or(table.base_url.clone()).map(|url| url.trim().to_owned())
 }

@@ -5,16 +5,20 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Uri, header};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, header};
 use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
-use remand_core::dialect::{self, Head, MAX_REPLY_BYTES, Protocol, Reader, Rendered, Target, WireFormat};
+use remand_core::dialect::{self, Head, MAX_REPLY_BYTES, Protocol, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
 use remand_core::{Class, Failure, Secret};
 use serde_json::{Map, Value};
 
+use super::cloud::{Credentials, Lease, claude};
+use super::headers::{self, ExtraHeaders};
+use super::urls::Urls;
 use super::{Backend, Request, Response, Stream};
 use crate::support::error::with_causes;
+use crate::support::key::KeyWriter;
 use crate::support::memory::{MemoryBudget, Reservation};
 use crate::support::net::Client;
 use crate::{Fault, Shared};
@@ -31,40 +35,26 @@ const SMALL_REPLY_BYTES: usize = 16 << 10;
 pub(crate) type RequestHook =
     Arc<dyn Fn(http::Request<Bytes>) -> BoxFuture<'static, Result<http::Request<Bytes>, Fault>> + Send + Sync>;
 
+/// What a provider's requests carry beside their body.
+pub(super) struct Access {
+    pub key: Option<(Secret, KeyHeader)>,
+    pub headers: ExtraHeaders,
+    pub hooks: Vec<RequestHook>,
+    /// A cloud's, in place of a key.
+    pub credentials: Option<Credentials>,
+}
+
 pub(super) struct Endpoint {
     target: Target,
-    /// Where requests in the provider's own API go.
-    url: Uri,
-    /// Where a gateway client's requests go when they are passed on, by [`Protocol`].
-    relay_urls: Vec<Uri>,
-    base_url: String,
+    urls: Urls,
     headers: HeaderMap,
-    key: Option<Secret>,
-    hooks: Vec<RequestHook>,
+    access: Access,
 }
 
 impl Endpoint {
-    pub(super) fn new(
-        target: Target,
-        base_url: &str,
-        key: Option<(Secret, KeyHeader)>,
-        hooks: Vec<RequestHook>,
-        client: &Client,
-    ) -> Result<Self, &'static str> {
-        let url_of = |path: &str| {
-            let url: Uri = target.profile.url(base_url, path).parse().ok()?;
-            (matches!(url.scheme_str(), Some("http" | "https")) && !url.authority()?.as_str().contains('@'))
-                .then_some(url)
-        };
-        // The URL is not quoted, since it may hold a password.
-        let invalid =
-            "its base URL must look like https://host/v1 or http://127.0.0.1:8000/v1, with no user name or password";
-        let url = url_of(target.profile.api.path()).ok_or(invalid)?;
-        let relay_urls = Protocol::ALL
-            .into_iter()
-            .map(|protocol| url_of(protocol.path()).ok_or(invalid))
-            .collect::<Result<_, _>>()?;
-
+    pub(super) fn new(target: Target, base_url: &str, access: Access, client: &Client) -> Result<Self, &'static str> {
+        let urls = Urls::new(&target, base_url)?;
+        let url = urls.any();
         let mut headers = HeaderMap::new();
         // Set here, the client need not format it for every request.
         headers.extend(
@@ -77,8 +67,8 @@ impl Endpoint {
         for &(name, value) in target.profile.api.headers() {
             headers.insert(name, HeaderValue::from_static(value));
         }
-        headers.extend(client.proxy_header(&url));
-        if let Some((key, kind)) = &key {
+        headers.extend(client.proxy_header(url));
+        if let Some((key, kind)) = &access.key {
             let (name, value) = match kind {
                 KeyHeader::Bearer => (header::AUTHORIZATION, format!("Bearer {}", key.expose())),
                 KeyHeader::Named(name) => (HeaderName::from_static(name), key.expose().to_owned()),
@@ -88,44 +78,55 @@ impl Endpoint {
             value.set_sensitive(true);
             headers.insert(name, value);
         }
-        Ok(Self {
-            target,
-            url,
-            relay_urls,
-            base_url: base_url.to_owned(),
-            headers,
-            key: key.map(|(key, _)| key),
-            hooks,
-        })
+        Ok(Self { target, urls, headers, access })
     }
 
     pub(super) fn key(&self) -> Option<&Secret> {
-        self.key.as_ref()
+        self.access.key.as_ref().map(|(key, _)| key)
     }
 
     pub(super) fn profile(&self) -> &'static Profile {
         self.target.profile
     }
 
-    pub(super) fn address(&self) -> String {
-        self.relay_urls[Protocol::Chat as usize].to_string()
+    /// Writes all but its name that decides which answers it gives.
+    pub(super) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
+        let writer = writer.text(self.profile().name).text(&self.urls.any().to_string()).json(self.extra_body());
+        self.access.headers.identify(writer)
     }
 
     pub(super) fn extra_body(&self) -> &Map<String, Value> {
         &self.target.extra_body
     }
 
-    async fn apply_hooks(&self, mut request: http::Request<Bytes>) -> Result<http::Request<Bytes>, Fault> {
-        for hook in &self.hooks {
-            request = hook(request).await.map_err(Fault::isolated)?;
+    /// Lets the hooks change a request, and then adds the cloud's credentials, since a signature must come last.
+    async fn authorize(&self, mut request: http::Request<Bytes>) -> Result<(http::Request<Bytes>, Added), Fault> {
+        let mut added = Added::default();
+        if !self.access.hooks.is_empty() {
+            let before = request.headers().clone();
+            for hook in &self.access.hooks {
+                request = hook(request).await.map_err(Fault::isolated)?;
+            }
+            let new = request.headers().iter().filter(|(name, value)| before.get(*name) != Some(value));
+            added.by_hooks.extend(new.filter_map(|(_, value)| headers::without_scheme(value)));
         }
-        Ok(request)
+        if let Some(credentials) = &self.access.credentials
+            && !headers::has_credential(request.headers())
+        {
+            added.lease = Some(credentials.authorize(&mut request).await?);
+        }
+        Ok((request, added))
     }
 
-    /// What the hooks put in headers, without a scheme such as `Bearer`. Any of it may be a key.
-    fn added_values(&self, headers: &HeaderMap) -> Vec<Secret> {
-        let added = headers.iter().filter(|(name, value)| self.headers.get(*name) != Some(value));
-        added.filter_map(|(_, value)| value.to_str().ok()?.rsplit(' ').next()).map(Secret::from).collect()
+    /// Masks what the request carried in its failure, and weighs a refusal of that.
+    fn review(&self, added: Added, failure: &mut Failure) {
+        if let Some(lease) = added.lease {
+            lease.review(failure);
+        }
+        added.by_hooks.iter().for_each(|value| _ = value.scrub(&mut failure.message));
+        self.access.headers.scrub(&mut failure.message);
+        // The next request may carry another credential.
+        failure.is_isolated |= !self.access.hooks.is_empty() && matches!(failure.class, Class::Auth | Class::Quota);
     }
 
     fn render(&self, request: Request<'_>) -> Result<(http::Request<Bytes>, Rendered, bool), Failure> {
@@ -135,21 +136,17 @@ impl Endpoint {
         };
         let mut outgoing = http::Request::new(Bytes::from(std::mem::take(&mut rendered.body)));
         *outgoing.method_mut() = Method::POST;
-        *outgoing.uri_mut() = match rendered.format {
-            WireFormat::Api(_) => self.url.clone(),
-            WireFormat::Relayed(protocol) => self.relay_urls[protocol as usize].clone(),
-        };
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(passthrough) = request.passthrough {
             outgoing.headers_mut().extend(passthrough.own_header.clone());
-            if is_as_written
-                && passthrough
-                    .intended_provider
-                    .is_some_and(|intended_provider| intended_provider.name == self.profile().name)
-            {
-                outgoing.headers_mut().extend(passthrough.provider_headers.clone());
+            if let Some(intended_provider) = passthrough.intended_provider.filter(|_| is_as_written) {
+                let theirs = &passthrough.provider_headers;
+                outgoing.headers_mut().extend(claude::client_headers(theirs, intended_provider, &self.target));
             }
         }
+        self.access.headers.add_to(outgoing.headers_mut());
+        let is_streamed = claude::adapt(&self.target, &mut outgoing)?.unwrap_or(request.shape.stream);
+        *outgoing.uri_mut() = self.urls.get(rendered.format, is_streamed).clone();
         Ok((outgoing, rendered, is_as_written))
     }
 
@@ -197,14 +194,15 @@ impl Endpoint {
 
     pub(super) async fn delete_item(&self, shared: &Shared, conversation: &str, item: &str) -> Result<(), String> {
         let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        let url = self.target.profile.url(&self.base_url, &format!("/conversations/{conversation}/items/{item}"));
+        let url = self.target.profile.url(self.urls.base(), &format!("/conversations/{conversation}/items/{item}"));
         let mut request = http::Request::new(Bytes::new());
         *request.method_mut() = Method::DELETE;
         *request.uri_mut() =
             url.parse().ok().filter(|_| is_id(conversation) && is_id(item)).ok_or("an id is not valid")?;
         *request.headers_mut() = self.headers.clone();
+        self.access.headers.add_to(request.headers_mut());
         let fetch = async {
-            let request = self.apply_hooks(request).await.map_err(|fault| fault.to_string())?;
+            let (request, _) = self.authorize(request).await.map_err(|fault| fault.to_string())?;
             shared.client().fetch(request, 1 << 20).await
         };
         let reply = tokio::time::timeout(DELETE_TIMEOUT, fetch).await;
@@ -214,7 +212,7 @@ impl Endpoint {
 
     fn unreachable(&self, error: hyper_util::client::legacy::Error) -> Fault {
         let cause = with_causes(std::error::Error::source(&error).unwrap_or(&error));
-        let host = self.url.authority().map_or("", |authority| authority.as_str());
+        let host = self.urls.any().authority().map_or("", |authority| authority.as_str());
         let message = format!("connection error: {host}: {cause}");
         Fault::from(Failure { is_unsent: error.is_connect(), ..Failure::new(Class::Transient, message) })
             .with_source(error)
@@ -224,10 +222,9 @@ impl Endpoint {
 impl Backend for Endpoint {
     async fn send(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
         let (mut outgoing, rendered, is_as_written) = self.render(request)?;
-        let mut credentials = Vec::new();
-        if !self.hooks.is_empty() {
-            outgoing = Box::pin(self.apply_hooks(outgoing)).await?;
-            credentials = self.added_values(outgoing.headers());
+        let mut added = Added::default();
+        if !self.access.hooks.is_empty() || self.access.credentials.is_some() {
+            (outgoing, added) = Box::pin(self.authorize(outgoing)).await?;
         }
         let incoming =
             request.shared.client().send(outgoing.map(Full::new)).await.map_err(|error| self.unreachable(error))?;
@@ -238,13 +235,19 @@ impl Backend for Endpoint {
                 matches!(passthrough.original.protocol(), Protocol::Responses | Protocol::Embeddings);
             failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
         }
-        if let Some(failure) = result.as_mut().err().filter(|_| !self.hooks.is_empty()) {
-            credentials.iter().for_each(|credential| _ = credential.scrub(&mut failure.message));
-            // The next request may carry another credential.
-            failure.is_isolated |= matches!(failure.class, Class::Auth | Class::Quota);
+        if let Err(failure) = &mut result {
+            self.review(added, failure);
         }
         Ok(result?)
     }
+}
+
+/// The credentials that one request was given.
+#[derive(Default)]
+struct Added {
+    /// What the hooks put in headers. Any of it may be a key.
+    by_hooks: Vec<Secret>,
+    lease: Option<Lease>,
 }
 
 /// A reply takes twice its size: its pieces are held while they are joined.

@@ -30,22 +30,26 @@
 pub(crate) mod cache;
 mod catalog;
 mod chain;
+mod cloud;
 mod command;
 mod custom;
 mod endpoint;
 mod function;
+mod headers;
 #[cfg_attr(not(feature = "local"), path = "no_local.rs")]
 mod local;
 #[cfg_attr(not(feature = "mcp"), path = "mcp/absent.rs")]
 pub(crate) mod mcp;
 mod model;
 mod passthrough;
+mod prefix;
 pub(crate) mod redis;
 pub(crate) mod remote_judge;
 mod request;
 mod response;
 pub(crate) mod shared;
 pub(crate) mod tool;
+mod urls;
 
 pub(crate) use catalog::{Catalog, Extensions};
 pub(crate) use chain::ModelChain;

@@ -115,11 +115,7 @@ impl Model {
     /// Writes all that decides which answers this gives, for the cache's key.
     pub(crate) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
         match &self.kind {
-            Kind::Provider(endpoint) => writer
-                .text(&self.route.name)
-                .text(endpoint.profile().name)
-                .text(&endpoint.address())
-                .json(&self.extra_body()),
+            Kind::Provider(endpoint) => endpoint.identify(writer.text(&self.route.name)),
             Kind::Custom(custom) => writer.text(&self.route.name).bytes(&custom.id.to_le_bytes()),
             Kind::Judge(judge) => writer.text("judge").text(&judge.url.to_string()),
             Kind::Local(LocalModel(name)) => writer.text("local").text(name),

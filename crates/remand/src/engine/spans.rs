@@ -148,6 +148,8 @@ fn record_model(span: &Span, name: &str, usage: Usage) {
     let (provider, model) = split(name);
     let provider = match provider {
         "azure" => "azure.ai.openai",
+        "bedrock" => "aws.bedrock",
+        "vertex" => "gcp.vertex_ai",
         "gemini" => "gcp.gemini",
         "mistral" => "mistral_ai",
         same => same,

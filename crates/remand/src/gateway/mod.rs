@@ -166,7 +166,7 @@ impl Gateway {
                 "a request cannot choose a local model; name it in the server's settings, as `model` or in an agent"
                     .into(),
             ))
-        } else if spec.catalog.names().contains(&&*provider(name)) {
+        } else if spec.catalog.names_provider(name, default.as_deref().ok()) {
             Ok(name.to_owned())
         } else {
             default.map(|default| match provider(&default) {

@@ -1,6 +1,7 @@
 //! A `[providers.NAME]` table.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use remand_core::recovery::Price;
 use remand_core::{Secret, unknown_name};
@@ -9,8 +10,24 @@ use serde_json::{Map, Value};
 
 use crate::Error;
 
-const FIELDS: &[&str] =
-    &["base_url", "dialect", "api_key_env", "api_key", "default_model", "rpm", "tpm", "prices", "extra_body"];
+const FIELDS: &[&str] = &[
+    "base_url",
+    "dialect",
+    "api_key_env",
+    "api_key",
+    "headers",
+    "headers_env",
+    "region",
+    "project",
+    "profile",
+    "credentials_file",
+    "cloud_credentials",
+    "default_model",
+    "rpm",
+    "tpm",
+    "prices",
+    "extra_body",
+];
 
 /// A provider of your own, or changes to a built-in one of the same name.
 ///
@@ -34,6 +51,21 @@ pub struct Provider {
     pub api_key_env: Option<String>,
     /// The key itself, for programs that keep keys elsewhere than in the environment.
     pub api_key: Option<Secret>,
+    /// Headers to add to every request.
+    pub headers: BTreeMap<String, Secret>,
+    /// More headers, each with the variable that holds its value.
+    pub headers_env: BTreeMap<String, String>,
+    /// Bedrock's region, or Vertex's location. Default: the cloud's usual variables.
+    pub region: Option<String>,
+    /// Vertex's project. Default: the usual variables, else the one that the credentials name.
+    pub project: Option<String>,
+    /// The AWS profile for Bedrock. It beats keys in the environment. Default: `AWS_PROFILE`.
+    pub profile: Option<String>,
+    /// Google's credentials for Vertex. Default: `GOOGLE_APPLICATION_CREDENTIALS`, else those of `gcloud`.
+    pub credentials_file: Option<PathBuf>,
+    /// Whether, without a key, it gets the credentials of its dialect's cloud. Default: on, unless it has a name and
+    /// an address of your own. For Azure, only if the environment names an identity.
+    pub cloud_credentials: Option<bool>,
     /// The model meant by the provider's name alone.
     pub default_model: Option<String>,
     /// Requests a minute, over all its models.
@@ -62,6 +94,25 @@ impl Provider {
     #[must_use]
     pub fn api_key(self, key: impl Into<Secret>) -> Self {
         Self { api_key: Some(key.into()), ..self }
+    }
+
+    /// Adds a header to every request.
+    #[must_use]
+    pub fn header(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        self.headers.insert(name.into(), value.into());
+        self
+    }
+
+    /// Calls Bedrock in this region, or Vertex in this location.
+    #[must_use]
+    pub fn region(self, region: impl Into<String>) -> Self {
+        Self { region: Some(region.into()), ..self }
+    }
+
+    /// Calls Vertex in this project.
+    #[must_use]
+    pub fn project(self, project: impl Into<String>) -> Self {
+        Self { project: Some(project.into()), ..self }
     }
 
     /// Keeps within this many requests a minute.
@@ -100,6 +151,13 @@ impl Provider {
             }
             if name == "api_key" && !value.is_string() && !value.is_null() {
                 return Err(Error::Settings("`api_key` must be a string".into()));
+            }
+            // The parser's own error would quote a value.
+            let is_strings = value.as_object().is_some_and(|headers| headers.values().all(Value::is_string));
+            if name == "headers" && !is_strings {
+                return Err(Error::Settings(
+                    r#"`headers` must be a table of strings, as in { "x-team" = "search" }"#.into(),
+                ));
             }
             let alone = Value::Object(Map::from_iter([(name.clone(), value.clone())]));
             Self::deserialize(alone).map_err(|error| Error::Settings(format!("`{name}`: {error}")))?;

@@ -1,6 +1,7 @@
 //! What Remand reads from the environment.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use etcetera::BaseStrategy;
 
@@ -19,4 +20,13 @@ pub fn home() -> Result<PathBuf, Error> {
 /// An environment variable, unless it is blank, which is how scripts unset one.
 pub(crate) fn variable_value(name: &str) -> Option<String> {
     std::env::var(name).ok().filter(|value| !value.trim().is_empty())
+}
+
+/// A file that the environment names, such as one of credentials. A wrong name, as of a pipe, must not hang a run.
+pub(crate) fn read_small(path: &Path) -> io::Result<Vec<u8>> {
+    let metadata = std::fs::metadata(path)?;
+    if !metadata.is_file() || metadata.len() > 4 << 20 {
+        return Err(io::Error::other("it is not a plain file of at most 4 MiB"));
+    }
+    std::fs::read(path)
 }

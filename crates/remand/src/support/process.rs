@@ -27,7 +27,13 @@ pub(crate) struct Finished {
 /// # Errors
 /// If the command could not start, which includes the shell not finding it.
 pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
-    let (mut child, group) = Group::spawn(&mut shell(line))?;
+    let finished = finish(&mut shell(line), input).await?;
+    finished.start_error(line).map_or(Ok(finished), |error| Err(io::Error::other(error)))
+}
+
+/// As [`run`], for a program with its arguments.
+pub(crate) async fn finish(command: &mut Command, input: &str) -> io::Result<Finished> {
+    let (mut child, group) = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Captured::new(MAX_OUTPUT_BYTES), Captured::new(EXCERPT_BYTES));
 
@@ -49,8 +55,7 @@ pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
         }
     };
 
-    let finished = Finished { code: status.code(), stdout, stderr };
-    finished.start_error(line).map_or(Ok(finished), |error| Err(io::Error::other(error)))
+    Ok(Finished { code: status.code(), stdout, stderr })
 }
 
 /// `line` in the system's shell, with pipes for all three streams.

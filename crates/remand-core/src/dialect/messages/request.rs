@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use crate::dialect::ids::Ids;
 use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
 use crate::dialect::{Instructions, ProviderApi, Rendered, Shape, Target, ToolChoice};
+use crate::model_id::is_same_model;
 use crate::{Image, Message, Part, ToolOutcome, Turn};
 
 /// The highest temperature that Anthropic takes; OpenAI's scale runs to 2.
@@ -76,7 +77,7 @@ pub(crate) fn messages<'a>(
                 let own = turn
                     .native
                     .as_deref()
-                    .filter(|native| native.origin == target.name && native.prefix == prefix.finish());
+                    .filter(|native| is_same_model(&native.origin, &target.name) && native.prefix == prefix.finish());
                 is_paused = own.is_some();
                 own.is_some().hash(&mut prefix);
                 writer.assistant(turn, own.map_or(&[], |native| &native.blocks));

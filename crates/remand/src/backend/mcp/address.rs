@@ -1,23 +1,22 @@
 //! One entry of the setting `mcp`: a command line, or a URL.
 
-use http::{HeaderValue, Uri};
-use remand_core::Secret;
+use http::Uri;
 
+use crate::backend::headers::ExtraHeaders;
 use crate::support::env::variable_value;
 
-const URL_FORM: &str = "write `https://host/mcp`, or `https://host/mcp token_env=NAME` to send the \
-                        variable NAME as a bearer token";
+const URL_FORM: &str = "write `https://host/mcp`, and after it any of `token_env=VARIABLE` for a bearer token, \
+                        `header=NAME:VALUE` and `header_env=NAME:VARIABLE`";
 
 pub(super) enum Address {
     Command(String),
-    Url { url: Uri, token: Option<Secret> },
+    Url { url: Uri, headers: ExtraHeaders },
 }
 
 impl Address {
     /// No error quotes `text`, which may hold a password.
     pub(super) fn parse(text: &str) -> Result<Self, String> {
-        let mut words = text.split_whitespace();
-        let first = words.next().ok_or("it is empty; give a command line or a URL")?;
+        let first = text.split_whitespace().next().ok_or("it is empty; give a command line or a URL")?;
         let is_url =
             first.split_once("://").is_some_and(|(scheme, _)| scheme.bytes().all(|byte| byte.is_ascii_alphabetic()));
         if !is_url {
@@ -27,12 +26,8 @@ impl Address {
             matches!(url.scheme_str(), Some("http" | "https"))
                 && url.authority().is_some_and(|authority| !authority.as_str().contains('@'))
         });
-        let variable = words.next().map(|word| word.strip_prefix("token_env="));
-        match (url, variable, words.next()) {
-            (Some(url), None, _) => Ok(Self::Url { url, token: None }),
-            (Some(url), Some(Some(variable)), None) => Ok(Self::Url { url, token: Some(token(variable)?) }),
-            _ => Err(format!("its URL cannot be used; {URL_FORM}")),
-        }
+        let url = url.ok_or_else(|| format!("its URL cannot be used; {URL_FORM}"))?;
+        Ok(Self::Url { url, headers: headers(&text.trim_start()[first.len()..])? })
     }
 
     /// The program or the host: enough to tell servers apart, without the arguments and paths that hold keys.
@@ -47,9 +42,22 @@ impl Address {
     }
 }
 
-fn token(variable: &str) -> Result<Secret, String> {
-    variable_value(variable)
-        .map(Secret::from)
-        .filter(|token| HeaderValue::try_from(token.expose()).is_ok())
-        .ok_or_else(|| "the variable that `token_env` names holds no token; set it".into())
+/// The words after a URL.
+fn headers(options: &str) -> Result<ExtraHeaders, String> {
+    let unusable = || format!("its URL cannot be used; {URL_FORM}");
+    let mut headers = ExtraHeaders::default();
+    for option in shlex::split(options).ok_or_else(unusable)? {
+        let (kind, value) = option.split_once('=').ok_or_else(unusable)?;
+        match (kind, value.split_once(':')) {
+            ("token_env", _) => {
+                let token =
+                    variable_value(value).ok_or("the variable that `token_env` names holds no token; set it")?;
+                headers.insert("authorization", &format!("Bearer {}", token.trim()))?;
+            }
+            ("header", Some((name, value))) => headers.insert(name, value)?,
+            ("header_env", Some((name, variable))) => headers.insert_variable(name, variable)?,
+            _ => return Err(unusable()),
+        }
+    }
+    Ok(headers)
 }

@@ -61,8 +61,8 @@ impl Connection {
                     Child::spawn(line, &server.withheld).map_err(|error| (Trouble::Other(error.to_string()), None))?;
                 (Some(child), serve_client_with_lifecycle(us, (stdout::mended(output), input), lifecycle).boxed())
             }
-            Address::Url { url, token } => {
-                let transport = http::transport(url, token.as_ref(), &server.shared);
+            Address::Url { url, headers } => {
+                let transport = http::transport(url, headers, &server.shared);
                 (None, serve_client_with_lifecycle(us, transport, lifecycle).boxed())
             }
         };

@@ -2,6 +2,7 @@
 
 use remand_core::Image;
 use rmcp::model::{CallToolResult, ContentBlock, ResourceContents};
+use serde_json::Value;
 
 use crate::{Fault, ToolOutput};
 
@@ -39,10 +40,19 @@ pub(super) fn read(result: CallToolResult) -> Result<ToolOutput, Fault> {
             texts.push(format!("[{media_type} data, which cannot be shown]"));
         }
     }
-    // Where there is text, the structured form only repeats it.
-    if texts.is_empty() {
-        texts.extend(result.structured_content.map(|value| value.to_string()));
-    }
+    texts.extend(result.structured_content.filter(|data| !repeats(data, &texts)).map(|data| data.to_string()));
     let text = texts.join("\n");
     if result.is_error == Some(true) { Err(Fault::permanent(text)) } else { Ok(ToolOutput { text, images }) }
+}
+
+/// Whether the text holds all of `data` already. Most servers send it both ways, but some send only a summary as text.
+fn repeats(data: &Value, texts: &[String]) -> bool {
+    let is = |value: &Value, text: &String| {
+        value.as_str() == Some(text) || serde_json::from_str::<Value>(text).is_ok_and(|parsed| parsed == *value)
+    };
+    // SDKs wrap a result that is no object in one field, and give a list a block for each item.
+    let wrapped = data.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next());
+    let items = wrapped.and_then(Value::as_array).filter(|items| !items.is_empty() && items.len() == texts.len());
+    texts.iter().any(|text| is(data, text) || wrapped.is_some_and(|value| is(value, text)))
+        || items.is_some_and(|items| items.iter().zip(texts).all(|(item, text)| is(item, text)))
 }

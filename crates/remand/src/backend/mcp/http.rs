@@ -10,7 +10,7 @@ use futures_util::{StreamExt, TryStreamExt};
 use http::{HeaderName, HeaderValue, Method, Request, Response, StatusCode, Uri, header};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
-use remand_core::{Secret, json};
+use remand_core::json;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::common::client_side_sse::NeverRetry;
 use rmcp::transport::streamable_http_client::{
@@ -21,6 +21,7 @@ use sse_stream::{Sse, SseStream};
 
 use super::MAX_REPLY_BYTES;
 use crate::Shared;
+use crate::backend::headers::ExtraHeaders;
 use crate::support::error::with_causes;
 
 /// One agent may serve many runs at once, and the SDK would queue all but 16 of their calls.
@@ -32,12 +33,12 @@ type Error = StreamableHttpError<io::Error>;
 type Headers = HashMap<HeaderName, HeaderValue>;
 type Events = BoxStream<'static, Result<Sse, SseError>>;
 
-pub(super) fn transport(url: &Uri, token: Option<&Secret>, shared: &Shared) -> StreamableHttpClientTransport<Http> {
+pub(super) fn transport(url: &Uri, headers: &ExtraHeaders, shared: &Shared) -> StreamableHttpClientTransport<Http> {
     let mut config =
         StreamableHttpClientTransportConfig::with_uri(url.to_string()).max_concurrent_requests(MAX_CALLS_AT_ONCE);
     // By default the SDK keeps reconnecting while a call that is lost waits for its answer.
     config.retry_config = Arc::new(NeverRetry::default());
-    let http = Http { url: url.clone(), token: token.cloned(), shared: shared.clone() };
+    let http = Http { url: url.clone(), headers: headers.clone(), shared: shared.clone() };
     StreamableHttpClientTransport::with_client(http, config)
 }
 
@@ -52,7 +53,7 @@ pub(super) fn describe(error: &(dyn std::error::Error + 'static)) -> String {
 #[derive(Clone)]
 pub(super) struct Http {
     url: Uri,
-    token: Option<Secret>,
+    headers: ExtraHeaders,
     shared: Shared,
 }
 
@@ -71,13 +72,11 @@ impl Http {
             .header(header::ACCEPT, "application/json, text/event-stream")
             .header(header::CONTENT_TYPE, "application/json")
             .header(header::USER_AGENT, concat!("remand/", env!("CARGO_PKG_VERSION")));
-        if let Some(token) = &self.token {
-            request = request.header(header::AUTHORIZATION, format!("Bearer {}", token.expose()));
-        }
         if let Some(session) = &session {
             request = request.header(SESSION_ID, &**session);
         }
         let mut request = request.body(Full::new(Bytes::from(body))).map_err(|e| broken(&e))?;
+        self.headers.add_to(request.headers_mut());
         request.headers_mut().extend(headers.into_iter().chain(client.proxy_header(&self.url)));
 
         let response =
@@ -170,7 +169,7 @@ fn broken(error: &(dyn std::error::Error + 'static)) -> Error {
 fn unexpected(status: StatusCode, body: &[u8]) -> Error {
     let advice = match status {
         StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
-            "to send a bearer token, put `token_env=NAME` after the URL".to_owned()
+            "to send a bearer token, put `token_env=NAME` after the URL, and for another header `header_env=HEADER:NAME`".to_owned()
         }
         _ if status.is_server_error() => String::from_utf8_lossy(body).trim().chars().take(EXCERPT_CHARS).collect(),
         _ => "check that the URL is its streamable HTTP endpoint, which often ends in /mcp".into(),

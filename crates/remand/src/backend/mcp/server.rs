@@ -50,10 +50,16 @@ impl Server {
 
     pub(super) async fn call(&self, name: String, arguments: Value) -> Result<ToolOutput, Fault> {
         let connection = self.connect().await.map_err(|report| Fault::from(report).ending_the_run())?;
-        connection.call(name, arguments).await.unwrap_or_else(|problem| {
+        let mut result = connection.call(name, arguments).await.unwrap_or_else(|problem| {
             let report = self.report(format!("was lost during the call: {problem}"));
             Err(Fault::unknown_outcome(report).ending_the_run())
-        })
+        });
+        // A result goes on to a provider.
+        if let Address::Url { headers, .. } = &self.address {
+            let text = result.as_mut().map_or_else(|fault| &mut fault.message, |output| &mut output.text);
+            headers.keys().for_each(|key| _ = key.scrub(text));
+        }
+        result
     }
 
     pub(super) fn too_slow(&self) -> String {
@@ -61,8 +67,8 @@ impl Server {
     }
 
     fn report(&self, mut problem: String) -> String {
-        if let Address::Url { token: Some(token), .. } = &self.address {
-            token.scrub(&mut problem);
+        if let Address::Url { headers, .. } = &self.address {
+            headers.scrub(&mut problem);
         }
         format!("{self} {problem}")
     }

@@ -72,9 +72,15 @@ impl Connector {
         if is_secure { self.secure(link, &uri).await } else { Ok(link) }
     }
 
-    /// The connector for a proxy's own address.
-    fn direct(&self) -> Self {
+    /// The connector for an address that no proxy leads to, such as a proxy's own.
+    pub(super) fn direct(&self) -> Self {
         Self { proxies: None, ..self.clone() }
+    }
+
+    #[cfg(feature = "cloud")]
+    pub(super) fn within(mut self, timeout: Duration) -> Self {
+        self.tcp.set_connect_timeout(Some(timeout));
+        self
     }
 
     async fn secure(&self, link: Socket, uri: &Uri) -> Result<Socket, BoxError> {

@@ -20,7 +20,7 @@ const POOL_IDLE_TIMEOUT: Duration = Duration::from_secs(50);
 /// Finds out that a quiet HTTP/2 connection has died before requests pile up on it.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Client {
     pool: legacy::Client<Connector, Full<Bytes>>,
     connector: Connector,
@@ -28,7 +28,16 @@ pub(crate) struct Client {
 
 impl Client {
     pub(crate) fn new() -> Self {
-        let connector = Connector::from_env();
+        Self::over(Connector::from_env())
+    }
+
+    /// A client that uses no proxy, and gives up connecting after `timeout`.
+    #[cfg(feature = "cloud")]
+    pub(crate) fn direct(&self, timeout: Duration) -> Self {
+        Self::over(self.connector.direct().within(timeout))
+    }
+
+    fn over(connector: Connector) -> Self {
         let pool = legacy::Client::builder(TokioExecutor::new())
             .timer(TokioTimer::new())
             .pool_timer(TokioTimer::new())
