@@ -57,10 +57,10 @@ fn check_translation(reply: &Reply, protocol: Protocol, random: &mut Rng) {
         (reply.turn.text.clone(), calls, reply.finish)
     };
     let mut writer = Writer::new(protocol, "1", "m", 0);
-    let (whole, mut events) = (writer.whole(reply), Vec::new());
+    let (whole, mut events) = (writer.whole(reply).to_string().into_bytes(), Vec::new());
     let text = &reply.turn.text;
     writer.text(&text[..text.floor_char_boundary(random.usize(..=text.len()))], &mut events);
-    writer.end(reply, random.bool(), &mut events);
+    writer.end(reply, &mut events);
 
     for (top, body) in [("200", whole), ("200\ncontent-type: text/event-stream", events)] {
         let head = head(top).expect("a valid head");

@@ -60,10 +60,13 @@ pub fn check(input: &[u8]) {
         is_trimmed: own.is_some(),
         shape: Shape { max_tokens: Some(LIMIT), stream: json["stream"] == true },
         intended_provider: Some(target(client).profile),
+        is_elsewhere: false,
+        unsupported: &[],
     };
 
     for provider in Strict::ALL {
-        let Ok((rendered, is_copy)) = original.render(&target(provider), changes) else { continue };
+        let Ok(rendered) = original.render(&target(provider), changes) else { continue };
+        let is_copy = rendered.is_as_written();
         let Ok(sent) = serde_json::from_slice::<Value>(&rendered.body) else {
             serde_json::from_slice::<serde::de::IgnoredAny>(&rendered.body).expect("what is sent is JSON");
             continue;

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, overload
 from . import _callbacks, _checks, _native
 from ._callbacks import Callback, new_slot
 from ._errors import Invalid
+from ._file import File, document
 from ._image import Image
 from ._json import dumps
 from ._pump import Pump
@@ -36,6 +37,7 @@ class RunOptions(TypedDict, total=False):
     criteria: Criteria
     checks: Checks
     images: Picture | Sequence[Picture] | None
+    files: File | Sequence[File] | None
     on_event: Hook | None
 
 
@@ -69,6 +71,7 @@ class _Runner(Generic[T]):
             criteria: Requirements in plain words, beside the agent's.
             checks: Dicts or functions, beside the agent's.
             images: URLs, paths or bytes to show with the task.
+            files: PDFs for the model to read, as paths, bytes or URLs.
             on_event: Called with each `Event` of this run.
 
         Raises:
@@ -121,6 +124,8 @@ def _extras(options: dict[str, Any]) -> Spec:
     spec.set_function("on_event", _callbacks.hook, take("on_event", None))
     if (images := take("images", None)) is not None:
         spec.fields["images"] = [Image(image).url for image in _listed(images)]
+    if (files := take("files", None)) is not None:
+        spec.fields["files"] = [document(file) for file in _listed(files)]
     if options:
         known = ", ".join(["output", *RunOptions.__annotations__])
         raise Invalid(f"a run takes no `{next(iter(options))}`; it takes {known}, and settings go to the Agent")

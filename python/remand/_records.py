@@ -18,9 +18,10 @@ class Record(dict[str, Any]):
 
     __slots__ = ()
     _nested: ClassVar[dict[str, type[Record]]] = {}
-    # The fields that read as [], and as False, when they are absent.
+    # The fields that read as [], as False and as 0 when they are absent.
     _lists: ClassVar[tuple[str, ...]] = ()
     _flags: ClassVar[tuple[str, ...]] = ()
+    _counts: ClassVar[tuple[str, ...]] = ()
     _headline: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, fields: Any = (), /, **more: Any) -> None:
@@ -37,6 +38,8 @@ class Record(dict[str, Any]):
         def __getattr__(self, name):
             if name in self:
                 return self[name]
+            if name in self._counts:
+                return 0
             if name in type(self).__annotations__:
                 return [] if name in self._lists else False if name in self._flags else None
             raise AttributeError(f"{type(self).__name__} has no field {name!r}; it has {', '.join(self)}")

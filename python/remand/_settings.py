@@ -69,6 +69,12 @@ class Options(Limits, total=False):
     system: str | None
     max_tokens: int | None
     temperature: float | None
+    top_p: float | None
+    stop: str | Sequence[str] | None
+    seed: int | None
+    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None
+    tool_choice: str | None
+    prompt_cache: bool | None
     idle_timeout: Seconds | None
     first_token_timeout: Seconds | None
     hedge_after: Seconds | None

@@ -195,6 +195,17 @@ def test_images_go_with_the_task(mock, tmp_path):
     assert urls == ["data:image/png;base64,", "data:image/png;base64,", "https://example.com/a."]
 
 
+def test_a_pdf_goes_with_the_task_and_cached_tokens_are_counted(mock, tmp_path):
+    mock.replace({"text": "4", "usage": {"input": 100, "output": 1, "cached": 90}})
+    (tmp_path / "terms.pdf").write_bytes(b"%PDF-1.7")
+    usage = Agent(reasoning_effort="low").run_sync("Count.", files=tmp_path / "terms.pdf").outcome.usage
+    assert (usage.cached_tokens, usage.cache_write_tokens) == (90, 0)
+    assert mock.requests[0].body["messages"][0]["content"][0]["file"]["filename"] == "terms.pdf"
+    for file, cause in [(PNG, "not a PDF"), (str(tmp_path / "terms.pdf"), "pathlib.Path")]:
+        with pytest.raises(Invalid, match=cause):
+            Agent().run_sync("Count.", files=[file])
+
+
 def test_hooks_see_the_events_in_order(mock):
     mock.replace(503, "4")
     seen, lines = [], []

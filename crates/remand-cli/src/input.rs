@@ -7,6 +7,7 @@ use std::path::Path;
 
 use anyhow::Context;
 use flate2::read::MultiGzDecoder;
+use remand::Document;
 use remand::internal::text;
 
 use crate::output;
@@ -39,6 +40,15 @@ impl Input {
 
     pub(crate) fn text(self) -> anyhow::Result<String> {
         text::read(self.source).with_context(|| format!("cannot read {}", self.name))
+    }
+
+    pub(crate) fn pdf(self) -> anyhow::Result<Document> {
+        let mut bytes = Vec::new();
+        let read = self.source.take(Document::MAX_BYTES as u64 + 1).read_to_end(&mut bytes);
+        read.with_context(|| format!("cannot read {}", self.name))?;
+        // The model is told the name, and has no use for the folders.
+        let name = Path::new(&self.name).file_name().unwrap_or_default().to_string_lossy();
+        Document::pdf(name, &bytes).map_err(anyhow::Error::msg)
     }
 
     /// The lines that are not blank, with their numbers. One that is too long, or is not text, spoils no other.

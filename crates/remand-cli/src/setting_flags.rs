@@ -34,7 +34,8 @@ fn flags(field: &Field) -> Vec<Arg> {
     let flag = Arg::new(field.name).long(&long).help(help).help_heading("Settings");
     let text = match field.name {
         "model" | "fallback" | "judge_model" | "escalate_to" | "grounding_model" => "MODEL",
-        "provider" | "grounding" => "NAME",
+        "provider" | "grounding" | "tool_choice" => "NAME",
+        "reasoning_effort" => "LEVEL",
         "exec" => "CMD",
         "ledger" => "on|off|FILE",
         "mcp" => "CMD|URL",

@@ -6,6 +6,8 @@
 
 mod cause;
 pub mod dialect;
+mod document;
+mod effort;
 mod failure;
 pub mod json;
 mod message;
@@ -15,18 +17,25 @@ pub mod provider;
 pub mod recovery;
 pub mod relay;
 mod secret;
+pub mod stop_sequences;
 mod suggest;
 mod transcript;
 pub mod trim;
+mod unsupported;
+mod usage;
 mod verdict;
 
 pub use cause::{PassedOver, Stop, Wait, WaitCause};
-pub use failure::{Class, Failure};
-pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, Usage, estimate_tokens};
+pub use document::Document;
+pub use effort::{Effort, Efforts};
+pub use failure::{Class, ErrorReply, Failure};
+pub use message::{Image, Message, Native, Part, ToolCall, ToolOutcome, ToolResult, Turn, estimate_tokens};
 pub use outcome::{Attempt, AttemptResult, Draft, Outcome, Role, Source, Stage, Status, ToolRecord};
 pub use secret::Secret;
 pub use suggest::{is_slip_for, unknown_name};
 pub use transcript::{Speaker, Transcript};
+pub use unsupported::{Reasoning, Unsupported};
+pub use usage::Usage;
 pub use verdict::{Decision, Finding, Verdict};
 
 /// Declares an enum whose variants have one fixed name each, in JSON, in messages and in storage.

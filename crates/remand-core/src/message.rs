@@ -3,14 +3,16 @@
 //! A tool call holds its own result, and a returned draft holds its own feedback. No trim can then
 //! part the two, which is the commonest way for a history to become one that providers refuse.
 
-use std::ops::AddAssign;
-
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::Document;
 
 /// Roles and separators cost about this many tokens for each message.
 const MESSAGE_TOKENS: u64 = 4;
 const IMAGE_TOKENS: u64 = 1000;
+/// A page is about 1,500 tokens, and 150 KB in base64. Scans are far larger, and plain text smaller.
+const PDF_BYTES_PER_TOKEN: usize = 100;
 
 /// One entry of a conversation.
 #[derive(Clone, Debug, PartialEq, Hash, Serialize, Deserialize)]
@@ -19,7 +21,7 @@ const IMAGE_TOKENS: u64 = 1000;
 pub enum Message {
     /// What the user said.
     User {
-        /// Text and images, in order.
+        /// Text, images and documents, in order.
         content: Vec<Part>,
     },
     /// A model's turn, with the results of the tools that it called.
@@ -82,6 +84,8 @@ pub enum Part {
     Text(String),
     /// A picture.
     Image(Image),
+    /// A PDF.
+    Document(Document),
 }
 
 impl Part {
@@ -89,12 +93,16 @@ impl Part {
     pub fn text(&self) -> Option<&str> {
         match self {
             Self::Text(text) => Some(text),
-            Self::Image(_) => None,
+            Self::Image(_) | Self::Document(_) => None,
         }
     }
 
     fn tokens(&self) -> u64 {
-        self.text().map_or(IMAGE_TOKENS, estimate_tokens)
+        match self {
+            Self::Text(text) => estimate_tokens(text),
+            Self::Image(_) => IMAGE_TOKENS,
+            Self::Document(document) => IMAGE_TOKENS.max((document.as_url().len() / PDF_BYTES_PER_TOKEN) as u64),
+        }
     }
 }
 
@@ -167,9 +175,10 @@ impl Turn {
 pub struct Native {
     /// The author, as `provider/model`.
     pub(crate) origin: String,
-    /// A hash of what came before: Anthropic voids a thinking block if any of that changes.
+    /// What it is bound to. On Messages that is a hash of what came before, since Anthropic voids a thinking block
+    /// if any of that changes. Each other API has one fixed value.
     pub(crate) prefix: u64,
-    /// Anthropic's content blocks, or OpenRouter's `reasoning_details`.
+    /// Anthropic's content blocks, the output items of Responses, or OpenRouter's `reasoning_details`.
     pub(crate) blocks: Vec<Value>,
     /// DeepSeek's `reasoning_content`.
     pub(crate) reasoning: String,
@@ -256,36 +265,6 @@ crate::named! {
         Failed = "failed",
         /// It timed out or was interrupted, and may have taken effect.
         Unknown = "unknown",
-    }
-}
-
-/// Tokens spent.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[cfg_attr(feature = "schema", derive(schemars::JsonSchema))]
-#[non_exhaustive]
-pub struct Usage {
-    /// Tokens read, cached ones included.
-    pub input_tokens: u64,
-    /// Tokens written, reasoning included.
-    pub output_tokens: u64,
-}
-
-impl Usage {
-    /// These tokens read, and these written.
-    pub const fn new(input_tokens: u64, output_tokens: u64) -> Self {
-        Self { input_tokens, output_tokens }
-    }
-
-    /// Input and output together.
-    pub fn total(self) -> u64 {
-        self.input_tokens.saturating_add(self.output_tokens)
-    }
-}
-
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
-        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
     }
 }
 

@@ -11,6 +11,8 @@ pub enum ProviderApi {
     Chat,
     /// Anthropic's Messages.
     Messages,
+    /// OpenAI's Responses, for the models and requests that Chat Completions does not serve.
+    Responses,
 }
 
 /// What Remand knows of one provider.
@@ -34,7 +36,7 @@ pub struct Profile {
     pub needs_key: bool,
     /// The model meant by the provider's name alone. Empty for a server that holds just one.
     pub default_model: Option<&'static str>,
-    /// Whether it also serves OpenAI's Responses, so that the gateway can pass those requests on.
+    /// Whether it also serves OpenAI's Responses.
     pub has_responses: bool,
     /// The cloud whose credentials it takes in place of a key.
     pub cloud: Option<Cloud>,

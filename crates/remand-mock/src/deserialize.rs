@@ -44,6 +44,8 @@ struct Table {
     pieces: Option<usize>,
     usage: Option<Usage>,
     thinking: Option<String>,
+    commentary: Option<String>,
+    finish_reason: Option<String>,
     times: Option<usize>,
     when: Option<String>,
     judge: bool,
@@ -64,6 +66,10 @@ struct Raw {
 struct Usage {
     input: u64,
     output: u64,
+    #[serde(default)]
+    cached: u64,
+    #[serde(default)]
+    cache_write: u64,
 }
 
 /// Values may be numbers or booleans, as in `x-should-retry = false`.
@@ -117,6 +123,9 @@ impl Table {
         Ok(Reply {
             calls,
             thinking: self.thinking,
+            commentary: self.commentary,
+            finish_reason: self.finish_reason,
+            cached: self.usage.as_ref().map_or((0, 0), |usage| (usage.cached, usage.cache_write)),
             usage: self.usage.map(|usage| (usage.input, usage.output)),
             retry_after: self.retry_after,
             delay: self.delay,

@@ -19,7 +19,10 @@ pub struct Reply {
     pub(crate) kind: Kind,
     pub(crate) calls: Vec<Call>,
     pub(crate) thinking: Option<String>,
+    pub(crate) commentary: Option<String>,
+    pub(crate) finish_reason: Option<String>,
     pub(crate) usage: Option<(u64, u64)>,
+    pub(crate) cached: (u64, u64),
     pub(crate) headers: Vec<(String, String)>,
     pub(crate) retry_after: Option<f64>,
     pub(crate) delay: f64,
@@ -97,7 +100,10 @@ impl Reply {
             kind,
             calls: Vec::new(),
             thinking: None,
+            commentary: None,
+            finish_reason: None,
             usage: None,
+            cached: (0, 0),
             headers: Vec::new(),
             retry_after: None,
             delay: 0.0,
@@ -273,6 +279,21 @@ impl Reply {
     /// Reasons before answering, in the provider's style.
     pub fn thinking(self, text: impl Into<String>) -> Self {
         Self { thinking: Some(text.into()), ..self }
+    }
+
+    /// Reports that so many of the input tokens were `read` from the prompt cache, and so many `written` to it.
+    pub fn cached(self, read: u64, written: u64) -> Self {
+        Self { cached: (read, written), ..self }
+    }
+
+    /// On Responses, says this first, in the phase `commentary`.
+    pub fn commentary(self, text: impl Into<String>) -> Self {
+        Self { commentary: Some(text.into()), ..self }
+    }
+
+    /// On Chat Completions and Messages, gives this finish reason in place of the usual one.
+    pub fn finish_reason(self, reason: impl Into<String>) -> Self {
+        Self { finish_reason: Some(reason.into()), ..self }
     }
 
     /// Plays this many times before the script moves on.

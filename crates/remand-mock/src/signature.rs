@@ -1,4 +1,4 @@
-//! Signatures that tie an Anthropic thinking block to its text and to the conversation before it.
+//! Signatures that tie reasoning to its maker and, at Anthropic, to the conversation before it.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
@@ -13,6 +13,11 @@ pub fn thinking_signature(body: &Value, thinking: &str) -> String {
     let mut conversation = Conversation::opening(body);
     items(&body["messages"]).iter().for_each(|message| conversation.add(message));
     conversation.sign(thinking)
+}
+
+/// The `encrypted_content` of the reasoning item `id`, which only `model` takes back.
+pub(crate) fn encrypted_reasoning(model: &str, id: &str) -> String {
+    format!("gAAAA{}", signature_prefix(&format!("{model} {id}")))
 }
 
 /// The start of every signature of this text, in whatever conversation.

@@ -64,7 +64,7 @@ mod _native {
     #[pymodule_export]
     use crate::review::review;
     #[pymodule_export]
-    use crate::run::{Chat, run};
+    use crate::run::{Chat, document, run};
     #[pymodule_export]
     use crate::task::Task;
     use crate::text::Text;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use remand::{Conversation, Error, Event, Image, JudgeRequest, Outcome, Pipeline, Run};
+use remand::{Conversation, Document, Error, Event, Image, JudgeRequest, Outcome, Pipeline, Run};
 use serde::Deserialize;
 use tokio::sync::{Mutex, MutexGuard};
 
@@ -21,6 +21,7 @@ struct Extras {
     terms: JudgeRequest,
     check_functions: Vec<(String, Slot)>,
     images: Vec<Image>,
+    files: Vec<Document>,
     on_event: Option<Slot>,
     is_streamed: bool,
 }
@@ -38,6 +39,7 @@ impl Extras {
             run = run.evidence(evidence);
         }
         run = self.images.into_iter().fold(run, Run::image);
+        run = self.files.into_iter().fold(run, Run::file);
         for (name, slot) in self.check_functions {
             run = run.check_with(name, move |draft| callback::check(slot, draft));
         }
@@ -130,4 +132,12 @@ impl Chat {
     fn clear(&self) -> PyResult<()> {
         self.with(Conversation::clear)
     }
+}
+
+/// A PDF as JSON, from its name and its bytes, or else from a URL.
+#[pyfunction]
+pub(crate) fn document(name_or_url: Text, content: Option<&[u8]>) -> PyResult<String> {
+    let document =
+        content.map_or_else(|| Ok(Document::url(&*name_or_url)), |bytes| Document::pdf(&*name_or_url, bytes));
+    Ok(json(&document.map_err(invalid)?))
 }

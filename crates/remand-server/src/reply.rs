@@ -12,7 +12,11 @@ const CALLS: HeaderName = HeaderName::from_static("x-remand-calls");
 const MODEL: HeaderName = HeaderName::from_static("x-remand-model");
 const STOP: HeaderName = HeaderName::from_static("x-remand-stop");
 const CACHED: HeaderName = HeaderName::from_static("x-remand-cached");
+const NOTE: HeaderName = HeaderName::from_static("x-remand-note");
 const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+const MAX_NOTES: usize = 8;
+const MAX_NOTE_BYTES: usize = 300;
 
 pub(crate) const JSON: &str = "application/json";
 
@@ -85,6 +89,13 @@ pub(crate) fn label_outcome(headers: &mut HeaderMap, outcome: &Outcome) {
     headers.extend(outcome.model.as_deref().and_then(|model| Some((MODEL, model.try_into().ok()?))));
     if outcome.status != Status::Accepted {
         headers.insert(STOP, HeaderValue::from_static(outcome.stop.as_str()));
+    }
+    // A header holds only ASCII, and a long one breaks proxies.
+    let notes = outcome.notes.iter().filter(|_| outcome.status == Status::Accepted).take(MAX_NOTES);
+    for note in
+        notes.filter(|note| note.len() <= MAX_NOTE_BYTES && note.is_ascii()).filter_map(|note| note.parse().ok())
+    {
+        headers.append(NOTE, note);
     }
     if outcome.cached {
         headers.insert(CACHED, HeaderValue::from_static("true"));

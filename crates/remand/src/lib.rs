@@ -84,8 +84,9 @@ pub use backend::{Backend, Brief};
 pub use engine::{Assessment, CheckContext};
 pub use remand_core::recovery::Price;
 pub use remand_core::{
-    Attempt, AttemptResult, Class, Decision, Draft, Finding, Image, Message, Outcome, Part, PassedOver, Role, Secret,
-    Source, Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage, Verdict, Wait, WaitCause,
+    Attempt, AttemptResult, Class, Decision, Document, Draft, Effort, Finding, Image, Message, Outcome, Part,
+    PassedOver, Role, Secret, Source, Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage,
+    Verdict, Wait, WaitCause,
 };
 pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, Total, Unit};
 #[cfg(feature = "mock")]

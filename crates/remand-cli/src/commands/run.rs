@@ -1,10 +1,11 @@
 //! `remand run`.
 
 use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::bail;
-use remand::{Event, Events, Outcome, Status};
+use remand::{Event, Events, Outcome, Run, Status};
 
 use crate::exit::Exit;
 use crate::input::Input;
@@ -29,6 +30,9 @@ pub(crate) struct Args {
     /// Named agents of remand.toml, run in a row: each gets the accepted answer of the one before
     #[arg(long, value_name = "NAME[,NAME...]", value_delimiter = ',')]
     agent: Vec<String>,
+    /// A PDF for the model to read with the task. Repeatable
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
     /// Print the whole outcome as JSON; with --stream, an event a line and the outcome last
     #[arg(long)]
     json: bool,
@@ -45,6 +49,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     }
     let pipeline = args.options.load()?.pipeline(&args.agent)?;
     let task = if args.task == "-" { Input::stdin("the task").text()? } else { args.task };
+    let files = args.file.iter().map(|path| Input::open(path, "a PDF")?.pdf()).collect::<anyhow::Result<Vec<_>>>()?;
     let progress = Arc::new(Progress::new(progress::is_logged(&pipeline), args.stream));
 
     if pipeline.stages().next().is_some_and(|agent| agent.settings().mcp.is_some()) {
@@ -52,7 +57,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     }
 
     runtime::until_signal(async {
-        let run = pipeline.run(task);
+        let run = files.into_iter().fold(pipeline.run(task), Run::file);
         let (outcome, is_shown) = if args.stream {
             follow(run.stream(), &progress, args.json).await?
         } else {

@@ -3,23 +3,29 @@
 //! No match here has a wildcard, so a new [`ProviderApi`] fails to compile at each place that it must fill.
 
 use super::reply::{EventKind, ParseError, ReplyBuilder};
-use super::{Instructions, Protocol, Rendered, Shape, Target, chat, messages, responses};
+use super::{Instructions, Protocol, Rendered, Shape, Target, chat, embeddings, messages, responses};
 use crate::Message;
 use crate::provider::{Profile, ProviderApi};
 
 impl ProviderApi {
     /// The path of its endpoint, after the provider's prefix.
     pub fn path(self) -> &'static str {
+        self.protocol().path()
+    }
+
+    /// The client protocol that it is the same as.
+    pub fn protocol(self) -> Protocol {
         match self {
-            Self::Chat => Protocol::Chat.path(),
-            Self::Messages => Protocol::Messages.path(),
+            Self::Chat => Protocol::Chat,
+            Self::Messages => Protocol::Messages,
+            Self::Responses => Protocol::Responses,
         }
     }
 
     /// The headers that it requires on every request, beside the key. Names are in lower case.
     pub fn headers(self) -> &'static [(&'static str, &'static str)] {
         match self {
-            Self::Chat => &[],
+            Self::Chat | Self::Responses => &[],
             // The later version refuses every sampling setting.
             Self::Messages => &[("anthropic-version", "2023-06-01")],
         }
@@ -28,7 +34,7 @@ impl ProviderApi {
     /// Whether it refuses a request that has no output limit.
     pub fn needs_output_limit(self) -> bool {
         match self {
-            Self::Chat => false,
+            Self::Chat | Self::Responses => false,
             Self::Messages => true,
         }
     }
@@ -38,6 +44,7 @@ impl ProviderApi {
         match self {
             Self::Chat => &[Protocol::Chat, Protocol::Embeddings],
             Self::Messages => &[Protocol::Messages],
+            Self::Responses => &[Protocol::Responses],
         }
     }
 
@@ -51,6 +58,7 @@ impl ProviderApi {
         match self {
             Self::Chat => chat::render(target, instructions, history, shape),
             Self::Messages => messages::render(target, instructions, history, shape),
+            Self::Responses => responses::render(target, instructions, history, shape),
         }
     }
 }
@@ -71,6 +79,16 @@ pub enum WireFormat {
     Relayed(Protocol),
 }
 
+impl WireFormat {
+    /// The protocol that the request is in, whoever wrote it.
+    pub fn protocol(self) -> Protocol {
+        match self {
+            Self::Api(api) => api.protocol(),
+            Self::Relayed(protocol) => protocol,
+        }
+    }
+}
+
 impl From<ProviderApi> for WireFormat {
     fn from(api: ProviderApi) -> Self {
         Self::Api(api)
@@ -88,18 +106,17 @@ impl From<Protocol> for WireFormat {
 pub(super) enum Parser {
     Chat(chat::Parser),
     Messages(messages::Parser),
-    Responses,
+    Responses(responses::Parser),
     Embeddings,
 }
 
 impl Parser {
     pub(super) fn new(format: WireFormat) -> Self {
-        use WireFormat::{Api, Relayed};
-        match format {
-            Api(ProviderApi::Chat) | Relayed(Protocol::Chat) => Self::Chat(chat::Parser::default()),
-            Api(ProviderApi::Messages) | Relayed(Protocol::Messages) => Self::Messages(messages::Parser::default()),
-            Relayed(Protocol::Responses) => Self::Responses,
-            Relayed(Protocol::Embeddings) => Self::Embeddings,
+        match format.protocol() {
+            Protocol::Chat => Self::Chat(chat::Parser::default()),
+            Protocol::Messages => Self::Messages(messages::Parser::default()),
+            Protocol::Responses => Self::Responses(responses::Parser::new(matches!(format, WireFormat::Relayed(_)))),
+            Protocol::Embeddings => Self::Embeddings,
         }
     }
 
@@ -108,8 +125,8 @@ impl Parser {
         match self {
             Self::Chat(parser) => parser.whole(body, builder),
             Self::Messages(parser) => parser.whole(body, builder),
-            Self::Responses => responses::whole(body, builder),
-            Self::Embeddings => responses::embeddings(body, builder),
+            Self::Responses(parser) => parser.whole(body, builder),
+            Self::Embeddings => embeddings::whole(body, builder),
         }
     }
 
@@ -118,7 +135,7 @@ impl Parser {
         match self {
             Self::Chat(parser) => parser.event(data, builder),
             Self::Messages(parser) => parser.event(data, builder),
-            Self::Responses => responses::event(data, builder),
+            Self::Responses(parser) => parser.event(data, builder),
             Self::Embeddings => Err(ParseError::Malformed),
         }
     }
@@ -127,7 +144,7 @@ impl Parser {
     pub(super) fn close(&mut self, builder: &mut ReplyBuilder) {
         match self {
             Self::Messages(parser) => parser.close(builder),
-            Self::Chat(_) | Self::Responses | Self::Embeddings => {}
+            Self::Chat(_) | Self::Responses(_) | Self::Embeddings => {}
         }
     }
 }

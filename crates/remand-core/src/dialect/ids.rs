@@ -1,11 +1,14 @@
-//! Tool call ids that the next provider accepts, whoever made them.
+//! Tool names and call ids that the next provider accepts, whoever made them.
 
 use std::borrow::Cow;
 use std::collections::HashSet;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
 const SHORT: usize = 9;
 /// OpenAI's limit, and the lowest.
 const LONGEST: usize = 40;
+/// The longest name of a tool that every provider takes.
+const MAX_NAME_BYTES: usize = 64;
 
 /// Hands out an id for each call of one request. The same history gets the same ids, so prompt
 /// caches keep working.
@@ -38,4 +41,18 @@ impl<'a> Ids<'a> {
     fn invent(&mut self) -> Cow<'a, str> {
         (0..SHORT).map(|_| self.rng.alphanumeric()).collect()
     }
+}
+
+/// The one name of a tool that may be in a namespace. No other API has those.
+pub(crate) fn flat_name(namespace: Option<&str>, name: &str) -> String {
+    let Some(namespace) = namespace else { return name.to_owned() };
+    let flat = format!("{}__{name}", namespace.trim_end_matches('_'));
+    let flat = flat.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_");
+    if flat.len() <= MAX_NAME_BYTES {
+        return flat;
+    }
+    let mut hasher = DefaultHasher::new();
+    flat.hash(&mut hasher);
+    let start = format!("{:08x}_", hasher.finish() as u32);
+    [&start, &flat[flat.len() + start.len() - MAX_NAME_BYTES..]].concat()
 }

@@ -19,14 +19,6 @@ impl Protocol {
     #[doc(hidden)]
     pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings];
 
-    /// Whether a request in it can be translated for a provider that does not serve it.
-    pub fn is_translatable(self) -> bool {
-        match self {
-            Self::Chat | Self::Messages => true,
-            Self::Responses | Self::Embeddings => false,
-        }
-    }
-
     /// The path of its endpoint, after `/v1`.
     pub fn path(self) -> &'static str {
         match self {

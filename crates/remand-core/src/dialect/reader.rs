@@ -1,5 +1,5 @@
 //! Reads one HTTP reply, whole or streamed, into a [`Reply`] or a [`Failure`]. A 200 counts as a success
-//! only if its body ends with a finish reason and no error.
+//! only if it holds no error, and came whole or ended with a good finish reason.
 
 use bytes::Bytes;
 
@@ -146,7 +146,9 @@ impl Reader {
         if !self.head.is_success() {
             return Err(Failure::from_reply(&self.head, body));
         }
-        self.parser.whole(body, &mut self.builder).map_err(|error| self.failure(&error, body))
+        self.parser.whole(body, &mut self.builder).map_err(|error| self.failure(&error, body))?;
+        self.builder.came_whole();
+        Ok(())
     }
 
     fn event(&mut self, raw: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {

@@ -2,25 +2,35 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
 use serde_json::Value;
 
+use super::usage::WireUsage;
 use crate::failure::one_line;
 use crate::{Class, Failure, Native, Turn, Usage};
 
-/// Finish reasons other than a plain end, in lower case. A reason may carry a suffix, as in
-/// `content_filter: RECITATION`. One that is not listed is taken as a plain end.
-const FINISH_REASONS: &[(&[&str], Option<Finish>)] = &[
-    (&["model_length", "model_context_window_exceeded", "max_messages", "reasoning_deadline"], Some(Finish::OutOfRoom)),
-    (&["length", "max_tokens", "max_output_tokens", "continuation", "incomplete"], Some(Finish::Truncated)),
-    (&["content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content"], Some(Finish::Refused)),
-    (&["spii", "image_safety", "image_prohibited_content", "image_recitation"], Some(Finish::Refused)),
-    (&["pause_turn"], Some(Finish::Paused)),
-    (&["error", "abort", "cancelled", "failed", "insufficient_system_resource"], None),
-    (BAD_OUTPUT, None),
+/// The finish reasons that say that the model was done, in lower case. No other does.
+#[rustfmt::skip]
+const GOOD_ENDINGS: &[&str] = &[
+    "stop", "tool_calls", "function_call", "end_turn", "tool_use", "stop_sequence", "completed",
+    // Together's and Hugging Face's, then Cohere's.
+    "eos", "eos_token", "complete", "tool_call",
 ];
+
+/// Other finish reasons that come with a reply worth reading. They may carry a suffix, as in
+/// `content_filter: RECITATION`. Any that is not listed says that the provider failed.
+const OTHER_ENDINGS: &[(&[&str], Finish)] = &[
+    (&["model_length", "model_context_window_exceeded", "max_messages", "reasoning_deadline"], Finish::OutOfRoom),
+    (&["length", "max_tokens", "max_output_tokens", "continuation", "incomplete"], Finish::Truncated),
+    (&["content_filter", "refusal", "safety", "recitation", "blocklist", "prohibited_content"], Finish::Refused),
+    (&["spii", "image_safety", "image_prohibited_content", "image_recitation", "guardrail"], Finish::Refused),
+    (&["pause_turn", "compaction"], Finish::Paused),
+];
+
+/// Finish reasons that blame what the model wrote.
 const BAD_OUTPUT: &[&str] =
     &["malformed_", "unexpected_tool_call", "function_call_filter", "schema_enforcement_failed"];
+
+const EMPTY: &str = "the reply was empty";
 
 /// The most tool calls in one reply. More means that the model is looping, so none of them runs.
 pub(super) const MAX_CALLS: usize = 1024;
@@ -36,6 +46,8 @@ pub struct Reply {
     pub usage: Usage,
     /// The model's words of refusal, or the provider's reason for it.
     pub refusal: String,
+    /// What it said on the way to its answer, where the provider marks that apart.
+    pub commentary: String,
     /// Whether it holds something beside text and function calls, such as audio or vectors.
     pub has_other_output: bool,
     /// Whether its text comes with citations, log probabilities or reasoning items.
@@ -52,6 +64,8 @@ pub enum Finish {
     Complete,
     /// The provider wants the turn sent back to continue it.
     Paused,
+    /// It ended its turn on purpose, with nothing said. That is valid only after tool results.
+    Silent,
     /// It hit the output limit.
     Truncated,
     /// It hit a limit that a request cannot raise, such as the end of the context.
@@ -75,11 +89,13 @@ impl Reply {
     pub fn fault(&self) -> Option<Failure> {
         let (class, message) = match self.finish {
             Finish::Complete | Finish::Paused => return None,
+            Finish::Silent => (Class::Transient, EMPTY),
             Finish::Truncated => (Class::Truncated, "the reply stopped at the output limit"),
             Finish::OutOfRoom => (Class::Truncated, "the reply stopped at the end of the model's context"),
             Finish::Refused => (Class::ContentFilter, self.refusal.as_str()),
         };
-        Some(Failure { usage: self.usage, is_final: self.finish == Finish::OutOfRoom, ..Failure::new(class, message) })
+        let (is_final, is_isolated) = (self.finish == Finish::OutOfRoom, self.finish == Finish::Silent);
+        Some(Failure { usage: self.usage, is_final, is_isolated, ..Failure::new(class, message) })
     }
 }
 
@@ -124,35 +140,34 @@ impl From<serde_json::Error> for ParseError {
     }
 }
 
-/// Token counts under any dialect's names.
-#[derive(Debug, Default, Deserialize)]
-pub(super) struct WireUsage {
-    prompt_tokens: Option<u64>,
-    completion_tokens: Option<u64>,
-    input_tokens: Option<u64>,
-    output_tokens: Option<u64>,
-    total_tokens: Option<u64>,
-    cache_creation_input_tokens: Option<u64>,
-    cache_read_input_tokens: Option<u64>,
-}
-
 #[derive(Debug, Default)]
 pub(super) struct ReplyBuilder {
     pub reply: Reply,
     pub native: Native,
     /// For each choice after the first, whether it has ended.
     pub further_choices: BTreeMap<u32, bool>,
+    /// Whether a reply with nothing in it is the model's own choice.
+    pub may_be_silent: bool,
     finish_reason: Option<String>,
 }
 
 impl ReplyBuilder {
     /// Notes a finish reason. A later null or plain `stop` does not erase an earlier reason.
     pub(super) fn finish_with(&mut self, reason: Option<&str>) -> EventKind {
-        let Some(reason) = reason.filter(|reason| !reason.is_empty()) else { return EventKind::Quiet };
+        // Some servers write a null as text.
+        let is_null = |reason: &str| ["", "null", "none"].iter().any(|null| reason.eq_ignore_ascii_case(null));
+        let Some(reason) = reason.filter(|reason| !is_null(reason)) else { return EventKind::Quiet };
+        self.may_be_silent |= reason == "end_turn";
         if self.finish_reason.as_deref().is_none_or(|earlier| finish(earlier) == Some(Finish::Complete)) {
             self.finish_reason = Some(one_line([reason]).to_ascii_lowercase());
         }
         EventKind::Finish
+    }
+
+    /// The body came whole and not as a stream, which shows that the reply ended even if it gives no reason.
+    pub(super) fn came_whole(&mut self) {
+        self.finish_reason.get_or_insert_with(|| "stop".into());
+        self.further_choices.clear();
     }
 
     /// Notes citations or log probabilities. Providers send the field even when they have none.
@@ -162,21 +177,12 @@ impl ReplyBuilder {
 
     /// Counts are running totals, and a later event may give only some of them.
     pub(super) fn count(&mut self, wire: Option<WireUsage>) {
-        let Some(wire) = wire else { return };
-        let cached =
-            wire.cache_creation_input_tokens.unwrap_or(0).saturating_add(wire.cache_read_input_tokens.unwrap_or(0));
-        let input = wire.prompt_tokens.or(wire.input_tokens.map(|fresh| fresh.saturating_add(cached)));
-        let usage = &mut self.reply.usage;
-        usage.input_tokens = usage.input_tokens.max(input.unwrap_or(0));
-        usage.output_tokens = usage.output_tokens.max(wire.completion_tokens.or(wire.output_tokens).unwrap_or(0));
-        // Gemini's thinking shows only in the total.
-        let unlisted = input.zip(wire.total_tokens).map_or(0, |(input, total)| total.saturating_sub(input));
-        usage.output_tokens = usage.output_tokens.max(unlisted);
+        self.reply.usage = self.reply.usage.zip(wire.map(Usage::from).unwrap_or_default(), u64::max);
     }
 
     /// Succeeds only if the reply has a finish reason and some output.
     pub(super) fn into_reply(self, origin: &str, prefix: u64) -> Result<Reply, Failure> {
-        let Self { mut reply, native, further_choices, finish_reason } = self;
+        let Self { mut reply, native, further_choices, may_be_silent, finish_reason } = self;
         let usage = reply.usage;
         let transient = |message: String| Err(Failure { usage, ..Failure::new(Class::Transient, message) });
         // What a model writes depends on what it was asked.
@@ -194,7 +200,7 @@ impl ReplyBuilder {
             reply.refusal = format!("the reply ended with `{reason}`");
         }
         if reply.finish == Finish::Complete && reply.turn.is_empty() && !reply.has_other_output {
-            return unusable("the reply was empty".into());
+            return if may_be_silent { Ok(Reply { finish: Finish::Silent, ..reply }) } else { unusable(EMPTY.into()) };
         }
         if reply.finish == Finish::Complete && reply.turn.calls.iter().any(|call| call.name.is_empty()) {
             return unusable("the reply held a tool call without a name".into());
@@ -211,8 +217,8 @@ impl ReplyBuilder {
 
 /// `None` if the reason says that the provider failed.
 fn finish(reason: &str) -> Option<Finish> {
-    let listed = FINISH_REASONS.iter().find(|(starts, _)| is_among(reason, starts));
-    listed.map_or(Some(Finish::Complete), |(_, finish)| *finish)
+    let other = || OTHER_ENDINGS.iter().find(|(starts, _)| is_among(reason, starts)).map(|(_, finish)| *finish);
+    GOOD_ENDINGS.contains(&reason).then_some(Finish::Complete).or_else(other)
 }
 
 fn is_among(reason: &str, starts: &[&str]) -> bool {

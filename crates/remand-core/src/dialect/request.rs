@@ -1,121 +1,14 @@
-//! A request in a provider-neutral form. Each provider's is built afresh from it, so nothing that one
-//! provider needs can leak into another's.
+//! Writes a request from its neutral form. Each provider's is built afresh, so nothing that one provider needs can
+//! leak into another's.
 
-use std::collections::BTreeMap;
-
-use serde::Serialize;
-use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
-use serde_json::{Map, Value};
 
-use super::{OutputSchema, Protocol, WireFormat, chat, messages};
-use crate::provider::{Profile, Structured};
-use crate::{Message, ToolCall, estimate_tokens};
+use super::{Adjuster, Instructions, Needs, Protocol, ProviderApi, Target, WireFormat, chat, messages, options};
+use crate::json::{self, Object};
+use crate::{Message, Part, Reasoning, ToolCall, Unsupported};
 
-/// Everything in a request but its messages.
-#[derive(Clone, Debug, Default)]
-pub struct Instructions {
-    /// The system prompt.
-    pub system: Option<String>,
-    /// The tools on offer.
-    pub tools: Vec<ToolSpec>,
-    /// Whether a tool must be called.
-    pub tool_choice: Option<ToolChoice>,
-    /// Whether at most one tool may be called in a turn.
-    pub one_call_at_a_time: bool,
-    /// The shape of the answer, for providers that can enforce it.
-    pub schema: Option<OutputSchema>,
-    /// Sent only when set.
-    pub temperature: Option<f64>,
-    /// Sent only when set.
-    pub top_p: Option<f64>,
-    /// Whether the model should think little, where it can be told so.
-    pub is_low_effort: bool,
-    /// Text that ends the answer.
-    pub stop: Vec<String>,
-}
-
-impl Instructions {
-    /// An estimate of the tokens that these add to every request.
-    pub fn tokens(&self) -> u64 {
-        let tool = |tool: &ToolSpec| {
-            [&tool.name, &tool.description, tool.parameters.get()].map(estimate_tokens).iter().sum::<u64>()
-        };
-        self.system.as_deref().map_or(0, estimate_tokens) + self.tools.iter().map(tool).sum::<u64>()
-    }
-
-    pub(super) fn system(&self) -> Option<&str> {
-        self.system.as_deref().filter(|system| !system.trim().is_empty())
-    }
-
-    pub(super) fn schema_for(&self, profile: &Profile) -> Option<&OutputSchema> {
-        self.schema.as_ref().filter(|_| match profile.structured {
-            Structured::Never => false,
-            Structured::WithoutTools => self.tools.is_empty(),
-            Structured::Always => true,
-        })
-    }
-}
-
-/// A tool, as a model sees it.
-#[derive(Clone, Debug, Serialize)]
-pub struct ToolSpec {
-    /// Up to 64 letters, digits, `_` and `-`.
-    pub name: String,
-    /// What it does and when to use it.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub description: String,
-    /// The JSON Schema of its arguments, written out once.
-    pub parameters: Box<RawValue>,
-}
-
-/// A demand on the model's use of tools.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum ToolChoice {
-    /// Call none.
-    None,
-    /// Call at least one.
-    Any,
-    /// Call this one.
-    Named(String),
-}
-
-/// The model that a request is written for.
-#[derive(Clone, Debug)]
-pub struct Target {
-    /// Its full name, `provider/model`.
-    pub name: String,
-    /// The provider's own name for it; empty where the server holds just one.
-    pub model: String,
-    /// The provider's profile.
-    pub profile: &'static Profile,
-    /// Fields that the user wants in every request to this provider, unless it has them already.
-    pub extra_body: Map<String, Value>,
-}
-
-impl Target {
-    /// Whether this model is known to take a low reasoning effort. Those that do not reason refuse any.
-    pub(super) fn takes_low_effort(&self) -> bool {
-        let families: &[&str] = match self.profile.name {
-            "openai" | "azure" => &["gpt-5", "gpt-6"],
-            "anthropic" | "bedrock" | "vertex" => {
-                &["claude-haiku-5", "claude-sonnet-5", "claude-opus-5", "claude-fable-5"]
-            }
-            "groq" => &["openai/gpt-oss"],
-            "deepseek" => &["deepseek-"],
-            _ => &[],
-        };
-        let model = if self.profile.cloud.is_some() { crate::model_id::bare(&self.model) } else { &self.model };
-        families.iter().any(|family| model.starts_with(family)) && !self.model.contains("-chat")
-    }
-
-    /// Whether this is one of OpenAI's models that reason by default, and that on Chat Completions take
-    /// function tools, `temperature` and `top_p` only with `reasoning_effort: "none"`.
-    pub(crate) fn needs_reasoning_off(&self) -> bool {
-        const FAMILIES: [&str; 4] = ["gpt-5.6", "gpt-6-luna", "gpt-6-sol", "gpt-6.1-terra"];
-        self.profile.says_completion_tokens && FAMILIES.iter().any(|family| self.model.starts_with(family))
-    }
-}
+/// What a model is told where it must go on, and there is no newer message.
+pub(super) const GO_ON: &str = "Continue.";
 
 /// What may differ between two sends of the same request.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -127,7 +20,7 @@ pub struct Shape {
 }
 
 /// A request body, ready to send.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub struct Rendered {
     /// The JSON.
     pub body: Vec<u8>,
@@ -135,25 +28,60 @@ pub struct Rendered {
     pub format: WireFormat,
     /// Identifies the conversation that the reply's reasoning will be bound to.
     pub prefix: u64,
+    /// What was changed in it because the model does not take it.
+    pub adjusted: Vec<Unsupported>,
 }
 
-/// Writes the request that `target` accepts for this history.
-pub fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
-    let mut rendered = target.profile.api.render(target, instructions, history, shape);
-    add_missing(&mut rendered.body, &target.extra_body);
-    rendered
+impl Rendered {
+    pub(crate) fn new(body: Vec<u8>, format: impl Into<WireFormat>, prefix: u64) -> Self {
+        Self { body, format: format.into(), prefix, adjusted: Vec::new() }
+    }
+
+    /// Whether it is a client's request, passed on in the client's protocol.
+    pub fn is_as_written(&self) -> bool {
+        matches!(self.format, WireFormat::Relayed(_))
+    }
+
+    /// Whether the client can be given the reply's own bytes.
+    pub fn keeps_wire(&self) -> bool {
+        self.is_as_written() && !self.adjusted.iter().any(|it| it.is_stop())
+    }
 }
 
-/// Adds to an object the fields that it lacks. Providers disagree on how to read a duplicate key, so none is written.
-fn add_missing(object: &mut Vec<u8>, fields: &Map<String, Value>) {
-    if fields.is_empty() {
-        return;
+/// Writes the request that `target` accepts for this history, without what is `unsupported`.
+pub fn render(
+    target: &Target,
+    instructions: &Instructions,
+    history: &[&Message],
+    shape: Shape,
+    unsupported: &[Unsupported],
+) -> Rendered {
+    let is_linked = |part: &Part| matches!(part, Part::Document(document) if document.inline().is_none());
+    let needs = Needs {
+        has_tools: !instructions.tools.is_empty(),
+        effort: target.effort(instructions, false),
+        has_linked_document: (history.iter())
+            .any(|message| matches!(message, Message::User { content } if content.iter().any(is_linked))),
+    };
+    let api = target.api(needs, unsupported);
+    let mut rendered = api.render(target, instructions, history, shape);
+    if api == ProviderApi::Responses && !instructions.stop.is_empty() {
+        rendered.adjusted.push(Unsupported::Field("stop", Reasoning::Default));
     }
-    let present: BTreeMap<String, IgnoredAny> = serde_json::from_slice(object).unwrap_or_default();
-    for (name, value) in fields.iter().filter(|(name, _)| !present.contains_key(*name)) {
-        object.pop();
-        object.extend(format!(",{}:{value}}}", Value::from(&**name)).bytes());
+
+    let options = options(api.protocol(), target, instructions, needs.effort);
+    let is_plain = options.is_empty() && target.extra_body.is_empty() && unsupported.is_empty();
+    let Some(mut body) = (!is_plain).then(|| Object::parse(&rendered.body)).flatten() else { return rendered };
+    options.into_iter().for_each(|(path, value)| body.set(path, value));
+    let known = needs.effort.map(|_| target.unsupported_reasoning()).unwrap_or_default();
+    let adjusted = Adjuster::new(&mut body, api.protocol(), target).apply(&known, unsupported);
+    let body = body.to_vec();
+    // The next turn lacks the instruction that this added, so reasoning that is bound to it must not go back.
+    if api == ProviderApi::Messages && adjusted.iter().any(|it| matches!(it, Unsupported::ForcedTool(_))) {
+        rendered.prefix = !rendered.prefix;
     }
+    rendered.adjusted.extend(adjusted);
+    Rendered { body, ..rendered }
 }
 
 /// Writes only the `messages` of a request that the gateway passes on. `None` for a protocol that has no such field.
@@ -165,22 +93,21 @@ pub(crate) fn render_messages(
 ) -> Option<Vec<u8>> {
     let capacity = capacity(instructions, history);
     match protocol {
-        Protocol::Chat => Some(to_json(&chat::messages(target, instructions, history), capacity)),
-        Protocol::Messages => Some(to_json(&messages::messages(target, instructions, history).0, capacity)),
+        Protocol::Chat => Some(json::to_vec(&chat::messages(target, instructions, history), capacity)),
+        Protocol::Messages => Some(json::to_vec(&messages::messages(target, instructions, history).0, capacity)),
         Protocol::Responses | Protocol::Embeddings => None,
     }
-}
-
-pub(crate) fn to_json(body: &impl Serialize, capacity: usize) -> Vec<u8> {
-    let mut json = Vec::with_capacity(capacity);
-    serde_json::to_writer(&mut json, body).expect("wire types have string keys, and a Vec takes any write");
-    json
 }
 
 /// Room for a whole request, so that writing it seldom moves it.
 pub(super) fn capacity(instructions: &Instructions, history: &[&Message]) -> usize {
     let tokens = instructions.tokens() + history.iter().map(|message| message.tokens()).sum::<u64>();
     256 + 5 * tokens as usize + 64 * history.len()
+}
+
+/// Whether the model's last turn said nothing, so that it must be told to go on.
+pub(super) fn ends_in_silence(history: &[&Message]) -> bool {
+    matches!(history.last(), Some(Message::Assistant(turn)) if turn.is_empty() && turn.native.is_none())
 }
 
 /// A call's arguments as a JSON object. Providers refuse a history that holds anything else, even

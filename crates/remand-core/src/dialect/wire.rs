@@ -34,11 +34,10 @@ pub enum Wire {
 }
 
 impl Wire {
-    /// The ids of a Responses reply's output items.
-    pub fn item_ids(&self) -> Vec<String> {
+    /// The output items of a Responses reply.
+    pub fn items(&self) -> Vec<Value> {
         let last = self.values().last().unwrap_or_default();
-        let items = last.get("response").unwrap_or(&last)["output"].as_array().into_iter().flatten();
-        items.filter_map(|item| item["id"].as_str()).map(str::to_owned).collect()
+        crate::json::items(&last.get("response").unwrap_or(&last)["output"]).to_vec()
     }
 
     /// The body, or the data of each event.

@@ -30,6 +30,8 @@ pub(super) struct ErrorBody {
     pub quotas: Vec<String>,
     /// Every message, in lower case.
     pub text: String,
+    /// The parameter at fault.
+    pub param: Option<String>,
     /// Gemini's `RetryInfo`.
     pub retry_delay: Option<String>,
     /// OpenRouter puts rate-limit headers in the body.
@@ -76,6 +78,11 @@ impl ErrorBody {
             Value::Object(fields) if nests => fields.iter().for_each(|(key, value)| self.walk(key, value)),
             Value::Array(items) if nests => items.iter().for_each(|item| self.walk(key, item)),
             Value::Null => {}
+            Value::String(name) if key == "param" => self.param = Some(one_line([name.as_str()])),
+            // Servers that are built on pydantic give a path instead, which begins with `body`.
+            Value::Array(path) if key == "loc" && self.param.is_none() => {
+                self.param = Some(one_line([&*Vec::from_iter(path.iter().skip(1).map(plain)).join(".")]));
+            }
             _ if matches!(key, "flagged_input" | "reasons") => self.flagged = true,
             Value::String(id) if key == "quotaId" => self.quotas.push(id.to_lowercase()),
             Value::String(delay) if key == "retryDelay" => self.retry_delay = Some(delay.clone()),

@@ -8,7 +8,7 @@ mod rules;
 use std::fmt;
 use std::time::Duration;
 
-use crate::Usage;
+use crate::{Unsupported, Usage};
 use body::ErrorBody;
 pub(crate) use body::MAX_ERROR_BYTES;
 pub(crate) use body::one_line;
@@ -66,6 +66,17 @@ pub struct Failure {
     pub request_id: Option<String>,
     /// Tokens that were paid for all the same.
     pub usage: Usage,
+    /// What more the provider's error said.
+    pub reply: Option<Box<ErrorReply>>,
+}
+
+/// The details of a provider's error.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ErrorReply {
+    /// The parameter that it names.
+    pub param: Option<String>,
+    /// What the model does not take, if the request can be sent without that.
+    pub unsupported: Option<Unsupported>,
 }
 
 impl Failure {
@@ -81,7 +92,13 @@ impl Failure {
             is_unsent: false,
             request_id: None,
             usage: Usage::default(),
+            reply: None,
         }
+    }
+
+    /// What the model does not take, if the request can be sent without that.
+    pub fn unsupported(&self) -> Option<Unsupported> {
+        self.reply.as_ref()?.unsupported
     }
 
     /// Whether the provider began to answer, or may have answered after the timeout. It bills for the prompt then.
@@ -105,6 +122,7 @@ impl Failure {
             is_final: head.header("x-should-retry") == Some("false"),
             is_isolated: rules::is_isolated(rule.class, &error, head),
             request_id: REQUEST_ID_HEADERS.into_iter().find_map(|name| head.header(name)).map(str::to_owned),
+            reply: Some(Box::new(ErrorReply { param: error.param.clone(), unsupported: None })),
             ..Self::new(rule.class, error.summary(head))
         }
     }

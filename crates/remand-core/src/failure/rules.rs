@@ -9,7 +9,7 @@ use super::Class::{
 };
 use super::Head;
 use super::body::ErrorBody;
-use Pattern::{Both, Code, CodeEnding, Flagged, Header, QuotaId, Says, Status, StatusIn};
+use Pattern::{Both, Code, CodeEnding, CodePart, Flagged, Header, QuotaId, Says, Status, StatusIn};
 
 pub(super) struct Rule {
     pub class: Class,
@@ -22,6 +22,7 @@ pub(super) struct Rule {
 enum Pattern {
     Code(&'static [&'static str]),
     CodeEnding(&'static [&'static str]),
+    CodePart(&'static [&'static str]),
     QuotaId(&'static [&'static str]),
     Says(&'static [&'static str]),
     Status(&'static [u16]),
@@ -112,11 +113,12 @@ const RULES: &[Rule] = &[
     rule(Transient, Status(&[408, 409, 425, 498])),
     rule(Transient, Header("x-should-retry", "true")),
     rule(BadRequest, StatusIn(300, 499)),
+    // Inside a 200 there is no status to say that the request is at fault.
+    rule(BadRequest, Both(&StatusIn(200, 299), &CodePart(&["invalid_", "unsupported_", "badrequest", "image"]))),
     rule(
         BadRequest,
-        Both(&StatusIn(200, 299), &Code(&["invalid_request_error", "badrequesterror", "invalid_argument"])),
+        Both(&StatusIn(200, 299), &Code(&["data_residency_mismatch", "validationexception", "failed_precondition"])),
     ),
-    rule(BadRequest, Both(&StatusIn(200, 299), &Code(&["validationexception", "failed_precondition"]))),
 ];
 
 /// A 5xx, or an error of no known kind inside a 200.
@@ -158,6 +160,7 @@ impl Pattern {
         match *self {
             Code(codes) => error.codes.iter().any(|code| codes.contains(&code.as_str())),
             CodeEnding(ends) => error.codes.iter().any(|code| ends.iter().any(|end| code.ends_with(end))),
+            CodePart(parts) => error.codes.iter().any(|code| parts.iter().any(|part| code.contains(part))),
             QuotaId(parts) => error.quotas.iter().any(|id| parts.iter().any(|part| id.contains(part))),
             Says(fragments) => fragments.iter().any(|fragment| error.text.contains(fragment)),
             Status(statuses) => statuses.contains(&error.status),

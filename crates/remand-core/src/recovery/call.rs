@@ -4,13 +4,16 @@ use std::time::{Duration, Instant};
 
 use super::account::LOWEST_LIMIT;
 use super::{InFlight, Recovery, Route, RouteKind};
-use crate::{Class, Role, Stop, WaitCause};
+use crate::{Class, Failure, Role, Stop, Unsupported, WaitCause};
 
 /// A hint longer than this is not worth waiting for while another model is healthy.
 const LONG_HINT: Duration = Duration::from_secs(10);
 
 /// No model writes more tokens in one reply, so a cap that leaves this many needs no output limit.
 const LONGEST_REPLY: u32 = 400_000;
+
+/// The most times that one request is adjusted for one model. Each error names only one cause.
+const MAX_ADJUSTMENTS: usize = 8;
 
 /// The state of getting one reply from a list of models. [`Recovery::call`] begins one.
 #[derive(Debug)]
@@ -53,6 +56,8 @@ pub(super) struct Candidate<'a> {
     pub needs_shared_booking: bool,
     /// A cap's output limit that the model refused as more than it can write, so that it needs none.
     pub refused_limit: Option<u32>,
+    /// What it has refused in this call.
+    pub unsupported: Vec<Unsupported>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -142,6 +147,23 @@ impl Call<'_> {
         self.is_over
     }
 
+    /// What the request of `order` must do without: all that its model has refused, in this call or lately.
+    pub fn unsupported(&self, order: Order, now: Instant) -> Vec<Unsupported> {
+        let candidate = &self.candidates[order.candidate];
+        let mut unsupported = candidate.route.health().map(|health| health.unsupported(now)).unwrap_or_default();
+        unsupported.extend(&candidate.unsupported);
+        unsupported
+    }
+
+    /// Returns whether the request goes again at once, without what `failure` says that the model does not take.
+    /// That is no fault of the provider, so it uses up no resend.
+    pub(super) fn adjust(&mut self, order: Order, failure: &Failure) -> bool {
+        let known = &mut self.candidates[order.candidate].unsupported;
+        let new = failure.unsupported().filter(|it| !known.contains(it) && known.len() < MAX_ADJUSTMENTS);
+        known.extend(new);
+        new.is_some()
+    }
+
     pub(super) fn close(&mut self, candidate: usize, cause: Stop) {
         self.candidates[candidate].state = CandidateState::Closed;
         self.cause = cause;
@@ -183,6 +205,7 @@ impl<'a> Recovery<'a> {
             is_booked: false,
             needs_shared_booking: false,
             refused_limit: None,
+            unsupported: Vec::new(),
         };
         let mut candidates: Vec<_> = routes.into_iter().enumerate().map(candidate).collect();
         let leader = self

@@ -1,10 +1,10 @@
-//! What all runs know about one model: its wait hint, its breaker and its retry budget.
+//! What all runs know about one model: its wait hint, its breaker, its retry budget and what it does not take.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::Policy;
-use crate::Class;
+use crate::{Class, Unsupported};
 
 /// The rest after the breaker opens. It doubles with each failed probe, up to [`LONGEST_REST`].
 const FIRST_REST: Duration = Duration::from_secs(5);
@@ -14,6 +14,11 @@ const LONGEST_REST: Duration = Duration::from_secs(20);
 const MEMORY: Duration = Duration::from_secs(120);
 /// Callers with this many different timeouts get a breaker each; further ones share the last.
 const MAX_BREAKERS: usize = 8;
+
+/// How long a model is taken not to support something. A name can come to mean a newer model.
+const UNSUPPORTED_LIFETIME: Duration = Duration::from_secs(3600);
+/// Each refused schema is one entry, and a gateway's callers choose those.
+const MAX_UNSUPPORTED: usize = 64;
 
 /// The resends allowed each second whatever the traffic, and how many of those can be saved up.
 const FLOOR_PER_SECOND: f64 = 10.0;
@@ -42,6 +47,8 @@ struct State {
     budget: Option<RetryBudget>,
     /// The lowest output limit that the model has refused as too high.
     refused_limit: Option<u32>,
+    /// Each with the time at which it is forgotten, oldest first.
+    unsupported: Vec<(Unsupported, Instant)>,
 }
 
 impl Health {
@@ -138,6 +145,19 @@ impl Health {
     pub(super) fn refused(&self, limit: u32) {
         let refused = &mut self.lock().refused_limit;
         *refused = Some(refused.map_or(limit, |refused| refused.min(limit)));
+    }
+
+    pub(super) fn unsupported(&self, now: Instant) -> Vec<Unsupported> {
+        let known = &mut self.lock().unsupported;
+        known.retain(|(_, until)| *until > now);
+        known.iter().map(|(unsupported, _)| *unsupported).collect()
+    }
+
+    pub(super) fn learn(&self, unsupported: Unsupported, now: Instant) {
+        let known = &mut self.lock().unsupported;
+        known.retain(|(other, _)| *other != unsupported);
+        known.push((unsupported, now + UNSUPPORTED_LIFETIME));
+        known.drain(..known.len().saturating_sub(MAX_UNSUPPORTED));
     }
 
     /// Opens the breaker until `until`, because another process has opened its own.

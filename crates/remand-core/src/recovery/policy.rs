@@ -171,23 +171,51 @@ pub struct Price {
     pub input: f64,
     /// For tokens written.
     pub output: f64,
+    /// For tokens read from the provider's prompt cache. Default: as `input`.
+    pub cached_input: Option<f64>,
+    /// For tokens written to that cache. Default: as `input`.
+    pub cache_write: Option<f64>,
 }
 
 impl Price {
     /// The prices of a million tokens read, and of a million written.
     pub const fn new(input: f64, output: f64) -> Self {
-        Self { input, output }
+        Self { input, output, cached_input: None, cache_write: None }
     }
 
-    /// The output tokens that `money` buys after so much input.
+    /// Adds the price of a million tokens read from the prompt cache.
+    #[must_use]
+    pub const fn cached_input(self, price: f64) -> Self {
+        Self { cached_input: Some(price), ..self }
+    }
+
+    /// Adds the price of a million tokens written to the prompt cache.
+    #[must_use]
+    pub const fn cache_write(self, price: f64) -> Self {
+        Self { cache_write: Some(price), ..self }
+    }
+
+    /// The prices that a cap must allow for, since nobody knows beforehand what will be written to the cache.
+    #[must_use]
+    pub fn at_worst(self) -> Self {
+        Self::new(self.input.max(self.cache_write.unwrap_or(0.0)), self.output)
+    }
+
+    /// The output tokens that `money` is sure to buy after so much input.
     pub(super) fn output_for(self, money: f64, input_tokens: u64) -> u64 {
-        let left = money - self.of(Usage::new(input_tokens, 0));
+        let left = money - self.at_worst().of(Usage::new(input_tokens, 0));
         // The cast saturates: a negative amount gives 0, and a price of 0 gives `u64::MAX`.
         (left / self.of(Usage::new(0, 1))) as u64
     }
 
     /// What `usage` costs.
     pub fn of(self, usage: Usage) -> f64 {
-        (usage.input_tokens as f64 * self.input + usage.output_tokens as f64 * self.output) / 1e6
+        let parts = [
+            (usage.uncached_tokens(), self.input),
+            (usage.cached_tokens, self.cached_input.unwrap_or(self.input)),
+            (usage.cache_write_tokens, self.cache_write.unwrap_or(self.input)),
+            (usage.output_tokens, self.output),
+        ];
+        parts.into_iter().map(|(tokens, price)| tokens as f64 * price).sum::<f64>() / 1e6
     }
 }

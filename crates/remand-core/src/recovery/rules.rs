@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::call::{Call, Candidate, CandidateState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
 use super::{Recovery, RouteKind};
-use crate::{AttemptResult, Class, Failure, Role, Stop, Usage, WaitCause};
+use crate::{AttemptResult, Class, Failure, Role, Stop, Unsupported, Usage, WaitCause};
 
 /// The output limits that Remand moves between when the user chose none. Nearly every model takes
 /// the second, and every current one with a higher limit takes the third.
@@ -20,10 +20,11 @@ impl<'a> Recovery<'a> {
     /// A whole, usable reply came.
     pub fn succeeded(&mut self, call: &mut Call<'a>, order: Order, usage: Usage, now: Instant) {
         self.close(call, order, AttemptResult::Ok, usage, now);
-        let Candidate { route, refused_limit, .. } = call.candidates[order.candidate];
+        let Candidate { route, refused_limit, ref unsupported, .. } = call.candidates[order.candidate];
         if let Some(health) = route.health() {
             health.succeeded(self.policy.shortest_timeout(), now);
-            // Only now is it known that the limit was at fault, and not the prompt.
+            // Only now is it known that these were at fault, and not something else in the request.
+            unsupported.iter().filter(|it| it.is_lasting()).for_each(|it| health.learn(*it, now));
             refused_limit.filter(|limit| *limit > LOW_LIMIT).inspect(|limit| health.refused(*limit));
         }
         self.answered.retain(|earlier| !std::ptr::eq(*earlier, route));
@@ -38,13 +39,7 @@ impl<'a> Recovery<'a> {
 
     /// The request lost a hedge. The provider has read it all the same, so its input is counted.
     pub fn cancelled(&mut self, call: &mut Call<'a>, order: Order, now: Instant) {
-        self.close(
-            call,
-            order,
-            AttemptResult::Cancelled,
-            Usage { input_tokens: call.size.tokens, output_tokens: 0 },
-            now,
-        );
+        self.close(call, order, AttemptResult::Cancelled, Usage::new(call.size.tokens, 0), now);
         self.count_failure(call, order.candidate, Stop::Timeout);
     }
 
@@ -63,13 +58,18 @@ impl<'a> Recovery<'a> {
         }
         self.close(call, order, AttemptResult::Failed(failure.class), usage, now);
         self.account.describe(order.attempt, failure);
+        // The output limit, if a cap chose it.
+        let allowance = order.max_tokens.filter(|_| order.max_tokens != call.candidates[order.candidate].limit);
+        let may_be_too_high = allowance.is_some() && !call.has_fixed_limit;
+        // A model that cannot write as much as a cap allows needs no limit at all.
+        let needs_no_limit = may_be_too_high && matches!(failure.unsupported(), Some(Unsupported::LimitAbove(_)));
+        if !self.is_committed && !needs_no_limit && call.adjust(order, failure) {
+            return;
+        }
         self.tell_other_runs(call, order, failure, now);
 
         let cause = Stop::from(failure.class);
         let candidate = &mut call.candidates[order.candidate];
-        // The output limit, if a cap chose it.
-        let allowance = order.max_tokens.filter(|_| order.max_tokens != candidate.limit);
-        let may_be_too_high = allowance.is_some() && !call.has_fixed_limit;
         if failure.class == Class::Truncated {
             call.cut_at = order.max_tokens.unwrap_or(0);
         }

@@ -1,48 +1,28 @@
 //! A client's request, split into its top-level fields and parsed no further until something needs it.
 
 use std::collections::HashMap;
-use std::fmt;
-use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
 use serde::Deserialize;
-use serde::de::{self, DeserializeOwned, Deserializer, MapAccess, Visitor};
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-use super::outline::Outline;
+use super::tools::ClientTools;
 use super::view::View;
-use crate::Transcript;
-use crate::dialect::Protocol;
+use crate::dialect::{Format, LIMIT_FIELDS, Protocol, ToolChoice};
+use crate::json::{MAX_FIELDS, Object, Spans, inside, items, mentions};
 use crate::transcript::text_of;
-
-/// Far more than any protocol defines.
-const MAX_FIELDS: usize = 256;
-
-/// Bounds memory: a JSON value of two bytes takes about a hundred once parsed. No real request has so many.
-const MAX_VALUES: usize = 1_000_000;
-
-/// The names of the output limit.
-pub(super) const LIMIT_FIELDS: [&str; 3] = ["max_completion_tokens", "max_tokens", "max_output_tokens"];
+use crate::{Transcript, stop_sequences};
 
 /// A request as it came.
 #[derive(Debug)]
 pub struct Original {
     pub(super) protocol: Protocol,
     pub(super) body: Bytes,
-    /// Where each name and each value stands in `body`.
-    fields: Vec<(Range<usize>, Range<usize>)>,
+    spans: Spans,
     pub(super) view: OnceLock<Result<View, String>>,
-}
-
-/// The form that a request demands of its answer.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Format {
-    /// Any JSON.
-    Json,
-    /// JSON that matches this schema.
-    Schema(Value),
 }
 
 /// Who holds the history of a request.
@@ -59,16 +39,7 @@ pub enum History {
 impl Original {
     /// Splits `body`. The error says what is wrong with it.
     pub fn parse(protocol: Protocol, body: Bytes) -> Result<Self, String> {
-        let outline = Outline::of(text(&body)?);
-        if outline.has_more_values_than(MAX_VALUES) {
-            return Err(format!("the body holds more than {MAX_VALUES} JSON values; send less at a time"));
-        }
-        let mut json = serde_json::Deserializer::from_str(&outline.text);
-        let fields = json.deserialize_map(Spans(&outline)).and_then(|fields| json.end().map(|()| fields));
-        // The whole text's error has the true column.
-        let error = |error| serde_json::from_slice::<de::IgnoredAny>(&body).err().unwrap_or(error);
-        let fields = fields.map_err(|cause| format!("the body must be one JSON object: {}", error(cause)))?;
-        let original = Self { protocol, body, fields, view: OnceLock::new() };
+        let original = Self { protocol, spans: Spans::of(&body)?, body, view: OnceLock::new() };
         let list = original.raw("messages").filter(|list| list.starts_with(b"["));
         match protocol {
             Protocol::Chat | Protocol::Messages if list.is_none_or(|list| inside(list).is_empty()) => {
@@ -86,7 +57,12 @@ impl Original {
 
     /// Every field's name and JSON text.
     pub(super) fn fields(&self) -> impl DoubleEndedIterator<Item = (&[u8], &[u8])> {
-        self.fields.iter().map(|(name, value)| (&self.body[name.clone()], &self.body[value.clone()]))
+        self.spans.fields(&self.body)
+    }
+
+    /// A copy of it that can be changed.
+    pub(super) fn object(&self) -> Object<'_> {
+        Object::new(&self.body, &self.spans)
     }
 
     /// A field's JSON text, unless it is absent or null.
@@ -133,40 +109,60 @@ impl Original {
 
     /// The form that it demands of the answer.
     pub fn format(&self) -> Result<Option<Format>, String> {
-        let mut format: Value = match self.protocol {
-            Protocol::Chat => self.get_or_default("response_format")?,
-            Protocol::Messages if self.has("output_format") => self.get_or_default("output_format")?,
-            Protocol::Messages => self.get_or_default::<Value>("output_config")?["format"].clone(),
-            Protocol::Responses => self.get_or_default::<Value>("text")?["format"].clone(),
-            Protocol::Embeddings => Value::Null,
-        };
-        let schema =
-            ["/json_schema/schema", "/schema"].into_iter().find_map(|path| format.pointer_mut(path).map(Value::take));
-        Ok(match (format["type"].as_str(), schema) {
-            (Some("json_schema" | "json_object"), Some(schema)) if !schema.is_null() => Some(Format::Schema(schema)),
-            (Some("json_schema" | "json_object"), _) => Some(Format::Json),
-            _ => None,
-        })
+        for path in Format::PATHS {
+            let (name, inner) = path.split_once('.').unzip();
+            let field: Value = self.get_or_default(name.unwrap_or(path))?;
+            if let Some(format) = Format::read(inner.map(|inner| field[inner].clone()).unwrap_or(field)) {
+                return Ok(Some(format));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The texts that end its answer.
+    pub fn stop_sequences(&self) -> Result<Vec<String>, String> {
+        let given: Value = self.get_or_default(if self.has("stop") { "stop" } else { "stop_sequences" })?;
+        let texts = items(&given).iter().chain([&given]).filter_map(Value::as_str).filter(|text| !text.is_empty());
+        let sequences = Vec::from_iter(texts.map(str::to_owned));
+        stop_sequences::validate(&sequences).map(|()| sequences)
+    }
+
+    /// What it demands of the model's use of tools.
+    pub fn tool_choice(&self) -> Option<ToolChoice> {
+        ToolChoice::read(&self.get("tool_choice").ok()??)
     }
 
     /// The name and the argument schema of each tool that it offers. Both are null where a tool has none.
     pub fn tools(&self) -> Vec<(Value, Value)> {
-        let tools: Vec<Value> = self.get_or_default("tools").unwrap_or_default();
-        let tool = |tool: &Value| {
-            let function = tool.get("function").unwrap_or(tool);
-            (function["name"].clone(), function.get("input_schema").unwrap_or(&function["parameters"]).clone())
-        };
-        tools.iter().map(tool).collect()
+        let tools = ClientTools::of(self);
+        let others = tools.others.iter().map(|tool| (tool["name"].clone(), Value::Null));
+        tools.functions.into_iter().map(|tool| (tool.name.into(), tool.parameters)).chain(others).collect()
+    }
+
+    /// Whether the model is to answer the results of tools.
+    pub fn follows_tool_results(&self) -> bool {
+        let list = self.raw("messages").or(self.raw("input")).unwrap_or_default();
+        let entries: Vec<&RawValue> = serde_json::from_slice(list).unwrap_or_default();
+        let entries =
+            entries.iter().rev().filter_map(|entry| crate::json::from_slice::<Value>(entry.get().as_bytes()).ok());
+        entries.into_iter().find(|entry| entry["role"] != "system").is_some_and(|last| {
+            last["role"] == "tool"
+                || last["type"].as_str().is_some_and(|kind| kind.ends_with("_output"))
+                || items(&last["content"]).iter().any(|block| block["type"] == "tool_result")
+        })
     }
 
     /// Whether it offers tools, be it ones that are defined where [`tools`](Self::tools) does not see them.
     pub fn may_offer_tools(&self) -> bool {
         let is_listed = |name| self.raw(name).is_some_and(|list| !inside(list).is_empty());
-        let is_in_input =
-            |mark: &str| self.raw("input").is_some_and(|input| memchr::memmem::find(input, mark.as_bytes()).is_some());
         ["tools", "functions", "mcp_servers", "prompt"].into_iter().any(is_listed)
             || self.history() != History::Own
-            || is_in_input("\"tools\"")
+            || self.input_mentions("\"tools\"")
+    }
+
+    /// Whether `mark` occurs in the `input` of a Responses request.
+    pub(super) fn input_mentions(&self, mark: &str) -> bool {
+        self.raw("input").is_some_and(|input| mentions(input, mark))
     }
 
     /// Its system prompt and its turns.
@@ -220,9 +216,7 @@ impl Original {
 
     /// The tools of a Responses request, if any of them may be one that keeps state.
     fn hosted_tools(&self) -> Vec<Value> {
-        let may_hold = |tools: &&[u8]| {
-            [&b"\"mcp\""[..], b"\"container"].iter().any(|mark| memchr::memmem::find(tools, mark).is_some())
-        };
+        let may_hold = |tools: &&[u8]| ["\"mcp\"", "\"container"].iter().any(|mark| mentions(tools, mark));
         let tools = self.raw("tools").filter(|_| self.protocol == Protocol::Responses).filter(may_hold);
         tools.and_then(|tools| crate::json::from_slice(tools).ok()).unwrap_or_default()
     }
@@ -266,42 +260,5 @@ fn number_calls(entries: &mut Value, numbers: &mut HashMap<String, usize>) {
                 _ => {}
             }
         }
-    }
-}
-
-/// Checked at once, this takes a tenth of the time that the parser would spend on it string by string.
-fn text(bytes: &[u8]) -> Result<&str, &'static str> {
-    simdutf8::basic::from_utf8(bytes).map_err(|_| "the body must be JSON in UTF-8, and not compressed")
-}
-
-/// The items of a JSON list, without its brackets.
-pub(super) fn inside(list: &[u8]) -> &[u8] {
-    list.get(1..list.len().saturating_sub(1)).unwrap_or_default().trim_ascii()
-}
-
-/// Finds where the fields of an outlined object stand in the whole text.
-struct Spans<'a>(&'a Outline);
-
-impl<'a> Visitor<'a> for Spans<'a> {
-    type Value = Vec<(Range<usize>, Range<usize>)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(self, mut map: M) -> Result<Self::Value, M::Error> {
-        let span = |text: &str| {
-            let start = text.as_ptr().addr() - self.0.text.as_ptr().addr();
-            self.0.place(start)..self.0.place(start + text.len())
-        };
-        let mut fields = Vec::with_capacity(8);
-        // A name with an escape cannot be borrowed, and is refused: it could smuggle in a second `model`.
-        while let Some((name, value)) = map.next_entry::<&str, &RawValue>()? {
-            if fields.len() == MAX_FIELDS {
-                return Err(de::Error::custom(format_args!("more than {MAX_FIELDS} fields")));
-            }
-            fields.push((span(name), span(value.get())));
-        }
-        Ok(fields)
     }
 }

@@ -3,16 +3,19 @@
 
 use serde_json::{Value, json};
 
-use super::Original;
-use super::original::{LIMIT_FIELDS, inside};
-use crate::dialect::{self, Instructions, Protocol, Rendered, Shape, Target};
-use crate::provider::Profile;
-use crate::{Class, Failure, Message};
+use super::references::OWN_MARK;
+use super::{Original, is_own_id, reasoning};
+use crate::dialect::{
+    self, Adjuster, Instructions, LIMIT_FIELDS, Needs, Protocol, Rendered, Shape, Target, effort_of, without_reasoning,
+};
+use crate::json::{self, Object, inside, list_of, mentions};
+use crate::provider::{self, Profile};
+use crate::{Class, Effort, Failure, Message, Reasoning, Unsupported};
 
 /// What the gateway adds to a request.
 #[derive(Clone, Copy, Debug)]
 pub struct Changes<'a> {
-    /// The agent's system prompt, which goes first, and its temperature, if the request sets none.
+    /// The agent's system prompt, and its options for those that the request does not set.
     pub instructions: &'a Instructions,
     /// Messages to append or, after a trim, to send in place of the request's own.
     pub messages: &'a [&'a Message],
@@ -20,23 +23,59 @@ pub struct Changes<'a> {
     pub is_trimmed: bool,
     /// The output limit and whether to stream.
     pub shape: Shape,
-    /// The provider that the client wrote the request for.
+    /// The kind of provider that the client wrote the request for.
     pub intended_provider: Option<&'static Profile>,
+    /// Whether it goes to another provider than that very one.
+    pub is_elsewhere: bool,
+    /// What the model does not take.
+    pub unsupported: &'a [Unsupported],
+}
+
+impl<'a> Changes<'a> {
+    /// Only `instructions` are added, to a request for the provider that the client meant.
+    pub fn new(instructions: &'a Instructions, shape: Shape, intended_provider: Option<&'static Profile>) -> Self {
+        let (messages, is_trimmed, is_elsewhere, unsupported) = Default::default();
+        Self { instructions, messages, is_trimmed, shape, intended_provider, is_elsewhere, unsupported }
+    }
 }
 
 impl Original {
-    /// The request for `target`, and whether it is still as the client wrote it.
-    pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<(Rendered, bool), Failure> {
-        let profile = target.profile;
-        let is_own_protocol = profile.serves(self.protocol) || !self.protocol.is_translatable();
-        let takes_same_fields = changes.intended_provider.is_some_and(|intended_provider| {
-            intended_provider.name == profile.name || !(intended_provider.has_own_fields || profile.has_own_fields)
-        });
-        if is_own_protocol && (takes_same_fields || self.protocol != Protocol::Chat || self.view().is_err()) {
-            return Ok((Rendered { body: self.copy(target, changes), format: self.protocol.into(), prefix: 0 }, true));
+    /// The request for `target`.
+    pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<Rendered, Failure> {
+        let can_copy = target.profile.serves(self.protocol) || self.protocol == Protocol::Embeddings;
+        if can_copy && !(self.needs_rebuilding(target, changes) && self.view().is_ok()) {
+            return Ok(self.copy(target, changes));
         }
         let (instructions, messages) = self.neutral(changes)?;
-        Ok((dialect::render(target, &instructions, &messages, changes.shape), false))
+        let mut rendered = dialect::render(target, &instructions, &messages, changes.shape, changes.unsupported);
+        rendered.adjusted.extend(self.view().is_ok_and(|view| view.lacks_web_search).then_some(Unsupported::WebSearch));
+        Ok(rendered)
+    }
+
+    /// Whether a provider that serves this protocol would still refuse a copy.
+    fn needs_rebuilding(&self, target: &Target, changes: Changes<'_>) -> bool {
+        let profile = target.profile;
+        let takes_other_fields = changes.intended_provider.is_none_or(|intended_provider| {
+            intended_provider.name != profile.name && (intended_provider.has_own_fields || profile.has_own_fields)
+        });
+        match self.protocol {
+            Protocol::Chat => {
+                let has_tools = self.has("tools");
+                let effort = has_tools.then(|| self.effort_for(target, changes)).flatten();
+                let needs = Needs { has_tools, effort, has_linked_document: false };
+                takes_other_fields || target.api(needs, changes.unsupported) != profile.api
+            }
+            Protocol::Responses => {
+                takes_other_fields || changes.is_trimmed || changes.unsupported.contains(&Unsupported::Responses)
+            }
+            Protocol::Messages | Protocol::Embeddings => false,
+        }
+    }
+
+    /// The client's own effort, or else the one that its request gets from the agent or the provider's table.
+    fn effort_for(&self, target: &Target, changes: Changes<'_>) -> Option<Effort> {
+        let is_sampled = self.has("temperature") || self.has("top_p");
+        effort_of(&self.object()).or_else(|| target.effort(changes.instructions, is_sampled))
     }
 
     /// The whole request in neutral form, changes included.
@@ -45,146 +84,159 @@ impl Original {
             Failure::new(Class::BadRequest, format!("the request was not sent: {what} cannot be put to this model"))
         };
         let view = self.view().map_err(untranslatable)?;
-        let mut instructions = view.instructions.clone();
-        instructions.system = changes
-            .instructions
-            .system
-            .iter()
-            .cloned()
-            .chain(instructions.system)
-            .reduce(|ours, theirs| ours + "\n\n" + &theirs);
-        instructions.temperature = instructions.temperature.or(changes.instructions.temperature);
+        let (theirs, ours) = (view.instructions.clone(), changes.instructions);
+        let is_conversation = !theirs.tools.is_empty() || view.messages.len() > 1;
+        let instructions = Instructions {
+            system: ours.system.iter().cloned().chain(theirs.system).reduce(|ours, theirs| ours + "\n\n" + &theirs),
+            temperature: theirs.temperature.or(ours.temperature),
+            top_p: theirs.top_p.or(ours.top_p),
+            seed: theirs.seed.or(ours.seed),
+            effort: theirs.effort.or(ours.effort),
+            stop: if theirs.stop.is_empty() { ours.stop.clone() } else { theirs.stop },
+            prompt_cache: theirs
+                .prompt_cache
+                .or(ours.prompt_cache.clone().filter(|it| it.marks_system || is_conversation)),
+            ..theirs
+        };
         let own = if changes.is_trimmed { &[][..] } else { &view.messages };
         Ok((instructions, own.iter().chain(changes.messages.iter().copied()).collect()))
     }
 
-    fn copy(&self, target: &Target, changes: Changes<'_>) -> Vec<u8> {
-        let (profile, protocol) = (target.profile, self.protocol);
-        let limit = changes.shape.max_tokens.filter(|_| protocol != Protocol::Embeddings);
-        let mut ours: Vec<(&str, Vec<u8>)> = Vec::new();
-        if protocol != Protocol::Embeddings {
-            self.change_messages(target, changes, &mut ours);
-            let temperature = changes.instructions.temperature.filter(|_| !self.has("temperature"));
-            ours.extend(temperature.map(|value| ("temperature", json(&value))));
-            for (name, value) in &target.extra_body {
-                let is_ours = name == "model"
-                    || (limit.is_some() && LIMIT_FIELDS.contains(&name.as_str()))
-                    || ours.iter().any(|(ours, _)| ours == name);
-                if !is_ours && !self.has(name) {
-                    ours.push((name, json(value)));
-                }
-            }
+    fn copy(&self, target: &Target, changes: Changes<'_>) -> Rendered {
+        let mut body = self.object();
+        body.remove("remand");
+        if target.model.is_empty() {
+            body.remove("model");
+        } else {
+            body.set("model", &target.model);
         }
-        if protocol == Protocol::Chat && target.needs_reasoning_off() {
-            let is_sent = |name: &str| self.has(name) || ours.iter().any(|(ours, _)| *ours == name);
-            if ["tools", "temperature", "top_p"].into_iter().any(is_sent) && !is_sent("reasoning_effort") {
-                ours.push(("reasoning_effort", json("none")));
-            }
+        if !target.profile.asks_stream_usage {
+            body.remove("stream_options");
         }
-        let limit_name = match protocol {
-            Protocol::Responses => "max_output_tokens",
-            // The client knows best what its own provider takes.
-            Protocol::Chat
-                if self.has("max_tokens")
-                    && !target.needs_reasoning_off()
-                    && changes
-                        .intended_provider
-                        .is_some_and(|intended_provider| intended_provider.name == profile.name) =>
-            {
-                "max_tokens"
+        let (mut known, mut adjusted) = (Vec::new(), Vec::new());
+        if self.protocol != Protocol::Embeddings {
+            self.set_limit(&mut body, target, changes);
+            self.change_history(&mut body, target, changes);
+            if self.add_options(&mut body, target, changes) || changes.is_elsewhere {
+                known = target.unsupported_reasoning();
             }
-            Protocol::Chat if profile.says_completion_tokens => "max_completion_tokens",
-            Protocol::Chat | Protocol::Messages | Protocol::Embeddings => "max_tokens",
-        };
-
-        let mut out = Vec::with_capacity(self.body.len() + target.model.len() + 64);
-        let mut write = |name: &[u8], value: &[u8]| {
-            let start: &[u8] = if out.is_empty() { b"{\"" } else { b",\"" };
-            [start, name, b"\":", value].into_iter().for_each(|bytes| out.extend_from_slice(bytes));
-        };
-        if !target.model.is_empty() {
-            write(b"model", &json(&target.model));
+            let lacks_stop = self.protocol == Protocol::Responses && !changes.instructions.stop.is_empty();
+            adjusted.extend(lacks_stop.then_some(Unsupported::Field("stop", Reasoning::Default)));
         }
-        for (name, value) in self.fields() {
-            let is_ours = matches!(name, b"model" | b"remand")
-                || (name == b"stream_options" && !profile.asks_stream_usage)
-                || LIMIT_FIELDS.iter().chain(ours.iter().map(|(name, _)| name)).any(|ours| ours.as_bytes() == name);
-            if !is_ours {
-                write(name, value);
-            }
-        }
-        limit.inspect(|limit| write(limit_name.as_bytes(), &json(limit)));
-        ours.iter().for_each(|(name, value)| write(name.as_bytes(), value));
-        out.extend_from_slice(if out.is_empty() { b"{}" } else { b"}" });
-        out
+        adjusted.extend(Adjuster::new(&mut body, self.protocol, target).apply(&known, changes.unsupported));
+        Rendered { adjusted, ..Rendered::new(body.to_vec(), self.protocol, 0) }
     }
 
-    fn change_messages(&self, target: &Target, changes: Changes<'_>, ours: &mut Vec<(&str, Vec<u8>)>) {
+    fn set_limit(&self, body: &mut Object<'_>, target: &Target, changes: Changes<'_>) {
+        let is_intended = || changes.intended_provider.is_some_and(|intended| intended.name == target.profile.name);
+        let name = match self.protocol {
+            Protocol::Responses => "max_output_tokens",
+            // The client knows best what its own provider takes, unless it was written for an older model.
+            Protocol::Chat if self.has("max_tokens") && is_intended() && target.gpt_version() < Some((5, 0)) => {
+                "max_tokens"
+            }
+            Protocol::Chat if target.profile.says_completion_tokens => "max_completion_tokens",
+            Protocol::Chat | Protocol::Messages | Protocol::Embeddings => "max_tokens",
+        };
+        LIMIT_FIELDS.into_iter().for_each(|name| _ = body.remove(name));
+        changes.shape.max_tokens.inspect(|limit| body.set(name, limit));
+    }
+
+    /// Adds the agent's options where the client set none. Returns whether that added an effort.
+    fn add_options(&self, body: &mut Object<'_>, target: &Target, changes: Changes<'_>) -> bool {
+        let has_own_effort = || self.has("thinking") || effort_of(body).is_some();
+        let is_sampled = self.has("temperature") || self.has("top_p");
+        let effort = target.effort(changes.instructions, is_sampled).filter(|_| !has_own_effort());
+        for (path, value) in dialect::options(self.protocol, target, changes.instructions, effort) {
+            // A client of this protocol says for itself what to cache, unless the settings insist.
+            let is_insisted = || changes.instructions.prompt_cache.as_ref().is_some_and(|cache| cache.marks_system);
+            if path != "cache_control" || (is_insisted() && !mentions(&self.body, "\"cache_control\"")) {
+                body.fill(path, value);
+            }
+        }
+        effort.is_some()
+    }
+
+    fn change_history(&self, body: &mut Object<'_>, target: &Target, changes: Changes<'_>) {
         let list = self.raw("messages").unwrap_or(b"[]");
         let system = changes.instructions.system.as_deref();
         match (self.protocol, system) {
-            (Protocol::Messages, Some(system)) => {
-                let theirs = match self.get_or_default("system").unwrap_or_default() {
-                    Value::Array(blocks) => blocks,
-                    Value::String(text) if !text.trim().is_empty() => {
-                        vec![json!({"type": "text", "text": text})]
-                    }
-                    _ => Vec::new(),
-                };
-                ours.push(("system", json(&[vec![json!({"type": "text", "text": system})], theirs].concat())));
-            }
-            (Protocol::Responses, _) => {
-                return ours.extend(self.instructions(changes).map(|text| ("instructions", text)));
-            }
+            (Protocol::Messages, Some(system)) => _ = body.edit("system", |theirs| add_system_block(theirs, system)),
+            (Protocol::Responses, _) => return self.change_input(body, changes),
             (Protocol::Messages, None) | (Protocol::Chat | Protocol::Embeddings, _) => {}
         }
 
         // An earlier turn may have come from a fallback, with ids that this provider refuses.
-        let needs_new_ids =
-            target.profile.needs_turn_after_tools && memchr::memmem::find(list, b"tool_call_id").is_some();
+        let needs_new_ids = target.profile.needs_turn_after_tools && mentions(list, "tool_call_id");
         if (changes.is_trimmed || needs_new_ids)
             && let Ok((instructions, messages)) = self.neutral(changes)
             && let Some(messages) = dialect::render_messages(self.protocol, target, &instructions, &messages)
         {
-            return ours.push(("messages", messages));
+            return body.set_raw("messages", messages);
         }
 
-        let said = |role: &str, text: &str| json(&json!({"role": role, "content": dialect::not_blank(text)}));
-        let mut items: Vec<_> = system
-            .filter(|_| self.protocol == Protocol::Chat)
-            .map(|system| said("system", system))
-            .into_iter()
-            .collect();
-        if items.is_empty() && changes.messages.is_empty() {
-            return;
+        let said = |role, text| json::to_vec(&json!({"role": role, "content": dialect::not_blank(text)}), 32);
+        let system = system.filter(|_| self.protocol == Protocol::Chat).map(|system| said("system", system));
+        let returned =
+            returned(changes).flat_map(|(draft, feedback)| [said("assistant", draft), said("user", feedback)]);
+        let returned = Vec::from_iter(returned).join(&b',');
+        if system.is_some() || !returned.is_empty() {
+            body.set_raw("messages", list_of(&[system.as_deref().unwrap_or_default(), inside(list), &returned]));
         }
-        items.push(inside(list).to_vec());
-        for message in changes.messages {
-            if let Message::Returned { draft, feedback } = message {
-                items.extend([said("assistant", draft), said("user", feedback)]);
-            }
+        let wants_stand_ins = match target.profile.reasoning {
+            provider::Reasoning::Content => self.has("tools") || mentions(list, "\"tool_calls\""),
+            provider::Reasoning::Signature => mentions(list, "\"tool_calls\""),
+            provider::Reasoning::None | provider::Reasoning::Details => false,
+        };
+        if wants_stand_ins {
+            body.edit("messages", |messages| dialect::add_stand_ins(target.profile, messages));
         }
-        items.retain(|item| !item.is_empty());
-        ours.push(("messages", [b"[", &items.join(&b',')[..], b"]"].concat()));
     }
 
-    /// The `instructions` of a Responses request, if they change. A rejected draft goes here, since the provider
-    /// stores `input` and would show it to every later turn that names this response.
-    fn instructions(&self, changes: Changes<'_>) -> Option<Vec<u8>> {
+    /// A rejected draft goes into `instructions`, since the provider stores `input` and would show it to every later
+    /// turn that names this response.
+    fn change_input(&self, body: &mut Object<'_>, changes: Changes<'_>) {
         let system = changes.instructions.system.clone();
-        let returned = changes.messages.iter().filter_map(|message| match message {
-            Message::Returned { draft, feedback } => Some(format!("Your previous answer was:\n{draft}\n\n{feedback}")),
-            _ => None,
-        });
+        let returned =
+            returned(changes).map(|(draft, feedback)| format!("Your previous answer was:\n{draft}\n\n{feedback}"));
         let returned = Vec::from_iter(returned);
-        if system.is_none() && returned.is_empty() {
-            return None;
+        if system.is_some() || !returned.is_empty() {
+            let theirs = self.get("instructions").unwrap_or_default();
+            body.set(
+                "instructions",
+                Vec::from_iter(system.into_iter().chain(theirs).chain(returned)).join("\n\n").trim(),
+            );
         }
-        let theirs = self.get("instructions").unwrap_or_default();
-        Some(json(Vec::from_iter(system.into_iter().chain(theirs).chain(returned)).join("\n\n").trim()))
+
+        // Reasoning goes back only to its maker, and a provider knows no id that Remand made up.
+        let has_foreign_reasoning = changes.is_elsewhere && self.input_mentions("\"rs_");
+        if has_foreign_reasoning || self.input_mentions(OWN_MARK) || self.input_mentions(reasoning::TAG) {
+            body.edit("input", |input| {
+                without_reasoning(input, |item| changes.is_elsewhere || reasoning::unwrap(item).is_some());
+                for item in input.as_array_mut().into_iter().flatten().filter_map(Value::as_object_mut) {
+                    item.retain(|name, value| name != "id" || !value.as_str().is_some_and(is_own_id));
+                }
+                true
+            });
+        }
     }
 }
 
-fn json(value: &(impl serde::Serialize + ?Sized)) -> Vec<u8> {
-    dialect::to_json(&value, 32)
+/// Each draft that was sent back, and its feedback.
+fn returned<'a>(changes: Changes<'a>) -> impl Iterator<Item = (&'a str, &'a str)> {
+    changes.messages.iter().filter_map(|message| match message {
+        Message::Returned { draft, feedback } => Some((&**draft, &**feedback)),
+        _ => None,
+    })
+}
+
+/// The agent's prompt goes first, but after the first of a list of blocks: Anthropic knows Claude Code by that one.
+fn add_system_block(theirs: &mut Value, ours: &str) -> bool {
+    let block = |text: &str| json!({"type": "text", "text": text});
+    match theirs {
+        Value::Array(blocks) => blocks.insert(blocks.len().min(1), block(ours)),
+        Value::String(text) if !text.trim().is_empty() => *theirs = json!([block(ours), block(text)]),
+        _ => *theirs = json!([block(ours)]),
+    }
+    true
 }

@@ -1,6 +1,7 @@
 //! Tests of `remand-core` through its public API.
 #![allow(clippy::unwrap_used)]
 
+mod adjust;
 mod classify;
 mod health;
 mod promises;

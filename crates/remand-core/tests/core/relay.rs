@@ -5,7 +5,7 @@ use proptest::sample::select;
 use remand_core::dialect::{Instructions, Protocol, Reply, Shape, Target, render};
 use remand_core::provider::Profile;
 use remand_core::relay::{Changes, Original, Writer};
-use remand_core::{Class, Failure, Message, ToolCall, Turn};
+use remand_core::{Class, Failure, Message, ToolCall, Turn, Unsupported};
 use serde_json::{Value, json};
 
 use crate::classify::{STREAM, read};
@@ -13,10 +13,10 @@ use crate::render::{PROVIDERS, assert_valid, history, instructions, target, text
 
 const SHAPE: Shape = Shape { max_tokens: Some(100), stream: true };
 
-fn request_of(client: &str, history: &[Message]) -> (Protocol, Vec<u8>) {
-    let rendered = render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE);
-    let protocol = if target(client).profile.serves(Protocol::Messages) { Protocol::Messages } else { Protocol::Chat };
-    (protocol, rendered.body)
+/// A request for the provider `client`, in the API that it takes without what is `unsupported`.
+fn request_of(client: &str, history: &[Message], unsupported: &[Unsupported]) -> (Protocol, Vec<u8>) {
+    let rendered = render(&target(client), &instructions(), &history.iter().collect::<Vec<_>>(), SHAPE, unsupported);
+    (rendered.format.protocol(), rendered.body)
 }
 
 /// What `target` is sent for a client of OpenAI's whose request has these fields.
@@ -27,8 +27,8 @@ fn sent(target: &Target, mut request: Value) -> Result<String, Failure> {
     let original = Original::parse(Protocol::Chat, request.to_string().into()).unwrap();
     let instructions = &Instructions { temperature: Some(0.5), ..instructions() };
     let intended_provider = Profile::find("openai");
-    let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, intended_provider };
-    Ok(String::from_utf8(original.render(target, changes)?.0.body).unwrap())
+    let changes = Changes::new(instructions, SHAPE, intended_provider);
+    Ok(String::from_utf8(original.render(target, changes)?.body).unwrap())
 }
 
 #[test]
@@ -97,16 +97,17 @@ proptest! {
     #![proptest_config(crate::seeded(500))]
 
     #[test]
-    fn a_clients_request_is_valid_for_every_fallback(history in history(), client in select(&["openai", "anthropic"]), is_sent_back: bool) {
-        let (protocol, body) = request_of(client, &history);
+    fn a_clients_request_is_valid_for_every_fallback(history in history(), client in select(&["openai", "anthropic"]), is_sent_back: bool, lacks_chat: bool) {
+        let (protocol, body) = request_of(client, &history, &[Unsupported::Chat][..usize::from(lacks_chat)]);
         let original = Original::parse(protocol, body.into()).unwrap();
         let returned = Message::Returned { draft: "6".into(), feedback: "Wrong.".into() };
         let (messages, intended_provider) = (&[&returned][..usize::from(is_sent_back)], Some(target(client).profile));
-        let changes = Changes { instructions: &Instructions::default(), messages, is_trimmed: false, shape: SHAPE, intended_provider };
+        let instructions = &Instructions::default();
+        let changes = Changes { messages, ..Changes::new(instructions, SHAPE, intended_provider) };
         for provider in PROVIDERS {
-            let (rendered, is_as_written) = original.render(&target(provider), changes).unwrap();
+            let rendered = original.render(&target(provider), changes).unwrap();
             assert_valid(provider, &rendered.body);
-            prop_assert_eq!(is_as_written, *provider == client);
+            prop_assert_eq!(rendered.is_as_written(), *provider == client);
             prop_assert!(String::from_utf8(rendered.body).unwrap().contains("The task."));
         }
     }
@@ -115,16 +116,18 @@ proptest! {
     fn a_damaged_request_is_refused_or_sent_on_as_json(
         history in history(), client in select(&["openai", "anthropic"]),
         edits in prop::collection::vec((any::<usize>(), select(b"0a\"[]{},:n ".to_vec())), 1..3),
+        lacks_chat: bool,
     ) {
-        let (protocol, mut body) = request_of(client, &history);
+        let (protocol, mut body) = request_of(client, &history, &[Unsupported::Chat][..usize::from(lacks_chat)]);
         for (at, byte) in edits {
             let at = at % body.len();
             body[at] = byte;
         }
         let Ok(original) = Original::parse(protocol, body.into()) else { return Ok(()) };
         let _ = (original.transcript(), original.task(), original.tools(), original.format());
-        let changes = Changes { instructions: &instructions(), messages: &[], is_trimmed: false, shape: SHAPE, intended_provider: Some(target(client).profile) };
-        for (rendered, _) in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
+        let instructions = &instructions();
+        let changes = Changes::new(instructions, SHAPE, Some(target(client).profile));
+        for rendered in PROVIDERS.iter().filter_map(|provider| original.render(&target(provider), changes).ok()) {
             prop_assert!(serde_json::from_slice::<Value>(&rendered.body).is_ok());
         }
     }
@@ -137,8 +140,8 @@ proptest! {
         (request["model"], request["messages"]) = ("m".into(), json!([fields]));
         let original = Original::parse(Protocol::Chat, request.to_string().into()).unwrap();
         let (instructions, target) = (&Instructions::default(), target("openai"));
-        let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: Shape::default(), intended_provider: Some(target.profile) };
-        let sent = original.render(&target, changes).unwrap().0.body;
+        let changes = Changes::new(instructions, Shape::default(), Some(target.profile));
+        let sent = original.render(&target, changes).unwrap().body;
         prop_assert_eq!(serde_json::from_slice::<Value>(&sent).unwrap(), request);
     }
 
@@ -151,11 +154,11 @@ proptest! {
         let reply = Reply { turn: Turn::new(text, (0..calls).map(call).collect()), ..Reply::default() };
         prop_assume!(!reply.turn.is_empty());
         let mut writer = Writer::new(protocol, "1", "m", 0);
-        prop_assert_eq!(&read(protocol, 200, &[], &writer.whole(&reply), 9).unwrap().turn, &reply.turn);
+        prop_assert_eq!(&read(protocol, 200, &[], writer.whole(&reply).to_string().as_bytes(), 9).unwrap().turn, &reply.turn);
 
         let mut events = Vec::new();
         writer.text(reply.turn.text.get(..streamed).unwrap_or_default(), &mut events);
-        writer.end(&reply, true, &mut events);
+        writer.end(&reply, &mut events);
         prop_assert_eq!(read(protocol, 200, STREAM, &events, 9).unwrap().turn, reply.turn);
     }
 }
@@ -172,11 +175,11 @@ fn the_default_model_takes_tools_and_sampling_from_an_agent_and_from_a_client() 
         // Copied as it is for its own provider, and rebuilt after another.
         for intended_provider in [Some(openai), Profile::find("mistral")] {
             let instructions = &Instructions::default();
-            let changes = Changes { instructions, messages: &[], is_trimmed: false, shape: SHAPE, intended_provider };
-            let body = original.render(&target, changes).unwrap().0.body;
+            let changes = Changes::new(instructions, SHAPE, intended_provider);
+            let body = original.render(&target, changes).unwrap().body;
             assert_valid("openai", &body);
             let effort = serde_json::from_slice::<Value>(&body).unwrap()["reasoning_effort"].take();
-            assert_eq!(effort, if field == "seed" { Value::Null } else { json!("none") }, "{field}");
+            assert_eq!(effort == "none", matches!(field, "temperature" | "top_p"), "{field}");
         }
     }
 }

@@ -6,7 +6,7 @@ use proptest::sample::select;
 use remand_core::dialect::{Instructions, Shape, Target, ToolSpec, render};
 use remand_core::provider::Profile;
 use remand_core::trim::{self, Limits};
-use remand_core::{Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
+use remand_core::{Document, Image, Message, Part, ToolCall, ToolOutcome, ToolResult, Turn, Unsupported};
 use serde_json::{Value, json};
 
 pub(crate) const PROVIDERS: &[&str] = &["openai", "anthropic", "mistral", "groq", "gemini", "deepseek"];
@@ -65,8 +65,7 @@ fn call() -> impl Strategy<Value = ToolCall> {
 }
 
 fn user() -> impl Strategy<Value = Message> {
-    let part =
-        prop_oneof![4 => text().prop_map(Part::Text), 1 => Just(Part::Image(Image::url("https://example.com/a.png")))];
+    let part = prop_oneof![4 => text().prop_map(Part::Text), 1 => Just(Part::Image(Image::url("https://example.com/a.png"))), 1 => Just(Part::Document(Document::pdf("a.pdf", b"%PDF-1.7").unwrap()))];
     vec(part, 0..3).prop_map(|content| Message::User { content })
 }
 
@@ -105,7 +104,8 @@ proptest! {
 
         let shape = Shape { max_tokens: Some(100), stream };
         for provider in PROVIDERS {
-            assert_valid(provider, &render(&target(provider), &instructions(), &selection.messages, shape).body);
+            assert_valid(provider, &render(&target(provider), &instructions(), &selection.messages, shape, &[]).body);
         }
+        assert_valid("openai", &render(&target("openai"), &instructions(), &selection.messages, shape, &[Unsupported::Chat]).body);
     }
 }

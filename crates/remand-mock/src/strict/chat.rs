@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Checked, Refusal, check_tool_name, fields, require};
+use super::{Checked, Refusal, check_parameters, check_tool_name, fields, require};
 use crate::Strict::{self, DeepSeek, Gemini, Mistral, OpenAI};
 use crate::prompt::{items, string};
 use crate::request::ParsedRequest;
@@ -106,35 +106,14 @@ fn check_pairing(provider: Strict, messages: &[Value]) -> Checked {
 fn openai(request: &ParsedRequest, messages: &[Value]) -> Checked {
     let is_one_of = |families: &[&str]| families.iter().any(|family| request.model().starts_with(family));
     require!(
-        !is_one_of(&["o1", "o3", "o4", "gpt-5", "gpt-6"]) || request.body["max_tokens"].is_null(),
-        Refusal::coded(
-            "unsupported_parameter",
-            "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead.",
-        )
+        !is_one_of(&["o1", "o3", "o4"]) || request.body["max_tokens"].is_null(),
+        "Unsupported parameter: 'max_tokens' is not supported with this model. Use 'max_completion_tokens' instead."
     );
-    if is_one_of(&["gpt-5.6", "gpt-6"]) && request.body["reasoning_effort"] != "none" {
-        let model = request.model();
-        require!(
-            items(&request.body["tools"]).iter().all(|tool| tool["type"] != "function"),
-            "Function tools with reasoning_effort are not supported for {model} in /v1/chat/completions. \
-             Use /v1/responses, or set reasoning_effort to 'none'."
-        );
-        require!(
-            request.body["temperature"].as_f64().is_none_or(|temperature| temperature == 1.0),
-            Refusal::coded("unsupported_value", "Unsupported value: 'temperature'. Only the default (1) is supported.")
-        );
-        require!(
-            request.body["top_p"].is_null(),
-            Refusal::coded("unsupported_parameter", "Unsupported parameter: 'top_p' is not supported with this model.")
-        );
-    }
     require!(
         request.body["stream_options"].is_null() || request.body["stream"] == true,
         "The 'stream_options' parameter is only allowed when 'stream' is enabled."
     );
-    for kind in items(&request.body["tools"]).iter().filter_map(|tool| tool["function"]["parameters"].get("type")) {
-        require!(kind == "object", "Invalid schema for function: schema must be of type \"object\", got {kind}.");
-    }
+    items(&request.body["tools"]).iter().try_for_each(|tool| check_parameters(&tool["function"]))?;
     for (index, message) in messages.iter().enumerate() {
         let role = role(message);
         require!(

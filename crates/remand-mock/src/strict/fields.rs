@@ -16,7 +16,7 @@ pub(super) const RESPONSES: Known = [
     "model input instructions stream stream_options max_output_tokens max_tool_calls temperature top_p top_logprobs",
     "tools tool_choice parallel_tool_calls text reasoning include store metadata previous_response_id conversation \
      background truncation user safety_identifier service_tier prompt prompt_cache_key prompt_cache_retention \
-     context_management",
+     context_management prompt_cache_options",
 ];
 
 /// `None` for a provider that ignores what it does not know.
@@ -26,7 +26,7 @@ pub(super) fn of_request(provider: Strict) -> Option<Known> {
             CHAT,
             "max_completion_tokens stream_options frequency_penalty seed user store metadata logit_bias logprobs \
              top_logprobs service_tier modalities audio prediction verbosity web_search_options functions function_call \
-             prompt_cache_key prompt_cache_retention safety_identifier",
+             prompt_cache_key prompt_cache_retention prompt_cache_options safety_identifier",
         ],
         Mistral => [CHAT, "frequency_penalty random_seed safe_prompt prediction prompt_mode metadata prompt_cache_key"],
         Groq => [

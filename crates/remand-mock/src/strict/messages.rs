@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::{Checked, Refusal, check_tool_name, fields, is_identifier, require};
+use super::{Checked, Refusal, check_tool_name, fields, has_root_combinator, is_identifier, require};
 use crate::Strict::Anthropic;
 use crate::prompt::{items, string};
 use crate::request::ParsedRequest;
@@ -20,6 +20,10 @@ pub(super) fn check(request: &ParsedRequest, has_paused: bool) -> Checked {
     fields::check(Anthropic, body, fields::of_request(Anthropic), "")?;
     require!(body["max_tokens"].is_u64(), "max_tokens: Field required");
     check_tools(items(&body["tools"]))?;
+    require!(
+        !has_nullable_enum(&body["output_config"]["format"]["schema"]),
+        "output_config.format.schema: Invalid schema: Enum value does not match declared type '['string', 'null']'"
+    );
     items(&body["system"]).iter().try_for_each(|block| check_block("system", block))?;
     for (index, message) in messages.iter().enumerate() {
         check_message(index, message)?;
@@ -102,8 +106,17 @@ fn check_tools(tools: &[Value]) -> Checked {
             is_built_in || tool["input_schema"]["type"] == "object",
             "tools.{index}.input_schema.type: Input should be 'object'"
         );
+        require!(
+            !has_root_combinator(&tool["input_schema"]),
+            "tools.{index}.custom.input_schema: input_schema does not support oneOf, allOf, or anyOf at the top level"
+        );
     }
     Ok(())
+}
+
+fn has_nullable_enum(schema: &Value) -> bool {
+    let inner = schema.as_object().into_iter().flat_map(|fields| fields.values()).chain(items(schema));
+    (schema["enum"].is_array() && schema["type"].is_array()) || inner.into_iter().any(has_nullable_enum)
 }
 
 fn check_message(index: usize, message: &Value) -> Checked {

@@ -3,6 +3,7 @@
 mod chat;
 mod fields;
 mod messages;
+mod models;
 mod responses;
 
 use std::ops::RangeInclusive;
@@ -41,17 +42,22 @@ pub(crate) struct Refusal {
     pub(crate) status: u16,
     pub(crate) kind: &'static str,
     pub(crate) code: Option<&'static str>,
+    pub(crate) param: Option<&'static str>,
     pub(crate) message: String,
 }
 
 impl Refusal {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
-        Self { status: 400, kind: "invalid_request_error", code: None, message: message.into() }
+        Self { status: 400, kind: "invalid_request_error", code: None, param: None, message: message.into() }
     }
 
     pub(crate) fn unknown_url(method: &Method, path: &str) -> Self {
         let served = "POST to /v1/chat/completions, /v1/messages, /v1/responses or /v1/embeddings";
         Self { status: 404, ..Self::coded("unknown_url", format!("Unknown request URL: {method} {path}. {served}.")) }
+    }
+
+    fn about(self, param: &'static str) -> Self {
+        Self { param: Some(param), ..self }
     }
 
     fn coded(code: &'static str, message: impl Into<String>) -> Self {
@@ -78,6 +84,9 @@ use require;
 pub(crate) fn check(request: &ParsedRequest, has_paused: bool) -> Checked {
     require!(request.body.is_object(), "The body must be a JSON object.");
     require!(!request.strict || request.body["model"].is_string(), "model: Field required");
+    if request.strict && request.dialect != Dialect::Embeddings {
+        models::check(request)?;
+    }
     match request.dialect {
         Dialect::Chat => chat::check(request),
         Dialect::Messages => messages::check(request, has_paused),
@@ -107,4 +116,19 @@ fn check_tool_name(name: &Value) -> Checked {
         "Invalid tool name {name}: it must match the pattern '^[a-zA-Z0-9_-]{{1,64}}$'."
     );
     Ok(())
+}
+
+/// The rules for the schema of one of OpenAI's function tools.
+fn check_parameters(function: &Value) -> Checked {
+    let (name, schema) = (&function["name"], &function["parameters"]);
+    require!(
+        schema.get("type").is_none_or(|kind| kind == "object") && !has_root_combinator(schema),
+        "Invalid schema for function {name}: schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf' at \
+         the top level."
+    );
+    Ok(())
+}
+
+fn has_root_combinator(schema: &Value) -> bool {
+    ["oneOf", "anyOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some())
 }

@@ -124,8 +124,9 @@ fn tool_calls(request: &ParsedRequest, turn: &Turn) -> impl Iterator<Item = Valu
     })
 }
 
-fn finish_reason(turn: &Turn) -> &'static str {
+fn finish_reason<'a>(turn: &Turn<'a>) -> &'a str {
     match turn.ending {
+        _ if let Some(reason) = turn.finish_reason => reason,
         Ending::Truncated => "length",
         Ending::Filtered => "content_filter",
         Ending::Paused => "pause_turn",
@@ -135,5 +136,13 @@ fn finish_reason(turn: &Turn) -> &'static str {
 }
 
 fn usage(turn: &Turn) -> Value {
-    json!({"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens, "total_tokens": turn.total_tokens()})
+    let mut usage = json!({"prompt_tokens": turn.input_tokens, "completion_tokens": turn.output_tokens, "total_tokens": turn.total_tokens()});
+    if turn.cached_tokens > 0 || turn.cache_write_tokens > 0 {
+        usage["prompt_tokens_details"] =
+            json!({"cached_tokens": turn.cached_tokens, "cache_write_tokens": turn.cache_write_tokens});
+    }
+    if turn.thinking.is_some() {
+        usage["completion_tokens_details"] = json!({"reasoning_tokens": turn.reasoning_tokens()});
+    }
+    usage
 }

@@ -31,13 +31,15 @@ pub(super) fn midway(request: &ParsedRequest) -> Value {
     }
 }
 
-pub(super) fn refusal(provider: Strict, Refusal { status, kind, code, message }: &Refusal) -> Error {
+pub(super) fn refusal(provider: Strict, Refusal { status, kind, code, param, message }: &Refusal) -> Error {
     if provider == Mistral && *code == Some(UNKNOWN_FIELD) {
         let (_, mut body) = shaped(Mistral, 422, INVALID, None, "");
         body["message"] = json!({"detail": [{"type": "extra_forbidden", "msg": message}]});
         return (422, body);
     }
-    shaped(provider, *status, kind, *code, message)
+    let (status, mut body) = shaped(provider, *status, kind, *code, message);
+    body.pointer_mut("/error/param").into_iter().for_each(|field| *field = json!(param));
+    (status, body)
 }
 
 fn shaped(provider: Strict, status: u16, kind: &str, code: Option<&str>, message: &str) -> Error {

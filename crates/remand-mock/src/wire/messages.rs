@@ -73,7 +73,12 @@ fn opening(request: &ParsedRequest, turn: &Turn) -> Value {
         "content": [],
         "stop_reason": null,
         "stop_sequence": null,
-        "usage": {"input_tokens": turn.input_tokens, "output_tokens": turn.output_tokens.min(1)},
+        "usage": {
+            "input_tokens": turn.input_tokens.saturating_sub(turn.cached_tokens).saturating_sub(turn.cache_write_tokens),
+            "cache_read_input_tokens": turn.cached_tokens,
+            "cache_creation_input_tokens": turn.cache_write_tokens,
+            "output_tokens": turn.output_tokens.min(1),
+        },
     })
 }
 
@@ -81,8 +86,9 @@ fn tool_use(call: &Call, input: &Value) -> Value {
     json!({"type": "tool_use", "id": id("toolu_01", 22), "name": call.name, "input": input})
 }
 
-fn stop_reason(turn: &Turn) -> &'static str {
+fn stop_reason<'a>(turn: &Turn<'a>) -> &'a str {
     match turn.ending {
+        _ if let Some(reason) = turn.finish_reason => reason,
         Ending::Truncated => "max_tokens",
         Ending::Filtered => "refusal",
         Ending::Paused => "pause_turn",

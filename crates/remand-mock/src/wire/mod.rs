@@ -35,13 +35,21 @@ pub(crate) struct Rendered {
 struct Turn<'a> {
     text: Cow<'a, str>,
     thinking: Option<&'a str>,
+    commentary: Option<&'a str>,
+    finish_reason: Option<&'a str>,
     calls: &'a [Call],
     ending: Ending,
     input_tokens: u64,
     output_tokens: u64,
+    cached_tokens: u64,
+    cache_write_tokens: u64,
 }
 
 impl Turn<'_> {
+    fn reasoning_tokens(&self) -> u64 {
+        prompt::tokens_in(self.thinking.map_or(0, str::len)).min(self.output_tokens)
+    }
+
     fn total_tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
@@ -76,7 +84,18 @@ impl ParsedRequest<'_> {
             let calls: usize = reply.calls.iter().map(|call| call.name.len() + call.arguments_text().len()).sum();
             (prompt::tokens(self.body), prompt::tokens_in(text.len() + thinking.map_or(0, str::len) + calls))
         });
-        let turn = Turn { text, thinking, calls: &reply.calls, ending, input_tokens, output_tokens };
+        let turn = Turn {
+            text,
+            thinking,
+            commentary: reply.commentary.as_deref(),
+            finish_reason: reply.finish_reason.as_deref(),
+            calls: &reply.calls,
+            ending,
+            input_tokens,
+            output_tokens,
+            cached_tokens: reply.cached.0,
+            cache_write_tokens: reply.cached.1,
+        };
         match (self.dialect, self.body["stream"] == true) {
             (Dialect::Chat, true) => self.stream(chat::stream(self, &turn), ending),
             (Dialect::Messages, true) => self.stream(messages::stream(self, &turn), ending),

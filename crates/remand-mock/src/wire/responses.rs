@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{ParsedRequest, Turn, halves, id, named_event, unix_time, words};
 use crate::prompt::{items, string};
 use crate::reply::Ending;
+use crate::signature::encrypted_reasoning;
 
 pub(super) fn whole(request: &ParsedRequest, turn: &Turn) -> Value {
     let (status, error, incomplete) = match turn.ending {
@@ -22,28 +23,33 @@ pub(super) fn whole(request: &ParsedRequest, turn: &Turn) -> Value {
         "status": status,
         "error": error,
         "incomplete_details": incomplete,
-        "output": output(turn),
+        "output": output(request, turn),
         "parallel_tool_calls": true,
         "tool_choice": "auto",
         "tools": items(&request.body["tools"]),
         "usage": {
             "input_tokens": turn.input_tokens,
-            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "input_tokens_details": {"cached_tokens": turn.cached_tokens, "cache_write_tokens": turn.cache_write_tokens},
             "output_tokens": turn.output_tokens,
-            "output_tokens_details": {"reasoning_tokens": 0},
+            "output_tokens_details": {"reasoning_tokens": turn.reasoning_tokens()},
             "total_tokens": turn.total_tokens(),
         },
     })
 }
 
-fn output(turn: &Turn) -> Vec<Value> {
-    let reasoning = turn.thinking.map(
-        |text| json!({"type": "reasoning", "id": id("rs_", 32), "summary": [{"type": "summary_text", "text": text}]}),
-    );
-    let message = (!turn.text.is_empty()).then(|| {
-        let content = [json!({"type": "output_text", "text": turn.text, "annotations": []})];
-        json!({"type": "message", "id": id("msg_", 32), "role": "assistant", "status": "completed", "content": content})
+fn output(request: &ParsedRequest, turn: &Turn) -> Vec<Value> {
+    let reasoning = turn.thinking.map(|text| {
+        let (id, summary) = (id("rs_", 32), [json!({"type": "summary_text", "text": text})]);
+        let encrypted = encrypted_reasoning(request.model(), &id);
+        json!({"type": "reasoning", "id": id, "summary": summary, "encrypted_content": encrypted})
     });
+    let say = |text: &str, phase: &str| {
+        let content = [json!({"type": "output_text", "text": text, "annotations": []})];
+        let message = json!({"type": "message", "id": id("msg_", 32), "role": "assistant", "status": "completed", "content": content});
+        if turn.commentary.is_some() { with(message, &json!({"phase": phase})) } else { message }
+    };
+    let commentary = turn.commentary.map(|text| say(text, "commentary"));
+    let message = (!turn.text.is_empty()).then(|| say(&turn.text, "final_answer"));
     let calls = turn.calls.iter().map(|call| {
         json!({
             "type": "function_call",
@@ -54,7 +60,7 @@ fn output(turn: &Turn) -> Vec<Value> {
             "status": "completed",
         })
     });
-    reasoning.into_iter().chain(message).chain(calls).collect()
+    reasoning.into_iter().chain(commentary).chain(message).chain(calls).collect()
 }
 
 pub(super) fn stream(request: &ParsedRequest, turn: &Turn) -> Vec<Bytes> {
@@ -91,7 +97,7 @@ fn item_events(item: &Value) -> Vec<Value> {
             ),
         ),
         "reasoning" => (
-            json!({"summary": []}),
+            json!({"summary": [], "encrypted_content": "gAAAA"}),
             part_events(
                 &item["summary"][0],
                 "reasoning_summary_part",

@@ -286,15 +286,15 @@ async fn history_is_trimmed_only_where_the_settings_ask() {
 }
 
 #[tokio::test]
-async fn responses_fall_back_only_to_providers_that_speak_them_and_embeddings_never_do() {
-    let (down, anthropic, openai) = (mock([Reply::status(500)]), mock([]), mock([Reply::text("4")]));
+async fn a_stored_history_and_embeddings_never_fall_back() {
+    let (down, anthropic, openai) = (mock([Reply::status(500)]), mock([Reply::quota()]), mock([Reply::text("4")]));
     let providers = [("openai", &down), ("anthropic", &anthropic), ("openai", &openai)];
     let server = Running::start("fallback = ['b/two', 'c/three']\nretries = 1", &providers).await;
     assert_eq!(server.post(RESPONSES, &ask(RESPONSES, json!({}))).await.has_status(200).said(), "4");
     server.post(RESPONSES, &ask(RESPONSES, json!({"previous_response_id": "resp_1"}))).await.has_status(502);
     let embed = json!({"model": "a/small", "input": "crew"});
     server.post("/v1/embeddings", &embed).await.has_status(502);
-    assert_eq!([down.count(), anthropic.count(), openai.count()], [6, 0, 1]);
+    assert_eq!([down.count(), anthropic.count(), openai.count()], [6, 1, 1]);
 
     down.replace([Reply::status(503), Reply::text("")]);
     assert!(server.post("/v1/embeddings", &embed).await.has_status(200).json()["data"][0]["embedding"].is_array());

@@ -13,3 +13,4 @@ mod python_records;
 mod sdks;
 mod streams;
 mod support;
+mod translation;

@@ -52,7 +52,7 @@ struct Types(Value);
 impl Types {
     fn class_body(&self, class: &str, schema: &Value) -> String {
         let mut body = docstring(schema) + "\n";
-        let (mut nested, mut lists, mut flags) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut nested, mut lists, mut flags, mut counts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, field) in schema["properties"].as_object().unwrap() {
             let annotation = self.annotation(field);
             body += &format!("    {name}: {annotation}\n{}", docstring(field));
@@ -65,6 +65,7 @@ impl Types {
                 match field["type"].as_str() {
                     Some("array") => lists.push(format!("\"{name}\"")),
                     Some("boolean") => flags.push(format!("\"{name}\"")),
+                    Some("integer") => counts.push(format!("\"{name}\"")),
                     _ => assert!(annotation.ends_with(" | None"), "`{class}.{name}` would read as None when absent"),
                 }
             }
@@ -72,6 +73,7 @@ impl Types {
         body + &assignment("_nested: ClassVar", '{', &nested, '}')
             + &assignment("_lists", '(', &lists, ')')
             + &assignment("_flags", '(', &flags, ')')
+            + &assignment("_counts", '(', &counts, ')')
     }
 
     fn annotation(&self, schema: &Value) -> String {

@@ -84,8 +84,14 @@ for model in ["a/one", "b/two"]:
         raised(anthropic.UnprocessableEntityError, ask, model=model, messages=CREW, extra_body=NEVER_MET)
 
 for ask in [gpt.responses.create, response_stream]:
-    assert ask(model="a/one", input="State the crew size.").output_text == ANSWER
-    raised(openai.APIError, ask, model="a/one", input="Break.")
+    for model in ["a/one", "b/two"]:
+        assert ask(model=model, input="State the crew size.").output_text == ANSWER
+        tools = [{"type": "function", "name": "weather", "parameters": CITY}]
+        output = ask(model=model, input=[WEATHER], tools=tools).output
+        assert json.loads(output[-1].arguments) == {"city": "Lisbon"}
+        result = {"type": "function_call_output", "call_id": output[-1].call_id, "output": "22 degrees"}
+        assert ask(model=model, input=[WEATHER, *output, result], tools=tools).output_text == "It is sunny."
+        raised(openai.APIError, ask, model=model, input="Break.")
     assert ask(model="safe", input="State the crew size.", extra_body=NEVER_MET).output_text == "Ask a person."
 
 assert gpt.embeddings.create(model="a/small", input="crew").data[0].embedding

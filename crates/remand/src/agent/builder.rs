@@ -225,12 +225,14 @@ impl AgentBuilder {
                 model.route.name
             )));
         }
+        // The tools of MCP servers are known only once those have started.
+        if mcp.is_none() && drafts {
+            settings.check_tool_choice(&toolbox.specs)?;
+        }
         let instructions = Instructions {
-            system: settings.system.clone(),
             tools: toolbox.specs.clone(),
             schema: settings.output_schema(&judge),
-            temperature: settings.temperature,
-            ..Instructions::default()
+            ..settings.instructions()?
         };
 
         if settings.debug == Some(true) {

@@ -1,6 +1,6 @@
 //! From settings to a builder: a method for each setting, and the agents of a `remand.toml`.
 
-use remand_core::{Secret, unknown_name};
+use remand_core::{Effort, Secret, unknown_name};
 use remand_judge::{Check, Grounding};
 
 use super::{Agent, AgentBuilder};

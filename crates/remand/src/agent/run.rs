@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use remand_core::{Image, Message, Outcome, Stage, Status};
+use remand_core::{Document, Image, Message, Outcome, Part, Stage, Status};
 use remand_judge::{Check, Evidence};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -51,13 +51,13 @@ pub struct Run<'a> {
     agent: Agent,
     history: Option<&'a mut Vec<Message>>,
     task: String,
-    images: Vec<Image>,
+    attachments: Vec<Part>,
     pub(crate) options: RunOptions,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(earlier: Vec<Agent>, agent: Agent, history: Option<&'a mut Vec<Message>>, task: String) -> Self {
-        Self { earlier, agent, history, task, images: Vec::new(), options: RunOptions::default() }
+        Self { earlier, agent, history, task, attachments: Vec::new(), options: RunOptions::default() }
     }
 
     /// Adds evidence to the agent's. In a pipeline, every stage gets it. An empty list, as from a search that
@@ -104,7 +104,13 @@ impl<'a> Run<'a> {
 
     /// Shows the model a picture with the task.
     pub fn image(mut self, image: Image) -> Self {
-        self.images.push(image);
+        self.attachments.push(Part::Image(image));
+        self
+    }
+
+    /// Gives the model a PDF with the task.
+    pub fn file(mut self, document: Document) -> Self {
+        self.attachments.push(Part::Document(document));
         self
     }
 
@@ -167,8 +173,8 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) async fn outcome_for(self, frontend: &dyn Frontend) -> Result<Outcome, Error> {
-        let Self { earlier, agent, history, task, images, options } = self;
-        if task.trim().is_empty() && images.is_empty() {
+        let Self { earlier, agent, history, task, attachments, options } = self;
+        if task.trim().is_empty() && attachments.is_empty() {
             return Err(Error::Input("the task is empty; say what the agent is to do".into()));
         }
         let for_every_stage = || RunOptions {
@@ -185,11 +191,11 @@ impl<'a> Run<'a> {
             plan.prepare().await?;
         }
         if plans.is_empty() {
-            let job = Job { images, frontend, ..Job::new(&last, task) };
+            let job = Job { attachments, frontend, ..Job::new(&last, task) };
             return Ok(engine::run(&job, history.unwrap_or(&mut Vec::new())).await);
         }
         plans.push(last);
-        let outcome = Box::pin(run_stages(&plans, task, images, frontend)).await;
+        let outcome = Box::pin(run_stages(&plans, task, attachments, frontend)).await;
         outcome.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
     }
 }
@@ -198,18 +204,18 @@ impl<'a> Run<'a> {
 async fn run_stages(
     plans: &[RunPlan<'_>],
     task: String,
-    images: Vec<Image>,
+    attachments: Vec<Part>,
     frontend: &dyn Frontend,
 ) -> Option<Outcome> {
     let (finished, handover) =
         frontend.journal().map_or((0, None), |journal| (journal.stage(), journal.handover().map(str::to_owned)));
-    let (mut stages, mut input, mut images) = (Vec::new(), handover.or(Some(task)), Some(images));
+    let (mut stages, mut input, mut attachments) = (Vec::new(), handover.or(Some(task)), Some(attachments));
     for (number, plan) in (1..).zip(plans).skip(finished) {
         let Some(task) = input else { break };
         let name = plan.agent.name.clone().unwrap_or_else(|| format!("stage {number}"));
         plan.observers.emit(|| Event::Stage { name: name.clone() });
-        let images = images.take().filter(|_| number == 1).unwrap_or_default();
-        let outcome = engine::run(&Job { images, frontend, ..Job::new(plan, task) }, &mut Vec::new()).await;
+        let attachments = attachments.take().filter(|_| number == 1).unwrap_or_default();
+        let outcome = engine::run(&Job { attachments, frontend, ..Job::new(plan, task) }, &mut Vec::new()).await;
         input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
         if let Some((mut journal, answer)) = frontend.journal().zip(input.as_ref()).filter(|_| number < plans.len()) {
             journal.finish_stage(answer);

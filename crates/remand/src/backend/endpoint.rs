@@ -10,7 +10,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
 use remand_core::dialect::{self, Head, MAX_REPLY_BYTES, Protocol, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
-use remand_core::{Class, Failure, Secret};
+use remand_core::{Class, Failure, Secret, Unsupported};
 use serde_json::{Map, Value};
 
 use super::cloud::{Credentials, Lease, claude};
@@ -129,17 +129,32 @@ impl Endpoint {
         failure.is_isolated |= !self.access.hooks.is_empty() && matches!(failure.class, Class::Auth | Class::Quota);
     }
 
-    fn render(&self, request: Request<'_>) -> Result<(http::Request<Bytes>, Rendered, bool), Failure> {
-        let (mut rendered, is_as_written) = match request.passthrough {
-            Some(passthrough) => passthrough.original.render(&self.target, request.changes(passthrough))?,
-            None => (dialect::render(&self.target, request.instructions, request.messages, request.shape), false),
+    fn render(&self, request: Request<'_>) -> Result<Rendered, Failure> {
+        let Request { instructions, messages, shape, unsupported, .. } = request;
+        match request.passthrough {
+            Some(passthrough) => passthrough.original.render(&self.target, request.changes(passthrough)),
+            None => Ok(dialect::render(&self.target, instructions, messages, shape, unsupported)),
+        }
+    }
+
+    /// Notes in `failure` what the model does not take, if its error says so.
+    fn diagnose(&self, request: Request<'_>, failure: &mut Failure) {
+        let without = |more: Option<Unsupported>| {
+            let unsupported = &Vec::from_iter(request.unsupported.iter().copied().chain(more));
+            self.render(Request { unsupported, ..request }).ok()
         };
+        let unsupported = dialect::diagnose(failure, without);
+        failure.reply.iter_mut().for_each(|reply| reply.unsupported = unsupported);
+    }
+
+    /// Takes the body out of `rendered`.
+    fn prepare(&self, request: Request<'_>, rendered: &mut Rendered) -> Result<http::Request<Bytes>, Failure> {
         let mut outgoing = http::Request::new(Bytes::from(std::mem::take(&mut rendered.body)));
         *outgoing.method_mut() = Method::POST;
         *outgoing.headers_mut() = self.headers.clone();
         if let Some(passthrough) = request.passthrough {
             outgoing.headers_mut().extend(passthrough.own_header.clone());
-            if let Some(intended_provider) = passthrough.intended_provider.filter(|_| is_as_written) {
+            if let Some(intended_provider) = passthrough.intended_provider.filter(|_| rendered.is_as_written()) {
                 let theirs = &passthrough.provider_headers;
                 outgoing.headers_mut().extend(claude::client_headers(theirs, intended_provider, &self.target));
             }
@@ -147,7 +162,7 @@ impl Endpoint {
         self.access.headers.add_to(outgoing.headers_mut());
         let is_streamed = claude::adapt(&self.target, &mut outgoing)?.unwrap_or(request.shape.stream);
         *outgoing.uri_mut() = self.urls.get(rendered.format, is_streamed).clone();
-        Ok((outgoing, rendered, is_as_written))
+        Ok(outgoing)
     }
 
     /// Reads the reply to its end.
@@ -155,8 +170,7 @@ impl Endpoint {
         &self,
         request: Request<'_>,
         incoming: http::Response<Incoming>,
-        Rendered { format, prefix, .. }: Rendered,
-        is_as_written: bool,
+        rendered: Rendered,
         Stream(mut on_piece): Stream<'_>,
     ) -> Result<Response, Failure> {
         let (incoming, mut body) = incoming.into_parts();
@@ -166,8 +180,8 @@ impl Endpoint {
         let mut reserve = |bytes| memory.as_mut().map_or(Ok(()), |memory| reserve(memory, bytes));
         // All at once where the length is known, or many large replies would each fail half read.
         reserve(body.size_hint().lower().min(MAX_REPLY_BYTES as u64) as usize)?;
-        let mut reader = Reader::new(format, head);
-        if is_as_written {
+        let mut reader = Reader::new(rendered.format, head);
+        if rendered.keeps_wire() {
             reader.keep_wire();
         }
         loop {
@@ -188,8 +202,8 @@ impl Endpoint {
                 _ => break,
             }
         }
-        let (reply, head, wire) = reader.finish(&self.target.name, prefix, &mut on_piece)?;
-        Ok(Response { head: Some(head), wire, memory, ..Response::new(reply) })
+        let (reply, head, wire) = reader.finish(&self.target.name, rendered.prefix, &mut on_piece)?;
+        Ok(Response { head: Some(head), wire, adjusted: rendered.adjusted, memory, ..Response::new(reply) })
     }
 
     pub(super) async fn delete_item(&self, shared: &Shared, conversation: &str, item: &str) -> Result<(), String> {
@@ -221,21 +235,20 @@ impl Endpoint {
 
 impl Backend for Endpoint {
     async fn send(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
-        let (mut outgoing, rendered, is_as_written) = self.render(request)?;
+        let mut rendered = self.render(request)?;
+        let mut outgoing = self.prepare(request, &mut rendered)?;
         let mut added = Added::default();
         if !self.access.hooks.is_empty() || self.access.credentials.is_some() {
             (outgoing, added) = Box::pin(self.authorize(outgoing)).await?;
         }
         let incoming =
             request.shared.client().send(outgoing.map(Full::new)).await.map_err(|error| self.unreachable(error))?;
-        let mut result = self.read(request, incoming, rendered, is_as_written, stream).await;
-        // A model that serves one endpoint need not serve another.
-        if let (Err(failure), Some(passthrough)) = (&mut result, request.passthrough) {
-            let is_other_endpoint =
-                matches!(passthrough.original.protocol(), Protocol::Responses | Protocol::Embeddings);
-            failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
-        }
+        let is_other_endpoint = matches!(rendered.format.protocol(), Protocol::Responses | Protocol::Embeddings);
+        let mut result = self.read(request, incoming, rendered, stream).await;
         if let Err(failure) = &mut result {
+            self.diagnose(request, failure);
+            // A model that serves one endpoint need not serve another.
+            failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
             self.review(added, failure);
         }
         Ok(result?)

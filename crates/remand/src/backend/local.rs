@@ -136,7 +136,7 @@ impl Backend for LocalModel {
 }
 
 fn chat_messages(instructions: &Instructions, history: &[&Message]) -> Result<Vec<ChatMessage>, Failure> {
-    let text_only = || Failure::new(Class::BadRequest, "a local model takes only text: no tools and no images");
+    let text_only = || Failure::new(Class::BadRequest, "a local model takes only text: no tools, images or files");
     if !instructions.tools.is_empty() {
         return Err(text_only());
     }

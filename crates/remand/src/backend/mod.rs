@@ -48,6 +48,7 @@ pub(crate) mod remote_judge;
 mod request;
 mod response;
 pub(crate) mod shared;
+mod stop;
 pub(crate) mod tool;
 mod urls;
 

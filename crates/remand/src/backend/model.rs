@@ -14,6 +14,7 @@ use super::endpoint::Endpoint;
 use super::local::LocalModel;
 use super::redis::RedisKeys;
 use super::remote_judge::RemoteJudge;
+use super::stop::StopFilter;
 use super::{Backend, Function, Request, Response, Stream};
 use crate::support::key::KeyWriter;
 use crate::{Error, Fault, Shared};
@@ -49,6 +50,19 @@ impl Model {
 
     /// Makes one try.
     pub(crate) async fn send(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
+        if request.stop().is_empty() {
+            return self.send_whole(request, stream).await;
+        }
+        Box::pin(self.send_until_stop(request, stream)).await
+    }
+
+    async fn send_until_stop(&self, request: Request<'_>, mut stream: Stream<'_>) -> Result<Response, Fault> {
+        let mut stop = StopFilter::new(request.stop());
+        let response = self.send_whole(request, Stream(&mut |piece| stop.forward(piece, &mut stream))).await?;
+        Ok(stop.finish(response, &mut stream))
+    }
+
+    async fn send_whole(&self, request: Request<'_>, stream: Stream<'_>) -> Result<Response, Fault> {
         let backend: &dyn BoxedBackend = match &self.kind {
             // The usual case allocates nothing, and only it can send a passthrough as it was written.
             Kind::Provider(endpoint) => return endpoint.send(request, stream).await,
@@ -70,6 +84,11 @@ impl Model {
     /// The provider's profile, if this is a provider's model.
     pub(crate) fn profile(&self) -> Option<&'static Profile> {
         self.endpoint().map(Endpoint::profile)
+    }
+
+    /// The name of its provider.
+    pub(crate) fn provider(&self) -> &str {
+        self.route.name.split('/').next().unwrap_or_default()
     }
 
     pub(crate) fn is_hosted(&self) -> bool {

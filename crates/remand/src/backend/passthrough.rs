@@ -21,6 +21,7 @@ pub(crate) struct Passthrough {
     /// The provider that it was written for.
     pub intended_provider: Option<&'static Profile>,
     pub max_tokens: Option<u32>,
+    pub stop: Vec<String>,
     /// How many of the run's messages are its own, decoded for a trim.
     pub decoded: usize,
 }

@@ -2,9 +2,9 @@
 
 use std::borrow::Cow;
 
-use remand_core::Message;
 use remand_core::dialect::{Instructions, Shape, ToolSpec};
 use remand_core::relay::Changes;
+use remand_core::{Effort, Message, Unsupported};
 
 use super::Passthrough;
 use crate::Shared;
@@ -21,6 +21,10 @@ pub struct Request<'a> {
     pub(crate) passthrough: Option<&'a Passthrough>,
     /// Whether old exchanges were dropped from `messages`.
     pub(crate) is_trimmed: bool,
+    /// Whether this is not the provider that the run asks first.
+    pub(crate) is_elsewhere: bool,
+    /// What the model has refused.
+    pub(crate) unsupported: &'a [Unsupported],
     pub(crate) context: DraftContext<'a>,
     pub(crate) shared: &'a Shared,
     pub(crate) observers: &'a Observers,
@@ -78,6 +82,27 @@ impl<'a> Request<'a> {
         self.instructions.temperature
     }
 
+    /// The share of probability to sample from.
+    pub fn top_p(&self) -> Option<f64> {
+        self.instructions.top_p
+    }
+
+    /// The seed of the sampling.
+    pub fn seed(&self) -> Option<i64> {
+        self.instructions.seed
+    }
+
+    /// How much the model should reason.
+    pub fn reasoning_effort(&self) -> Option<Effort> {
+        self.instructions.effort
+    }
+
+    /// The texts that end the answer. Remand cuts it there either way.
+    pub fn stop(&self) -> &'a [String] {
+        let own = self.passthrough.map(|passthrough| &passthrough.stop).filter(|stop| !stop.is_empty());
+        own.unwrap_or(&self.instructions.stop)
+    }
+
     /// Whether anyone waits for the text as it comes.
     pub fn is_streamed(&self) -> bool {
         self.shape.stream
@@ -91,6 +116,8 @@ impl<'a> Request<'a> {
             is_trimmed: self.is_trimmed,
             shape: self.shape,
             intended_provider: passthrough.intended_provider,
+            is_elsewhere: self.is_elsewhere,
+            unsupported: self.unsupported,
         }
     }
 }

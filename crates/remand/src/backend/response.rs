@@ -1,7 +1,7 @@
 //! A backend's reply, whole or as it comes.
 
 use remand_core::dialect::{EventKind, Finish, Head, Piece, Reply, Wire};
-use remand_core::{ToolCall, Usage, Verdict};
+use remand_core::{ToolCall, Unsupported, Usage, Verdict};
 
 use crate::support::memory::Reservation;
 
@@ -13,6 +13,8 @@ pub struct Response {
     pub(crate) head: Option<Head>,
     /// A provider's bytes, if they can be passed on.
     pub(crate) wire: Wire,
+    /// What its request did without.
+    pub(crate) adjusted: Vec<Unsupported>,
     /// Why a command says that its own draft is no good.
     pub(crate) complaint: Option<String>,
     /// The gate's verdict against a part of it that the judge would not see.
@@ -51,8 +53,8 @@ impl Response {
     }
 
     pub(crate) fn new(reply: Reply) -> Self {
-        let (head, wire, complaint, objection, is_forbidden, memory) = Default::default();
-        Self { reply, head, wire, complaint, objection, is_forbidden, memory }
+        let (head, wire, adjusted, complaint, objection, is_forbidden, memory) = Default::default();
+        Self { reply, head, wire, adjusted, complaint, objection, is_forbidden, memory }
     }
 }
 

@@ -32,12 +32,7 @@ impl Urls {
     }
 
     pub(super) fn get(&self, format: WireFormat, is_streamed: bool) -> &Uri {
-        let path = match format {
-            WireFormat::Api(api) => api.path(),
-            WireFormat::Relayed(protocol) => protocol.path(),
-        };
-        let place = Protocol::ALL.iter().position(|protocol| protocol.path() == path);
-        &self.by_protocol[place.expect("the gateway serves every API that Remand writes")][usize::from(is_streamed)]
+        &self.by_protocol[format.protocol() as usize][usize::from(is_streamed)]
     }
 
     /// One that stands for all. Stored cache keys hold it.

@@ -44,7 +44,7 @@ impl Options {
         }
         let mut price = Price::new(0.0, 0.0);
         for model in models(&self.pipeline) {
-            match model.route.price {
+            match model.route.price.map(Price::at_worst) {
                 Some(own) => price = Price::new(price.input.max(own.input), price.output.max(own.output)),
                 None if self.max_cost.is_some() => return Err(model.unpriced("batch_max_cost")),
                 None => {}

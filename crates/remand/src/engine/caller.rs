@@ -8,10 +8,12 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 use std::time::Duration;
 
-use remand_core::dialect::{Instructions, Piece, Reply, Shape};
+use remand_core::dialect::{Finish, Instructions, Piece, Reply, Shape};
 use remand_core::recovery::{Call, Order, Recovery, Size, Step};
 use remand_core::trim::{self, Limits, Selection};
-use remand_core::{AttemptResult, Class, Failure, Message, Outcome, Role, Source, Stop, Wait, estimate_tokens};
+use remand_core::{
+    AttemptResult, Class, Failure, Message, Outcome, Role, Source, Stop, Turn, Unsupported, Wait, estimate_tokens,
+};
 use tokio::time::sleep;
 use tracing::{Instrument, Span};
 
@@ -299,7 +301,7 @@ impl<'a> Caller<'a> {
         let context = DraftContext { task: &job.task, draft, reasons: &reasons, last_error: last_error.as_deref() };
 
         let leader = &OnceLock::new();
-        let mut launch = |order: Order| {
+        let mut launch = |order: Order, unsupported: Vec<Unsupported>| {
             let model = &ask.models[order.route];
             job.plan.observers.emit(|| Event::Request { model: model.route.name.clone(), draft, role: ask.role });
             let shape = Shape { max_tokens: order.max_tokens, stream };
@@ -310,6 +312,8 @@ impl<'a> Caller<'a> {
                 passthrough: ask.passthrough,
                 model: &model.route.name,
                 is_trimmed,
+                is_elsewhere: job.plan.chain.drafters.first().is_some_and(|first| first.provider() != model.provider()),
+                unsupported: &[],
                 context,
                 shared: job.plan.agent.shared(),
                 observers: &job.plan.observers,
@@ -325,10 +329,13 @@ impl<'a> Caller<'a> {
             };
             let span = spans::request(span, job, &model.route.name);
             request_spans.extend((!span.is_disabled()).then(|| (order.attempt, span.clone())));
-            let sending = send_with_timeouts(model, request, job.plan.policy.timeouts(&model.route, stream), on_piece);
+            let timeouts = job.plan.policy.timeouts(&model.route, stream);
+            let sending = async move {
+                send_with_timeouts(model, Request { unsupported: &unsupported, ..request }, timeouts, on_piece).await
+            };
             (order, Box::pin(sending.instrument(span)))
         };
-        let mut in_flight = vec![launch(first)];
+        let mut in_flight = vec![launch(first, call.unsupported(first, now()))];
         let mut hedge_timer = job.plan.policy.hedge_after.map(|silence| Box::pin(sleep(silence)));
 
         let mut winner = None;
@@ -355,13 +362,13 @@ impl<'a> Caller<'a> {
                 RaceEvent::Silence => {
                     let hedge = recovery.hedge(call, now());
                     hedge_timer = hedge.and(job.plan.policy.hedge_after).map(|silence| Box::pin(sleep(silence)));
-                    in_flight.extend(hedge.map(&mut launch));
+                    in_flight.extend(hedge.map(|order| launch(order, call.unsupported(order, now()))));
                     stream_gate.count(recovery.outcome());
                 }
                 RaceEvent::Done(at, result) => {
                     let (order, _) = in_flight.remove(at);
                     let result = (*result).and_then(|response| {
-                        usable(response, &ask.models[order.route], is_draft.then_some(job.frontend))
+                        usable(response, &ask.models[order.route], ask, is_draft.then_some(job.frontend))
                     });
                     if job.frontend.is_committed() {
                         recovery.commit();
@@ -371,7 +378,12 @@ impl<'a> Caller<'a> {
                             if !job.frontend.is_committed() {
                                 gate::mask_keys(job, &mut response);
                             }
-                            recovery.outcome_mut().source = Source::default();
+                            let outcome = recovery.outcome_mut();
+                            outcome.source = Source::default();
+                            response
+                                .adjusted
+                                .iter()
+                                .for_each(|it| outcome.note(it.note(&ask.models[order.route].route.name)));
                             winner = Some((order, response));
                         }
                         Err(fault) => {
@@ -424,14 +436,28 @@ impl<'a> Caller<'a> {
 }
 
 /// A reply that was cut or refused is a failure, however whole it arrived. The `frontend` may still want it.
-fn usable(mut response: Response, model: &Model, frontend: Option<&dyn Frontend>) -> Result<Response, Fault> {
+fn usable(
+    mut response: Response,
+    model: &Model,
+    ask: Ask<'_, '_>,
+    frontend: Option<&dyn Frontend>,
+) -> Result<Response, Fault> {
     let reply = &mut response.reply;
     // Budgets need a count even from a provider that gives none.
     if model.is_model() && reply.usage.total() == 0 {
         reply.usage.output_tokens = estimate_tokens(&reply.turn.text).max(1);
     }
+    // After tool results a model may have nothing to add. A client is told so, and an agent asks it to go on.
+    match ask.passthrough {
+        _ if reply.finish != Finish::Silent => {}
+        Some(passthrough) if passthrough.original.follows_tool_results() => return Ok(response),
+        None if ask.history.last().is_some_and(|last| !last.calls().is_empty()) => {
+            (reply.finish, reply.turn) = (Finish::Paused, Turn::default());
+        }
+        _ => {}
+    }
     let Some(failure) = reply.fault() else { return Ok(response) };
-    if let Some(frontend) = frontend {
+    if let Some(frontend) = frontend.filter(|_| reply.finish != Finish::Silent) {
         frontend.output(Output::Incomplete { model: &model.route.name, response });
     }
     Err(failure.into())

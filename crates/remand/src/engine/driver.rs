@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use remand_core::dialect::{Finish, Instructions, Reply, Wire};
+use remand_core::dialect::{Finish, Instructions, Reply, ToolChoice, Wire};
 use remand_core::recovery::{Next, Recovery};
 use remand_core::{Finding, Message, Outcome, Role, Status, Stop, Verdict};
 use remand_judge::Judged;
@@ -26,7 +26,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     let mut driver = Driver {
         job,
         caller: Caller::new(job, new_id("run")),
-        instructions: Cow::Borrowed(&job.plan.instructions),
+        instructions: job.first_instructions(history),
         toolbox: &job.plan.agent.toolbox,
         tools: None,
         history: History::begin(history, job.owns_conversation().then(|| prompt::task(job))),
@@ -162,7 +162,8 @@ impl<'a> Driver<'a> {
     /// Takes turns until the model gives an answer.
     async fn draft(&mut self) -> Result<ModelReply, Stop> {
         loop {
-            let reply = self.turn().await?;
+            let mut reply = self.turn().await?;
+            self.hold_to_tool_choice(&mut reply.response);
             let Reply { turn, finish, .. } = &reply.response.reply;
             // Where someone else runs the tools, every turn is a draft.
             let is_last = turn.calls.is_empty() && *finish != Finish::Paused;
@@ -172,11 +173,31 @@ impl<'a> Driver<'a> {
             self.recovery().step()?;
             let ModelReply { model, response, cut, is_cached, is_resumed, .. } = reply;
             self.caller.stream_gate.keep(&response.reply.turn);
+            // Forced in every turn, a tool would be called for ever.
+            if self.instructions.tool_choice.as_ref().is_some_and(ToolChoice::is_forced)
+                && !response.reply.turn.calls.is_empty()
+            {
+                self.instructions.to_mut().tool_choice = None;
+            }
             self.history.push(response.reply.turn);
             let is_repeatable = Box::pin(self.run_tools(&model, cut, is_resumed)).await?;
             if let (Some(run_cache), Some(turn)) = (&mut self.run_cache, self.history.last_turn()) {
                 run_cache.add_step(model, turn, is_cached, is_repeatable);
             }
+        }
+    }
+
+    /// Some models refuse a `tool_choice`, and some servers ignore it. A client's is checked only if it was not sent.
+    fn hold_to_tool_choice(&self, response: &mut Response) {
+        let calls = &response.reply.turn.calls;
+        let unmet = match self.job.passthrough {
+            _ if response.objection.is_some() || response.reply.finish == Finish::Paused => None,
+            Some(_) if !response.adjusted.iter().any(|it| it.is_tool_choice()) => None,
+            Some(passthrough) => passthrough.original.unmet_by(calls),
+            None => self.instructions.unmet_by(calls),
+        };
+        if let Some(reason) = unmet {
+            response.objection = Some(judging::own_verdict("tool_choice", vec![reason], "").verdict);
         }
     }
 

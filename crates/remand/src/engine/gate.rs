@@ -42,7 +42,8 @@ impl Caller<'_> {
         }
 
         let rest = job.plan.judge.guards(Channel::Other).then(|| reply.all_text(&response.wire));
-        match rest.and_then(|rest| guard(job, Channel::Other, &rest)) {
+        let in_rest = || rest.and_then(|rest| guard(job, Channel::Other, &rest));
+        match guard(job, Channel::Speech, &reply.commentary).or_else(in_rest) {
             // Withholding a part rebuilds the reply, which would drop other output, or the id that the next request needs.
             Some(verdict) if reply.has_other_output || job.is_history_at_provider() => {
                 response.objection = Some(about("The reply")(verdict))

@@ -64,7 +64,7 @@ impl Drop for History<'_> {
         let called_tools = self.messages[self.start..].iter().any(|message| !message.calls().is_empty());
         let unwanted = self.messages.extract_if(self.start.., |message| match message {
             Message::Returned { .. } => true,
-            Message::Assistant(_) if is_accepted => false,
+            Message::Assistant(turn) if is_accepted => turn.is_empty() && turn.native.is_none(),
             Message::Assistant(turn) => {
                 // What the model said beside its calls was never judged.
                 (turn.text, turn.native) = Default::default();

@@ -1,10 +1,12 @@
 //! One run: a plan, what is asked, and who asks.
 
-use remand_core::dialect::{Reply, Wire};
+use std::borrow::Cow;
+
+use remand_core::dialect::{Instructions, Reply, Wire};
 use remand_core::recovery::Terms;
 use remand_core::relay::History;
 use remand_core::trim::Limits;
-use remand_core::{Image, Transcript};
+use remand_core::{Message, Part, Transcript};
 
 use super::{Direct, Frontend, RunPlan};
 use crate::backend::Passthrough;
@@ -21,7 +23,8 @@ pub(crate) struct Job<'a> {
     pub plan: &'a RunPlan<'a>,
     pub kind: RunKind,
     pub task: String,
-    pub images: Vec<Image>,
+    /// The pictures and files that go with the task.
+    pub attachments: Vec<Part>,
     /// What came before, if that is not in the run's own history.
     pub transcript: Transcript,
     /// Sent in place of the task. Its author keeps the history and runs the tools.
@@ -31,13 +34,24 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(crate) fn new(plan: &'a RunPlan<'a>, task: String) -> Self {
-        let (images, transcript) = Default::default();
-        Self { plan, kind: RunKind::Drafting, task, images, transcript, passthrough: None, frontend: &Direct }
+        let (attachments, transcript) = Default::default();
+        Self { plan, kind: RunKind::Drafting, task, attachments, transcript, passthrough: None, frontend: &Direct }
     }
 
     /// Whether the run writes its own prompt, keeps its history and runs its tools.
     pub(super) fn owns_conversation(&self) -> bool {
         self.passthrough.is_none()
+    }
+
+    /// The instructions for its first request after `history`. Writing to a prompt cache costs extra, so by default
+    /// that is asked for only where another request is likely to extend this one.
+    pub(super) fn first_instructions(&self, history: &[Message]) -> Cow<'a, Instructions> {
+        let (plan, mut instructions) = (self.plan, Cow::Borrowed(&*self.plan.instructions));
+        let is_conversation = !history.is_empty() || !instructions.tools.is_empty() || plan.agent.mcp.is_some();
+        if self.owns_conversation() && !is_conversation && plan.agent.settings.prompt_cache.is_none() {
+            instructions.to_mut().prompt_cache = None;
+        }
+        instructions
     }
 
     /// Whether its drafts are held to anything beyond not being empty. A program's exit status is a verdict too.
@@ -92,7 +106,8 @@ impl<'a> Job<'a> {
     pub(super) async fn retract(&self, wire: &Wire) -> Option<String> {
         let conversation = self.passthrough?.original.conversation()?;
         let (model, shared) = (&self.plan.chain.drafters[0], self.plan.agent.shared());
-        Some(match model.retract(shared, &conversation, &wire.item_ids()).await {
+        let ids = Vec::from_iter(wire.items().iter().filter_map(|item| item["id"].as_str()).map(str::to_owned));
+        Some(match model.retract(shared, &conversation, &ids).await {
             Ok(()) => {
                 "The rejected reply was deleted from the conversation. The request's own input is still there.".into()
             }

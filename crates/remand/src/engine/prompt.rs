@@ -28,7 +28,7 @@ pub(super) fn task(job: &Job<'_>) -> Message {
         text.extend(["\n\nAn earlier answer was not accepted: ", &reasons]);
     }
     let text = (!text.trim().is_empty()).then_some(Part::Text(text));
-    Message::User { content: job.images.iter().cloned().map(Part::Image).chain(text).collect() }
+    Message::User { content: job.attachments.iter().cloned().chain(text).collect() }
 }
 
 /// What goes before a task that has evidence.

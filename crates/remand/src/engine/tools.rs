@@ -39,7 +39,10 @@ impl<'a> Driver<'a> {
         })?;
         self.toolbox.omissions.iter().for_each(|omission| outcome.note(omission.clone()));
         self.instructions.to_mut().tools.clone_from(&self.toolbox.specs);
-        Ok(())
+        self.job.plan.agent.settings.check_tool_choice(&self.toolbox.specs).map_err(|error| {
+            outcome.note(error.to_string());
+            Stop::ToolsUnavailable
+        })
     }
 
     /// Answers every call of the last turn. Returns whether none was replayed.

@@ -8,10 +8,10 @@ use remand_core::dialect::{Protocol, Wire};
 use remand_core::relay::{Problem, Writer};
 use remand_core::{Outcome, Status, Stop};
 use remand_judge::{Channel, Judge};
-use serde_json::Value;
 
 use super::Relay;
 use crate::backend::Response;
+use crate::engine::RunPlan;
 
 /// The end of an exchange.
 #[derive(Debug)]
@@ -36,7 +36,7 @@ pub enum Payload {
 }
 
 impl Delivery {
-    pub(super) fn new(outcome: Outcome, mut relay: Relay<'_>, judge: &Judge) -> Self {
+    pub(super) fn new(outcome: Outcome, mut relay: Relay<'_>, plan: &RunPlan<'_>) -> Self {
         let has_begun = relay.event_buffer.as_ref().is_some_and(|event_buffer| event_buffer.has_begun());
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
         // Two answers are never spliced, and no text can stand in for vectors.
@@ -45,7 +45,7 @@ impl Delivery {
             relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Response::text(text))))
         else {
             return Self {
-                payload: Payload::Problem(problem(&outcome, judge)),
+                payload: Payload::Problem(problem(&outcome, &plan.judge)),
                 outcome,
                 provider_headers: HeaderMap::new(),
             };
@@ -60,7 +60,7 @@ impl Delivery {
         }
         let provider_headers = response.head.take().map(|head| head.headers).unwrap_or_default();
         let memory = response.memory.take();
-        let payload = match (payload(&relay, &outcome.id, &model, response), memory) {
+        let payload = match (payload(&relay, plan, &outcome.id, &model, response), memory) {
             (Payload::Json(body), Some(memory)) => Payload::Json(memory.hold(body)),
             (Payload::Events(events), Some(memory)) => Payload::Events(memory.hold(events)),
             (payload, _) => payload,
@@ -69,31 +69,39 @@ impl Delivery {
     }
 }
 
-fn payload(relay: &Relay<'_>, id: &str, model: &str, response: Response) -> Payload {
-    let protocol = relay.original.protocol();
-    match (&relay.event_buffer, response.wire) {
-        (None, Wire::Whole(body)) => Payload::Json(body),
-        (None, _) => Payload::Json(writer(protocol, id, model).whole(&response.reply).into()),
+fn payload(relay: &Relay<'_>, plan: &RunPlan<'_>, id: &str, model: &str, response: Response) -> Payload {
+    let (original, Response { reply, wire, .. }) = (relay.original, response);
+    let protocol = original.protocol();
+    // With one model, whose own bytes are passed on, its provider has all that the client may name later.
+    let has_fallback = plan.chain.drafters.len() + plan.chain.escalation.len() > 1;
+    if let Some(items) = relay.items.as_ref().filter(|_| has_fallback && wire != Wire::Dropped) {
+        items.keep(original, plan.tenant, None, wire.items());
+    }
+    let begun = match (&relay.event_buffer, wire) {
+        (None, Wire::Whole(body)) => return Payload::Json(body),
         (Some(_), Wire::Events { mut unsent, has_terminator }) => {
             unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(protocol).as_bytes() });
-            Payload::Events(unsent.into())
+            return Payload::Events(unsent.into());
         }
-        (Some(event_buffer), _) => {
-            let wants_usage = relay
-                .original
-                .get::<Value>("stream_options")
-                .ok()
-                .flatten()
-                .is_some_and(|options| options["include_usage"] == true);
-            let mut events = Vec::new();
-            event_buffer.lock().writer.take().unwrap_or_else(|| writer(protocol, id, model)).end(
-                &response.reply,
-                wants_usage,
-                &mut events,
-            );
-            Payload::Events(events.into())
-        }
+        (event_buffer, _) => event_buffer.as_ref().and_then(|event_buffer| event_buffer.lock().writer.take()),
+    };
+    let mut writer = begun.unwrap_or_else(|| writer(protocol, id, model));
+    writer.fit_to(original, &reply);
+    if let Some(items) = &relay.items {
+        let whole = writer.whole(&reply);
+        items.keep(
+            original,
+            plan.tenant,
+            whole["id"].as_str(),
+            whole["output"].as_array().cloned().unwrap_or_default(),
+        );
     }
+    if relay.event_buffer.is_none() {
+        return Payload::Json(writer.whole(&reply).to_string().into());
+    }
+    let mut events = Vec::new();
+    writer.end(&reply, &mut events);
+    Payload::Events(events.into())
 }
 
 /// Names the model as its provider would.

@@ -4,12 +4,12 @@ use std::sync::{Arc, OnceLock};
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use remand_core::Transcript;
-use remand_core::dialect::Protocol;
-use remand_core::relay::{Format, Original, Problem};
+use remand_core::dialect::{Format, Protocol};
+use remand_core::relay::{Original, Problem};
 use remand_judge::{Check, Request};
 use serde_json::{Map, Value};
 
-use super::{Delivery, EventBuffer, MemoryBudget, Relay, invalid, refusal};
+use super::{Delivery, EventBuffer, ItemStore, MemoryBudget, Relay, invalid, refusal};
 use crate::backend::{ModelChain, Passthrough};
 use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
 use crate::support::tenant::Tenant;
@@ -27,6 +27,8 @@ pub struct Exchange {
     options: RunOptions,
     passthrough: Passthrough,
     event_buffer: Option<EventBuffer>,
+    /// For a Responses request.
+    items: Option<ItemStore>,
 }
 
 impl Exchange {
@@ -36,6 +38,7 @@ impl Exchange {
         original: Original,
         headers: &HeaderMap,
         tenant: Option<Tenant>,
+        items: Option<ItemStore>,
     ) -> Result<Self, String> {
         if original.get("background")? == Some(true) {
             return Err(
@@ -62,10 +65,12 @@ impl Exchange {
             own_header: None,
             intended_provider: chain.drafters[0].profile(),
             max_tokens: original.max_tokens()?,
+            stop: original.stop_sequences()?,
             decoded: if trims { original.messages().unwrap_or_default().len() } else { 0 },
             original,
         };
-        Ok(Self { agent, options: RunOptions { chain: Some(chain), tenant, ..options }, passthrough, event_buffer })
+        let options = RunOptions { chain: Some(chain), tenant, ..options };
+        Ok(Self { agent, options, passthrough, event_buffer, items })
     }
 
     /// Adds a header to every upstream request.
@@ -95,7 +100,7 @@ impl Exchange {
     /// # Errors
     /// If its checks, evidence or criteria cannot be used. No request was sent then.
     pub async fn run(self) -> Result<Delivery, Problem> {
-        let Self { agent, mut options, passthrough, event_buffer } = self;
+        let Self { agent, mut options, passthrough, event_buffer, items } = self;
         let (spec, original) = (&agent.0, &passthrough.original);
         if !options.has_room(spec) {
             return Err(refusal(Error::Overloaded));
@@ -111,13 +116,15 @@ impl Exchange {
             if is_judged && spec.settings.show_evidence == Some(true) { plan.with_terms_in_system() } else { plan };
         plan.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
 
-        let is_live = !plan.judge.must_hold() && !spec.settings.hold.unwrap_or(is_judged);
-        let relay = Relay { original, is_judged, is_live, event_buffer, kept: OnceLock::new() };
+        // Text in place of a forced call may have to go back.
+        let is_forced = original.tool_choice().is_some_and(|choice| choice.is_forced());
+        let is_live = !plan.judge.must_hold() && !spec.settings.hold.unwrap_or(is_judged) && !is_forced;
+        let relay = Relay { original, is_judged, is_live, event_buffer, items, kept: OnceLock::new() };
         let job = Job {
             plan: &plan,
             kind,
             task: if is_judged || plan.may_keep_text() { original.task() } else { String::new() },
-            images: Vec::new(),
+            attachments: Vec::new(),
             transcript: if is_judged && plan.is_grounded() { original.transcript() } else { Transcript::default() },
             passthrough: Some(&passthrough),
             frontend: &relay,
@@ -125,7 +132,7 @@ impl Exchange {
         let mut history =
             if passthrough.decoded > 0 { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
         let outcome = engine::run(&job, &mut history).await;
-        Ok(Delivery::new(outcome, relay, &plan.judge))
+        Ok(Delivery::new(outcome, relay, &plan))
     }
 }
 

@@ -3,6 +3,7 @@
 mod delivery;
 mod event_buffer;
 mod exchange;
+mod item_store;
 mod offered;
 mod relay;
 
@@ -14,6 +15,7 @@ pub use delivery::{Delivery, Payload};
 pub use event_buffer::EventBuffer;
 pub use exchange::Exchange;
 use http::HeaderMap;
+use item_store::ItemStore;
 use quick_cache::sync::Cache as Lru;
 use relay::Relay;
 pub use remand_core::dialect::Protocol;
@@ -21,7 +23,6 @@ use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
 use remand_core::relay::{History, Original};
 
-use crate::backend::Model;
 use crate::backend::ModelChain;
 use crate::ledger::{Ledger, Record};
 pub use crate::support::memory::{MemoryBudget, Reservation};
@@ -38,6 +39,7 @@ pub struct Gateway {
     defaults: Agent,
     agents: BTreeMap<String, Agent>,
     chains: Lru<String, Arc<ModelChain>>,
+    items: ItemStore,
 }
 
 impl Gateway {
@@ -54,7 +56,8 @@ impl Gateway {
             Err(error) => Err(Error::Settings(format!("agent `{name}`: {error}"))),
         };
         let agents = agents.into_iter().map(named).collect::<Result<_, _>>()?;
-        let gateway = Self { defaults: defaults.build_judge()?.0, agents, chains: Lru::new(MAX_NAMES) };
+        let (chains, items) = (Lru::new(MAX_NAMES), ItemStore::default());
+        let gateway = Self { defaults: defaults.build_judge()?.0, agents, chains, items };
         let spec = &gateway.defaults.0;
         if spec.settings.model.is_some() || spec.settings.provider.is_some() {
             gateway.chain("")?;
@@ -107,6 +110,7 @@ impl Gateway {
         tenant: Option<Tenant>,
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(protocol, body).map_err(invalid)?;
+        let original = self.items.resolve(original, tenant).map_err(invalid)?;
         let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
         let (agent, chain) = match self.agents.get(&name) {
             Some(agent) => (agent, agent.0.chain.clone()),
@@ -121,7 +125,8 @@ impl Gateway {
             )));
         }
         let chain = able_to_serve(chain, &original).map_err(invalid)?;
-        Exchange::new(agent.clone(), chain, original, headers, tenant).map_err(invalid)
+        let items = (protocol == Protocol::Responses).then(|| self.items.clone());
+        Exchange::new(agent.clone(), chain, original, headers, tenant, items).map_err(invalid)
     }
 
     fn chain(&self, name: &str) -> Result<Arc<ModelChain>, Error> {
@@ -177,27 +182,20 @@ impl Gateway {
     }
 }
 
-/// Chat and Messages are translated for any model, unless the provider holds the history. The other two never are.
+/// A request is translated for any model, unless it is tied to the first.
 fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
     let protocol = original.protocol();
     // Another model's vectors lie in another space, and another provider does not hold this history.
-    let is_tied = protocol == Protocol::Embeddings || original.history() != History::Own;
-    if protocol.is_translatable() && !is_tied {
+    if protocol != Protocol::Embeddings && original.history() == History::Own {
         return Ok(chain);
     }
-    let speaks = |model: &&Arc<Model>| model.profile().is_some_and(|profile| profile.serves(protocol));
-    let drafters: Vec<_> =
-        chain.drafters.iter().take(if is_tied { 1 } else { usize::MAX }).filter(speaks).cloned().collect();
-    if drafters.is_empty() {
-        return Err(format!(
-            "`{}` cannot serve /v1{}{}; use another model or /v1/chat/completions",
-            chain.drafters[0].route.name,
-            protocol.path(),
-            if protocol == Protocol::Messages { " with a `thread` or a `container`" } else { "" }
-        ));
+    let first = &chain.drafters[0];
+    if !first.profile().is_some_and(|profile| profile.serves(protocol)) {
+        let (model, path) = (&first.route.name, protocol.path());
+        let tie = if protocol == Protocol::Embeddings { "" } else { " with a history that a provider holds" };
+        return Err(format!("`{model}` cannot serve /v1{path}{tie}; use another model"));
     }
-    let escalation = chain.escalation.iter().filter(|_| !is_tied).filter(speaks).cloned().collect();
-    Ok(Arc::new(ModelChain { drafters, escalation, judges: chain.judges.clone() }))
+    Ok(Arc::new(ModelChain { drafters: vec![first.clone()], escalation: Vec::new(), judges: chain.judges.clone() }))
 }
 
 /// The refusal of a request that could not start.

@@ -5,8 +5,8 @@ use std::sync::OnceLock;
 use remand_core::dialect::{Finish, Reply};
 use remand_core::relay::Original;
 
-use super::EventBuffer;
 use super::offered::OfferedTools;
+use super::{EventBuffer, ItemStore};
 use crate::backend::Response;
 use crate::engine::{Frontend, Output, StepCheck};
 
@@ -17,6 +17,8 @@ pub(super) struct Relay<'a> {
     pub is_live: bool,
     /// There if the client asked for a stream.
     pub event_buffer: Option<EventBuffer>,
+    /// There for a Responses request.
+    pub items: Option<ItemStore>,
     /// The reply that the client is to get, and who gave it.
     pub kept: OnceLock<(String, Response)>,
 }

@@ -3,12 +3,12 @@
 //! The fields that every run has are packed without their names. After them comes a supplement in JSON, for the
 //! runs that have more to say. Fields can be added there, and a block without one reads as if they were empty.
 
-use remand_core::{PassedOver, Wait};
+use remand_core::{PassedOver, Usage, Wait};
 use serde::{Deserialize, Serialize};
 
 use super::{Record, file};
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Supplement {
     /// The record's place in the block.
@@ -16,13 +16,35 @@ struct Supplement {
     waits: Vec<Wait>,
     passed_over: Vec<PassedOver>,
     judging_cost: f64,
+    /// The run's and then each request's, if they say more than their two totals.
+    usage: Vec<Usage>,
+}
+
+impl Supplement {
+    fn of(place: usize, record: &Record) -> Self {
+        let has_parts = record.usage != Usage::new(record.usage.input_tokens, record.usage.output_tokens);
+        let usage = [record.usage].into_iter().chain(record.attempts.iter().map(|request| request.usage));
+        Self {
+            place,
+            waits: record.waits.clone(),
+            passed_over: record.passed_over.clone(),
+            judging_cost: record.judging_cost,
+            usage: usage.filter(|_| has_parts).collect(),
+        }
+    }
+
+    fn add_to(self, record: &mut Record) {
+        (record.waits, record.passed_over, record.judging_cost) = (self.waits, self.passed_over, self.judging_cost);
+        let places = [&mut record.usage].into_iter().chain(record.attempts.iter_mut().map(|request| &mut request.usage));
+        places.zip(self.usage).for_each(|(place, usage)| *place = usage);
+    }
 }
 
 pub(super) fn encode(records: &[&Record]) -> file::Result<Vec<u8>> {
     let mut block = postcard::to_extend(records, Vec::with_capacity(records.len() * 192))?;
-    for (place, &&Record { ref waits, ref passed_over, judging_cost, .. }) in records.iter().enumerate() {
-        if !waits.is_empty() || !passed_over.is_empty() || judging_cost > 0.0 {
-            let supplement = Supplement { place, waits: waits.clone(), passed_over: passed_over.clone(), judging_cost };
+    for (place, record) in records.iter().enumerate() {
+        let supplement = Supplement::of(place, record);
+        if supplement != (Supplement { place, ..Supplement::default() }) {
             serde_json::to_writer(&mut block, &supplement)?;
         }
     }
@@ -31,13 +53,30 @@ pub(super) fn encode(records: &[&Record]) -> file::Result<Vec<u8>> {
 
 pub(super) fn decode(block: &[u8]) -> file::Result<Vec<Record>> {
     let (mut records, rest) = postcard::take_from_bytes::<Vec<Record>>(block)?;
-    for supplement in serde_json::Deserializer::from_slice(rest).into_iter() {
-        let Supplement { place, waits, passed_over, judging_cost } = supplement?;
-        if let Some(record) = records.get_mut(place) {
-            (record.waits, record.passed_over, record.judging_cost) = (waits, passed_over, judging_cost);
+    for supplement in serde_json::Deserializer::from_slice(rest).into_iter::<Supplement>() {
+        let supplement = supplement?;
+        if let Some(record) = records.get_mut(supplement.place) {
+            supplement.add_to(record);
         }
     }
     Ok(records)
+}
+
+/// Packs only the two totals of a [`Usage`].
+pub(super) mod totals_only {
+    use remand_core::Usage;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(in crate::ledger) fn serialize<S: Serializer>(usage: &Usage, to: S) -> Result<S::Ok, S::Error> {
+        if to.is_human_readable() { usage.serialize(to) } else { (usage.input_tokens, usage.output_tokens).serialize(to) }
+    }
+
+    pub(in crate::ledger) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Usage, D::Error> {
+        if from.is_human_readable() {
+            return Usage::deserialize(from);
+        }
+        <(u64, u64)>::deserialize(from).map(|(input, output)| Usage::new(input, output))
+    }
 }
 
 /// Keeps a field of the supplement out of the packed part.

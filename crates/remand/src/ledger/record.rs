@@ -10,7 +10,7 @@ use remand_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::block::json_only;
+use super::block::{json_only, totals_only};
 use super::show::{count, duration};
 use crate::engine::{CALLER, Job, RunKind};
 use crate::support::id::time_of;
@@ -71,6 +71,7 @@ pub struct Record {
     /// Whether it was queued for review.
     pub queued: bool,
     /// Tokens spent on all requests.
+    #[serde(with = "totals_only")]
     pub usage: Usage,
     /// Their price, where it is known.
     pub cost: Option<f64>,
@@ -118,6 +119,7 @@ pub struct Request {
     /// The wait that followed it.
     pub wait_ms: u64,
     /// Tokens spent on it.
+    #[serde(with = "totals_only")]
     pub usage: Usage,
 }
 

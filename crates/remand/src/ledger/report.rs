@@ -282,7 +282,7 @@ impl Summary {
             recommendation: Advice::new(&Vec::from_iter(drafts.iter().map(|row| row.passed)), worth),
             drafts,
             escalations: Share::new(tally.escalations.passed, tally.escalations.judged),
-            usage: tally.usage,
+            usage: tally.usage(),
             cost: (tally.cost > 0.0).then_some(tally.cost),
             judging: tally.judging,
             tokens_per_accepted: per(answers.tokens as f64, answers.accepted),

@@ -85,7 +85,8 @@ summed! {
         statuses: Statuses,
         judgements: u64,
         stops: Names<u64>,
-        usage: Usage,
+        input_tokens: u64,
+        output_tokens: u64,
         cost: f64,
         durations: Histogram,
         /// All runs that drafted, and those of them whose cost is known.
@@ -103,6 +104,9 @@ summed! {
         reasons: Names<Names<u64>>,
         providers: Names<Requests>,
         judging: Judging,
+        cached_tokens: u64,
+        cache_write_tokens: u64,
+        reasoning_tokens: u64,
     }
 }
 
@@ -150,12 +154,28 @@ impl Tally {
         postcard::from_bytes(&[stored, &[0; 32]].concat())
     }
 
+    pub(super) fn usage(&self) -> Usage {
+        let mut usage = Usage::new(self.input_tokens, self.output_tokens);
+        (usage.cached_tokens, usage.cache_write_tokens) = (self.cached_tokens, self.cache_write_tokens);
+        usage.reasoning_tokens = self.reasoning_tokens;
+        usage
+    }
+
     fn add(&mut self, record: &Record) {
         *self.statuses.slot(record.status) += 1;
         if let Some(stop) = record.fault() {
             *self.stops.at(stop.as_str()) += 1;
         }
-        self.usage += record.usage;
+        let mut usage = self.usage();
+        usage += record.usage;
+        Usage {
+            input_tokens: self.input_tokens,
+            output_tokens: self.output_tokens,
+            cached_tokens: self.cached_tokens,
+            cache_write_tokens: self.cache_write_tokens,
+            reasoning_tokens: self.reasoning_tokens,
+            ..
+        } = usage;
         self.cost += record.cost.unwrap_or(0.0);
         self.durations.add(record.duration_ms);
         self.judging.cost += record.judging_cost;
@@ -337,11 +357,5 @@ impl Sum for u64 {
 impl Sum for f64 {
     fn absorb(&mut self, other: &Self) {
         *self += other;
-    }
-}
-
-impl Sum for Usage {
-    fn absorb(&mut self, other: &Self) {
-        *self += *other;
     }
 }

@@ -1,6 +1,7 @@
 //! One table of settings for the Rust builder, Python keywords, `remand.toml`, flags and the environment.
 
 mod config;
+mod instructions;
 mod policy;
 mod provider;
 mod table;
@@ -9,7 +10,7 @@ mod value;
 pub use config::Config;
 pub use provider::Provider;
 use remand_core::dialect::OutputSchema;
-use remand_core::{Secret, is_slip_for, unknown_name};
+use remand_core::{Effort, Secret, is_slip_for, unknown_name};
 use remand_judge::{Check, Grounding};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value};
@@ -29,6 +30,7 @@ const PROCEDURE: &[&str] = &[
     "timeout", "idle_timeout", "first_token_timeout", "tool_timeout", "mcp_timeout",
     "max_attempts", "max_steps", "max_calls", "max_total_tokens", "max_cost",
     "cache", "cache_ttl", "redis", "hold", "ledger", "retain", "review", "judge_api_key", "debug", "inherit_checks",
+    "prompt_cache",
 ];
 
 /// The name, form and meaning of one setting.

@@ -25,9 +25,6 @@ impl Settings {
         positive("max_tokens", self.max_tokens)?;
         positive("max_messages", self.max_messages)?;
         positive("max_context_tokens", self.max_context_tokens)?;
-        if let Some(temperature) = self.temperature.filter(|temperature| !(0.0..=2.0).contains(temperature)) {
-            return Err(Error::Settings(format!("`temperature` is {temperature}; give a number from 0 to 2")));
-        }
         Ok(Policy {
             retries: self.retries.unwrap_or(default.retries),
             backoff: wait("backoff", self.backoff)?.unwrap_or(default.backoff),

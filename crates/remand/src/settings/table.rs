@@ -19,6 +19,18 @@ macro_rules! with_settings { ($then:ident) => { $then! {
     max_tokens(u32): u32,
     /// The sampling temperature. Sent only when set.
     temperature(f64): f64,
+    /// The share of probability that tokens are sampled from. Sent only when set.
+    top_p(f64): f64,
+    /// Texts that end the answer, and are not part of it.
+    stop(impl Into<List<String>>): List<String>,
+    /// The seed of the sampling, for models that take one.
+    seed(i64): i64,
+    /// How much the model reasons: `none`, `low`, `medium`, `high` or `max`. A model gets its nearest level.
+    reasoning_effort(Effort): Effort,
+    /// `auto`, `none`, `required`, or the name of a tool that must be called. Forcing holds for the first turn only.
+    tool_choice(impl Into<String>): String,
+    /// Ask for prompt caching, where a provider must be asked. Default: on for tool loops and chats.
+    prompt_cache(bool): bool,
     /// Resends to one model. Default: 2.
     retries(u32): u32,
     /// The first wait before a resend, in seconds. It doubles each time, within ±25%. Default: 1.

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use remand_core::Secret;
+use remand_core::{Effort, Secret};
 use remand_judge::{Check, Grounding};
 use serde::Serialize;
 use serde_json::Value;
@@ -201,6 +201,23 @@ impl Setting for u64 {
 
     fn read(value: Value) -> Result<Self, String> {
         parse(&value, "a whole number, 0 or more")
+    }
+}
+
+impl Setting for i64 {
+    const FORM: Form = Form::Count;
+
+    fn read(value: Value) -> Result<Self, String> {
+        parse(&value, "a whole number")
+    }
+}
+
+impl Setting for Effort {
+    const FORM: Form = Form::Text;
+
+    fn read(value: Value) -> Result<Self, String> {
+        let level = value.as_str().and_then(|name| Self::parse(name.trim()));
+        level.ok_or_else(|| format!("{value}; give `none`, `low`, `medium`, `high` or `max`"))
     }
 }
 

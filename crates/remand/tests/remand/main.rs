@@ -18,6 +18,7 @@ mod ledger;
 mod llama;
 #[cfg(all(unix, feature = "mcp"))]
 mod mcp;
+mod models;
 mod promises;
 mod providers;
 mod recovery;

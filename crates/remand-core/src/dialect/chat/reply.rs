@@ -5,7 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::Value;
 
 use crate::ToolCall;
-use crate::dialect::reply::{EventKind, MAX_CALLS, ParseError, ReplyBuilder, WireUsage};
+use crate::dialect::reply::{EventKind, MAX_CALLS, ParseError, ReplyBuilder};
+use crate::dialect::usage::WireUsage;
 
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
@@ -54,6 +55,7 @@ impl Parser {
             if let Some(delta) = delta {
                 event_kind = event_kind.max(self.add(delta, is_chunk, builder));
             }
+            builder.may_be_silent |= choice.native_finish_reason == "end_turn";
             event_kind = event_kind.max(builder.finish_with(choice.finish_reason.as_deref()));
         }
         Ok(event_kind)
@@ -81,7 +83,10 @@ impl Parser {
             append(&mut reply.turn.text, part["text"].as_str(), EventKind::Text);
             append(&mut native.reasoning, part["thinking"][0]["text"].as_str(), EventKind::Reasoning);
         }
-        native.blocks.extend(delta.reasoning_details.into_iter().flatten());
+        for detail in delta.reasoning_details.into_iter().flatten() {
+            add_detail(&mut native.blocks, detail, is_chunk);
+            event_kind = event_kind.max(EventKind::Reasoning);
+        }
         if delta.audio.is_some()
             || delta.function_call.is_some()
             || delta.images.is_some_and(|images| !images.is_empty())
@@ -138,6 +143,26 @@ impl Parser {
     }
 }
 
+/// OpenRouter streams one block of reasoning as many details with the same index, and its signature in the last.
+/// The provider behind it takes back only the whole block. Encrypted details come whole.
+fn add_detail(details: &mut Vec<Value>, part: Value, is_chunk: bool) {
+    let continues = |open: &&mut Value| open["index"] == part["index"] && open["type"] == part["type"];
+    let open = details.iter_mut().rev().take(MAX_CALLS).find(continues).and_then(Value::as_object_mut);
+    match (open.filter(|_| is_chunk && part["data"].is_null()), part) {
+        (Some(open), Value::Object(fields)) => {
+            for (name, value) in fields.into_iter().filter(|(_, value)| !value.is_null() && value != "") {
+                match (open.get_mut(&name), &value) {
+                    (Some(Value::String(text)), Value::String(more)) if name == "text" || name == "summary" => {
+                        *text += more
+                    }
+                    _ => _ = open.insert(name, value),
+                }
+            }
+        }
+        (_, part) => details.push(part),
+    }
+}
+
 /// The last character tells for most parts, so that a server which repeats the name in each costs no parse.
 fn is_whole(arguments: &str) -> bool {
     arguments.trim_end().ends_with('}') && serde_json::from_str::<IgnoredAny>(arguments).is_ok()
@@ -168,6 +193,9 @@ struct Choice {
     delta: Option<Delta>,
     message: Option<Delta>,
     finish_reason: Option<String>,
+    /// OpenRouter passes on the real provider's.
+    #[serde(default)]
+    native_finish_reason: Value,
     logprobs: Option<IgnoredAny>,
     error: Option<IgnoredAny>,
 }

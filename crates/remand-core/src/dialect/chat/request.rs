@@ -7,46 +7,66 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
-use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
+use crate::dialect::request::{GO_ON, arguments_object, capacity, ends_in_silence, not_blank};
 use crate::dialect::{Instructions, ProviderApi, Rendered, Shape, Target, ToolChoice, ToolSpec};
-use crate::provider::Reasoning;
-use crate::{Image, Message, Part, ToolCall, Turn};
+use crate::provider::{Profile, Reasoning};
+use crate::{Image, Message, Part, ToolCall, Turn, json};
+
+/// The `prefix` of reasoning that came through this API.
+const PREFIX: u64 = 0;
+
+/// DeepSeek refuses a missing or empty `reasoning_content`, even on turns that another model took.
+const STAND_IN_REASONING: &str = " ";
+
+/// Gemini's documented stand-in for the signature of a call that another model made.
+fn stand_in_signature() -> Value {
+    json!({"google": {"thought_signature": "skip_thought_signature_validator"}})
+}
+
+/// Gives a client's messages the stand-ins that the provider demands, where they lack the real thing. Clients
+/// drop fields that they do not know, and a fallback may have taken a turn. Returns whether any was added.
+pub(crate) fn add_stand_ins(profile: &Profile, messages: &mut Value) -> bool {
+    let mut is_changed = false;
+    for turn in messages.as_array_mut().into_iter().flatten().filter(|message| message["role"] == "assistant") {
+        match profile.reasoning {
+            Reasoning::Content if turn["reasoning_content"].as_str().is_none_or(str::is_empty) => {
+                turn["reasoning_content"] = STAND_IN_REASONING.into();
+            }
+            Reasoning::Signature
+                if turn["tool_calls"][0].is_object() && turn["tool_calls"][0]["extra_content"].is_null() =>
+            {
+                turn["tool_calls"][0]["extra_content"] = stand_in_signature();
+            }
+            Reasoning::None | Reasoning::Content | Reasoning::Details | Reasoning::Signature => continue,
+        }
+        is_changed = true;
+    }
+    is_changed
+}
 
 pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let profile = target.profile;
     let has_tools = !instructions.tools.is_empty();
-    let forces_call = has_tools && matches!(instructions.tool_choice, Some(ToolChoice::Any | ToolChoice::Named(_)));
-    let is_sampled = instructions.temperature.or(instructions.top_p).is_some();
-    let turns_reasoning_off = (has_tools || is_sampled)
-        && target.needs_reasoning_off()
-        && !target.extra_body.contains_key("reasoning_effort");
-    let low_effort = (instructions.is_low_effort && target.takes_low_effort()).then_some("low");
     let body = Body {
         model: &target.model,
         messages: messages(target, instructions, history),
         tools: instructions.tools.iter().map(|function| Tool { r#type: "function", function }).collect(),
-        tool_choice: instructions.tool_choice.as_ref().filter(|_| has_tools).map(|choice| match choice {
+        tool_choice: instructions.tool_choice().map(|choice| match choice {
             ToolChoice::None => json!("none"),
             ToolChoice::Any => json!("required"),
             ToolChoice::Named(name) => json!({"type": "function", "function": {"name": name}}),
         }),
         parallel_tool_calls: (has_tools && instructions.one_call_at_a_time).then_some(false),
-        // DeepSeek cannot be made to call a tool while it thinks.
-        thinking: (forces_call && profile.reasoning == Reasoning::Content).then(|| json!({"type": "disabled"})),
-        reasoning_effort: turns_reasoning_off.then_some("none").or(low_effort),
         response_format: instructions.schema_for(profile).map(|schema| ResponseFormat {
             r#type: "json_schema",
             json_schema: JsonSchema { name: "answer", schema: &schema.json, strict: schema.is_strict },
         }),
         max_tokens: shape.max_tokens.filter(|_| !profile.says_completion_tokens),
         max_completion_tokens: shape.max_tokens.filter(|_| profile.says_completion_tokens),
-        temperature: instructions.temperature,
-        top_p: instructions.top_p,
-        stop: &instructions.stop,
         stream: shape.stream.then_some(true),
         stream_options: (shape.stream && profile.asks_stream_usage).then(|| json!({"include_usage": true})),
     };
-    Rendered { body: to_json(&body, capacity(instructions, history)), format: ProviderApi::Chat.into(), prefix: 0 }
+    Rendered::new(json::to_vec(&body, capacity(instructions, history)), ProviderApi::Chat, PREFIX)
 }
 
 pub(crate) fn messages<'a>(
@@ -63,7 +83,7 @@ pub(crate) fn messages<'a>(
     writer.entries.extend(instructions.system().map(|system| Entry::new("system", Content::Text(system))));
     for message in history {
         match message {
-            Message::User { content } => writer.user(content_of(content)),
+            Message::User { content } => writer.user(content_of(target.profile, content)),
             Message::Assistant(turn) if turn.is_empty() => {}
             Message::Assistant(turn) => writer.assistant(turn),
             Message::Returned { draft, feedback } => {
@@ -73,8 +93,10 @@ pub(crate) fn messages<'a>(
         }
     }
     // Strict providers go on neither from a paused turn nor from a system prompt alone.
-    if matches!(writer.last_role(), "system" | "assistant") {
-        writer.user(Content::Text("Continue."));
+    if matches!(writer.last_role(), "system" | "assistant")
+        || (ends_in_silence(history) && writer.last_role() == "tool")
+    {
+        writer.user(Content::Text(GO_ON));
     }
     writer.entries
 }
@@ -105,25 +127,22 @@ impl<'a> Writer<'a> {
     fn push_assistant(&mut self, mut entry: Entry<'a>) {
         // Strict providers and chat templates want a user or a tool to have spoken last.
         if matches!(self.last_role(), "system" | "assistant") {
-            self.entries.push(Entry::new("user", Content::Text("Continue.")));
+            self.entries.push(Entry::new("user", Content::Text(GO_ON)));
         }
         if self.target.profile.reasoning == Reasoning::Content && (self.offers_tools || !entry.tool_calls.is_empty()) {
-            // DeepSeek refuses a missing or empty one, even on turns that another model took.
-            entry.reasoning_content.get_or_insert(" ");
+            entry.reasoning_content.get_or_insert(STAND_IN_REASONING);
         }
         self.entries.push(entry);
     }
 
     fn assistant(&mut self, turn: &'a Turn) {
         let wants = self.target.profile.reasoning;
-        let own = turn.native.as_deref().filter(|native| native.origin == self.target.name);
+        let own = turn.native.as_deref().filter(|native| native.origin == self.target.name && native.prefix == PREFIX);
         let ids: Vec<_> = turn.calls.iter().map(|call| self.ids.take(&call.id)).collect();
         let signature = |at: usize| match own.and_then(|native| native.signatures.get(at)) {
             _ if wants != Reasoning::Signature => None,
             Some(signature) if !signature.is_null() => Some(Cow::Borrowed(signature)),
-            // Gemini's documented stand-in for calls that another model made.
-            _ => (at == 0)
-                .then(|| Cow::Owned(json!({"google": {"thought_signature": "skip_thought_signature_validator"}}))),
+            _ => (at == 0).then(|| Cow::Owned(stand_in_signature())),
         };
         let call = |(at, (call, id)): (usize, (&'a ToolCall, &Cow<'a, str>))| Call {
             id: id.clone(),
@@ -157,11 +176,11 @@ impl<'a> Writer<'a> {
     }
 }
 
-fn content_of(parts: &[Part]) -> Content<'_> {
+fn content_of<'a>(profile: &Profile, parts: &'a [Part]) -> Content<'a> {
     match parts {
         [] => Content::Text(not_blank("")),
         [Part::Text(text)] => Content::Text(not_blank(text)),
-        _ => Content::Pieces(parts.iter().map(Piece::of).collect()),
+        _ => Content::Pieces(parts.iter().map(|part| Piece::of(profile, part)).collect()),
     }
 }
 
@@ -177,21 +196,11 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     parallel_tool_calls: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    thinking: Option<Value>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    reasoning_effort: Option<&'static str>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     response_format: Option<ResponseFormat<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
     max_completion_tokens: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    temperature: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    top_p: Option<f64>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    stop: &'a [String],
     #[serde(skip_serializing_if = "Option::is_none")]
     stream: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -230,13 +239,22 @@ enum Content<'a> {
 enum Piece<'a> {
     Text { text: &'a str },
     ImageUrl { image_url: Url<'a> },
+    File { file: File<'a> },
+    DocumentUrl { document_url: &'a str, document_name: &'a str },
 }
 
 impl<'a> Piece<'a> {
-    fn of(part: &'a Part) -> Self {
+    fn of(profile: &Profile, part: &'a Part) -> Self {
         match part {
             Part::Text(text) => Self::Text { text: not_blank(text) },
             Part::Image(image) => Self::image(image),
+            Part::Document(pdf) if profile.reasoning == Reasoning::Signature => {
+                Self::ImageUrl { image_url: Url { url: pdf.as_url() } }
+            }
+            Part::Document(pdf) if profile.name == "mistral" => {
+                Self::DocumentUrl { document_url: pdf.as_url(), document_name: pdf.name() }
+            }
+            Part::Document(pdf) => Self::File { file: File { filename: pdf.name(), file_data: pdf.as_url() } },
         }
     }
 
@@ -248,6 +266,12 @@ impl<'a> Piece<'a> {
 #[derive(Serialize)]
 struct Url<'a> {
     url: &'a str,
+}
+
+#[derive(Serialize)]
+struct File<'a> {
+    filename: &'a str,
+    file_data: &'a str,
 }
 
 #[derive(Serialize)]

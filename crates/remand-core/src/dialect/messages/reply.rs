@@ -5,7 +5,8 @@ use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 
 use crate::ToolCall;
-use crate::dialect::reply::{EventKind, ParseError, ReplyBuilder, WireUsage};
+use crate::dialect::reply::{EventKind, ParseError, ReplyBuilder};
+use crate::dialect::usage::WireUsage;
 
 #[derive(Debug, Default)]
 pub(crate) struct Parser {
@@ -60,12 +61,16 @@ impl Parser {
             "content_block_start" => Ok(self.open(event.content_block.ok_or(ParseError::Malformed)?, builder)),
             "content_block_delta" => {
                 let block = self.blocks.get_mut(event.index).ok_or(ParseError::Malformed)?;
-                let Delta { text, thinking, signature, partial_json, citation, .. } = event.delta;
+                let Delta { text, thinking, signature, partial_json, citation, content, encrypted_content, .. } =
+                    event.delta;
                 builder.reply.is_annotated |= citation.is_some();
                 builder.reply.turn.text.push_str(text.as_deref().unwrap_or_default());
                 block.partial_json.push_str(partial_json.as_deref().unwrap_or_default());
                 let is_blank = text.as_deref() == Some("");
-                for (field, more) in [("text", text), ("thinking", thinking), ("signature", signature)] {
+                let said = [("text", text), ("thinking", thinking), ("signature", signature)];
+                for (field, more) in
+                    said.into_iter().chain([("content", content), ("encrypted_content", encrypted_content)])
+                {
                     more.inspect(|more| block.append(field, more));
                 }
                 Ok(if is_blank { EventKind::Quiet } else { block.event_kind() })
@@ -158,5 +163,8 @@ struct Delta {
     signature: Option<String>,
     partial_json: Option<String>,
     citation: Option<IgnoredAny>,
+    /// These two are a compaction's.
+    content: Option<String>,
+    encrypted_content: Option<String>,
     stop_reason: Option<String>,
 }

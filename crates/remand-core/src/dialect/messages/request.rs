@@ -8,36 +8,36 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use crate::dialect::ids::Ids;
-use crate::dialect::request::{arguments_object, capacity, not_blank, to_json};
-use crate::dialect::{Instructions, ProviderApi, Rendered, Shape, Target, ToolChoice};
+use crate::dialect::request::{GO_ON, arguments_object, capacity, ends_in_silence, not_blank};
+use crate::dialect::{Instructions, PromptCache, ProviderApi, Rendered, Shape, Target, ToolChoice};
 use crate::model_id::is_same_model;
-use crate::{Image, Message, Part, ToolOutcome, Turn};
+use crate::{Image, Message, Part, ToolOutcome, Turn, json};
 
-/// The highest temperature that Anthropic takes; OpenAI's scale runs to 2.
-const MAX_TEMPERATURE: f64 = 1.0;
+/// A longer reply may take over ten minutes, which Anthropic allows only for a stream. Its SDK draws the same line.
+const LONGEST_UNSTREAMED: u32 = 128_000 / 6;
 
 pub(crate) fn render(target: &Target, instructions: &Instructions, history: &[&Message], shape: Shape) -> Rendered {
     let (messages, prefix) = messages(target, instructions, history);
     let format = (instructions.schema_for(target.profile).filter(|schema| schema.is_strict))
         .map(|schema| Format { r#type: "json_schema", schema: &schema.json });
-    let effort = (instructions.is_low_effort && target.takes_low_effort()).then_some("low");
+    let is_streamed = shape.stream || shape.max_tokens > Some(LONGEST_UNSTREAMED);
+    let system = instructions.system().map(|text| match &instructions.prompt_cache {
+        Some(cache) if cache.marks_system => System::Blocks([Block::cached(text, cache)]),
+        _ => System::Text(text),
+    });
     let body = Body {
         model: &target.model,
         max_tokens: shape.max_tokens,
-        system: instructions.system(),
+        system,
         messages,
         tools: (instructions.tools.iter())
             .map(|tool| Tool { name: &tool.name, description: &tool.description, input_schema: &tool.parameters })
             .collect(),
         tool_choice: tool_choice(instructions),
-        output_config: (format.is_some() || effort.is_some()).then_some(OutputConfig { format, effort }),
-        temperature: instructions.temperature.map(|temperature| temperature.min(MAX_TEMPERATURE)),
-        // Newer models refuse the two together.
-        top_p: instructions.top_p.filter(|_| instructions.temperature.is_none()),
-        stop_sequences: &instructions.stop,
-        stream: shape.stream.then_some(true),
+        output_config: format.map(|format| OutputConfig { format }),
+        stream: is_streamed.then_some(true),
     };
-    Rendered { body: to_json(&body, capacity(instructions, history)), format: ProviderApi::Messages.into(), prefix }
+    Rendered::new(json::to_vec(&body, capacity(instructions, history)), ProviderApi::Messages, prefix)
 }
 
 fn tool_choice(instructions: &Instructions) -> Option<Value> {
@@ -67,12 +67,19 @@ pub(crate) fn messages<'a>(
     }
 
     let mut writer = Writer { ids: Ids::new(false), entries: Vec::with_capacity(history.len() * 2) };
+    // Anthropic takes four marks in all, so each text is marked only once.
+    let cache = instructions.prompt_cache.as_ref();
+    let mut unmarked = Vec::from_iter(cache.iter().flat_map(|cache| &cache.marked_texts));
+    let mut block_of = |part: &'a Part| {
+        let marked = unmarked.iter().position(|text| part.text() == Some(text)).map(|at| unmarked.swap_remove(at));
+        marked.and(part.text()).zip(cache).map_or_else(|| Block::of(part), |(text, cache)| Block::cached(text, cache))
+    };
     let mut is_paused = false;
     for message in history {
         is_paused = false;
         match message {
             Message::User { content } if content.is_empty() => writer.push("user", Block::text("")),
-            Message::User { content } => content.iter().for_each(|part| writer.push("user", Block::of(part))),
+            Message::User { content } => content.iter().for_each(|part| writer.push("user", block_of(part))),
             Message::Assistant(turn) => {
                 let own = turn
                     .native
@@ -90,8 +97,8 @@ pub(crate) fn messages<'a>(
         message.hash(&mut prefix);
     }
     // Newer models go on from their own paused turn, and from no other assistant text.
-    if !is_paused && writer.entries.last().is_none_or(|entry| entry.role == "assistant") {
-        writer.push("user", Block::text("Continue."));
+    if ends_in_silence(history) || (!is_paused && writer.entries.last().is_none_or(|entry| entry.role == "assistant")) {
+        writer.push("user", Block::text(GO_ON));
         "continue".hash(&mut prefix);
     }
     (writer.entries, prefix.finish())
@@ -107,7 +114,7 @@ impl<'a> Writer<'a> {
         match self.entries.last_mut() {
             Some(entry) if entry.role == role => entry.content.push(block),
             None if role == "assistant" => {
-                self.push("user", Block::text("Continue."));
+                self.push("user", Block::text(GO_ON));
                 self.push(role, block);
             }
             _ => self.entries.push(Entry { role, content: vec![block] }),
@@ -141,7 +148,7 @@ struct Body<'a> {
     model: &'a str,
     max_tokens: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    system: Option<&'a str>,
+    system: Option<System<'a>>,
     messages: Vec<Entry<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Tool<'a>>,
@@ -150,13 +157,14 @@ struct Body<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     output_config: Option<OutputConfig<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    temperature: Option<f64>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    top_p: Option<f64>,
-    #[serde(skip_serializing_if = "<[_]>::is_empty")]
-    stop_sequences: &'a [String],
-    #[serde(skip_serializing_if = "Option::is_none")]
     stream: Option<bool>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum System<'a> {
+    Text(&'a str),
+    Blocks([Block<'a>; 1]),
 }
 
 #[derive(Serialize)]
@@ -170,6 +178,12 @@ pub(crate) struct Entry<'a> {
 enum Block<'a> {
     Text {
         text: &'a str,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        cache_control: Option<Box<Value>>,
+    },
+    Document {
+        source: Source<'a>,
+        title: &'a str,
     },
     Image {
         source: Source<'a>,
@@ -194,11 +208,19 @@ impl<'a> Block<'a> {
         match part {
             Part::Text(text) => Self::text(text),
             Part::Image(image) => Self::image(image),
+            Part::Document(pdf) => {
+                let inline = pdf.inline().map(|data| Source::Base64 { media_type: "application/pdf", data });
+                Self::Document { source: inline.unwrap_or(Source::Url { url: pdf.as_url() }), title: pdf.name() }
+            }
         }
     }
 
     fn text(text: &'a str) -> Self {
-        Self::Text { text: not_blank(text) }
+        Self::Text { text: not_blank(text), cache_control: None }
+    }
+
+    fn cached(text: &'a str, cache: &PromptCache) -> Self {
+        Self::Text { text: not_blank(text), cache_control: Some(cache.control().into()) }
     }
 
     fn image(image: &'a Image) -> Self {
@@ -231,10 +253,7 @@ struct Tool<'a> {
 
 #[derive(Serialize)]
 struct OutputConfig<'a> {
-    #[serde(skip_serializing_if = "Option::is_none")]
-    format: Option<Format<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    effort: Option<&'static str>,
+    format: Format<'a>,
 }
 
 #[derive(Serialize)]

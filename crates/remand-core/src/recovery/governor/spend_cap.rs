@@ -104,8 +104,7 @@ impl SpendCap {
             return Err(Some(halt));
         }
         let output = wanted.min(room);
-        let usage =
-            Usage { input_tokens: input.saturating_mul(requests), output_tokens: output.saturating_mul(requests) };
+        let usage = Usage::new(input.saturating_mul(requests), output.saturating_mul(requests));
         let spend = Spend::new(usage.total(), bounds.price.of(usage));
         (self.reserved, self.reservations) = (self.reserved + spend, self.reservations + 1);
         Ok((spend, output.try_into().unwrap_or(u32::MAX)))

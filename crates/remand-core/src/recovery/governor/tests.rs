@@ -3,7 +3,7 @@ use std::collections::VecDeque;
 use super::*;
 
 const REFUSED: AttemptResult = AttemptResult::Failed(Class::RateLimited);
-const FREE: (Usage, f64) = (Usage { input_tokens: 0, output_tokens: 0 }, 0.0);
+const FREE: (Usage, f64) = (Usage::new(0, 0), 0.0);
 const DOWN: Ending = Ending::Faulted(Stop::Transient);
 
 fn bounds(concurrency: usize) -> Bounds {
@@ -11,7 +11,7 @@ fn bounds(concurrency: usize) -> Bounds {
         concurrency,
         max_tokens: None,
         max_cost: None,
-        price: Price { input: 1e6, output: 2e6 },
+        price: Price::new(1e6, 2e6),
         output_limit: None,
         outage_timeout: Duration::from_secs(120),
         is_remote: false,
@@ -237,7 +237,7 @@ fn a_rate_limit_never_fails_an_item() {
 
 #[test]
 fn caps_count_what_is_in_flight() {
-    let usage = Usage { input_tokens: 20, output_tokens: 80 };
+    let usage = Usage::new(20, 80);
     let capped = [
         (Bounds { max_tokens: Some(1050), ..bounds(64) }, Halt::MaxTokens),
         (Bounds { max_cost: Some(1900.0), ..bounds(64) }, Halt::MaxCost),

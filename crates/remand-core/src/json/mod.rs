@@ -1,6 +1,11 @@
 //! JSON as other programs write it.
 
+mod object;
+mod outline;
+
 use std::borrow::Cow;
+
+pub(crate) use object::{MAX_FIELDS, Object, Spans, inside, list_of};
 
 /// `json` with each escape of half a surrogate pair replaced by that of U+FFFD. Its length is unchanged.
 ///
@@ -35,6 +40,23 @@ pub fn from_slice<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Re
         Cow::Owned(mended) => serde_json::from_slice(&mended),
         Cow::Borrowed(_) => Err(error),
     })
+}
+
+/// `value` as JSON text, in a buffer that starts with `capacity`.
+pub(crate) fn to_vec(value: &(impl serde::Serialize + ?Sized), capacity: usize) -> Vec<u8> {
+    let mut json = Vec::with_capacity(capacity);
+    serde_json::to_writer(&mut json, value).expect("wire types have string keys, and a Vec takes any write");
+    json
+}
+
+/// The items of a list, and none for anything else.
+pub(crate) fn items(value: &serde_json::Value) -> &[serde_json::Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether `mark` occurs in a JSON text. It is far quicker than parsing, and says whether that is needed.
+pub(crate) fn mentions(json: &[u8], mark: &str) -> bool {
+    memchr::memmem::find(json, mark.as_bytes()).is_some()
 }
 
 #[cfg(test)]
