@@ -4,8 +4,6 @@ use hyper::HeaderMap;
 use hyper::header::HeaderValue;
 use serde_json::Value;
 
-use crate::strict::Refusal;
-
 /// A few of the betas that only Anthropic's own API has.
 const OWN_BETAS: [&str; 3] = ["oauth-2025-04-20", "prompt-caching-scope-2026-01-05", "files-api-2025-04-14"];
 
@@ -19,31 +17,32 @@ pub(crate) fn vertex_claude(path: &str) -> Option<(&str, bool)> {
     }
 }
 
-/// Turns a request to a cloud into the one that its model gets. Returns the headers for that, if they differ.
-pub(crate) fn unwrap(path: &str, headers: &HeaderMap, body: &mut Value) -> Result<Option<HeaderMap>, Refusal> {
+/// Turns a request to a cloud into the one that its model gets. Returns the headers for that, if they differ,
+/// or why the cloud refuses it.
+pub(crate) fn unwrap(path: &str, headers: &HeaderMap, body: &mut Value) -> Result<Option<HeaderMap>, String> {
     if path.ends_with("/endpoints/openapi/chat/completions") && !body["model"].as_str().is_some_and(|m| m.contains('/'))
     {
-        return Err(Refusal::invalid("The model must be given as <publisher>/<model>."));
+        return Err("The model must be given as <publisher>/<model>.".into());
     }
     let vertex = vertex_claude(path);
     if vertex.is_some() || (path.ends_with("/anthropic/v1/messages") && is_bedrocks(&body["model"])) {
         let lists = headers.get_all("anthropic-beta").iter().filter_map(|list| list.to_str().ok());
         if let Some(beta) = lists.flat_map(|list| list.split(',')).find(|beta| OWN_BETAS.contains(&beta.trim())) {
-            return Err(Refusal::invalid(format!("Unexpected value(s) `{beta}` for the `anthropic-beta` header.")));
+            return Err(format!("Unexpected value(s) `{beta}` for the `anthropic-beta` header."));
         }
     }
     let (Some((model, is_streamed)), Some(fields)) = (vertex, body.as_object_mut()) else { return Ok(None) };
     if fields.insert("model".into(), model.into()).is_some() {
-        return Err(Refusal::invalid("model: Extra inputs are not permitted"));
+        return Err("model: Extra inputs are not permitted".into());
     }
     if is_streamed != (fields.get("stream") == Some(&Value::Bool(true))) {
-        return Err(Refusal::invalid("stream: must be true for streamRawPredict, and only for that"));
+        return Err("stream: must be true for streamRawPredict, and only for that".into());
     }
     let version = match fields.remove("anthropic_version").as_ref().and_then(Value::as_str) {
         Some("vertex-2023-10-16") => "2023-06-01",
         Some("2026-10-21") => "2026-10-21",
-        Some(other) => return Err(Refusal::invalid(format!("anthropic_version: invalid version \"{other}\""))),
-        None => return Err(Refusal::invalid("anthropic_version: Field required")),
+        Some(other) => return Err(format!("anthropic_version: invalid version \"{other}\"")),
+        None => return Err("anthropic_version: Field required".into()),
     };
     let mut headers = headers.clone();
     headers.insert("anthropic-version", HeaderValue::from_static(version));

@@ -89,8 +89,9 @@ fn every_command_and_flag_that_is_named_in_passing_exists() {
 
 #[test]
 fn the_settings_files_are_valid() {
-    for example in
-        ["docs/settings.md", "docs/providers.md", "docs/deploy.md"].iter().flat_map(|name| blocks_in(name, "toml"))
+    for example in ["docs/settings.md", "docs/providers.md", "docs/clouds.md", "docs/deploy.md"]
+        .iter()
+        .flat_map(|name| blocks_in(name, "toml"))
     {
         example.parse::<Config>().unwrap();
     }

@@ -330,3 +330,88 @@ proptest! {
         prop_assert_eq!(summary(piece), summary(usize::MAX));
     }
 }
+
+#[test]
+fn the_clouds_errors_get_their_class() {
+    use Class::*;
+    // The status, the exception, the message, the class, and whether other requests may still be sent.
+    for (status, exception, message, class, is_isolated) in [
+        (429, "ThrottlingException", "Too many tokens, please wait before trying again.", RateLimited, false),
+        (429, "ThrottlingException", "Too many tokens per day, please wait before trying again.", Quota, false),
+        (400, "ServiceQuotaExceededException", "", RateLimited, false),
+        (429, "ModelNotReadyException", "", Transient, false),
+        (424, "ModelErrorException", "", Transient, false),
+        (408, "ModelTimeoutException", "", Transient, false),
+        (400, "ValidationException", "Input is too long for requested model.", ContextOverflow, false),
+        (400, "ValidationException", "The provided model identifier is invalid.", ModelUnavailable, false),
+        (
+            400,
+            "ValidationException",
+            "Invocation of model ID x with on-demand throughput isn’t supported.",
+            ModelUnavailable,
+            false,
+        ),
+        (400, "ValidationException", "messages: field required", BadRequest, false),
+        (404, "ResourceNotFoundException", "Model use case details have not been submitted.", ModelUnavailable, false),
+        (
+            403,
+            "AccessDeniedException",
+            "You don't have access to the model with the specified model ID.",
+            ModelUnavailable,
+            false,
+        ),
+        (403, "AccessDeniedException", "User: x is not authorized to perform: bedrock:InvokeModel", Auth, false),
+        (403, "AccessDeniedException", "Not for this guardrail.", Auth, true),
+        (403, "ExpiredTokenException", "The security token included in the request is expired", Auth, false),
+    ] {
+        let kind = format!("{exception}:http://internal.amazon.com/coral/com.amazon.bedrock/");
+        let headers = [("x-amzn-errortype", &*kind), ("x-amzn-requestid", "r-1")];
+        for body in [json!({"message": message}), json!({"Message": message})] {
+            let failure = failure(status, &headers, &body);
+            assert_eq!((failure.class, failure.is_isolated), (class, is_isolated), "{exception}: {message}");
+            assert_eq!(failure.request_id.as_deref(), Some("r-1"));
+        }
+    }
+    for (code, status, message, class) in [
+        (
+            429,
+            "RESOURCE_EXHAUSTED",
+            "Quota exceeded for aiplatform.googleapis.com/online_prediction_requests",
+            RateLimited,
+        ),
+        (401, "UNAUTHENTICATED", "Request had invalid authentication credentials.", Auth),
+        (403, "PERMISSION_DENIED", "This API method requires billing to be enabled.", Quota),
+        (
+            404,
+            "NOT_FOUND",
+            "Publisher Model `x` was not found or your project does not have access to it.",
+            ModelUnavailable,
+        ),
+        (400, "FAILED_PRECONDITION", "Project `p` is not allowed to use Publisher Model `x`", ModelUnavailable),
+        (400, "INVALID_ARGUMENT", "Request contains an invalid argument.", BadRequest),
+        (503, "UNAVAILABLE", "The service is currently unavailable.", Transient),
+    ] {
+        let alone = json!({"error": {"code": code, "message": message, "status": status}});
+        for (protocol, body) in
+            [Protocol::Chat, Protocol::Messages].into_iter().flat_map(|it| [(it, alone.clone()), (it, json!([alone]))])
+        {
+            let class_of =
+                |status, headers, text: String| read(protocol, status, headers, text.as_bytes(), 9).unwrap_err().class;
+            let got = [
+                class_of(code, &[][..], body.to_string()),
+                class_of(200, &[], body.to_string()),
+                class_of(200, STREAM, format!("data: {body}\n\n")),
+                class_of(200, STREAM, format!("{body:#}")),
+            ];
+            assert_eq!(got, [class; 4], "{protocol:?} {body}");
+        }
+    }
+    for (exception, class) in [
+        ("throttlingException", RateLimited),
+        ("validationException", BadRequest),
+        ("modelStreamErrorException", Transient),
+    ] {
+        let event = format!("event: error\ndata: {}\n\n", json!({"type": "error", "error": {"type": exception}}));
+        assert_eq!(read(Protocol::Messages, 200, STREAM, event.as_bytes(), 9).unwrap_err().class, class);
+    }
+}

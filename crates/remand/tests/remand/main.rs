@@ -7,6 +7,7 @@ mod backend;
 mod batch;
 mod budgets;
 mod cache;
+mod clouds;
 mod conversations;
 mod drafts;
 #[cfg(feature = "batch")]

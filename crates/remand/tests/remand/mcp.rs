@@ -265,3 +265,33 @@ async fn the_deadline_bounds_a_start() {
     let mock = mock([]);
     assert_eq!(outcome(agent(&mock).mcp("sleep 60").deadline(0.1)).await.stop, Stop::Deadline);
 }
+
+#[tokio::test]
+async fn structured_content_is_shown_once_beside_any_text() {
+    if !has_sdk() {
+        return;
+    }
+    let mock = mock([]);
+    let agent = agent(&mock).mcp(format!("python3 '{SERVERS}/sdk.py'")).build().unwrap();
+    for (tool, told) in [("summary", "1 order\n{\"orders\":[\"A-17\"]}"), ("crew", "Ann\nBo"), ("size", "4")] {
+        play(&agent, &mock, [call(tool)]).await;
+        assert_eq!(mock.requests().pop().unwrap().body["messages"][2]["content"], told);
+    }
+}
+
+#[tokio::test]
+async fn a_server_over_http_gets_its_headers_and_cannot_pass_a_key_on() {
+    if !has_sdk() {
+        return;
+    }
+    let (server, mock) = (HttpServer::start("json"), mock([]));
+    let headers = "header='X-Team: the crew' header=x-api-key:key-0123456789 header_env=x-home:CARGO_PKG_NAME";
+    let built = agent(&mock).mcp(format!("{} {headers}", server.url)).build().unwrap();
+    play(&built, &mock, [call("headers")]).await;
+    assert_has(last_prompt(&mock), "the crew, [redacted], remand");
+
+    for bad in ["header=hunter2", "header='x-key:hunter2", "header_env=x-key:hunter2", "hunter2"] {
+        let error = agent(&mock).mcp(format!("{} {bad}", server.url)).build().unwrap_err().to_string();
+        assert!(error.contains("header") && !error.contains("hunter2"), "{error}");
+    }
+}

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import anyio
 import uvicorn
-from mcp.server.mcpserver import Audio, Image, MCPServer
+from mcp.server.mcpserver import Audio, Context, Image, MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
-from mcp.types import ToolAnnotations
+from mcp.types import CallToolResult, TextContent, ToolAnnotations
 
 server = MCPServer("test kit", log_level="ERROR")
 counts = {"pay": 0, "look": 0, "set": 0}
@@ -42,6 +42,26 @@ def set_config() -> str:
 @server.tool()
 def media():
     return [Image(data=b"pixels", format="png"), Audio(data=b"waves", format="wav")]
+
+
+@server.tool()
+def summary() -> CallToolResult:
+    return CallToolResult(content=[TextContent(type="text", text="1 order")], structured_content={"orders": ["A-17"]})
+
+
+@server.tool()
+def crew() -> list[str]:
+    return ["Ann", "Bo"]
+
+
+@server.tool()
+def size() -> int:
+    return 4
+
+
+@server.tool()
+def headers(context: Context) -> str:
+    return ", ".join(context.request_context.request.headers[name] for name in ("x-team", "x-api-key", "x-home"))
 
 
 @server.tool()

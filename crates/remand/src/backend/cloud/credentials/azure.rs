@@ -69,7 +69,9 @@ impl Method {
             ),
             Kind::ManagedIdentity => {
                 let mut source = ImdsCredentialProvider::new().with_resource(self.resource);
-                if let Some(root) = host.variables().get("AZURE_POD_IDENTITY_AUTHORITY_HOST") {
+                let has_own =
+                    ["IDENTITY_ENDPOINT", "MSI_ENDPOINT"].iter().any(|name| host.variables().get(name).is_some());
+                if let Some(root) = host.variables().get("AZURE_POD_IDENTITY_AUTHORITY_HOST").filter(|_| !has_own) {
                     source =
                         source.with_endpoint(format!("{}/metadata/identity/oauth2/token", root.trim_end_matches('/')));
                 }
