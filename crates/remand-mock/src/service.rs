@@ -85,7 +85,8 @@ impl Service {
             Ok(body) => (body, None),
             Err(error) => (Value::Null, Some(Refusal::invalid(format!("The body is not valid JSON: {error}.")))),
         };
-        let unwrapped = malformed.map_or_else(|| cloud::unwrap(entry.uri.path(), &entry.headers, &mut body).map_err(Refusal::invalid), Err);
+        let unwrapped = malformed
+            .map_or_else(|| cloud::unwrap(entry.uri.path(), &entry.headers, &mut body).map_err(Refusal::invalid), Err);
         let dialect = Dialect::at(entry.uri.path()).filter(|_| method == Method::POST);
         let request = ParsedRequest::new(dialect.unwrap_or(Dialect::Chat), &self.script, &body);
         let admitted = match (dialect, unwrapped) {

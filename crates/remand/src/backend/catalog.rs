@@ -95,41 +95,7 @@ impl Catalog {
         }
         let table = table.cloned().unwrap_or_default();
         let profile = profile(provider, &table, built_in)?;
-        let invalid = |problem: String| Error::Settings(format!("provider `{provider}`: {problem}"));
-        let given_url = given_url(provider, &table, built_in);
-        // A provider of the user's own gets a cloud's credentials only if it is the cloud that it sends them to.
-        let is_trusted = built_in.is_some_and(|built_in| built_in.name == profile.name) || given_url.is_none();
-        let cloud = CloudSettings::new(profile, &table, &self.shared).map_err(invalid)?;
-        let base_url = cloud.base_url(given_url).map_err(invalid)?;
-        let base_url =
-            base_url.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned)).ok_or_else(|| {
-                let variable = variable(provider, "BASE_URL");
-                Error::Settings(format!(
-                    "provider `{provider}` has no address; set {variable}, or `base_url` in its table"
-                ))
-            })?;
-        let key = self.key(provider, built_in);
-        let headers = ExtraHeaders::of_table(&table).map_err(invalid)?;
-        let has_no_key = key.is_none() && table.api_key_env.is_none() && !headers.has_credential();
-        let credentials = if has_no_key { cloud.credentials(&base_url, is_trusted).map_err(invalid)? } else { None };
-        let hooks = self.extensions.request_hooks.iter().filter(|(name, _)| name == provider);
-        let hooks: Vec<_> = hooks.map(|(_, hook)| hook.clone()).collect();
-        // A hook may bring the credential.
-        if key.is_none()
-            && hooks.is_empty()
-            && credentials.is_none()
-            && !self.is_keyless
-            && (table.api_key_env.is_some()
-                || (built_in.is_some_and(|profile| profile.needs_key)
-                    && !headers.has_credential()
-                    && table.cloud_credentials != Some(false)))
-        {
-            let variable = table.api_key_env.clone().unwrap_or_else(|| variable(provider, "API_KEY"));
-            let other = cloud.in_place_of_key();
-            return Err(Error::Settings(format!(
-                "`{name}` needs a key; set {variable}{other}, or choose another model, such as `local`"
-            )));
-        }
+        let (account, access) = self.access(name, provider, &table, profile)?;
         let default_model = table
             .default_model
             .as_deref()
@@ -141,17 +107,58 @@ impl Catalog {
         })?;
 
         let profile = profile.for_model(model);
-        let identity = || headers.identity().or_else(|| credentials.as_ref().map(|_| cloud.identity()));
-        let account = (base_url, key.as_ref().map(|(key, _)| key.clone()).or_else(identity));
         let extra_limit = table.extra_body.get("max_tokens").and_then(|limit| u32::try_from(limit.as_u64()?).ok());
         let default_limit = profile.api.needs_output_limit().then_some(extra_limit.unwrap_or(DEFAULT_LIMIT));
-        let key = key.map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
         let (name, extra_body) = (join(provider, model), table.extra_body.clone());
         let target = Target { name, model: cloud::wire_name(profile, model), profile, extra_body };
-        let access = Access { key, headers, hooks, credentials };
         let endpoint = Endpoint::new(target, &account.0, access, self.shared.client())
-            .map_err(|problem| invalid(problem.into()))?;
+            .map_err(|problem| invalid(provider, problem))?;
         self.remote(provider, model, &table, &account, default_limit, Kind::Provider(Box::new(endpoint)))
+    }
+
+    /// Where the requests for the model `name` go, and what lets them in.
+    fn access(
+        &self,
+        name: &str,
+        provider: &str,
+        table: &Provider,
+        profile: &Profile,
+    ) -> Result<(Account, Access), Error> {
+        let invalid = |problem: String| invalid(provider, &problem);
+        let built_in = Profile::find(provider);
+        let given_url = given_url(provider, table, built_in);
+        // A provider of the user's own gets a cloud's credentials only if it is the cloud that it sends them to.
+        let is_trusted = provider == profile.name || given_url.is_none();
+        let cloud = CloudSettings::new(profile, table, &self.shared).map_err(invalid)?;
+        let base_url = cloud.base_url(given_url).map_err(invalid)?;
+        let base_url = base_url.or(built_in.and_then(|profile| profile.base_url).map(str::to_owned));
+        let base_url = base_url.ok_or_else(|| {
+            let variable = variable(provider, "BASE_URL");
+            Error::Settings(format!("provider `{provider}` has no address; set {variable}, or `base_url` in its table"))
+        })?;
+
+        let key = self.key(provider, built_in).map(|(key, header)| (key, header.unwrap_or(profile.key_header)));
+        let headers = ExtraHeaders::of_table(table).map_err(invalid)?;
+        let hooks = self.extensions.request_hooks.iter().filter(|(name, _)| name == provider);
+        let hooks: Vec<_> = hooks.map(|(_, hook)| hook.clone()).collect();
+        let has_key = key.is_some() || headers.has_credential();
+        // A hook may bring the credential.
+        let may_lack = !hooks.is_empty() || self.is_keyless;
+        let wants_credentials = !has_key && table.api_key_env.is_none();
+        let credentials = if wants_credentials { cloud.credentials(&base_url, is_trusted) } else { Ok(None) };
+        let credentials = if may_lack { credentials.unwrap_or_default() } else { credentials.map_err(invalid)? };
+        let needs_key = table.api_key_env.is_some()
+            || (built_in.is_some_and(|profile| profile.needs_key) && table.cloud_credentials != Some(false));
+        if needs_key && !has_key && !may_lack && credentials.is_none() {
+            let variable = table.api_key_env.clone().unwrap_or_else(|| variable(provider, "API_KEY"));
+            let other = cloud.in_place_of_key();
+            return Err(Error::Settings(format!(
+                "`{name}` needs a key; set {variable}{other}, or choose another model, such as `local`"
+            )));
+        }
+        let identity = || headers.identity().or_else(|| credentials.as_ref().map(|_| cloud.identity()));
+        let account = (base_url, key.as_ref().map(|(key, _)| key.clone()).or_else(identity));
+        Ok((account, Access { key, headers, hooks, credentials }))
     }
 
     /// A model with its provider's prices and rate limits, and a breaker.
@@ -263,6 +270,10 @@ impl Catalog {
             }),
         }
     }
+}
+
+fn invalid(provider: &str, problem: &str) -> Error {
+    Error::Settings(format!("provider `{provider}`: {problem}"))
 }
 
 /// The provider and the model. A model's own name may hold slashes.

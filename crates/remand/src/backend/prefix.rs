@@ -29,7 +29,8 @@ pub(super) fn alias(prefix: &str) -> Option<&'static str> {
 /// Whether `prefix` names a service, and not a model of the provider `default`.
 pub(super) fn is_foreign(prefix: &str, default: Option<&str>) -> bool {
     let plain = prefix.to_lowercase();
-    let is_misspelt_cloud = matches!(alias(&plain).unwrap_or(&plain), "bedrock" | "vertex" | "vertexai" | "vertex-ai" | "azure");
+    let is_misspelt_cloud =
+        matches!(alias(&plain).unwrap_or(&plain), "bedrock" | "vertex" | "vertexai" | "vertex-ai" | "azure");
     let is_router = default.is_some_and(|default| !NOT_ROUTERS.contains(&default));
     is_misspelt_cloud || HOSTS.contains(&&*plain) || (MAKERS.contains(&prefix) && !is_router)
 }
