@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod client;
+mod clouds;
 mod dialects;
 mod faults;
 mod scripts;

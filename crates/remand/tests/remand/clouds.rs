@@ -121,6 +121,7 @@ fn a_bad_table_or_name_is_refused_with_its_fix_and_without_its_secrets() {
     }
 }
 
+#[cfg(feature = "cloud")]
 #[tokio::test]
 async fn a_hook_that_brings_the_key_spares_the_credentials() {
     let mock = mock([Reply::text("4")]);
