@@ -1,4 +1,4 @@
-"""Short tasks for feedback.py. Each states everything that its checks ask, so a blind draft can pass too."""
+"""Short tasks for feedback.py, written by a model. As in most programs, a task does not repeat what its checks ask."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -26,11 +26,11 @@ SUBJECTS = [
     ("an airport", "pencil", "warm", "travel"),
     ("a cat", "clock", "brave", "cat"),
 ]
-FORMATS = [
-    ("Is {} a living thing? Reply with only the word yes or no.", r"(?i)^(yes|no)\.?$"),
-    ("Give three words about {}, on one line, separated by commas.", r"^\w+, ?\w+, ?\w+\.?$"),
-    ("Write one question about {}. End it with a question mark.", r"^[^?]+\?\W?$"),
-    ('Write one sentence about {} that starts with "Note:".', r"^\W?Note:"),
+FORMATS: list[tuple[str, Check]] = [
+    ("Is {} a living thing?", {"type": "one_of", "values": ["Yes", "No", "Yes.", "No."]}),
+    ("Name three things to do with {}, separated by commas.", {"type": "regex", "pattern": r"^[^,\n]+(,[^,\n]+){2}$"}),
+    ("Write a quiz question about {}.", {"type": "regex", "pattern": r"\?$", "message": "End with a question mark."}),
+    ("Write a tip about {}.", {"type": "regex", "pattern": "^Tip:"}),
 ]
 NAMES = ["Ana", "Ben", "Chloe", "Dev", "Emma", "Farid", "Greta", "Hugo"]
 CITIES = ["Lisbon", "Oslo", "Nairobi", "Lima", "Osaka", "Perth", "Quebec", "Riga"]
@@ -54,50 +54,83 @@ FACTS = [
 ]
 
 
+GOODS = [("tea", "cake"), ("bolts", "glue"), ("paper", "ink"), ("seeds", "soil")]
+# A signature, what it returns, and tests. As in real work, a test may hold a case that the task leaves open.
+FUNCTIONS = [
+    ("mean(xs)", "the mean of a list", [("mean([2, 4])", 3), ("mean([])", 0)]),
+    ("last(xs)", "the last item of a list", [("last([1, 2])", 2), ("last([])", None)]),
+    ("greet(name)", "a greeting", [("greet('Ana')", "Hi, Ana!")]),
+    ("count_words(text)", "the number of words", [("count_words('a b')", 2), ("count_words('')", 0)]),
+    ("is_palindrome(text)", "whether it is one", [("is_palindrome('ab')", False), ("is_palindrome('Anna')", True)]),
+    ("divide(a, b)", "a divided by b", [("divide(6, 3)", 2), ("divide(1, 0)", None)]),
+    ("largest(xs)", "the largest item", [("largest([1, 5, 2])", 5), ("largest([])", None)]),
+    ("initials(name)", "the initials of a name", [("initials('Ada King')", "AK"), ("initials('bo li')", "BL")]),
+    ("unique(xs)", "the list without repeats", [("unique([3, 1, 3])", [3, 1])]),
+    ("vowels(text)", "the number of vowels", [("vowels('tree')", 2), ("vowels('Apple')", 2)]),
+    ("slug(title)", "the title with hyphens for spaces", [("slug('a b')", "a-b"), ("slug('My Day')", "my-day")]),
+    ("percent(part, whole)", "the percentage", [("percent(1, 4)", 25), ("percent(1, 0)", 0)]),
+    ("first_word(text)", "the first word", [("first_word('a b')", "a"), ("first_word('')", "")]),
+    ("sign(x)", "the sign of a number", [("sign(-3)", -1), ("sign(2)", 1), ("sign(0)", 0)]),
+    ("total(text)", "the sum of numbers between commas", [("total('1,2')", 3), ("total('')", 0)]),
+    ("extension(path)", "a file's extension", [("extension('a.txt')", "txt"), ("extension('a.b.gz')", "gz")]),
+]
+
+
 @dataclass
 class Task:
     kind: str
     text: str
     checks: list[Check]
     evidence: str | None = None
+    # More than the checks allow or the task needs, so a draft that is cut here was lost anyway.
+    max_tokens: int = 56
 
 
 def words(most: int) -> Check:
     return {"type": "length", "max": most, "unit": "words"}
 
 
-def six_kinds(index: int) -> list[Task]:
-    # Neighbours share a variant, so that each half has them all.
-    variant = index // 2
+def record(**fields: str) -> Check:
+    properties = {name: {"type": kind} for name, kind in fields.items()}
+    return {"type": "json_schema", "schema": {"type": "object", "required": list(fields), "properties": properties}}
+
+
+def invoice(index: int) -> Task:
+    prices = dict(zip([*GOODS[index % 4], "postage"], [17 + 13 * index, 148 - 7 * index, 6 + index], strict=True))
+    text = f"An order has {', '.join(f'{name} for {price}' for name, price in prices.items())}. Write its invoice."
+    shape = record(**dict.fromkeys([*prices, "total"], "integer"))
+    # Without these, changing a price would mend the sum.
+    unchanged = [{"type": "equals", "path": name, "value": price} for name, price in prices.items()]
+    return Task("sum", text, [shape, *unchanged, {"type": "sum", "parts": list(prices), "total": "total"}])
+
+
+def function(index: int) -> Task:
+    signature, result, _ = FUNCTIONS[index]
+    run = f"python3 -SE feedback_tests.py {index}"
+    text = f"Write a short Python function {signature} that returns {result}. Give only the code, with no comments."
+    return Task("test", text, [{"type": "command", "run": run, "timeout": 20}], max_tokens=72)
+
+
+def eight_kinds(index: int) -> list[Task]:
+    # Each part of the split has every variant.
+    variant = (index + index // 4) % 4
     topic, (subject, noun, adjective, banned) = TOPICS[index], SUBJECTS[index]
-    limit = [8, 10, 12, 15][variant % 4]
-    request, pattern = FORMATS[variant % 4]
-    person = f"{NAMES[index % 8]} is {23 + 3 * index} years old and lives in {CITIES[variant]}."
-    fields = {"name": "string", "years": "integer", "town": "string"}
-    schema = {"type": "object", "required": list(fields), "properties": {k: {"type": v} for k, v in fields.items()}}
+    request, form = FORMATS[variant]
+    person = f"{NAMES[index % 8]} is {23 + 3 * index} years old and lives in {CITIES[index // 2]}."
+    required = [{"type": "contains", "value": word} for word in (noun, adjective)]
     evidence, question = FACTS[index]
     return [
-        Task("length", f"Explain what {topic} is in at most {limit} words.", [words(limit)]),
-        Task("format", request.format(topic), [{"type": "regex", "pattern": pattern}, words(30)]),
-        Task(
-            "json",
-            f"{person} Give this as one JSON object with the keys name, years (a number) and town.",
-            [{"type": "json_schema", "schema": schema}],
-        ),
-        Task(
-            "required",
-            f'Write a sentence of at most 30 words about {subject} that uses the words "{noun}" and "{adjective}".',
-            [{"type": "contains", "value": noun}, {"type": "contains", "value": adjective}, words(30)],
-        ),
-        Task(
-            "banned",
-            f'Describe {subject} in at most 30 words, without the word "{banned}".',
-            [{"type": "not_contains", "value": banned}, words(30)],
-        ),
-        Task("grounding", f"{question} Use only the evidence, and at most 30 words.", [words(30)], evidence),
+        Task("length", f"Explain what {topic} is.", [words([12, 15, 20, 25][variant])]),
+        Task("format", request.format(topic), [form, words(30)]),
+        Task("json", f"{person} Give this as JSON.", [record(name="string", years="integer", town="string")]),
+        Task("required", f"Write a sentence about {subject}.", [*required, words(30)]),
+        Task("banned", f"Describe {subject} in a sentence.", [{"type": "not_contains", "value": banned}, words(30)]),
+        Task("grounding", question, [words(30)], evidence),
+        invoice(index),
+        function(index),
     ]
 
 
-def tasks(half: str) -> list[Task]:
-    """Wordings are chosen on the tuning half, and figures come from the other."""
-    return [task for index in range(half != "tuning", len(TOPICS), 2) for task in six_kinds(index)]
+def tasks(part: str) -> list[Task]:
+    """Wordings and rules are chosen on the tuning quarter, and figures come from the rest."""
+    return [task for index in range(16) if (index % 4 == 0) == (part == "tuning") for task in eight_kinds(index)]

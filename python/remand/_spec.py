@@ -40,6 +40,7 @@ class Spec:
             # First, since the first schema is the one that the model is shown.
             plain.append({"type": "json_schema", "schema": schema})
             functions.append(("output", self.output_slot))
+            self.fields["is_typed"] = not isinstance(output, Mapping)
         for check in checks if isinstance(checks, list | tuple) else [checks] * (checks is not None):
             if isinstance(check, type):
                 raise Invalid(f"{check.__name__} is a type and no check; pass it as `output`")

@@ -141,3 +141,23 @@ def test_a_decimal_is_a_number_with_all_its_digits(mock, amount):
     mock.replace(f'{{"amount": {amount}}}', '{"amount": "12345678901234567.89"}')
     result = Agent(output=Line).run_sync("State the amount.")
     assert (result.output.amount, result.calls) == (Decimal("12345678901234567.89"), 2)
+
+
+class Booking(pydantic.BaseModel):
+    at: datetime.datetime
+    local: pydantic.NaiveDatetime
+    opens: datetime.time
+
+
+def test_a_schema_is_no_stricter_than_its_type(mock):
+    moment = datetime.datetime(2027, 1, 4, 10)
+    mock.replace("{'at': '2027-01-04T10:00:00', 'local': '2027-01-04 10:00', 'opens': '10:00'}")
+    for result in (Agent(output=Booking).run_sync("Go."), Agent().run_sync("Go.", output=Booking)):
+        assert (result.output, result.calls) == (Booking(at=moment, local=moment, opens=moment.time()), 1)
+        assert result.outcome.notes == ["Repaired the answer's JSON: single quotes."]
+
+
+def test_a_type_that_demands_a_zone_still_gets_one(mock):
+    mock.replace('"2027-01-04T10:00:00"', '"2027-01-04T10:00:00Z"')
+    result = Agent(output=pydantic.AwareDatetime).run_sync("Go.")
+    assert (result.output.utcoffset(), result.calls) == (datetime.timedelta(0), 2)

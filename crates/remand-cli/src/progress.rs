@@ -47,6 +47,9 @@ impl Progress {
         if let Event::Download { file, done, total, .. } = event {
             return self.download(&mut state, file, *done, *total);
         }
+        if matches!(event, Event::Stderr { .. }) && !self.is_terminal && !self.is_logged {
+            return output::tell(inert(&event.to_string()));
+        }
         if !self.is_terminal || matches!(event, Event::Text { .. }) {
             return;
         }

@@ -75,7 +75,7 @@ crate::named! {
         VerdictFail = "verdict_fail",
         /// Every allowed draft was sent back.
         MaxAttempts = "max_attempts",
-        /// The same draft was sent back twice in a row for the same reasons.
+        /// The same draft was sent back again and again for the same reasons, and a fresh start did not change it.
         Repeated = "repeated_draft",
         /// The judge could not decide.
         JudgeUnavailable = "judge_unavailable",

@@ -3,7 +3,7 @@
 use remand_core::{Secret, Verdict};
 
 use crate::check::{Compiled, Draft, secrets};
-use crate::fault;
+use crate::fault::{self, Fault};
 use crate::{Judge, OnFail, Rule};
 
 /// Where in a reply a text stands.
@@ -36,6 +36,13 @@ impl Judge {
             verdict.holds_secret = !secrets.is_empty();
             verdict
         })
+    }
+
+    /// The faults of the reasoning that a draft begins with. Its secrets have been looked for already.
+    pub(crate) fn reasoning_faults(&self, reasoning: &str) -> Vec<Fault> {
+        let draft = Draft::new(reasoning, &[], false);
+        let guards = self.checks.iter().filter(|check| applies(check, Channel::Other));
+        guards.flat_map(|check| check.faults(&draft)).map(|fault| Fault { span: None, ..fault }).collect()
     }
 
     /// Under `no_secrets`, masks each secret of a known shape.

@@ -53,6 +53,7 @@ pub enum Workload {
 pub struct Judge {
     pub(crate) checks: Arc<[Arc<Compiled>]>,
     pub(crate) options: Options,
+    pub(crate) repairs_json: bool,
 }
 
 impl Judge {
@@ -67,7 +68,7 @@ impl Judge {
         for path in options.ungrounded_fields.iter() {
             Path::new(path).map_err(Error::UngroundedField)?;
         }
-        Self { checks: Arc::default(), options }.with_checks(checks)
+        Self { options, ..Self::default() }.with_checks(checks)
     }
 
     /// This judge with `more` checks. Only those are compiled.
@@ -86,13 +87,20 @@ impl Judge {
         let pattern_bytes = limits::pattern_share(patterns.sum());
         let more = more.iter().map(|check| Compiled::new(check, pattern_bytes).map(Arc::new));
         let checks = self.checks.iter().cloned().map(Ok).chain(more).collect::<Result<_, _>>()?;
-        Ok(Self { checks, options: self.options.clone() })
+        Ok(Self { checks, ..self.clone() })
     }
 
     /// This judge, with [`Options::functions`] on.
     #[must_use]
     pub fn with_functions(self) -> Self {
         Self { options: Options { functions: true, ..self.options }, ..self }
+    }
+
+    /// This judge, for a caller that uses [`Judged::output`](crate::Judged::output) and not the draft. JSON that has
+    /// only one reading then passes a `json` or `json_schema` check, and the output is its strict form.
+    #[must_use]
+    pub fn with_json_repair(self) -> Self {
+        Self { repairs_json: true, ..self }
     }
 
     /// This judge, with another [`Options::grounding`].
@@ -116,10 +124,14 @@ impl Judge {
             if check == old.check {
                 return Ok(old.clone());
             }
-            Compiled::new(&check, limits::COMPILED_PATTERN_BYTES).map(Arc::new).inspect(|_| changed.push(check))
+            let mut compiled = Compiled::new(&check, limits::COMPILED_PATTERN_BYTES)?;
+            // A cell may hold the expected answer.
+            compiled.requirement = None;
+            changed.push(check);
+            Ok(Arc::new(compiled))
         };
-        let checks = self.checks.iter().map(filled).collect::<Result<_, _>>()?;
-        Ok((Self { checks, options: self.options.clone() }, changed))
+        let checks = self.checks.iter().map(filled).collect::<Result<_, Error>>()?;
+        Ok((Self { checks, ..self.clone() }, changed))
     }
 
     /// Whether there is any check, the caller's functions included.
@@ -160,9 +172,25 @@ impl Judge {
         }
     }
 
-    /// The schema of the first `json_schema` check.
+    /// The schema of the first `json_schema` check that is not hidden.
     pub fn schema(&self) -> Option<&Value> {
-        self.written().find_map(|check| if let Rule::JsonSchema { schema } = &check.rule { Some(schema) } else { None })
+        self.schemas().next()
+    }
+
+    /// The schema of each `json_schema` check that is not hidden.
+    pub fn schemas(&self) -> impl Iterator<Item = &Value> {
+        self.written().filter_map(|check| match &check.rule {
+            Rule::JsonSchema { schema } if !check.hidden => Some(schema),
+            _ => None,
+        })
+    }
+
+    /// What a model may be told of the other checks before it drafts, as an instruction for each. Left out are those that
+    /// are hidden, can `fail`, run a command or hold an expected value.
+    pub fn requirements(&self) -> impl Iterator<Item = &str> {
+        let has_schema = self.schema().is_some();
+        let checks = self.checks.iter().filter(move |compiled| !(has_schema && compiled.check.rule == Rule::Json));
+        checks.filter_map(|compiled| compiled.requirement.as_deref())
     }
 
     fn written(&self) -> impl Iterator<Item = &Check> {

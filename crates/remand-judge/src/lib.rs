@@ -26,6 +26,7 @@ pub mod eval;
 mod evidence;
 mod fault;
 mod fence;
+mod formats;
 mod grounding;
 mod guard;
 mod inspect;

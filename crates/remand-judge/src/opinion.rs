@@ -4,7 +4,6 @@ use remand_core::Decision;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::check::extract::after_thinking;
 use crate::fault::excerpt;
 use crate::fence;
 
@@ -57,7 +56,7 @@ pub(crate) fn parse(reply: &str) -> Result<CriterionVerdict, Malformed> {
 
 /// The whole reply must be the object: one found inside prose could be a quotation of the answer.
 pub(crate) fn read_object<T: DeserializeOwned>(reply: &str) -> Result<T, String> {
-    let reply = after_thinking(reply);
+    let reply = remand_core::reasoning::answer(reply).trim_start_matches('\u{feff}').trim();
     let block = reply.strip_prefix("```").and_then(|rest| rest.strip_suffix("```"));
     let json = block.map_or(reply, |block| block.trim_start_matches("json").trim());
     if !json.starts_with('{') {

@@ -4,12 +4,23 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jsonschema::error::ValidationErrorKind;
-use jsonschema::{PatternOptions, ValidationError, Validator};
+use jsonschema::{Draft, PatternOptions, ValidationError, Validator};
 use serde_json::Value;
 
 use crate::fault::excerpt;
 use crate::references::{self, References};
-use crate::{Error, limits};
+use crate::{Error, formats, limits};
+
+/// Keywords that drafts before 2019-09 would pass over in silence.
+const NEWER_KEYWORDS: [&str; 7] = [
+    "prefixItems",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+    "dependentRequired",
+    "dependentSchemas",
+    "minContains",
+    "maxContains",
+];
 
 /// A compiled JSON Schema. Formats such as `email` and `date` are enforced.
 #[derive(Clone, Debug)]
@@ -25,7 +36,16 @@ impl Schema {
     /// # Errors
     /// If it is invalid, past the [limits](crate::limits), or has a `$ref` to a file or URL.
     pub fn new(schema: &Value) -> Result<Self, Error> {
-        Self::within(schema, limits::pattern_share(patterns(schema).len()))
+        Self::within(schema, limits::pattern_share(patterns(schema).len()), false)
+    }
+
+    /// As [`Schema::new`], for one that was generated from a type, such as a tool's. It takes what such a type may take,
+    /// as a `date-time` with no offset.
+    ///
+    /// # Errors
+    /// As [`Schema::new`].
+    pub fn of_type(schema: &Value) -> Result<Self, Error> {
+        Self::within(schema, limits::pattern_share(patterns(schema).len()), true)
     }
 
     /// Whether `schema` is small and has no pattern, so that compiling and using it holds up no other work.
@@ -35,7 +55,7 @@ impl Schema {
     }
 
     /// Each of its patterns may take `pattern_bytes` once compiled.
-    pub(crate) fn within(schema: &Value, pattern_bytes: usize) -> Result<Self, Error> {
+    pub(crate) fn within(schema: &Value, pattern_bytes: usize, is_typed: bool) -> Result<Self, Error> {
         if !schema.is_object() && !schema.is_boolean() {
             return Err(Error::Schema(r#"it must be an object, such as {"type": "object"}"#.into()));
         }
@@ -46,8 +66,23 @@ impl Schema {
         }
         let patterns = PatternOptions::fancy_regex().size_limit(pattern_bytes);
         let options = jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns);
-        options.build(schema).map(|validator| Self { validator, source }).map_err(|error| {
+        let lenient = formats::LENIENT.into_iter().filter(|_| is_typed);
+        let options = lenient.fold(options, |options, (name, accepts)| options.with_format(name, accepts));
+        // Many generators write an older draft and do not say so.
+        let is_undeclared = schema.get("$schema").is_none();
+        let older = |draft| options.clone().with_draft(draft).build(schema).ok();
+        let (built, mut is_mixed) = (options.build(schema), false);
+        let built = built.or_else(|error| {
+            let validator = is_undeclared.then(|| [Draft::Draft7, Draft::Draft4].into_iter().find_map(older)).flatten();
+            let is_newer = |value: &Value| NEWER_KEYWORDS.iter().any(|keyword| value.get(keyword).is_some());
+            is_mixed = validator.is_some() && references::values(schema).any(is_newer);
+            validator.filter(|_| !is_mixed).ok_or(error)
+        });
+        built.map(|validator| Self { validator, source }).map_err(|error| {
             Error::Schema(match error.kind() {
+                _ if is_mixed => {
+                    describe(&error) + ". It mixes two drafts of JSON Schema: keep to one, and name it in `$schema`"
+                }
                 ValidationErrorKind::Referencing(cause) => {
                     format!("{cause}. A `$ref` must point inside the schema: put its target under `$defs`")
                 }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use pyo3::prelude::*;
 use remand::internal;
 use remand::internal::JudgedDraft;
-use remand::{AgentBuilder, Config, Error, Event, Judge, JudgeRequest};
+use remand::{AgentBuilder, Check, Config, Error, Event, Judge, JudgeRequest};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -35,6 +35,7 @@ struct Spec {
     approve: Option<Slot>,
     on_event: Option<Slot>,
     only_judges: bool,
+    is_typed: bool,
 }
 
 impl Spec {
@@ -48,7 +49,7 @@ impl Spec {
         let mut builder = config
             .agent(self.config.and(self.name.as_deref()))?
             .criteria(self.terms.criteria)
-            .checks(self.terms.checks);
+            .checks(with_output_type(self.terms.checks, self.is_typed));
         if !self.terms.evidence.is_empty() {
             builder = builder.evidence(self.terms.evidence);
         }
@@ -68,6 +69,11 @@ impl Spec {
         }
         Ok(builder)
     }
+}
+
+/// If `is_typed`, the first check holds the schema of the output's type.
+pub(crate) fn with_output_type(checks: Vec<Check>, is_typed: bool) -> Vec<Check> {
+    checks.into_iter().enumerate().map(|(at, check)| if is_typed && at == 0 { check.typed() } else { check }).collect()
 }
 
 /// Counted request by request, so that a run which is cancelled counts too.

@@ -7,7 +7,7 @@ use remand::{Conversation, Error, Event, Image, JudgeRequest, Outcome, Pipeline,
 use serde::Deserialize;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, with_output_type};
 use crate::channel::Slot;
 use crate::engine::{Engine, Owned};
 use crate::task::Task;
@@ -23,6 +23,7 @@ struct Extras {
     images: Vec<Image>,
     on_event: Option<Slot>,
     is_streamed: bool,
+    is_typed: bool,
 }
 
 impl Extras {
@@ -32,7 +33,7 @@ impl Extras {
 
     async fn finish(self, run: Run<'_>) -> Result<Outcome, Error> {
         let JudgeRequest { evidence, criteria, checks, .. } = self.terms;
-        let mut run = run.criteria(criteria).checks(checks);
+        let mut run = run.criteria(criteria).checks(with_output_type(checks, self.is_typed));
         // Evidence that is given and empty has been read as one blank text.
         if !evidence.is_empty() {
             run = run.evidence(evidence);

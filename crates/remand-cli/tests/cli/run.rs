@@ -179,3 +179,26 @@ fn a_slip_in_the_arguments_is_named_and_nothing_is_done() {
         Home::new().remand(arguments).finish().exits(2).says(cause);
     }
 }
+
+#[test]
+fn a_programs_stderr_is_shown_when_asked_for() {
+    let run = |flags: &[&str]| {
+        let arguments = ["run", "Fix it.", "--exec", "printf 'editing\\nsaved' >&2", "--check-command", "false"];
+        Home::new().remand(&arguments).args(flags).finish().exits(1).says("are still there").stderr
+    };
+    for flags in
+        [&["--debug"][..], &["--stream"], &["--stream", "--debug"], &["--debug", r#"--check={"type":"no_secrets"}"#]]
+    {
+        assert_eq!(run(flags).matches("[exec] editing\n[exec] saved\n").count(), 3, "{flags:?}");
+    }
+    assert!(!run(&[]).contains("editing"));
+}
+
+#[test]
+fn a_secret_on_a_programs_stderr_is_masked_across_lines() {
+    const SECRET: &str = "Zq8Lm3Xv9Tb2Kd7Wn4Rc6Yh1Pf5Gs0Ja8Ue3Mi";
+    let program = format!("echo api_key: >&2; sleep 0.1; echo {SECRET} >&2; echo Done.");
+    let arguments = ["run", "Go.", "--stream", "--exec", &program, r#"--check={"type":"no_secrets"}"#];
+    let ended = Home::new().remand(&arguments).finish().exits(0).says("[exec] api_key");
+    assert!(!ended.stderr.contains(SECRET), "{ended:?}");
+}

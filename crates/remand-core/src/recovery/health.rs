@@ -1,9 +1,9 @@
 //! What all runs know about one model: its wait hint, its breaker and its retry budget.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use super::Policy;
+use super::{CopyRecord, Policy};
 use crate::Class;
 
 /// The rest after the breaker opens. It doubles with each failed probe, up to [`LONGEST_REST`].
@@ -40,6 +40,7 @@ struct State {
     /// One for each timeout in use, so that a caller with a short timeout cannot open the breaker for everyone.
     breakers: Vec<Breaker>,
     budget: Option<RetryBudget>,
+    copy_record: Arc<CopyRecord>,
     /// The lowest output limit that the model has refused as too high.
     refused_limit: Option<u32>,
 }
@@ -80,6 +81,11 @@ impl Health {
     pub fn hold(&self, until: Instant) {
         let mut state = self.lock();
         state.held_until = state.held_until.max(Some(until));
+    }
+
+    /// Whether the model copies its drafts.
+    pub fn copy_record(&self) -> Arc<CopyRecord> {
+        self.lock().copy_record.clone()
     }
 
     /// Counts a first request, which earns one resend.

@@ -7,7 +7,7 @@
 //! 1. [`call`](Recovery::call), then [`next`](Recovery::next) until a request succeeds or the call stops.
 //! 2. If the reply calls tools or is paused, [`step`](Recovery::step), and back to 1.
 //! 3. [`judged`](Recovery::judged) on a draft, or [`stalled`](Recovery::stalled) without one. On
-//!    [`Next::Redraft`], back to 1.
+//!    [`Next::Redraft`], back to 1, with the rejected drafts unless it [`starts_afresh`](Recovery::starts_afresh).
 //! 4. [`finish`](Recovery::finish).
 //!
 //! ```
@@ -27,6 +27,7 @@
 
 mod account;
 mod call;
+mod copying;
 pub mod governor;
 mod health;
 mod policy;
@@ -37,6 +38,7 @@ use std::time::{Duration, Instant};
 
 use account::Account;
 pub use call::{Call, Need, Order, Size, Step};
+pub use copying::CopyRecord;
 pub use health::{Condition, Health};
 pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
 pub use throttle::{Charge, Throttle};
@@ -66,6 +68,10 @@ pub struct Recovery<'a> {
     in_flight: Vec<InFlight<'a>>,
     context_limit: Option<u64>,
     is_committed: bool,
+    /// Whether the current draft is written without sight of the earlier ones.
+    is_afresh: bool,
+    /// How many drafts in a row have been the one before again, with the same faults.
+    repeats: u32,
 }
 
 /// A request that has not ended.
@@ -82,8 +88,10 @@ struct InFlight<'a> {
 pub struct Terms {
     /// Whether `escalate_to` is set.
     pub can_escalate: bool,
-    /// Whether a command judges the state of files, so that the same text may be a new draft.
-    pub judges_files: bool,
+    /// Whether the drafts may be edits to files, which a command judges. The same text may then be a new draft.
+    pub edits_files: bool,
+    /// Whether someone else keeps the rejected drafts in the history, so that no draft can start afresh.
+    pub keeps_drafts: bool,
     /// Whether other processes draw on the same `rpm` and `tpm`, so that a request needs a [`Step::Book`] too.
     pub shares_limits: bool,
     /// Whether the run spends from a batch's cap, so that a request needs a [`Step::Reserve`].
@@ -117,6 +125,8 @@ impl<'a> Recovery<'a> {
             in_flight: Vec::new(),
             context_limit: None,
             is_committed: false,
+            is_afresh: false,
+            repeats: 0,
         }
     }
 
@@ -128,6 +138,12 @@ impl<'a> Recovery<'a> {
     /// Which models write the next draft: the usual ones, or `escalate_to`.
     pub fn role(&self) -> Role {
         if self.escalated_after.is_some() { Role::Escalation } else { Role::Draft }
+    }
+
+    /// Whether the next draft is asked for without the rejected ones. A model that has copied its draft, or failed twice
+    /// for the same reasons, does better when it cannot see them.
+    pub fn starts_afresh(&self) -> bool {
+        self.is_afresh
     }
 
     /// When the run must end.
@@ -184,15 +200,20 @@ impl<'a> Recovery<'a> {
     /// The judge has ruled on `text`, which `model` wrote.
     pub fn judged(&mut self, model: &str, text: &str, verdict: Verdict) -> Next {
         let outcome = &mut self.account.outcome;
+        let may_copy = !self.terms.edits_files;
+        let earlier = outcome.returned.last().filter(|earlier| may_copy && earlier.model == model);
+        let is_copy = earlier.is_some_and(|earlier| copying::is_copy(text, earlier));
+        let record =
+            self.answered.last().filter(|route| route.name == model).and_then(|route| route.copy_record.as_ref());
+        if let Some(record) = record.filter(|_| earlier.is_some() && !self.is_afresh) {
+            record.record(is_copy);
+        }
+        let fails_alike = earlier.is_some_and(|earlier| copying::fail_alike(&earlier.verdict, &verdict));
         if verdict.passed() {
             (outcome.model, outcome.verdict) = (Some(model.to_owned()), Some(verdict));
             return Next::Stop(Stop::Passed);
         }
-        let is_repeat = outcome.returned.last().is_some_and(|last| {
-            !self.terms.judges_files
-                && last.rejected_text.as_deref() == Some(text)
-                && last.verdict.reasons == verdict.reasons
-        });
+        self.repeats = if is_copy && fails_alike { self.repeats + 1 } else { 0 };
         let decision = verdict.decision;
         outcome.verdict = Some(verdict.clone());
         let rejected_text = (!verdict.holds_secret).then(|| text.to_owned());
@@ -202,9 +223,15 @@ impl<'a> Recovery<'a> {
             _ if decision == Decision::Fail => Next::Stop(Stop::VerdictFail),
             Some(stop) => Next::Stop(stop),
             None if self.is_committed => Next::Stop(Stop::MaxAttempts),
+            // The first repeat led to a fresh start, and that has changed nothing.
+            None if self.repeats > 1 => self.escalate(Stop::Repeated),
             None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
-            None if is_repeat => self.escalate(Stop::Repeated),
-            None => self.redraft(),
+            None if self.repeats > 0 && self.terms.keeps_drafts => self.escalate(Stop::Repeated),
+            None => {
+                self.is_afresh =
+                    is_copy || fails_alike || (may_copy && record.is_some_and(|record| record.withholds()));
+                self.redraft()
+            }
         }
     }
 
@@ -245,7 +272,7 @@ impl<'a> Recovery<'a> {
             return Next::Stop(stop);
         }
         // A stronger model may have a larger context too.
-        (self.escalated_after, self.context_limit) = (Some(stop), None);
+        (self.escalated_after, self.context_limit, self.is_afresh) = (Some(stop), None, false);
         self.redraft()
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{Health, Throttle};
+use super::{CopyRecord, Health, Throttle};
 use crate::{Stop, Usage};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -131,12 +131,23 @@ pub struct Route {
     pub default_limit: Option<u32>,
     /// The highest output limit that Remand will choose for it, or 0 if it is no model and so has no tokens.
     pub highest_limit: u32,
+    /// Whether it copies its drafts, if that is remembered between runs.
+    pub copy_record: Option<Arc<CopyRecord>>,
 }
 
 impl Route {
     /// A route with no throttle, price or output limits.
     pub fn new(name: impl Into<String>, kind: RouteKind) -> Self {
-        Self { name: name.into(), kind, throttle: None, price: None, default_limit: None, highest_limit: 0 }
+        let copy_record = if let RouteKind::Remote(health) = &kind { Some(health.copy_record()) } else { None };
+        Self {
+            name: name.into(),
+            kind,
+            throttle: None,
+            price: None,
+            default_limit: None,
+            highest_limit: 0,
+            copy_record,
+        }
     }
 
     pub(super) fn is_model(&self) -> bool {

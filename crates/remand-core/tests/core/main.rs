@@ -4,6 +4,7 @@
 mod classify;
 mod health;
 mod promises;
+mod reading;
 mod relay;
 mod render;
 mod rules;

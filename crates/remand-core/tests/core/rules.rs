@@ -125,8 +125,9 @@ fn drafting_ends_by_the_verdicts() {
     for (script, escalates, asked, stop) in [
         (vec![one.clone(), PASS], false, "aa", Stop::Passed),
         (vec![one.clone(), two.clone(), three.clone()], false, "aaa", Stop::MaxAttempts),
-        (vec![one.clone()], false, "aa", Stop::Repeated),
-        (vec![one.clone(), one.clone(), PASS], true, "aaE", Stop::Passed),
+        (vec![one.clone()], false, "aaa", Stop::Repeated),
+        (vec![one.clone(), one.clone(), PASS], true, "aaa", Stop::Passed),
+        (vec![one.clone(), one.clone(), one.clone(), PASS], true, "aaaE", Stop::Passed),
         (vec![one.clone(), two, three], true, "aaaE", Stop::MaxAttempts),
         (vec![one, Play::Draft("2", Fail)], true, "aa", Stop::VerdictFail),
         (vec![fault(Auth)], true, "a", Stop::Auth),

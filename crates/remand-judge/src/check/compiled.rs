@@ -9,11 +9,14 @@ use serde_json::Value;
 use super::draft::{Draft, Needle};
 use super::extract::NoJson;
 use super::path::Path;
+use super::requirement::requirement;
 use super::secrets::Found;
 use super::sum::{Sum, decimal};
 use super::{Check, OnFail, Rule, Unit};
 use crate::fault::{Fault, excerpt};
 use crate::{Error, Schema, limits, pattern, references, schema};
+
+const HIDDEN_REASON: &str = "The answer did not pass a check. Go over the task again, and correct it.";
 
 #[derive(Debug)]
 enum Test {
@@ -36,6 +39,8 @@ pub(crate) struct Compiled {
     pub pattern_width: u64,
     /// At worst, about how many steps it takes for each byte of a draft.
     pub cost: u64,
+    /// What a model may be told of it before it drafts.
+    pub requirement: Option<String>,
     test: Test,
 }
 
@@ -43,7 +48,7 @@ impl Compiled {
     /// Each of its patterns may take `pattern_bytes` once compiled.
     pub(crate) fn new(check: &Check, pattern_bytes: usize) -> Result<Self, Error> {
         let test = match &check.rule {
-            Rule::JsonSchema { schema } => Test::Json(Some(Schema::within(schema, pattern_bytes)?)),
+            Rule::JsonSchema { schema } => Test::Json(Some(Schema::within(schema, pattern_bytes, check.is_typed)?)),
             rule => compile(rule, pattern_bytes).map_err(|problem| Error::Check { check: rule.name(), problem })?,
         };
         let (pattern_width, size) = match &check.rule {
@@ -54,7 +59,8 @@ impl Compiled {
             }
             _ => (0, 1),
         };
-        Ok(Self { check: check.clone(), pattern_width, cost: pattern_width.saturating_add(size), test })
+        let (cost, requirement) = (pattern_width.saturating_add(size), requirement(check));
+        Ok(Self { check: check.clone(), pattern_width, cost, requirement, test })
     }
 
     pub(crate) fn command(&self) -> Option<(&str, Duration)> {
@@ -71,10 +77,11 @@ impl Compiled {
         self.as_configured(faults)
     }
 
-    /// Applies the check's `message` and `on_fail`.
+    /// Applies the check's `message`, `hidden` and `on_fail`.
     pub(crate) fn as_configured(&self, mut faults: Vec<Fault>) -> Vec<Fault> {
-        if let (Some(message), Some(first)) = (&self.check.message, faults.first_mut()) {
-            first.reason.clone_from(message);
+        let message = self.check.message.as_deref().or(self.check.hidden.then_some(HIDDEN_REASON));
+        if let (Some(message), Some(first)) = (message, faults.first_mut()) {
+            message.clone_into(&mut first.reason);
             faults.truncate(1);
         }
         if self.check.on_fail == OnFail::Fail {
@@ -214,18 +221,17 @@ fn regex(pattern: &str, pattern_bytes: usize) -> Result<Regex, String> {
 }
 
 fn length(text: &str, min: usize, max: usize, unit: Unit) -> Option<Fault> {
-    let (count, unit) = match unit {
-        Unit::Chars => (text.chars().count(), "character"),
-        Unit::Words => (text.split_whitespace().count(), "word"),
-        Unit::Lines => (text.lines().count(), "line"),
+    let count = match unit {
+        Unit::Chars => text.chars().count(),
+        Unit::Words => text.split_whitespace().count(),
+        Unit::Lines => text.lines().count(),
     };
     let (rule, fix, bound) = match count {
         _ if count < min => ("too_short", "Lengthen it to at least", min),
         _ if count > max => ("too_long", "Shorten it to at most", max),
         _ => return None,
     };
-    let plural = if count == 1 { "" } else { "s" };
-    Some(Fault::new("length", rule, format!("The answer has {count} {unit}{plural}. {fix} {bound}.")))
+    Some(Fault::new("length", rule, format!("The answer has {}. {fix} {bound}.", unit.count(count))))
 }
 
 /// Numbers are compared by value. A wanted string, such as a spreadsheet's cell, also matches what it spells.
@@ -245,7 +251,7 @@ fn same(value: &Value, wanted: &Value) -> bool {
     }
 }
 
-fn choices(values: &[Value]) -> String {
+pub(super) fn choices(values: &[Value]) -> String {
     let list = values.iter().map(Value::to_string).collect::<Vec<_>>().join(", ");
     format!("{}{}", if values.len() > 1 { "one of " } else { "" }, excerpt(&list, 2_000))
 }

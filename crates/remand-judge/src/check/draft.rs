@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use remand_core::repair::Repaired;
 use serde_json::Value;
 
 use super::extract::{Json, NoJson, extract};
@@ -15,6 +16,7 @@ pub(crate) struct Draft<'a> {
     text: &'a str,
     /// Whether the run returns only the JSON in it.
     returns_json: bool,
+    may_repair: bool,
     json: OnceCell<Result<Json, NoJson>>,
     written: View<'a>,
     plain: OnceCell<View<'a>>,
@@ -24,11 +26,30 @@ pub(crate) struct Draft<'a> {
 impl<'a> Draft<'a> {
     pub(crate) fn new(text: &'a str, secrets: &'a [Found], returns_json: bool) -> Self {
         let (json, plain, plain_json) = Default::default();
-        Self { secrets, text, returns_json, json, written: View::new(text.into()), plain, plain_json }
+        Self {
+            secrets,
+            text,
+            returns_json,
+            may_repair: false,
+            json,
+            written: View::new(text.into()),
+            plain,
+            plain_json,
+        }
+    }
+
+    /// JSON is repaired only if it alone is returned. Else the run would return what was not checked.
+    pub(crate) fn with_repair(self, is_wanted: bool) -> Self {
+        Self { may_repair: is_wanted && self.returns_json, ..self }
+    }
+
+    /// The strict form of the JSON that is returned, if it was not written in that.
+    pub(crate) fn repaired(&self) -> Option<&Repaired> {
+        self.may_repair.then(|| self.json().ok()?.repaired.as_ref())?
     }
 
     pub(super) fn json(&self) -> Result<&Json, &NoJson> {
-        self.json.get_or_init(|| extract(self.text)).as_ref()
+        self.json.get_or_init(|| extract(self.text, self.may_repair)).as_ref()
     }
 
     /// Where the JSON is, if that alone is returned.
@@ -37,8 +58,9 @@ impl<'a> Draft<'a> {
     }
 
     /// What the run would return.
-    pub(super) fn returned(&self) -> &'a str {
-        self.returned_span().map_or(self.text.trim(), |span| &self.text[span])
+    pub(super) fn returned(&self) -> &str {
+        let written = || self.returned_span().map_or(self.text.trim(), |span| &self.text[span]);
+        self.repaired().map_or_else(written, |repaired| &repaired.json)
     }
 
     /// What the run would return, as its reader gets it: in JSON, `M\u00fcller` is Müller.
@@ -64,7 +86,11 @@ impl<'a> Draft<'a> {
     }
 
     fn json_as_read(&self) -> Option<&View<'a>> {
-        self.returned_span().map(|span| self.plain_json.get_or_init(|| View::new(plain(&self.text[span]))))
+        let read = |span: Range<usize>| match self.repaired() {
+            Some(repaired) => plain(&repaired.json).into_owned().into(),
+            None => plain(&self.text[span]),
+        };
+        self.returned_span().map(|span| self.plain_json.get_or_init(|| View::new(read(span))))
     }
 }
 

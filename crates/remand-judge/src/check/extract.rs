@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use remand_core::repair::{self, Repaired};
 use serde_json::Value;
 
 use crate::fault::span_of;
@@ -10,6 +11,8 @@ use crate::fault::span_of;
 pub(crate) struct Json {
     pub value: Value,
     pub span: Range<usize>,
+    /// Its strict form, if it was not written in that.
+    pub repaired: Option<Repaired>,
 }
 
 #[derive(Debug)]
@@ -42,24 +45,25 @@ impl NoJson {
     }
 }
 
-pub(crate) fn extract(draft: &str) -> Result<Json, NoJson> {
-    let text = after_thinking(draft);
-    let parse = |part: &str| serde_json::from_str(part).map(|value| Json { value, span: span_of(part, draft) });
-    if let Ok(json) = parse(text) {
+/// With `may_repair`, JSON that has [one reading](repair) counts as a value too.
+pub(crate) fn extract(draft: &str, may_repair: bool) -> Result<Json, NoJson> {
+    let (text, finder) = (draft.trim_start_matches('\u{feff}').trim(), Finder { draft, may_repair });
+    if let Ok(json) = finder.whole(text) {
         return Ok(json);
     }
     let mut found = Vec::new();
     for (language, block) in fenced_blocks(text) {
-        match parse(block) {
+        let is_json = language.eq_ignore_ascii_case("json");
+        match finder.whole(block) {
+            // A block in another language may be code that goes with the answer.
+            Ok(json) if json.repaired.is_some() && !is_json && !language.is_empty() => {}
             Ok(json) => found.push(json),
-            Err(error) if language.eq_ignore_ascii_case("json") => {
-                return Err(NoJson::Broken(error));
-            }
+            Err(error) if is_json => return Err(NoJson::Broken(error)),
             Err(_) => {}
         }
     }
     if found.is_empty() {
-        found = in_prose(text, draft)?;
+        found = finder.in_prose(text)?;
     }
     found.dedup_by(|a, b| a.value == b.value);
     match found.len() {
@@ -68,11 +72,51 @@ pub(crate) fn extract(draft: &str) -> Result<Json, NoJson> {
     }
 }
 
-/// The trimmed text after the `<think>` block that some models begin with.
-pub(crate) fn after_thinking(text: &str) -> &str {
-    let text = text.trim_start_matches('\u{feff}').trim();
-    let answer = text.strip_prefix("<think>").and_then(|rest| rest.split_once("</think>"));
-    answer.map_or(text, |(_, answer)| answer.trim_start())
+struct Finder<'d> {
+    draft: &'d str,
+    may_repair: bool,
+}
+
+impl Finder<'_> {
+    fn whole(&self, part: &str) -> serde_json::Result<Json> {
+        match serde_json::from_str(part) {
+            Ok(value) => Ok(Json { value, span: span_of(part, self.draft), repaired: None }),
+            Err(error) => self.repaired(part, |part| Some((repair::whole(part)?, part.len()))).ok_or(error),
+        }
+    }
+
+    fn repaired(&self, text: &str, repair: fn(&str) -> Option<(Repaired, usize)>) -> Option<Json> {
+        let (repaired, end) = self.may_repair.then(|| repair(text))??;
+        let value = serde_json::from_str(&repaired.json).ok()?;
+        Some(Json { value, span: span_of(&text[..end], self.draft), repaired: Some(repaired) })
+    }
+
+    fn in_prose(&self, mut rest: &str) -> Result<Vec<Json>, NoJson> {
+        // Lists such as `[True, False]`, which may be prose, and so count only if there is nothing else.
+        let (mut found, mut doubtful) = (Vec::new(), Vec::new());
+        while let Some(start) = rest.find(['{', '[']) {
+            rest = &rest[start..];
+            let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
+            let json = match values.next() {
+                Some(Ok(value)) => {
+                    Json { value, span: span_of(&rest[..values.byte_offset()], self.draft), repaired: None }
+                }
+                // Searching on inside a broken value would pass off one of its parts as the answer.
+                Some(Err(error)) if error.is_eof() || is_meant_as_json(rest) => {
+                    self.repaired(rest, repair::leading).ok_or(NoJson::Broken(error))?
+                }
+                _ => {
+                    let list = rest.find([']', '}']).map(|end| &rest[..=end]).filter(|list| list.contains(','));
+                    doubtful.extend(list.and_then(|list| self.repaired(list, repair::leading)));
+                    rest = &rest[1..];
+                    continue;
+                }
+            };
+            rest = &rest[json.span.len()..];
+            found.extend((!is_citation(&json.value)).then_some(json));
+        }
+        Ok(if found.is_empty() { doubtful } else { found })
+    }
 }
 
 /// The language and trimmed content of each closed Markdown code block.
@@ -87,29 +131,6 @@ fn fenced_blocks(text: &str) -> Vec<(&str, &str)> {
         }
     }
     blocks
-}
-
-fn in_prose(text: &str, draft: &str) -> Result<Vec<Json>, NoJson> {
-    let (mut found, mut rest) = (Vec::new(), text);
-    while let Some(start) = rest.find(['{', '[']) {
-        rest = &rest[start..];
-        let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
-        match values.next() {
-            Some(Ok(value)) => {
-                let (part, after) = rest.split_at(values.byte_offset());
-                if !is_citation(&value) {
-                    found.push(Json { value, span: span_of(part, draft) });
-                }
-                rest = after;
-            }
-            // Searching on inside a broken value would pass off one of its parts as the answer.
-            Some(Err(error)) if error.is_eof() || is_meant_as_json(rest) => {
-                return Err(NoJson::Broken(error));
-            }
-            _ => rest = &rest[1..],
-        }
-    }
-    Ok(found)
 }
 
 fn is_citation(value: &Value) -> bool {

@@ -4,6 +4,7 @@ mod compiled;
 mod draft;
 pub(crate) mod extract;
 mod path;
+mod requirement;
 pub(crate) mod secrets;
 mod spelling;
 mod sum;
@@ -31,6 +32,12 @@ pub struct Check {
     pub message: Option<String>,
     /// What a draft that breaks the rule gets.
     pub on_fail: OnFail,
+    /// Whether the model is never told what it asks: not beforehand, and not in a reason.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub hidden: bool,
+    /// Whether its schema was generated from a type.
+    #[serde(skip)]
+    pub(crate) is_typed: bool,
 }
 
 /// The verdict on a draft that breaks a check.
@@ -151,6 +158,18 @@ pub enum Unit {
     Lines,
 }
 
+impl Unit {
+    /// As in "1 word".
+    fn count(self, count: usize) -> String {
+        let name = match self {
+            Self::Chars => "character",
+            Self::Words => "word",
+            Self::Lines => "line",
+        };
+        format!("{count} {name}{}", if count == 1 { "" } else { "s" })
+    }
+}
+
 /// What the parts of a `sum` must come to.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(untagged, expecting = "`total` must be a path or a number")]
@@ -204,7 +223,7 @@ impl Rule {
 impl From<Rule> for Check {
     fn from(rule: Rule) -> Self {
         let on_fail = if rule == Rule::NoSecrets { OnFail::Fail } else { OnFail::Retry };
-        Self { rule, message: None, on_fail }
+        Self { rule, message: None, on_fail, hidden: false, is_typed: false }
     }
 }
 
@@ -282,6 +301,19 @@ impl Check {
         Self { on_fail: OnFail::Fail, ..self }
     }
 
+    /// Keeps what this check asks from the model. Its reason is then its `message`, or says only that a check failed.
+    #[must_use]
+    pub fn hidden(self) -> Self {
+        Self { hidden: true, ..self }
+    }
+
+    /// Says that its schema was generated from a type, so that formats are read as by [`Schema::of_type`].
+    #[doc(hidden)]
+    #[must_use]
+    pub fn typed(self) -> Self {
+        Self { is_typed: true, ..self }
+    }
+
     /// Whether this runs a command, and so must come from local settings only.
     pub fn is_command(&self) -> bool {
         matches!(self.rule, Rule::Command { .. })
@@ -325,7 +357,7 @@ impl Check {
             return Err(unknown_name("check type", name, &TYPES.iter().map(|(name, _)| *name).collect::<Vec<_>>()));
         };
         let invalid = |problem: String| format!("the `{name}` check is invalid: {problem}");
-        let known = [own, &["type", "message", "on_fail"]].concat();
+        let known = [own, &["type", "message", "on_fail", "hidden"]].concat();
         if let Some(field) = fields.keys().find(|field| !known.contains(&field.as_str())) {
             return Err(invalid(unknown_name("field", field, &known)));
         }
@@ -335,11 +367,12 @@ impl Check {
         if let Some(value) = fields.get_mut("value").filter(|value| name.ends_with("contains") && value.is_number()) {
             *value = lenient::text(value.take()).into();
         }
-        let (message, on_fail) = (fields.remove("message"), fields.remove("on_fail"));
+        let [message, on_fail, hidden] = ["message", "on_fail", "hidden"].map(|name| fields.remove(name));
         let parse = || {
             let mut check = Self::from(Rule::deserialize(Value::Object(fields))?);
             check.message = message.map(String::deserialize).transpose()?;
             check.on_fail = on_fail.map_or(Ok(check.on_fail), OnFail::deserialize)?;
+            check.hidden = hidden.map_or(Ok(false), bool::deserialize)?;
             Ok(check)
         };
         parse().map_err(|error: serde_json::Error| invalid(error.to_string()))

@@ -9,7 +9,8 @@ use std::ops::Range;
 pub use needs::{
     CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
 };
-use remand_core::{Decision, Speaker};
+use remand_core::repair::{self, Repaired};
+use remand_core::{Decision, Speaker, reasoning};
 
 use crate::check::{Draft, secrets};
 use crate::fault::{self, Fault, excerpt};
@@ -63,6 +64,18 @@ pub(crate) struct Judgement {
     score: Option<f64>,
     asked_model: bool,
     holds_secret: bool,
+    /// The code points of reasoning that were cut from the start of the draft.
+    reasoning_length: usize,
+    /// The note on the repair of its JSON. Places in that are no longer places in the draft.
+    repair: Option<String>,
+}
+
+/// What the checks found.
+struct Checked {
+    /// Where the returned JSON is.
+    json: Option<Range<usize>>,
+    repaired: Option<Repaired>,
+    faults: Vec<Fault>,
 }
 
 impl Judgement {
@@ -77,17 +90,20 @@ impl Judgement {
             score: None,
             asked_model: false,
             holds_secret: false,
+            reasoning_length: 0,
+            repair: None,
         };
         let Case { output, keys, .. } = &judgement.case;
         let secrets = if judgement.judge.guards_secrets() { secrets::find(output, keys) } else { Vec::new() };
         if !secrets.is_empty() {
             // Other checks quote the draft, so they see it masked, and nothing outside sees it at all.
             let masked = secrets::mask(&judgement.case.output, &secrets);
-            (_, judgement.faults) = judgement.run_checks(&masked, &secrets, is_wanted)?;
+            judgement.faults = judgement.run_checks(&masked, &secrets, is_wanted)?.faults;
             judgement.holds_secret = true;
             judgement.note_checks();
             return Ok(judgement.finish());
         }
+        judgement.cut_reasoning();
         let Case { task, output, evidence, criteria, .. } = &judgement.case;
         let weighed = !evidence.is_empty() || !criteria.is_empty();
         let empty = basics::empty(output, weighed).filter(|_| !judgement.judge.has_command());
@@ -97,8 +113,13 @@ impl Judgement {
         if settled || !weighed && !judgement.judge.has_checks() {
             return Ok(judgement.finish());
         }
-        let (json, faults) = judgement.run_checks(output, &[], is_wanted)?;
+        let Checked { json, repaired, faults } = judgement.run_checks(output, &[], is_wanted)?;
         judgement.json = json;
+        if let (Some(span), Some(Repaired { json, repairs })) = (&mut judgement.json, repaired) {
+            judgement.case.output.replace_range(span.clone(), &json);
+            span.end = span.start + json.len();
+            judgement.repair = Some(repair::note("the answer's JSON", &repairs));
+        }
         judgement.faults.extend(faults);
         judgement.note_checks();
         if judgement.faults.is_empty() && judgement.judge.options.grounding != Grounding::Llm {
@@ -108,26 +129,37 @@ impl Judgement {
         Ok(Box::new(judgement).commands_from(0))
     }
 
+    /// Leaves only the answer to be judged.
+    fn cut_reasoning(&mut self) {
+        let output = &mut self.case.output;
+        let end = output.len() - reasoning::answer(output).len();
+        if end > 0 {
+            self.faults = self.judge.reasoning_faults(&output[..end]);
+            self.reasoning_length = output.drain(..end).count();
+        }
+    }
+
     fn output(&self) -> &str {
         self.json.clone().map_or(&self.case.output, |json| &self.case.output[json])
     }
 
-    /// Where the returned JSON is, and the faults.
     fn run_checks(
         &self,
         text: &str,
         secrets: &[secrets::Found],
         is_wanted: &dyn Fn() -> bool,
-    ) -> Result<(Option<Range<usize>>, Vec<Fault>), Error> {
+    ) -> Result<Checked, Error> {
         let checks = &self.judge.checks;
-        let (draft, mut faults) = (Draft::new(text, secrets, checks.iter().any(|check| check.returns_json())), vec![]);
+        let returns_json = checks.iter().any(|check| check.returns_json());
+        let draft = Draft::new(text, secrets, returns_json).with_repair(self.judge.repairs_json);
+        let mut faults = Vec::new();
         for check in checks.iter() {
             if !is_wanted() {
                 return Err(Error::Cancelled);
             }
             faults.extend(check.faults(&draft));
         }
-        Ok((draft.returned_span(), faults))
+        Ok(Checked { json: draft.returned_span(), repaired: draft.repaired().cloned(), faults })
     }
 
     fn note_checks(&mut self) {
@@ -235,6 +267,9 @@ impl Judgement {
             fault.evidence.iter_mut().for_each(|evidence| judge.redact(evidence));
         }
         let mut verdict = fault::verdict(faults, &output);
+        for place in verdict.findings.iter_mut().flat_map(|finding| [&mut finding.start, &mut finding.end]) {
+            *place = place.filter(|_| self.repair.is_none()).map(|place| place + self.reasoning_length);
+        }
         verdict.score = self.score.unwrap_or(verdict.score);
         (verdict.checked, verdict.holds_secret) = (self.checked, self.holds_secret);
         if self.asked_model {
@@ -244,6 +279,7 @@ impl Judgement {
             Some(json) if json.len() < output.len() => output[json].to_owned(),
             _ => output,
         };
-        Progress::Done(Judged { verdict, output })
+        let notes = (self.reasoning_length > 0).then(|| reasoning::NOTE.to_owned()).into_iter().chain(self.repair);
+        Progress::Done(Judged { verdict, output, notes: notes.collect() })
     }
 }

@@ -34,8 +34,10 @@ pub enum Progress {
 pub struct Judged {
     /// Its `request_id` is left empty for the caller to fill.
     pub verdict: Verdict,
-    /// What the run returns: the extracted JSON under a `json` or `json_schema` check, else the draft.
+    /// What the run returns: the extracted JSON under a `json` or `json_schema` check, else the draft without its reasoning.
     pub output: String,
+    /// What was changed to read it, as notes for the outcome.
+    pub notes: Vec<String>,
 }
 
 /// The judge waits for a command's result.

@@ -267,3 +267,64 @@ fn slow_patterns_are_not_light_can_be_called_off_and_have_a_limit() {
     let usual = Judge::new(&[Check::regex(r"\d{3}-\d{4}")], Options::default()).unwrap();
     assert_eq!(usual.workload(&draft(30_000)), Workload::Light);
 }
+
+fn repaired(draft: &str) -> Judged {
+    let judge = Judge::new(&[Check::json()], Options::default()).expect("a judge").with_json_repair();
+    done(judge.begin(case(draft, &[])).expect("a small case"))
+}
+
+#[test]
+fn loose_json_is_found_wherever_strict_json_is() {
+    for draft in
+        ["[True, 2,]", "So: [True, 2,]. Done [1].", "```json\n[True, 2,]\n```", "```python\nx = [True, 2,]\n```"]
+    {
+        assert_eq!(repaired(draft).output, "[true, 2]", "{draft}");
+    }
+    assert_eq!(repaired("Of [True, False], I pick {\"a\": 1}").output, "{\"a\": 1}");
+    let (deep, wide) = ("[".repeat(100_000), "[ /*, ]".repeat(50_000));
+    for draft in ["{'a': {'b': 1}, 'c': ", "{'a': 1} or {'a': 2}", "{a: [1, 2] b: 3}", "It is [None].", &deep, &wide] {
+        assert!(!repaired(draft).verdict.passed(), "{draft:.40}");
+    }
+}
+
+#[test]
+fn reasoning_is_held_only_to_the_checks_that_end_a_run() {
+    let (draft, plain) = ("<think>é bad</think>ok ugly", json!({"type": "not_contains", "value": "bad"}));
+    assert_eq!(judged(plain, draft).output, "ok ugly");
+    let fatal = json!({"type": "not_contains", "value": "bad", "on_fail": "fail"});
+    assert_eq!(judged(fatal, draft).verdict.decision, Decision::Fail);
+    assert_eq!(judged(json!({"type": "not_contains", "value": "ugly"}), draft).verdict.findings[0].start, Some(23));
+}
+
+#[test]
+fn a_schema_of_an_older_draft_need_not_say_so() {
+    for (schema, good, bad) in [
+        (json!({"items": [{"type": "string"}], "additionalItems": false}), json!(["a"]), json!(["a", 1])),
+        (json!({"minimum": 0, "exclusiveMinimum": true}), json!(1), json!(0)),
+        (json!({"dependencies": {"a": ["b"]}}), json!({"a": 1, "b": 2}), json!({"a": 1})),
+        (json!({"format": "idn-email"}), json!("jörg@bücher.example"), json!("jörg")),
+    ] {
+        let schema = Schema::new(&schema).unwrap();
+        assert!(schema.faults(&good).is_empty() && !schema.faults(&bad).is_empty(), "{good}");
+    }
+    let mixed = json!({"type": "json_schema", "schema": {"items": [{}], "unevaluatedItems": false}});
+    assert!(refusal(mixed).contains("`$schema`"));
+}
+
+#[test]
+fn the_schema_of_a_type_takes_what_the_type_does() {
+    for (format, loose) in [
+        ("date-time", "2027-01-04T10:00:00"),
+        ("date-time", "2027-01-04 10:00Z"),
+        ("time", "10:00"),
+        ("duration", "PT1.5S"),
+        ("uuid", "123e4567e89b12d3a456426614174000"),
+        ("email", "jörg@example.org"),
+        ("uri", "https://example.org/größe"),
+    ] {
+        let schema = json!({"format": format});
+        let (written, typed) = (Schema::new(&schema).unwrap(), Schema::of_type(&schema).unwrap());
+        assert!(typed.faults(&json!(loose)).is_empty() && !written.faults(&json!(loose)).is_empty(), "{loose}");
+        assert!(!typed.faults(&json!("next week")).is_empty(), "{format}");
+    }
+}

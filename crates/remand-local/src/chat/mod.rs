@@ -5,7 +5,6 @@ mod decoder;
 mod rope;
 mod sampler;
 mod template;
-mod thinking;
 
 use std::fmt;
 use std::ops::ControlFlow;
@@ -16,11 +15,11 @@ use self::config::{Config, GENERATION_CONFIG, GenerationConfig, TokenIds};
 use self::decoder::{Cache, Decoder};
 use self::sampler::Sampler;
 use self::template::Template;
-use self::thinking::ThinkingFilter;
 use crate::folder::Folder;
 use crate::hub::Hub;
 use crate::nn::on_workers;
 use crate::{Download, Error};
+use remand_core::reasoning;
 
 /// The model behind a bare `local`: a 270 MB download that shows the loop at work, and little more.
 pub const DEFAULT_CHAT_MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
@@ -141,7 +140,7 @@ impl ChatModel {
 
         let mut sampler = Sampler::new(&self.defaults, sampling, &prompt_ids);
         let mut stream = self.tokenizer.decode_stream(Vec::new(), DecodeOptions::default());
-        let mut filter = ThinkingFilter::after(&prompt);
+        let mut filter = reasoning::Filter::after(&prompt);
         let (mut output_tokens, mut truncated) = (0, true);
         for _ in 0..limit {
             let id = sampler.pick(self.logits_after(&unread, &mut cache)?);

@@ -10,6 +10,7 @@ mod isolation;
 mod judge;
 mod openapi;
 mod python_records;
+mod redrafts;
 mod sdks;
 mod streams;
 mod support;

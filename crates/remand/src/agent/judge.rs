@@ -54,7 +54,15 @@ impl Judge {
         policy: Option<Policy>,
     ) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, messages, retain } = request;
-        let mut options = RunOptions { tenant, retain, policy, ..RunOptions::untrusted(evidence, criteria, checks)? };
+        // A framework, which brings its own limits, takes the output in place of its draft.
+        let is_verdict_only = policy.is_none();
+        let mut options = RunOptions {
+            tenant,
+            retain,
+            policy,
+            is_verdict_only,
+            ..RunOptions::untrusted(evidence, criteria, checks)?
+        };
         if !options.has_room(&self.0.0) {
             return Err(Error::Overloaded);
         }

@@ -150,7 +150,7 @@ impl<'a> Run<'a> {
     /// If no draft is accepted.
     pub async fn output<T: DeserializeOwned + JsonSchema>(mut self) -> Result<Answer<T>, RunError> {
         // First, since the first schema is the one that the model is shown.
-        self.options.checks.insert(0, Check::json_schema(schema_of::<T>()));
+        self.options.checks.insert(0, Check::json_schema(schema_of::<T>()).typed());
         self.options.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
         let Answer { output, outcome } = self.await?;
         let output = serde_json::from_str(&output)

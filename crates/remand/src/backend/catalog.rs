@@ -74,7 +74,13 @@ impl Catalog {
         if provider == "local" {
             let weights = local::weights(model)?;
             let price = Some(Price::new(0.0, 0.0));
-            let route = Route { price, highest_limit: HIGHEST_LOCAL_LIMIT, ..Route::new(name, RouteKind::InProcess) };
+            let copy_record = Some(self.shared.health(&("local".into(), None), &weights).copy_record());
+            let route = Route {
+                price,
+                highest_limit: HIGHEST_LOCAL_LIMIT,
+                copy_record,
+                ..Route::new(name, RouteKind::InProcess)
+            };
             return Ok(Model::new(route, Kind::Local(LocalModel(weights))));
         }
 

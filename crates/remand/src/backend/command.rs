@@ -2,7 +2,7 @@
 
 use remand_core::Class;
 
-use super::{Backend, Brief, Request, Response, Stream};
+use super::{Backend, Brief, Complaint, Request, Response, Stream};
 use crate::Fault;
 use crate::support::process::{self, MAX_OUTPUT_BYTES};
 
@@ -14,7 +14,7 @@ pub(super) struct Command(pub String);
 
 impl Backend for Command {
     async fn send(&self, request: Request<'_>, _: Stream<'_>) -> Result<Response, Fault> {
-        let finished = process::run(&self.0, &Brief::of(request).prompt).await;
+        let finished = process::run(&self.0, &Brief::of(request).prompt, request.context.stderr).await;
         let finished = finished
             .map_err(|error| Fault::new(Class::ModelUnavailable, format!("the command could not start: {error}")))?;
         let ending = || {
@@ -30,6 +30,7 @@ impl Backend for Command {
             }
             (code, Some(stdout)) => (stdout.trim_end_matches(['\r', '\n']).to_owned(), (code != Some(0)).then(ending)),
         };
+        let complaint = complaint.map(|reason| Complaint { check: "exec", reason });
         Ok(Response { complaint, ..Response::text(text) })
     }
 }

@@ -23,9 +23,9 @@ pub struct Brief {
     pub prompt: String,
     /// The number of this draft, from 1.
     pub draft: u32,
-    /// The draft that was sent back.
+    /// The draft that was sent back, unless this one is to start afresh.
     pub previous: Option<String>,
-    /// The reasons why it was.
+    /// The reasons why the last draft was sent back.
     pub feedback: Vec<String>,
     /// The error of the last try, if this one repeats it.
     pub last_error: Option<String>,

@@ -59,6 +59,7 @@ pub(crate) use passthrough::Passthrough;
 pub use remand_core::dialect::ToolSpec;
 pub(crate) use request::DraftContext;
 pub use request::Request;
+pub(crate) use response::Complaint;
 pub use response::{Response, Stream};
 pub use {bytes::Bytes, http};
 

@@ -9,6 +9,7 @@ use remand_core::relay::Changes;
 use super::Passthrough;
 use crate::Shared;
 use crate::support::event::Observers;
+use crate::support::process::LineSink;
 
 /// What a [`Backend`](super::Backend) is asked.
 #[derive(Clone, Copy)]
@@ -33,6 +34,8 @@ pub(crate) struct DraftContext<'a> {
     pub draft: u32,
     pub reasons: &'a [String],
     pub last_error: Option<&'a str>,
+    /// Takes a command's stderr, if anyone is to see it.
+    pub stderr: Option<LineSink<'a>>,
 }
 
 impl<'a> Request<'a> {

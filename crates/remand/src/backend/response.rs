@@ -13,14 +13,22 @@ pub struct Response {
     pub(crate) head: Option<Head>,
     /// A provider's bytes, if they can be passed on.
     pub(crate) wire: Wire,
-    /// Why a command says that its own draft is no good.
-    pub(crate) complaint: Option<String>,
+    /// Why it is no answer, whatever the checks say.
+    pub(crate) complaint: Option<Complaint>,
     /// The gate's verdict against a part of it that the judge would not see.
     pub(crate) objection: Option<Verdict>,
     /// Whether its answer holds what must not be stored. The judge will say so.
     pub(crate) is_forbidden: bool,
     /// Its share of a server's memory.
     pub(crate) memory: Option<Reservation>,
+}
+
+/// A fault that the judge cannot see, such as a command's exit status.
+#[derive(Debug)]
+pub(crate) struct Complaint {
+    /// Its name in the verdict's findings.
+    pub check: &'static str,
+    pub reason: String,
 }
 
 impl Response {

@@ -18,7 +18,7 @@ use tracing::{Instrument, Span};
 use super::journal::{Journal, RequestKey};
 use super::stream_gate::StreamGate;
 use super::timeouts::send_with_timeouts;
-use super::{Frontend, Job, Output, gate, now, prompt, spans};
+use super::{Frontend, Job, Output, gate, now, spans};
 use crate::backend::redis::RedisState;
 use crate::backend::{DraftContext, Model, Passthrough, Request, Response};
 use crate::{Event, Fault};
@@ -47,6 +47,8 @@ pub(super) struct Ask<'a, 'm> {
     pub limits: Limits,
     pub max_tokens: Option<u32>,
     pub passthrough: Option<&'a Passthrough>,
+    /// Names it in the journal, if there is one.
+    pub request_key: Option<RequestKey>,
 }
 
 pub(super) struct Answered<'a> {
@@ -102,7 +104,7 @@ impl<'a> Caller<'a> {
         let (mut selection, mut size) = self.select(ask);
         let mut call = self.recovery.call(ask.role, ask.models.iter().map(|model| &model.route), size, ask.max_tokens);
         let frontend = self.job.frontend;
-        let request_key = frontend.journal().is_some().then(|| RequestKey::of(ask, self.recovery.draft()));
+        let request_key = ask.request_key;
         let journal = || frontend.journal().zip(request_key);
         if request_key.is_some() {
             if let Some((model, reply)) =
@@ -112,13 +114,12 @@ impl<'a> Caller<'a> {
                 self.recovery.outcome_mut().note("An earlier run of this row had paid for some replies.".into());
                 let mut response = Response::new(reply);
                 if ask.role != Role::Judge {
-                    self.gate(&mut response);
+                    self.gate(&mut response, &ask.instructions.tools);
                 }
                 return Ok(Answered { model, response, cut: selection.cut, is_resumed: true });
             }
             frontend.save().await?;
         }
-        let reordered = prompt::for_small_model(ask, &self.recovery.outcome().returned).map(Box::new);
         let (mut correction, redis) = (None, self.job.plan.agent.catalog.redis.as_deref());
         loop {
             if let Some(redis) = redis {
@@ -159,11 +160,8 @@ impl<'a> Caller<'a> {
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let changed = match (&correction, &reordered) {
-                        (Some(correction), _) => Some([&selection.messages[..], &[correction]].concat()),
-                        (None, Some(reordered)) => Some(reordered.iter().collect()),
-                        (None, None) => None,
-                    };
+                    let changed =
+                        correction.as_ref().map(|correction| [&selection.messages[..], &[correction]].concat());
                     let messages = changed.as_deref().unwrap_or(&selection.messages);
                     let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
                     let objection = winner.as_ref().and_then(|(order, Response { reply, .. })| {
@@ -178,7 +176,7 @@ impl<'a> Caller<'a> {
                         continue;
                     };
                     if ask.role != Role::Judge {
-                        self.gate(&mut response);
+                        self.gate(&mut response, &ask.instructions.tools);
                     }
                     let model = &ask.models[order.route];
                     // Files that a program wrote or judges may have changed since, so its text alone says nothing.
@@ -296,7 +294,10 @@ impl<'a> Caller<'a> {
         let last_error = outcome.attempts[..first.attempt].last().and_then(|attempt| attempt.error.clone());
         let last_error = if first.attempt == 0 { job.earlier_error() } else { last_error };
         let (reasons, draft) = (outcome.reasons().to_vec(), recovery.draft());
-        let context = DraftContext { task: &job.task, draft, reasons: &reasons, last_error: last_error.as_deref() };
+        let show_stderr = |lines: &str| stream_gate.show_stderr(lines);
+        let stderr = stream_gate.wants_stderr().then_some(&show_stderr as _);
+        let context =
+            DraftContext { task: &job.task, draft, reasons: &reasons, last_error: last_error.as_deref(), stderr };
 
         let leader = &OnceLock::new();
         let mut launch = |order: Order| {
@@ -395,11 +396,8 @@ impl<'a> Caller<'a> {
                 unannounced.push(order.attempt);
             }
         }
-        winner.inspect(|(_, response)| {
-            if is_draft {
-                stream_gate.show_unless_streamed(&response.reply.turn.text);
-            }
-        })
+        stream_gate.release_stderr();
+        winner
     }
 
     /// Tells observers of the attempts that have ended. Returns whether there were any.

@@ -10,14 +10,16 @@ use tokio::time::timeout_at;
 use tracing::Instrument;
 
 use super::caller::{Ask, Caller};
+use super::fresh_start::FreshStart;
 use super::history::History;
+use super::journal::RequestKey;
 use super::judging::{self, Undecided};
 use super::run_cache::RunCache;
 use super::sources::Sources;
 use super::tool_log::ToolLog;
 use super::{CALLER, Job, Output, gate, prompt, spans, subscriber};
-use crate::backend::Response;
 use crate::backend::tool::Toolbox;
+use crate::backend::{Complaint, Response};
 use crate::support::id::new_id;
 use crate::{Error, Event};
 
@@ -31,9 +33,15 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         tools: None,
         history: History::begin(history, job.owns_conversation().then(|| prompt::task(job))),
         run_cache: None,
+        fresh_start: None,
     };
     let (deadline, span) = (driver.caller.recovery.deadline(), driver.caller.span.clone());
     let end = timeout_at(deadline.into(), driver.drafts().instrument(span)).await.unwrap_or(Err(Stop::Deadline));
+    let account = driver.caller.recovery.outcome_mut();
+    let has_acted = !account.tools.is_empty() || (account.calls > 0 && job.plan.agent.settings.exec.is_some());
+    if end.is_err() && has_acted && job.edits_files() {
+        account.note("Nothing was undone: any edits that this run made to files are still there.".into());
+    }
     let mut outcome = driver.caller.finish(end);
     if let Some(answer) =
         job.plan.agent.settings.fallback_answer.as_ref().filter(|_| outcome.status != Status::Accepted)
@@ -54,7 +62,7 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
     let (deadline, span) = (caller.recovery.deadline(), caller.span.clone());
     let judged = timeout_at(deadline.into(), caller.judge(&answer, CALLER, sources).instrument(span)).await;
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
-        Ok(Judged { mut verdict, output }) => {
+        Ok(Judged { mut verdict, output, .. }) => {
             gate::redact_verdict(job, &mut verdict);
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
             spans::verdict(&caller.span, job, 1, &verdict);
@@ -98,6 +106,8 @@ pub(super) struct Driver<'a> {
     /// There once the model has called a tool.
     pub tools: Option<ToolLog>,
     run_cache: Option<Box<RunCache<'a>>>,
+    /// The latest, if there has been one.
+    fresh_start: Option<FreshStart>,
 }
 
 /// One reply, from a model or from the cache.
@@ -126,7 +136,7 @@ impl<'a> Driver<'a> {
             let next = match self.draft().await {
                 Ok(mut draft) => {
                     let mut text = self.history.paused_text() + &draft.response.reply.turn.text;
-                    let Judged { verdict, output } = self.judge(&mut draft, &text).await?;
+                    let Judged { verdict, output, .. } = self.judge(&mut draft, &text).await?;
                     self.job
                         .plan
                         .observers
@@ -142,9 +152,8 @@ impl<'a> Driver<'a> {
                         self.accept(draft, &text, &output).await;
                         return Ok(output);
                     }
-                    let feedback = prompt::feedback(&self.job.task, self.caller.recovery.outcome().reasons());
                     self.job.plan.redact(&mut text);
-                    self.history.send_back(text, feedback);
+                    self.send_back(text, next);
                     if let Some(note) = Box::pin(self.job.retract(&draft.response.wire)).await {
                         self.recovery().outcome_mut().note(note);
                     }
@@ -156,6 +165,18 @@ impl<'a> Driver<'a> {
             if let Next::Stop(stop) = next {
                 return Err(stop);
             }
+        }
+    }
+
+    /// Puts a rejected draft and its reasons before the model, as [`Recovery`] has decided.
+    fn send_back(&mut self, draft: String, next: Next) {
+        let (job, recovery) = (self.job, &self.caller.recovery);
+        let reasons = recovery.outcome().reasons();
+        let feedback = if job.edits_files() { prompt::editor_feedback } else { prompt::feedback };
+        self.history.send_back(draft, feedback(&job.task, reasons));
+        if next == Next::Redraft && recovery.starts_afresh() {
+            let advice = prompt::advice(job, &recovery.outcome().returned);
+            self.fresh_start = Some(FreshStart { place: self.history.messages().len(), advice });
         }
     }
 
@@ -185,11 +206,10 @@ impl<'a> Driver<'a> {
         if let Some(run_cache) = self.run_cache.as_mut().filter(|_| self.caller.recovery.draft() == 1)
             && let Some(entry) = run_cache.recall(self.caller.recovery.outcome_mut()).await
         {
-            self.caller.stream_gate.show(&entry.turn.text);
             let wire = entry.wire.clone().map_or(Wire::Dropped, |json| Wire::Whole(json.into()));
             let mut response =
                 Response { wire, ..Response::new(Reply { turn: entry.turn.clone(), ..Reply::default() }) };
-            self.caller.gate(&mut response);
+            self.caller.gate(&mut response, &self.instructions.tools);
             return Ok(ModelReply {
                 model: entry.model.clone(),
                 response,
@@ -200,20 +220,29 @@ impl<'a> Driver<'a> {
             });
         }
         let (job, role) = (self.job, self.caller.recovery.role());
+        let (history, task) = (self.history.messages(), job.owns_conversation().then(|| self.history.start()));
+        let fresh_start = self.fresh_start.as_ref();
+        let messages = fresh_start.map(|fresh| fresh.messages(history, task));
+        let instructions =
+            fresh_start.filter(|_| task.is_none()).map(|fresh| Box::new(fresh.instructions(&self.instructions)));
         let ask = Ask {
             role,
             models: if role == Role::Escalation { &job.plan.chain.escalation } else { &job.plan.chain.drafters },
-            instructions: &self.instructions,
-            history: self.history.messages(),
+            instructions: instructions.as_deref().unwrap_or(&self.instructions),
+            history: messages.as_deref().unwrap_or(history),
             limits: job.history_limits(),
             max_tokens: job.max_tokens(),
             passthrough: job.passthrough,
+            // A reply that was paid for is found again whether or not this run would start afresh.
+            request_key: RequestKey::of(job, role, self.caller.recovery.draft(), &self.instructions, history),
         };
         let answered = self.caller.call(ask, |_| Ok(())).await?;
         Ok(ModelReply {
             model: answered.model.route.name.clone(),
             response: answered.response,
-            cut: answered.cut,
+            cut: fresh_start
+                .filter(|_| answered.cut > 0)
+                .map_or(answered.cut, |fresh| fresh.place_of(history, answered.cut)),
             is_cached: false,
             is_resumed: answered.is_resumed,
             accepted: None,
@@ -226,12 +255,12 @@ impl<'a> Driver<'a> {
             draft.accepted.take().filter(|_| self.job.plan.check_functions.is_empty() && !draft.response.is_forbidden);
         let mut judged = match (draft.response.complaint.take(), trusted) {
             (complaint, _) if let Some(mut verdict) = draft.response.objection.take() => {
-                verdict.findings.extend(complaint.iter().map(|_| Finding::new("exec", "failed")));
-                verdict.reasons.extend(complaint.clone());
-                Judged { verdict, output: String::new() }
+                verdict.findings.extend(complaint.iter().map(|complaint| Finding::new(complaint.check, "failed")));
+                verdict.reasons.extend(complaint.iter().map(|complaint| complaint.reason.clone()));
+                Judged { verdict, output: String::new(), notes: Vec::new() }
             }
-            (Some(complaint), _) => judging::own_verdict("exec", vec![complaint], text),
-            (None, Some((output, verdict))) => Judged { verdict, output },
+            (Some(Complaint { check, reason }), _) => judging::own_verdict(check, vec![reason], text),
+            (None, Some((output, verdict))) => Judged { verdict, output, notes: Vec::new() },
             (None, None) if let Some(check) = self.job.frontend.check_step(&draft.response.reply) => {
                 let judged = judging::step_verdict(self.job, check, &draft.response.reply.turn.text).await;
                 judged.map_err(|undecided| undecided.into_stop(self.recovery()))?

@@ -4,7 +4,7 @@
 //! those can reach a client, a tool, a store or another provider, so each is held to the checks that forbid something.
 //! A part that the run can do without is withheld. For any other the reply goes back, as an answer would.
 
-use remand_core::dialect::{Finish, Wire};
+use remand_core::dialect::{Finish, ToolSpec, Wire};
 use remand_core::{Outcome, Verdict};
 use remand_judge::Channel;
 
@@ -14,8 +14,15 @@ use crate::backend::Response;
 use crate::support::error::with_causes;
 
 impl Caller<'_> {
+    /// Reads the reply of a model that was offered `tools`, and then guards it.
+    pub(super) fn gate(&mut self, response: &mut Response, tools: &[ToolSpec]) {
+        self.interpret(response, tools);
+        self.stream_gate.settle(&response.reply.turn.text);
+        self.guard(response);
+    }
+
     /// Withholds what may not leave, or sets the reply's `objection`. The text of an answer is left to the judge.
-    pub(super) fn gate(&mut self, response: &mut Response) {
+    fn guard(&mut self, response: &mut Response) {
         let job = self.job;
         if !job.plan.judge.guards(Channel::Speech) {
             return;

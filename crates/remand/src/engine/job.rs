@@ -50,11 +50,19 @@ impl<'a> Job<'a> {
     pub(super) fn terms(&self) -> Terms {
         Terms {
             can_escalate: !self.plan.chain.escalation.is_empty(),
-            judges_files: self.plan.judge.has_command(),
+            edits_files: self.edits_files(),
+            keeps_drafts: false,
             shares_limits: self.plan.agent.catalog.redis.is_some(),
             is_capped: self.plan.is_capped,
             has_effects: self.passthrough.is_some_and(|passthrough| passthrough.has_effects),
         }
+    }
+
+    /// Whether a command judges, and whatever drafts can change files: a program, a function, a framework or a model with tools.
+    pub(super) fn edits_files(&self) -> bool {
+        let RunPlan { agent, chain, judge, .. } = self.plan;
+        let has_tools = || self.owns_conversation() && (!agent.toolbox.specs.is_empty() || agent.mcp.is_some());
+        judge.has_command() && (has_tools() || !chain.drafters.first().is_some_and(|model| model.is_model()))
     }
 
     /// What went wrong in an earlier run of the same task.

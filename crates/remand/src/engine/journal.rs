@@ -6,11 +6,11 @@
 // Without batches, no journal is ever stored or ended.
 #![cfg_attr(not(feature = "batch"), allow(dead_code))]
 
-use remand_core::dialect::{Finish, Reply};
-use remand_core::{Attempt, AttemptResult, Class, ToolCall, ToolOutcome, ToolResult, Turn};
+use remand_core::dialect::{Finish, Instructions, Reply};
+use remand_core::{Attempt, AttemptResult, Class, Message, Role, ToolCall, ToolOutcome, ToolResult, Turn};
 use serde::{Deserialize, Serialize};
 
-use super::caller::Ask;
+use super::{Job, prompt};
 use crate::support::key::KeyWriter;
 
 /// Names one request within a stage.
@@ -18,14 +18,20 @@ use crate::support::key::KeyWriter;
 pub(super) struct RequestKey(u64);
 
 impl RequestKey {
-    pub(super) fn of(ask: Ask<'_, '_>, draft: u32) -> Self {
+    /// `None` if the run keeps no journal.
+    pub(super) fn of(
+        job: &Job<'_>,
+        role: Role,
+        draft: u32,
+        instructions: &Instructions,
+        history: &[Message],
+    ) -> Option<Self> {
+        job.frontend.journal().map(drop)?;
         let mut writer = KeyWriter::default();
-        writer
-            .text(ask.role.as_str())
-            .bytes(&draft.to_le_bytes())
-            .text(ask.instructions.system.as_deref().unwrap_or_default());
-        let key = ask.history.iter().fold(&mut writer, |writer, message| writer.message(message)).key();
-        Self(u64::from_le_bytes(std::array::from_fn(|at| key[at])))
+        writer.text(role.as_str()).bytes(&draft.to_le_bytes()).text(instructions.system.as_deref().unwrap_or_default());
+        prompt::write_key(&mut writer, job.plan, history);
+        let key = writer.key();
+        Some(Self(u64::from_le_bytes(std::array::from_fn(|at| key[at]))))
     }
 }
 

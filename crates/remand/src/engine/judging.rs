@@ -9,10 +9,10 @@ use remand_core::trim::Limits;
 use remand_core::{Decision, Finding, Message, Role, Stop, Transcript, Verdict};
 use remand_judge::{Case, CommandResult, Evidence, Grounding, Judged, NeedsCommand, Objection, Progress, Workload};
 
-use super::Job;
-use super::StepCheck;
 use super::caller::{Ask, Caller};
+use super::journal::RequestKey;
 use super::sources::Sources;
+use super::{Job, StepCheck};
 use crate::Fault;
 use crate::backend::Model;
 use crate::support::process;
@@ -108,6 +108,9 @@ impl<'a> Caller<'a> {
         } else {
             job.plan.judge.clone()
         };
+        // Repaired JSON can pass only where it takes the draft's place.
+        let is_returned = !job.plan.is_verdict_only && !job.frontend.is_committed();
+        let judge = if is_returned { judge.with_json_repair() } else { judge };
         let keys = if job.plan.judge.guards_secrets() { job.plan.agent.keys().clone() } else { Arc::default() };
         let case =
             Case { task: job.task.clone(), system, conversation, output: draft.to_owned(), evidence, criteria, keys };
@@ -123,7 +126,10 @@ impl<'a> Caller<'a> {
         let mut progress = compute(queue, begin).await?.map_err(Undecided::Refused)?;
         loop {
             match progress {
-                Progress::Done(judged) => return Ok(judged),
+                Progress::Done(mut judged) => {
+                    judged.notes.drain(..).for_each(|note| self.recovery.outcome_mut().note(note));
+                    return Ok(judged);
+                }
                 // Boxed, since most drafts need none of it and every run carries this future.
                 need => {
                     progress =
@@ -194,7 +200,9 @@ impl<'a> Caller<'a> {
         parse: impl Fn(&str) -> Result<T, E>,
     ) -> Result<T, Undecided> {
         let (history, limits, mut parsed) = (&[Message::user(question)], Limits::default(), None);
-        let ask = Ask { role: Role::Judge, models, instructions, history, limits, max_tokens: None, passthrough: None };
+        let role = Role::Judge;
+        let request_key = RequestKey::of(self.job, role, self.recovery.draft(), instructions, history);
+        let ask = Ask { role, models, instructions, history, limits, max_tokens: None, passthrough: None, request_key };
         let read =
             |reply: &Reply| parse(&reply.turn.text).map(|read| parsed = Some(read)).map_err(|error| error.to_string());
         self.call(ask, read).await.map_err(Undecided::Stopped)?;
@@ -213,7 +221,7 @@ async fn compute<T: Send + 'static>(
 }
 
 async fn run_command(need: &NeedsCommand) -> Result<CommandResult, Undecided> {
-    let Ok(finished) = tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft())).await else {
+    let Ok(finished) = tokio::time::timeout(need.timeout(), process::run(need.run(), need.draft(), None)).await else {
         return Ok(CommandResult::TimedOut);
     };
     let finished =
@@ -257,5 +265,5 @@ pub(super) fn own_verdict(check: &str, reasons: Vec<String>, draft: &str) -> Jud
     verdict.findings = vec![Finding::new(check, "failed"); reasons.len()];
     verdict.checked.extend((!is_passed).then(|| check.into()));
     verdict.reasons = reasons;
-    Judged { verdict, output: draft.to_owned() }
+    Judged { verdict, output: draft.to_owned(), notes: Vec::new() }
 }

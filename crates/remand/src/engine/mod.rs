@@ -8,9 +8,11 @@
 mod caller;
 mod driver;
 pub(crate) mod framework;
+mod fresh_start;
 mod frontend;
 mod gate;
 mod history;
+mod interpret;
 mod job;
 mod journal;
 mod judging;

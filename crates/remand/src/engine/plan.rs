@@ -48,6 +48,8 @@ pub(crate) struct RunOptions {
     pub pacing: Pacing,
     pub tenant: Option<Tenant>,
     pub retain: bool,
+    /// Whether the caller goes on with its own draft, and not with the output.
+    pub is_verdict_only: bool,
 }
 
 impl RunOptions {
@@ -105,6 +107,7 @@ pub(crate) struct RunPlan<'a> {
     pub tenant: Option<Tenant>,
     /// Whether the ledger keeps its text.
     pub retain: bool,
+    pub is_verdict_only: bool,
 }
 
 impl<'a> RunPlan<'a> {
@@ -125,6 +128,7 @@ impl<'a> RunPlan<'a> {
             pacing,
             tenant,
             retain,
+            is_verdict_only,
         } = options;
         let mut policy = policy.map_or(Cow::Borrowed(&agent.policy), Cow::Owned);
         if pacing.is_patient {
@@ -175,6 +179,7 @@ impl<'a> RunPlan<'a> {
             is_streamed,
             tenant,
             retain: retain || agent.settings.retain == Some(true),
+            is_verdict_only,
         })
     }
 

@@ -6,15 +6,12 @@ use std::fmt::Write;
 use remand_core::{Draft, Message, Part};
 use remand_judge::fence;
 
-use super::caller::Ask;
 use super::{Job, RunPlan};
+use crate::support::key::KeyWriter;
 
 /// A task up to this size is repeated after the reasons. Without it, weak models answer the
 /// feedback instead of the task.
 const REPEATED_TASK_BYTES: usize = 1000;
-
-/// A longer draft is worth mending in place, not writing anew.
-const SHORT_DRAFT_BYTES: usize = 2000;
 
 /// The task, after the evidence and before what the answer must meet.
 pub(super) fn task(job: &Job<'_>) -> Message {
@@ -43,71 +40,77 @@ pub(super) fn with_evidence(plan: &RunPlan<'_>) -> String {
 pub(super) fn with_terms(plan: &RunPlan<'_>, task: &str) -> String {
     let mut text = with_evidence(plan) + task;
     if !plan.criteria.is_empty() {
-        text += "\n\nThe answer must meet these criteria:";
-        text.extend(plan.criteria.iter().flat_map(|criterion| ["\n- ", criterion]));
+        text += &listed("\n\nThe answer must meet these criteria:", &plan.criteria);
     }
     if let Some(schema) = plan.judge.schema() {
         let _ =
             write!(text, "\n\nAnswer with one JSON value, and nothing else, that matches this JSON Schema:\n{schema}");
     }
-    text
+    text + &requirements(plan)
+}
+
+/// The section that states the checks, or nothing.
+fn requirements(plan: &RunPlan<'_>) -> String {
+    let schemas = plan.judge.schemas().skip(1).map(|schema| format!("Match this JSON Schema too: {schema}"));
+    let mut seen = HashSet::new();
+    let stated = plan.judge.requirements().map(str::to_owned).chain(schemas).filter(|line| seen.insert(line.clone()));
+    let stated = Vec::from_iter(stated);
+    if stated.is_empty() {
+        return String::new();
+    }
+    let mut section = listed("\n\nRequirements:", &stated);
+    plan.redact(&mut section);
+    section
+}
+
+/// Hashes `history` for a cache or a journal. The requirements are left out: they only word the checks, to which a stored
+/// reply is held anyway, and a change of wording must not cost anyone the replies that they have paid for.
+pub(super) fn write_key(writer: &mut KeyWriter, plan: &RunPlan<'_>, history: &[Message]) {
+    let section = requirements(plan);
+    for message in history {
+        match message {
+            Message::User { content } if !section.is_empty() => {
+                let unstated =
+                    content.iter().filter_map(|part| match part.text().and_then(|text| text.rsplit_once(&section)) {
+                        Some(("", "")) => None,
+                        Some((before, after)) => Some(Part::Text([before, after].concat())),
+                        None => Some(part.clone()),
+                    });
+                writer.message(&Message::User { content: unstated.collect() })
+            }
+            _ => writer.message(message),
+        };
+    }
 }
 
 /// Words the reasons of a verdict as the user's reply to a draft.
 pub fn feedback(task: &str, reasons: &[String]) -> String {
-    let mut text = listed("That answer was not accepted:", reasons);
-    text +=
-        "\n\nWrite the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
+    let request =
+        "Write the whole answer again with each of these fixed. Give only the answer, with no apology or comment.";
+    with_task(listed("That answer was not accepted:", reasons), request, task)
+}
+
+/// The same for a program that may have edited files, and would lose its work by starting over.
+pub(super) fn editor_feedback(task: &str, reasons: &[String]) -> String {
+    let request = "Any files that you changed are as you left them. Mend your work so that each of these is fixed, and keep \
+                   what is right. If your work is your reply itself, give all of it, mended.";
+    with_task(listed("Your work was not accepted:", reasons), request, task)
+}
+
+fn with_task(mut text: String, request: &str, task: &str) -> String {
+    text.extend(["\n\n", request]);
     if !task.trim().is_empty() && task.len() <= REPEATED_TASK_BYTES {
         text.extend(["\n\nThe task: ", task]);
     }
     text
 }
 
-/// What an in-process model is sent in place of a reply to its short draft. Such a model is small, and copies a
-/// draft that stands after the task: see `docs/recovery.md`.
-pub(super) fn for_small_model(ask: Ask<'_, '_>, returned: &[Draft]) -> Option<[Message; 5]> {
-    let is_small = ask.passthrough.is_none() && ask.models.iter().all(|model| model.local_name().is_some());
-    if is_small && ask.limits.messages.is_none() { task_last(ask.history, returned) } else { None }
+/// What a model that starts afresh is told of the drafts that it does not see.
+pub(super) fn advice(_job: &Job<'_>, returned: &[Draft]) -> String {
+    let reasons = returned.last().map_or(&[][..], |draft| &draft.verdict.reasons);
+    listed("An earlier answer was not accepted:", reasons)
 }
 
-/// The draft, every reason so far, and the task. `None` in a conversation, where the task may refer to what precedes it.
-fn task_last(history: &[Message], returned: &[Draft]) -> Option<[Message; 5]> {
-    let [task, earlier @ .., Message::Returned { draft, .. }] = history else { return None };
-    if draft.len() > SHORT_DRAFT_BYTES || !earlier.iter().all(|message| matches!(message, Message::Returned { .. })) {
-        return None;
-    }
-    let mut seen = HashSet::new();
-    let reasons = returned.iter().flat_map(|draft| &draft.verdict.reasons).filter(|reason| seen.insert(*reason));
-    Some([
-        Message::user(format!("This answer was not accepted:\n{}", fence("answer", draft))),
-        Message::assistant("Understood. I will not repeat it, and will write a new one."),
-        Message::user(listed("The faults were:", reasons)),
-        Message::assistant("I will avoid each of them. What is the task?"),
-        task.clone(),
-    ])
-}
-
-fn listed<'r>(heading: &str, reasons: impl IntoIterator<Item = &'r String>) -> String {
-    [heading].into_iter().chain(reasons.into_iter().flat_map(|reason| ["\n- ", reason])).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_a_lone_task_with_a_short_draft_goes_last() {
-        let task = Message::user("State the crew size.");
-        let returned = |draft: &str| Message::Returned { draft: draft.into(), feedback: "Give a digit.".into() };
-
-        let laid_out = task_last(&[task.clone(), returned("Six."), returned("Seven.")], &[]).unwrap();
-        assert!(format!("{:?}", laid_out[0]).contains("Seven."));
-        assert_eq!(laid_out[4], task);
-
-        let chat = [Message::user("Hello."), Message::assistant("Hello."), task.clone(), returned("Six.")];
-        assert_eq!(task_last(&chat, &[]), None);
-        assert_eq!(task_last(&[task.clone(), returned(&"Six. ".repeat(500))], &[]), None);
-        assert_eq!(task_last(&[task], &[]), None);
-    }
+fn listed(heading: &str, items: &[String]) -> String {
+    [heading].into_iter().chain(items.iter().flat_map(|item| ["\n- ", item])).collect()
 }

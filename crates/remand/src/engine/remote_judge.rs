@@ -45,7 +45,7 @@ impl Caller<'_> {
             // Its offsets are into the extracted JSON, and a finding's are into the draft.
             verdict.findings.iter_mut().for_each(|found| (found.start, found.end) = (None, None));
         }
-        Ok(Judged { verdict, output: local.output })
+        Ok(Judged { verdict, ..local })
     }
 }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use remand_core::dialect::{ToolSpec, Wire};
 use remand_core::{Message, Outcome, Turn};
 
-use super::Job;
+use super::{Job, prompt};
 use crate::backend::Response;
 use crate::backend::cache::{Cache, Entry, SingleFlight};
 use crate::backend::redis::RedisState;
@@ -45,7 +45,7 @@ impl<'a> RunCache<'a> {
             job.plan.chain.all().fold(passthrough.identify(&mut writer), |writer, model| model.identify(writer));
         }
         writer.bytes(job.plan.tenant.as_ref().map_or(&[], |tenant| tenant.as_bytes()));
-        history.iter().fold(&mut writer, |writer, message| writer.message(message));
+        prompt::write_key(&mut writer, job.plan, history);
         let cache = job.plan.agent.shared().cache();
         Some(Box::new(Self {
             cache,

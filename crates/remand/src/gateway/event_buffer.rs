@@ -21,7 +21,7 @@ pub(super) struct State {
     id: String,
     calls: u32,
     /// Set by a tool call or a finish reason: from there on, all waits until the reply is known to be whole.
-    is_holding: bool,
+    pub is_holding: bool,
     pub has_begun: bool,
     /// There if the text is being translated.
     pub writer: Option<Writer>,

@@ -46,7 +46,7 @@ impl Exchange {
         let mut options = terms(&original)?;
         options.checks.extend(original.format()?.map(|format| match format {
             Format::Json => Check::json(),
-            Format::Schema(schema) => Check::json_schema(schema),
+            Format::Schema(schema) => Check::json_schema(schema).typed(),
         }));
         options.is_streamed = original.get("stream")? == Some(true) && original.protocol() != Protocol::Embeddings;
         let event_buffer = options.is_streamed.then(|| EventBuffer::new(original.protocol()));

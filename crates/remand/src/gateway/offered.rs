@@ -23,7 +23,7 @@ impl OfferedTools {
             let Some(schema) = self.schema(call) else { return self.unknown(name) };
             let faults = match call.parsed_arguments() {
                 Ok(arguments @ Value::Object(_)) => {
-                    let schema = compiled.entry(name.clone()).or_insert_with(|| Schema::new(schema).ok());
+                    let schema = compiled.entry(name.clone()).or_insert_with(|| Schema::of_type(schema).ok());
                     schema.as_ref().map(|schema| schema.faults(&arguments).join("; ")).unwrap_or_default()
                 }
                 _ => "they are not a JSON object".to_owned(),

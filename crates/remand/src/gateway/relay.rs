@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use remand_core::dialect::{Finish, Reply};
 use remand_core::relay::Original;
+use remand_core::text_calls;
 
 use super::EventBuffer;
 use super::offered::OfferedTools;
@@ -44,7 +45,13 @@ impl Frontend for Relay<'_> {
     fn output(&self, output: Output<'_, '_>) {
         match (output, &self.event_buffer) {
             (Output::Request { id, calls }, Some(buffer)) => buffer.next_request(id, calls),
-            (Output::Piece { model, piece }, Some(buffer)) if self.is_live => buffer.offer(model, piece),
+            (Output::Piece { model, piece }, Some(buffer)) if self.is_live => {
+                // A call that is written as text can be made a real one only while none of it has been sent.
+                if text_calls::may_begin(piece.text) && !buffer.has_begun() && self.original.has("tools") {
+                    buffer.lock().is_holding = true;
+                }
+                buffer.offer(model, piece);
+            }
             (Output::Request { .. } | Output::Piece { .. }, _) => {}
             (Output::Incomplete { .. }, _) if self.is_judged => {}
             // With nothing to judge, an incomplete reply is handed on, marked as the provider marked it.

@@ -62,6 +62,12 @@ pub enum Event {
     },
     /// A tool call has ended.
     ToolResult(ToolRecord),
+    /// The program of `exec` has written a line to its stderr. Only a stream and `debug` carry this one.
+    #[non_exhaustive]
+    Stderr {
+        /// The line, with no line break.
+        text: String,
+    },
     /// The judge has ruled on a draft.
     #[non_exhaustive]
     Verdict {
@@ -96,7 +102,12 @@ impl Event {
     pub fn is_milestone(&self) -> bool {
         matches!(
             self,
-            Self::Attempt { .. } | Self::Wait { .. } | Self::ToolResult(_) | Self::Verdict { .. } | Self::Stage { .. }
+            Self::Attempt { .. }
+                | Self::Wait { .. }
+                | Self::ToolResult(_)
+                | Self::Stderr { .. }
+                | Self::Verdict { .. }
+                | Self::Stage { .. }
         )
     }
 }
@@ -123,6 +134,7 @@ impl fmt::Display for Event {
             Self::ToolResult(ToolRecord { name, duration_ms, .. }) => {
                 write!(f, "[Tool] {name} ran in {}.", seconds(*duration_ms))
             }
+            Self::Stderr { text } => write!(f, "[exec] {text}"),
             Self::Verdict { draft, verdict } => {
                 write!(f, "[Draft {draft}] Verdict: {}.", verdict.decision.as_str())?;
                 verdict.reasons.iter().try_for_each(|reason| write!(f, "\n  - {}", reason.replace('\n', "\n    ")))

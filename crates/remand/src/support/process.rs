@@ -11,6 +11,8 @@ use tokio::process::{Child, Command};
 pub(crate) const MAX_OUTPUT_BYTES: usize = 8 << 20;
 /// How much of each end of a long output goes into a reason.
 const EXCERPT_BYTES: usize = 2000;
+/// A line of stderr that is longer than this is shown in parts.
+const LINE_BYTES: usize = 16 << 10;
 /// How long to keep reading after the exit. A process that left the group could hold a pipe for ever.
 pub(crate) const DRAIN: Duration = Duration::from_millis(500);
 
@@ -22,11 +24,14 @@ pub(crate) struct Finished {
     pub stderr: Captured,
 }
 
+/// Takes a program's output as it comes, some whole lines at a time.
+pub(crate) type LineSink<'a> = &'a (dyn Fn(&str) + Sync);
+
 /// Runs `line` with `input` on stdin. Dropping the future kills the whole group.
 ///
 /// # Errors
 /// If the command could not start, which includes the shell not finding it.
-pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
+pub(crate) async fn run(line: &str, input: &str, on_stderr: Option<LineSink<'_>>) -> io::Result<Finished> {
     let (mut child, group) = Group::spawn(&mut shell(line))?;
     let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Captured::new(MAX_OUTPUT_BYTES), Captured::new(EXCERPT_BYTES));
@@ -38,7 +43,8 @@ pub(crate) async fn run(line: &str, input: &str) -> io::Result<Finished> {
                 let _ = stdin.write_all(input.as_bytes()).await;
             }
         };
-        let mut pipes = std::pin::pin!(futures_util::future::join3(feed, stdout.fill(out), stderr.fill(err)));
+        let mut pipes =
+            std::pin::pin!(futures_util::future::join3(feed, stdout.fill(out), stderr.fill_showing(err, on_stderr)));
         tokio::select! {
             _ = &mut pipes => child.wait().await?,
             status = child.wait() => {
@@ -139,6 +145,37 @@ fn watchdog(_: i32, _: &Child) -> Option<Child> {
     None
 }
 
+/// Cuts an output into lines. The last is handed on when this is dropped, so also when the program is killed.
+struct Lines<'a> {
+    sink: LineSink<'a>,
+    unfinished: Vec<u8>,
+}
+
+impl Lines<'_> {
+    fn push(&mut self, bytes: &[u8]) {
+        let is_long = self.unfinished.len() > LINE_BYTES;
+        // A long line is cut between words where it can be, so that a key in it can still be masked.
+        let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r') || (is_long && byte.is_ascii_whitespace());
+        let end = bytes.iter().rposition(is_end).or((self.unfinished.len() > MAX_OUTPUT_BYTES).then_some(0));
+        let (ended, rest) = bytes.split_at(end.map_or(0, |end| end + 1));
+        if end.is_some() {
+            self.unfinished.extend(ended);
+            self.flush();
+        }
+        self.unfinished.extend(rest);
+    }
+
+    fn flush(&mut self) {
+        (self.sink)(&String::from_utf8_lossy(&std::mem::take(&mut self.unfinished)));
+    }
+}
+
+impl Drop for Lines<'_> {
+    fn drop(&mut self) {
+        self.flush();
+    }
+}
+
 /// The start and the end of an output of any length.
 #[derive(Debug)]
 pub(crate) struct Captured {
@@ -154,9 +191,14 @@ impl Captured {
     }
 
     pub(crate) async fn fill(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+        self.fill_showing(pipe, None).await;
+    }
+
+    async fn fill_showing(&mut self, pipe: Option<impl AsyncRead + Unpin>, sink: Option<LineSink<'_>>) {
         let Some(mut pipe) = pipe else { return };
-        let mut buffer = vec![0; 16 << 10];
+        let (mut buffer, mut lines) = (vec![0; 16 << 10], sink.map(|sink| Lines { sink, unfinished: Vec::new() }));
         while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
+            lines.iter_mut().for_each(|lines| lines.push(&buffer[..count]));
             self.length += count;
             self.head.extend(&buffer[..count.min(self.head_limit - self.head.len())]);
             self.tail.extend(&buffer[..count]);

@@ -39,7 +39,7 @@ async fn a_new_draft_sees_the_task_its_draft_and_every_reason() {
 async fn running_out_of_drafts_is_an_error_that_holds_no_answer() {
     for (mock, check, stop, drafts) in [
         (saying(["five", "six", "seven", "4"]), Check::equals("4"), Stop::MaxAttempts, 3),
-        (saying(["six", "six", "4"]), Check::equals("4"), Stop::Repeated, 2),
+        (saying(["six", "six", "six", "4"]), Check::equals("4"), Stop::Repeated, 3),
         (saying(["six", "4"]), Check::equals("4").fail(), Stop::VerdictFail, 1),
     ] {
         let ended = agent(&mock).checks(check).build().unwrap().run("Crew size?").await;

@@ -21,6 +21,7 @@ mod mcp;
 mod promises;
 mod providers;
 mod recovery;
+mod redrafts;
 mod remote_judge;
 mod review;
 mod streams;

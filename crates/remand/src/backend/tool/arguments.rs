@@ -1,9 +1,49 @@
-//! When two calls of a tool are the same call.
+//! What a call's arguments mean: how they are read, and when two calls are the same call.
 
+use std::borrow::Cow;
+
+use remand_core::repair::{self, Repair, Repaired};
 use serde_json::{Number, Value, json};
 
 /// More references in a row than any real schema has, so that a circle of them ends.
 const MAX_REFERENCES: usize = 32;
+
+/// The arguments that were `written`, if they had to be repaired. `schema` gives the tool's.
+pub(crate) fn repair_arguments<'s>(written: &str, schema: impl FnOnce() -> Cow<'s, Value>) -> Option<Repaired> {
+    let mut repaired = repair::arguments(written);
+    let json = repaired.as_ref().map_or(written, |repaired| &repaired.json);
+    if (json.contains("\"[") || json.contains("\"{"))
+        && let Ok(mut arguments) = serde_json::from_str::<Value>(json)
+        && decode_fields(&mut arguments, &schema())
+    {
+        let repaired = repaired.get_or_insert_default();
+        repaired.json = arguments.to_string();
+        repaired.repairs.insert(Repair::EncodedTwice);
+    }
+    repaired
+}
+
+/// Decodes each argument that must be a list or an object, and is a string that holds one. Returns whether any was.
+fn decode_fields(arguments: &mut Value, root: &Value) -> bool {
+    let mut has_decoded = false;
+    for (name, field) in arguments.as_object_mut().into_iter().flatten() {
+        let Some(text) = field.as_str().filter(|text| text.starts_with(['[', '{'])) else { continue };
+        let schemas = alternatives(&[&root["properties"][name]], root);
+        let allows = |schema: &Value, kind: &str| {
+            schema["type"] == kind || schema["type"].as_array().is_some_and(|kinds| kinds.contains(&kind.into()))
+        };
+        let is_open =
+            |schema: &Value| ["type", "$ref", "allOf", "anyOf", "oneOf"].iter().all(|key| schema.get(key).is_none());
+        let kind = if text.starts_with('[') { "array" } else { "object" };
+        if schemas.iter().any(|schema| allows(schema, kind))
+            && !schemas.iter().any(|schema| allows(schema, "string") || is_open(schema))
+            && let Ok(value) = serde_json::from_str(text)
+        {
+            (*field, has_decoded) = (value, true);
+        }
+    }
+    has_decoded
+}
 
 /// Rewrites `arguments` so that equal calls read alike: one spelling for each number and moment, and no field
 /// that is null or spells out its default in `schema`.

@@ -6,6 +6,7 @@ mod toolbox;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use arguments::repair_arguments;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, TryFutureExt};
 use remand_core::Image;

@@ -52,7 +52,7 @@ impl Toolbox {
         if self.tools.contains_key(&name) {
             return Err(invalid(&"two tools have this name; rename one"));
         }
-        let schema = Schema::new(&parameters).map_err(|error| invalid(&error))?;
+        let schema = Schema::of_type(&parameters).map_err(|error| invalid(&error))?;
         let Some(root) =
             parameters.as_object_mut().filter(|root| root.get("type").is_some_and(|kind| kind == "object"))
         else {

@@ -162,3 +162,13 @@ async fn extra_fields_are_among_a_batchs_terms_and_timeouts_are_not() {
     let keen = Provider::at(mock.openai_url()).extra_field("reasoning_effort", "high");
     assert!(refusal(of(agent(&mock).add_provider("lab", keen))).await.contains("another `extra_body`"));
 }
+
+#[tokio::test]
+async fn a_check_that_is_filled_from_a_column_is_not_stated() {
+    let mock = mock([Reply::text("It is Paris.")]);
+    let agent = agent(&mock).checks([Check::contains("{answer}"), Check::contains("It is")]).build().unwrap();
+    let rows = remand::batch::Input::rows([serde_json::json!({"country": "France", "answer": "Paris"})]);
+    run(remand::batch::Batch::new(agent, rows).prompt("Name the capital of {country}.")).await;
+    let prompt = crate::support::last_prompt(&mock);
+    assert!(prompt.contains("It is") && !prompt.contains("Paris") && !prompt.contains("{answer}"), "{prompt}");
+}
