@@ -33,9 +33,10 @@ class Loop:
         self.slot = spec.fields["function"] = new_slot()
         self._stages = [_native.Agent(dumps(spec.fields))]
 
-    def start(self, task: str, draft: Callback) -> Pump:
+    def start(self, task: str, draft: Callback, *, keeps_drafts: bool = False) -> Pump:
         callbacks = {**self._spec.callbacks, self.slot: draft}
-        return Pump(_native.run(self._stages, task, None), callbacks, needs_threads=self._spec.is_timed)
+        extras = dumps({"keeps_drafts": True}) if keeps_drafts else None
+        return Pump(_native.run(self._stages, task, extras), callbacks, needs_threads=self._spec.is_timed)
 
 
 class PolicyResult(NamedTuple):

@@ -66,8 +66,8 @@ impl Schema {
         }
         let patterns = PatternOptions::fancy_regex().size_limit(pattern_bytes);
         let options = jsonschema::options().offline().should_validate_formats(true).with_pattern_options(patterns);
-        let lenient = formats::LENIENT.into_iter().filter(|_| is_typed);
-        let options = lenient.fold(options, |options, (name, accepts)| options.with_format(name, accepts));
+        let own = formats::LENIENT.into_iter().filter(|_| is_typed).chain(formats::INTERNATIONAL);
+        let options = own.fold(options, |options, (name, accepts)| options.with_format(name, accepts));
         // Many generators write an older draft and do not say so.
         let is_undeclared = schema.get("$schema").is_none();
         let older = |draft| options.clone().with_draft(draft).build(schema).ok();

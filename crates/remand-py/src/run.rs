@@ -24,6 +24,7 @@ struct Extras {
     on_event: Option<Slot>,
     is_streamed: bool,
     is_typed: bool,
+    keeps_drafts: bool,
 }
 
 impl Extras {
@@ -33,6 +34,7 @@ impl Extras {
 
     async fn finish(self, run: Run<'_>) -> Result<Outcome, Error> {
         let JudgeRequest { evidence, criteria, checks, .. } = self.terms;
+        let run = remand::internal::keeping_drafts(run, self.keeps_drafts);
         let mut run = run.criteria(criteria).checks(with_output_type(checks, self.is_typed));
         // Evidence that is given and empty has been read as one blank text.
         if !evidence.is_empty() {

@@ -52,14 +52,14 @@ class Gate:
         self._open_runs: OrderedDict[Hashable, Drafts] = OrderedDict()
         self._terms_of: WeakKeyDictionary[Pump, tuple[Any, Drafts]] = WeakKeyDictionary()
 
-    def start(self, task: object, output: object, source: object, earlier: Drafts) -> Pump:
-        """`source` is what the framework has to give to an `evidence` function."""
+    def start(self, task: object, output: object, source: object, earlier: Drafts | None) -> Pump:
+        """`source` is for an `evidence` function. With `earlier` None, the framework will take only the verdict."""
         evidence = None
         if self._evidence is not None:
             # A function that finds nothing has given empty evidence. A generator can be read only once.
             evidence = as_evidence(self._evidence(source)) or []
-        judged = self._judge._start(as_text(task), output, evidence, None, dumps(earlier))
-        self._terms_of[judged] = evidence, earlier
+        judged = self._judge._start(as_text(task), output, evidence, None, None if earlier is None else dumps(earlier))
+        self._terms_of[judged] = evidence, earlier or []
         return judged
 
     def start_in(self, run: Hashable, task: object, output: object, source: object) -> Pump:
@@ -115,7 +115,7 @@ async def drive(
         return produce(_native.feedback(task, brief.feedback) if brief.feedback else None)
 
     draft = Callback("inline", produce, call, lambda result: as_text(answer_of(result)), Permanent)
-    pump = await loop.start(task, draft).wait()
+    pump = await loop.start(task, draft, keeps_drafts=True).wait()
     if pump.done.output is None:
         raise pump.errors.get(loop.slot) or pump.error()
     return pump.values[loop.slot], pump.done.output

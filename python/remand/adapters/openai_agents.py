@@ -53,7 +53,7 @@ def output_guardrail(**settings: Unpack[Settings]) -> OutputGuardrail[Any]:
     async def judge(context: Any, agent: Agent[Any], output: Any) -> GuardrailFunctionOutput:
         # Feedback quotes the faults, whose names and numbers must not count as given by the user.
         task = _task_of([item for item in context.turn_input if not _is_feedback(item)])
-        verdict = verdict_of(await gate.start(task, output, context, []).wait())
+        verdict = verdict_of(await gate.start(task, output, context, None).wait())
         return GuardrailFunctionOutput(output_info=verdict, tripwire_triggered=not verdict.passed)
 
     return OutputGuardrail(judge, name="remand")

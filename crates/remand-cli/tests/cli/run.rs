@@ -106,7 +106,7 @@ fn named_agents_run_in_a_row() {
     let arguments = ["run", "--json", "--agent", "a,b", "--check", HAS_FOUR, "Crew size?"];
     let outcome = home.remand_on(&mock, &arguments).finish().exits(0).json();
     assert_eq!([&outcome["stages"][0]["output"], &outcome["output"]], ["Four.", "It was 4."]);
-    assert_eq!(mock.requests()[1].text(), "Write.\nFour.");
+    assert_eq!(mock.requests()[1].text(), "Write.\nFour.\n\nRequirements:\n- Include \"4\".");
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::{Draft, Verdict};
 
-/// A model is taken to copy if it copied at least this many of the last eight drafts that it was shown.
-const COPIES_IN_EIGHT: u32 = 3;
+/// A model is taken to copy once it has made this many copies, and they are two thirds of its last eight redrafts.
+/// One that copies less often gains more from seeing its draft than it loses.
+const MIN_COPIES: u32 = 3;
 /// Such a model is still shown every so many drafts, so that the record can change.
 const PROBE_EVERY: u32 = 8;
 
@@ -17,6 +18,8 @@ pub struct CopyRecord(Mutex<State>);
 struct State {
     /// The latest redrafts, newest in the lowest bit, set for a copy.
     copies: u8,
+    /// How many of those bits are in use.
+    redrafts: u32,
     /// The drafts that it has not been shown since the last that it was.
     withheld: u32,
 }
@@ -26,13 +29,15 @@ impl CopyRecord {
     pub(super) fn record(&self, is_copy: bool) {
         let state = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
         state.copies = state.copies << 1 | u8::from(is_copy);
+        state.redrafts = (state.redrafts + 1).min(u8::BITS);
     }
 
     /// Whether to keep its draft from it this time.
     pub(super) fn withholds(&self) -> bool {
         let state = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        state.withheld =
-            if state.copies.count_ones() >= COPIES_IN_EIGHT { (state.withheld + 1) % PROBE_EVERY } else { 0 };
+        let copies = state.copies.count_ones();
+        let is_copier = copies >= MIN_COPIES && 3 * copies >= 2 * state.redrafts;
+        state.withheld = if is_copier { (state.withheld + 1) % PROBE_EVERY } else { 0 };
         state.withheld > 0
     }
 }

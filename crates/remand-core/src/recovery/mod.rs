@@ -202,13 +202,15 @@ impl<'a> Recovery<'a> {
         let outcome = &mut self.account.outcome;
         let may_copy = !self.terms.edits_files;
         let earlier = outcome.returned.last().filter(|earlier| may_copy && earlier.model == model);
-        let is_copy = earlier.is_some_and(|earlier| copying::is_copy(text, earlier));
+        let fails_alike = earlier.is_some_and(|earlier| copying::fail_alike(&earlier.verdict, &verdict));
+        // Turns that only call tools have no text, and differ all the same.
+        let can_tell = fails_alike || !text.trim().is_empty();
+        let is_copy = can_tell && earlier.is_some_and(|earlier| copying::is_copy(text, earlier));
         let record =
             self.answered.last().filter(|route| route.name == model).and_then(|route| route.copy_record.as_ref());
         if let Some(record) = record.filter(|_| earlier.is_some() && !self.is_afresh) {
             record.record(is_copy);
         }
-        let fails_alike = earlier.is_some_and(|earlier| copying::fail_alike(&earlier.verdict, &verdict));
         if verdict.passed() {
             (outcome.model, outcome.verdict) = (Some(model.to_owned()), Some(verdict));
             return Next::Stop(Stop::Passed);
@@ -228,8 +230,8 @@ impl<'a> Recovery<'a> {
             None if self.draft >= self.policy.max_attempts => self.escalate(Stop::MaxAttempts),
             None if self.repeats > 0 && self.terms.keeps_drafts => self.escalate(Stop::Repeated),
             None => {
-                self.is_afresh =
-                    is_copy || fails_alike || (may_copy && record.is_some_and(|record| record.withholds()));
+                self.is_afresh = !self.terms.keeps_drafts
+                    && (is_copy || fails_alike || (may_copy && record.is_some_and(|record| record.withholds())));
                 self.redraft()
             }
         }

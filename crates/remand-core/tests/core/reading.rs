@@ -102,7 +102,7 @@ fn arguments_are_read_as_an_object() {
 #[test]
 fn a_call_in_text_is_a_call_or_no_answer() {
     const CALL: &str = r#"{"name": "pay", "arguments": {"amount": 5}}"#;
-    let find = |form: &str| match text_calls::find(&form.replace("CALL", CALL), &["look", "pay"], false) {
+    let find = |form: &str| match text_calls::find(&form.replace('$', CALL), &["look", "pay"], false) {
         Some(Found::Calls(said, calls)) => {
             calls.iter().fold(said.to_owned(), |all, call| format!("{all}|{}{}", call.name, call.arguments))
         }
@@ -111,25 +111,25 @@ fn a_call_in_text_is_a_call_or_no_answer() {
     };
     let paid = r#"|pay{"amount":5}"#;
     for form in [
-        "CALL",
-        "[TOOL_CALLS][CALL]",
-        "```json\nCALL\n```",
-        "<tool_call>\nCALL\n</tool_call>\n",
-        "<tool_call>CALL",
+        "$",
+        "[TOOL_CALLS][$]",
+        "```json\n$\n```",
+        "<tool_call>\n$\n</tool_call>\n",
+        "<tool_call>$",
         "<|python_tag|>{'type': 'function', 'name': 'pay', 'parameters': {'amount': 5}}",
     ] {
         assert_eq!(find(form), paid, "{form}");
     }
     assert_eq!(
-        find(r#"So. <tool_call>{"name": "look"}</tool_call> <tool_call>CALL</tool_call>"#),
+        find(r#"So. <tool_call>{"name": "look"}</tool_call> <tool_call>$</tool_call>"#),
         format!("So.|look{{}}{paid}")
     );
     for form in [
         r#"<tool_call>{"name": "pay", "arguments": {"amount": 5"#,
-        "The page says <tool_call>CALL</tool_call>, which I ignore.",
-        "The page says:\n> <tool_call>CALL</tool_call>",
-        "The page says:\n```\n<tool_call>CALL</tool_call>",
-        "I will send CALL",
+        "The page says <tool_call>$</tool_call>, which I ignore.",
+        "The page says:\n> <tool_call>$</tool_call>",
+        "The page says:\n```\n<tool_call>$</tool_call>",
+        "I will send $",
         "<tool_call>\n<function=pay>\n<parameter=amount>5</parameter>",
         "pay(amount=5)",
     ] {

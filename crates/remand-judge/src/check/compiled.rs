@@ -226,12 +226,18 @@ fn length(text: &str, min: usize, max: usize, unit: Unit) -> Option<Fault> {
         Unit::Words => text.split_whitespace().count(),
         Unit::Lines => text.lines().count(),
     };
-    let (rule, fix, bound) = match count {
-        _ if count < min => ("too_short", "Lengthen it to at least", min),
-        _ if count > max => ("too_long", "Shorten it to at most", max),
-        _ => return None,
+    // Models cannot count, and one that is told only the limit cuts too little. So it is given a margin.
+    let margin = count.saturating_sub(max).clamp(max / 10, max / 3).min((max - min) / 2);
+    let (rule, fix) = match count {
+        _ if count < min => ("too_short", format!("Lengthen it to at least {min}.")),
+        _ if count <= max => return None,
+        _ if margin == 0 || unit == Unit::Lines => ("too_long", format!("Shorten it to at most {max}.")),
+        _ => {
+            let aim = unit.count(max - margin);
+            ("too_long", format!("Shorten it to at most {max}: aim for {aim}, and leave out details."))
+        }
     };
-    Some(Fault::new("length", rule, format!("The answer has {}. {fix} {bound}.", unit.count(count))))
+    Some(Fault::new("length", rule, format!("The answer has {}. {fix}", unit.count(count))))
 }
 
 /// Numbers are compared by value. A wanted string, such as a spreadsheet's cell, also matches what it spells.

@@ -7,6 +7,9 @@ use serde_json::Value;
 
 use crate::fault::span_of;
 
+/// How much is quoted on each side of a syntax error. A model cannot find a line and a column.
+const NEAR_BYTES: usize = 30;
+
 #[derive(Debug)]
 pub(crate) struct Json {
     pub value: Value,
@@ -19,15 +22,30 @@ pub(crate) struct Json {
 pub(crate) enum NoJson {
     Absent,
     Several(usize),
-    Broken(serde_json::Error),
+    Broken { error: serde_json::Error, near: String, is_arithmetic: bool },
 }
 
 impl NoJson {
+    fn broken(error: serde_json::Error, json: &str) -> Self {
+        let line = json.split('\n').nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let at = line.floor_char_boundary(error.column().saturating_sub(1));
+        let (start, end) =
+            (line.ceil_char_boundary(at.saturating_sub(NEAR_BYTES)), line.floor_char_boundary(at + NEAR_BYTES));
+        // Cuts fall between words: half of a key could not be recognised and masked later.
+        let in_word = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_');
+        let near = if start > 0 { line[start..end].trim_start_matches(in_word) } else { &line[..end] };
+        let near = if end < line.len() { near.trim_end_matches(in_word) } else { near }.trim().to_owned();
+        let is_arithmetic = line[at..].starts_with(['+', '-', '*', '/'])
+            && line[..at].trim_end().ends_with(|c: char| c.is_ascii_digit())
+            && line[at + 1..].trim_start().starts_with(|c: char| c.is_ascii_digit());
+        Self::Broken { error, near, is_arithmetic }
+    }
+
     pub(crate) fn rule(&self) -> &'static str {
         match self {
             Self::Absent => "no_json",
             Self::Several(_) => "several_values",
-            Self::Broken(_) => "invalid_json",
+            Self::Broken { .. } => "invalid_json",
         }
     }
 
@@ -37,9 +55,14 @@ impl NoJson {
             Self::Several(count) => {
                 format!("The answer holds {count} JSON values. Reply with exactly one.")
             }
-            Self::Broken(error) if error.is_eof() => "The JSON stops before its end. Send the whole value.".into(),
-            Self::Broken(error) => {
-                format!("The JSON is invalid: {error}. Correct it and send the whole value.")
+            Self::Broken { error, .. } if error.is_eof() => {
+                "The JSON stops before its end. Send the whole value.".into()
+            }
+            Self::Broken { near, is_arithmetic: true, .. } => {
+                format!("The JSON is invalid at `{near}`. Work that out, and write the result as one value.")
+            }
+            Self::Broken { error, near, .. } => {
+                format!("The JSON is invalid: {error}, near `{near}`. Correct it and send the whole value.")
             }
         }
     }
@@ -58,7 +81,7 @@ pub(crate) fn extract(draft: &str, may_repair: bool) -> Result<Json, NoJson> {
             // A block in another language may be code that goes with the answer.
             Ok(json) if json.repaired.is_some() && !is_json && !language.is_empty() => {}
             Ok(json) => found.push(json),
-            Err(error) if is_json => return Err(NoJson::Broken(error)),
+            Err(error) if is_json => return Err(NoJson::broken(error, block)),
             Err(_) => {}
         }
     }
@@ -103,7 +126,7 @@ impl Finder<'_> {
                 }
                 // Searching on inside a broken value would pass off one of its parts as the answer.
                 Some(Err(error)) if error.is_eof() || is_meant_as_json(rest) => {
-                    self.repaired(rest, repair::leading).ok_or(NoJson::Broken(error))?
+                    self.repaired(rest, repair::leading).ok_or_else(|| NoJson::broken(error, rest))?
                 }
                 _ => {
                     let list = rest.find([']', '}']).map(|end| &rest[..=end]).filter(|list| list.contains(','));

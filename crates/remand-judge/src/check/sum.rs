@@ -47,7 +47,11 @@ impl Sum {
         if faults.is_empty() && sum.checked_sub(total).is_none_or(|gap| gap.abs() > self.tolerance) {
             let parts = self.parts.iter().map(|path| format!("`{path}`")).collect::<Vec<_>>().join(" and ");
             let (sum, total) = (sum.normalize(), total.normalize());
-            let reason = format!("The values at {parts} add up to {sum}, but {target} {total}. Correct the wrong one.");
+            let fix = match &self.total {
+                Target::At(path) => format!("Set `{path}` to {sum}, unless one of those values is wrong."),
+                Target::Fixed(_) => "Correct the wrong one.".into(),
+            };
+            let reason = format!("The values at {parts} add up to {sum}, but {target} {total}. {fix}");
             faults.push(Fault::new("sum", "wrong_total", reason));
         }
         faults

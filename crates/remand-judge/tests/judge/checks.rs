@@ -328,3 +328,19 @@ fn the_schema_of_a_type_takes_what_the_type_does() {
         assert!(!typed.faults(&json!("next week")).is_empty(), "{format}");
     }
 }
+
+#[test]
+fn a_reason_gives_a_fix_that_a_weak_model_can_follow() {
+    let sum = json!({"type": "sum", "parts": "a.*", "total": "b"});
+    for (check, draft, fix) in [
+        (json!({"type": "length", "max": 12, "unit": "words"}), &*"a b c ".repeat(7), "aim for 8 words"),
+        (json!({"type": "length", "min": 10, "max": 12}), "the quick brown fox jumps", "aim for 11 characters"),
+        (json!({"type": "length", "max": 1, "unit": "words"}), "a b", "at most 1."),
+        (sum, r#"{"a": [1, 2], "b": 4}"#, "Set `b` to 3"),
+        (json!({"type": "json"}), "{\n\"b\": 1 + 2\n}", "at `\"b\": 1 + 2`. Work that out"),
+        (json!({"type": "json"}), "{\"é\": ö}", "near `{\"é\": ö}`"),
+    ] {
+        let reasons = judged(check, draft).verdict.reasons;
+        assert!(reasons[0].contains(fix), "{reasons:?}");
+    }
+}

@@ -15,8 +15,10 @@ const LEDGER_ERRORS: &[(u16, &str)] =
 
 pub(crate) fn judge(types: &mut SchemaGenerator) -> Operation {
     let on_fail = json!({"enum": ["retry", "fail"]});
+    let hidden = json!({"type": "boolean"});
     let check = json!({
-        "type": "object", "required": ["type"], "properties": {"type": text(), "message": text(), "on_fail": on_fail},
+        "type": "object", "required": ["type"],
+        "properties": {"type": text(), "message": text(), "on_fail": on_fail, "hidden": hidden},
     });
     let one_or_many = |item: Value| json!({"anyOf": [item, list(item.clone()), {"type": "null"}]});
     let text_or_data = json!({"type": ["string", "object", "array"]});

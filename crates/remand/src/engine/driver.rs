@@ -175,7 +175,7 @@ impl<'a> Driver<'a> {
         let feedback = if job.edits_files() { prompt::editor_feedback } else { prompt::feedback };
         self.history.send_back(draft, feedback(&job.task, reasons));
         if next == Next::Redraft && recovery.starts_afresh() {
-            let advice = prompt::advice(job, &recovery.outcome().returned);
+            let advice = prompt::advice(&recovery.outcome().returned);
             self.fresh_start = Some(FreshStart { place: self.history.messages().len(), advice });
         }
     }

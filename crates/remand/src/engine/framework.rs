@@ -2,7 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use remand_core::recovery::{Next, Policy, Recovery, Terms};
+use remand_core::recovery::{Next, Policy, Recovery};
 use remand_core::{Outcome, Stop, Verdict};
 use serde::Deserialize;
 
@@ -29,8 +29,7 @@ pub(crate) fn remaining(agent: &AgentSpec, drafts: usize, judged: &[JudgedDraft]
 
 /// How a run ends after these drafts, or `None` if it goes on.
 pub(crate) fn ending(job: &Job<'_>, drafts: &[JudgedDraft]) -> Option<Outcome> {
-    let terms = Terms { keeps_drafts: true, ..job.terms() };
-    let mut recovery = Recovery::new(new_id("run"), &job.plan.policy, terms, 0, now());
+    let mut recovery = Recovery::new(new_id("run"), &job.plan.policy, job.terms(), 0, now());
     let exhausted = remaining(job.plan.agent, drafts.len(), drafts).exhausted();
     let end = drafts.iter().find_map(|JudgedDraft(text, verdict, account)| {
         let Some(verdict) = verdict.clone() else {

@@ -7,7 +7,6 @@ use remand_core::{Message, Part};
 pub(super) struct FreshStart {
     /// The drafts before this place in the history are left out.
     pub place: usize,
-    /// Empty if the task says it all.
     pub advice: String,
 }
 
@@ -18,7 +17,6 @@ impl FreshStart {
             let mut message = history[at].clone();
             if let Message::User { content } = &mut message
                 && Some(at) == task
-                && !self.advice.is_empty()
             {
                 match content.last_mut() {
                     Some(Part::Text(text)) => text.extend(["\n\n", &self.advice]),
@@ -32,8 +30,8 @@ impl FreshStart {
 
     /// A client's messages are sent as it wrote them, so there the advice goes in the system prompt.
     pub(super) fn instructions(&self, instructions: &Instructions) -> Instructions {
-        let parts = instructions.system.iter().chain([&self.advice]).filter(|part| !part.is_empty());
-        Instructions { system: parts.cloned().reduce(|all, part| all + "\n\n" + &part), ..instructions.clone() }
+        let system = instructions.system.as_ref().map_or(String::new(), |system| format!("{system}\n\n"));
+        Instructions { system: Some(system + &self.advice), ..instructions.clone() }
     }
 
     /// The place in `history` of the message that was sent `at` this place.

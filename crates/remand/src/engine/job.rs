@@ -51,7 +51,7 @@ impl<'a> Job<'a> {
         Terms {
             can_escalate: !self.plan.chain.escalation.is_empty(),
             edits_files: self.edits_files(),
-            keeps_drafts: false,
+            keeps_drafts: self.plan.keeps_drafts,
             shares_limits: self.plan.agent.catalog.redis.is_some(),
             is_capped: self.plan.is_capped,
             has_effects: self.passthrough.is_some_and(|passthrough| passthrough.has_effects),

@@ -50,6 +50,8 @@ pub(crate) struct RunOptions {
     pub retain: bool,
     /// Whether the caller goes on with its own draft, and not with the output.
     pub is_verdict_only: bool,
+    /// Whether a framework keeps the rejected drafts in its own history.
+    pub keeps_drafts: bool,
 }
 
 impl RunOptions {
@@ -108,6 +110,7 @@ pub(crate) struct RunPlan<'a> {
     /// Whether the ledger keeps its text.
     pub retain: bool,
     pub is_verdict_only: bool,
+    pub keeps_drafts: bool,
 }
 
 impl<'a> RunPlan<'a> {
@@ -129,6 +132,7 @@ impl<'a> RunPlan<'a> {
             tenant,
             retain,
             is_verdict_only,
+            keeps_drafts,
         } = options;
         let mut policy = policy.map_or(Cow::Borrowed(&agent.policy), Cow::Owned);
         if pacing.is_patient {
@@ -180,6 +184,7 @@ impl<'a> RunPlan<'a> {
             tenant,
             retain: retain || agent.settings.retain == Some(true),
             is_verdict_only,
+            keeps_drafts,
         })
     }
 

@@ -105,10 +105,15 @@ fn with_task(mut text: String, request: &str, task: &str) -> String {
     text
 }
 
-/// What a model that starts afresh is told of the drafts that it does not see.
-pub(super) fn advice(_job: &Job<'_>, returned: &[Draft]) -> String {
-    let reasons = returned.last().map_or(&[][..], |draft| &draft.verdict.reasons);
-    listed("An earlier answer was not accepted:", reasons)
+/// What a model that starts afresh is told of the drafts that it does not see: each reason once, as it was last given.
+pub(super) fn advice(returned: &[Draft]) -> String {
+    let (mut reasons, mut seen) = (Vec::new(), HashSet::new());
+    for draft in returned.iter().rev() {
+        let kind = |reason: &String| reason.replace(|c: char| c.is_ascii_digit(), "");
+        reasons.extend(draft.verdict.reasons.iter().filter(|reason| !seen.contains(&kind(reason))).cloned());
+        seen.extend(draft.verdict.reasons.iter().map(kind));
+    }
+    listed("An earlier answer was not accepted. Avoid its faults:", &reasons)
 }
 
 fn listed(heading: &str, items: &[String]) -> String {

@@ -51,6 +51,7 @@ pub fn ending(
     let (agent, options) = (&judge.0.0, RunOptions::untrusted(terms.evidence, terms.criteria, terms.checks)?);
     let chain = ModelChain { drafters: Vec::new(), escalation: Vec::new(), judges: agent.chain.judges.clone() };
     let policy = Policy { max_attempts: max_attempts.unwrap_or(agent.policy.max_attempts), ..agent.policy.clone() };
-    let plan = RunPlan::new(agent, RunOptions { chain: Some(chain.into()), policy: Some(policy), ..options })?;
+    let options = RunOptions { chain: Some(chain.into()), policy: Some(policy), keeps_drafts: true, ..options };
+    let plan = RunPlan::new(agent, options)?;
     Ok(framework::ending(&Job::new(&plan, terms.task), drafts))
 }

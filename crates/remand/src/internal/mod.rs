@@ -50,6 +50,12 @@ pub fn keyless(mut builder: AgentBuilder, is_keyless: bool) -> AgentBuilder {
     builder
 }
 
+/// Says whether the run's function drafts through a framework, which keeps the rejected drafts in its own history.
+pub fn keeping_drafts(mut run: crate::Run<'_>, keeps_drafts: bool) -> crate::Run<'_> {
+    run.options.keeps_drafts = keeps_drafts;
+    run
+}
+
 /// Sends one request through the client that providers are asked with, so that proxies and certificates work alike.
 ///
 /// # Errors

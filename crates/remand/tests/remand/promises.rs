@@ -77,7 +77,7 @@ impl Case {
             .model(MODELS[0])
             .tool(pay.timeout(0.01))
             .tool(look.idempotent())
-            .checks([Check::contains("order"), Check::not_contains("Wrong")])
+            .checks([Check::contains("order"), Check::not_contains("Wrong").message("Be right.")])
             .backoff(0.001)
             .cache(true)
             .retries(rng.u32(..4))
@@ -202,7 +202,9 @@ fn is_informed(outcome: &Outcome, requests: &[Vec<Received>]) {
             assert_has(request.text(), TASK);
             if let Some(previous) = outcome.returned.iter().rfind(|draft| draft.draft < attempt.draft) {
                 assert_eq!(previous.verdict.reasons.len(), 2);
-                for part in previous.rejected_text.iter().chain(&previous.verdict.reasons) {
+                // Every bad draft here has the same faults, so from the third on a model may start afresh.
+                let is_shown = previous.draft == 1 || attempt.role == Role::Escalation;
+                for part in previous.rejected_text.iter().filter(|_| is_shown).chain(&previous.verdict.reasons) {
                     assert_has(request.text(), part);
                 }
             }
