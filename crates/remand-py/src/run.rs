@@ -7,7 +7,7 @@ use remand::{Conversation, Document, Error, Event, Image, JudgeRequest, Outcome,
 use serde::Deserialize;
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, with_output_type};
 use crate::channel::Slot;
 use crate::engine::{Engine, Owned};
 use crate::task::Task;
@@ -24,6 +24,8 @@ struct Extras {
     files: Vec<Document>,
     on_event: Option<Slot>,
     is_streamed: bool,
+    is_typed: bool,
+    keeps_drafts: bool,
 }
 
 impl Extras {
@@ -33,7 +35,8 @@ impl Extras {
 
     async fn finish(self, run: Run<'_>) -> Result<Outcome, Error> {
         let JudgeRequest { evidence, criteria, checks, .. } = self.terms;
-        let mut run = run.criteria(criteria).checks(checks);
+        let run = remand::internal::keeping_drafts(run, self.keeps_drafts);
+        let mut run = run.criteria(criteria).checks(with_output_type(checks, self.is_typed));
         // Evidence that is given and empty has been read as one blank text.
         if !evidence.is_empty() {
             run = run.evidence(evidence);

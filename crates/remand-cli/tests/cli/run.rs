@@ -106,7 +106,7 @@ fn named_agents_run_in_a_row() {
     let arguments = ["run", "--json", "--agent", "a,b", "--check", HAS_FOUR, "Crew size?"];
     let outcome = home.remand_on(&mock, &arguments).finish().exits(0).json();
     assert_eq!([&outcome["stages"][0]["output"], &outcome["output"]], ["Four.", "It was 4."]);
-    assert_eq!(mock.requests()[1].text(), "Write.\nFour.");
+    assert_eq!(mock.requests()[1].text(), "Write.\nFour.\n\nRequirements:\n- Include \"4\".");
 }
 
 #[test]
@@ -178,4 +178,27 @@ fn a_slip_in_the_arguments_is_named_and_nothing_is_done() {
     ] {
         Home::new().remand(arguments).finish().exits(2).says(cause);
     }
+}
+
+#[test]
+fn a_programs_stderr_is_shown_when_asked_for() {
+    let run = |flags: &[&str]| {
+        let arguments = ["run", "Fix it.", "--exec", "printf 'editing\\nsaved' >&2", "--check-command", "false"];
+        Home::new().remand(&arguments).args(flags).finish().exits(1).says("are still there").stderr
+    };
+    for flags in
+        [&["--debug"][..], &["--stream"], &["--stream", "--debug"], &["--debug", r#"--check={"type":"no_secrets"}"#]]
+    {
+        assert_eq!(run(flags).matches("[exec] editing\n[exec] saved\n").count(), 3, "{flags:?}");
+    }
+    assert!(!run(&[]).contains("editing"));
+}
+
+#[test]
+fn a_secret_on_a_programs_stderr_is_masked_across_lines() {
+    const SECRET: &str = "Zq8Lm3Xv9Tb2Kd7Wn4Rc6Yh1Pf5Gs0Ja8Ue3Mi";
+    let program = format!("echo api_key: >&2; sleep 0.1; echo {SECRET} >&2; echo Done.");
+    let arguments = ["run", "Go.", "--stream", "--exec", &program, r#"--check={"type":"no_secrets"}"#];
+    let ended = Home::new().remand(&arguments).finish().exits(0).says("[exec] api_key");
+    assert!(!ended.stderr.contains(SECRET), "{ended:?}");
 }

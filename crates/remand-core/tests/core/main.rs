@@ -5,6 +5,7 @@ mod adjust;
 mod classify;
 mod health;
 mod promises;
+mod reading;
 mod relay;
 mod render;
 mod rules;

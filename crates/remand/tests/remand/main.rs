@@ -23,6 +23,7 @@ mod models;
 mod promises;
 mod providers;
 mod recovery;
+mod redrafts;
 mod remote_judge;
 mod review;
 mod streams;

@@ -182,7 +182,7 @@ impl CommandExecute for Host {
         self.ask(&format!("`{program}`"));
         // On Windows it is a script, which is found only by its whole name.
         let file = if cfg!(windows) && program == "az" { "az.cmd" } else { program };
-        let finished = process::finish(tokio::process::Command::new(file).args(args), "").await;
+        let finished = process::finish(tokio::process::Command::new(file).args(args), "", None).await;
         let finished = finished.map_err(|error| self.fail(unsent(Class::Auth, format!("`{program}`: {error}"))))?;
         if finished.code != Some(0) {
             self.fail(unsent(Class::Auth, finished.stderr.tail().lines().last().unwrap_or_default().to_owned()));
