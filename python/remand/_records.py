@@ -56,6 +56,13 @@ class Usage(Record):
     """Tokens read, cached ones included."""
     output_tokens: int
     """Tokens written, reasoning included."""
+    cached_tokens: int
+    """The input tokens that came from the provider's prompt cache."""
+    cache_write_tokens: int
+    """The input tokens that were written to that cache."""
+    reasoning_tokens: int
+    """The output tokens that were reasoning."""
+    _counts = ("cached_tokens", "cache_write_tokens", "reasoning_tokens")
     # End of the generated part.
 
 

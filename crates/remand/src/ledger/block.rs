@@ -35,7 +35,8 @@ impl Supplement {
 
     fn add_to(self, record: &mut Record) {
         (record.waits, record.passed_over, record.judging_cost) = (self.waits, self.passed_over, self.judging_cost);
-        let places = [&mut record.usage].into_iter().chain(record.attempts.iter_mut().map(|request| &mut request.usage));
+        let places =
+            [&mut record.usage].into_iter().chain(record.attempts.iter_mut().map(|request| &mut request.usage));
         places.zip(self.usage).for_each(|(place, usage)| *place = usage);
     }
 }
@@ -68,7 +69,11 @@ pub(super) mod totals_only {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
     pub(in crate::ledger) fn serialize<S: Serializer>(usage: &Usage, to: S) -> Result<S::Ok, S::Error> {
-        if to.is_human_readable() { usage.serialize(to) } else { (usage.input_tokens, usage.output_tokens).serialize(to) }
+        if to.is_human_readable() {
+            usage.serialize(to)
+        } else {
+            (usage.input_tokens, usage.output_tokens).serialize(to)
+        }
     }
 
     pub(in crate::ledger) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Usage, D::Error> {

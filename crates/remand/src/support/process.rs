@@ -37,7 +37,11 @@ pub(crate) async fn run(line: &str, input: &str, on_stderr: Option<LineSink<'_>>
 }
 
 /// As [`run`], for a program with its arguments.
-pub(crate) async fn finish(command: &mut Command, input: &str, on_stderr: Option<LineSink<'_>>) -> io::Result<Finished> {
+pub(crate) async fn finish(
+    command: &mut Command,
+    input: &str,
+    on_stderr: Option<LineSink<'_>>,
+) -> io::Result<Finished> {
     let (mut child, group) = Group::spawn(command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()))?;
     let (stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     let (mut stdout, mut stderr) = (Captured::new(MAX_OUTPUT_BYTES), Captured::new(EXCERPT_BYTES));
