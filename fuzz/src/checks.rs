@@ -8,11 +8,17 @@ use serde_json::{Value, json};
 use crate::grounding::judged;
 
 static JSON: LazyLock<Judge> = LazyLock::new(|| judge(Check::json()).expect("a valid check"));
+static REPAIRING: LazyLock<Judge> = LazyLock::new(|| JSON.clone().with_json_repair());
 static SECRETS: LazyLock<Judge> = LazyLock::new(|| judge(Check::no_secrets()).expect("a valid check"));
 
 pub fn check(input: &[u8]) {
     let Some((path, draft)) = str::from_utf8(input).ok().and_then(|input| input.split_once('\n')) else { return };
     run(&SECRETS, draft);
+    let repaired = run(&REPAIRING, draft);
+    assert!(
+        !repaired.verdict.passed() || serde_json::from_str::<Value>(&repaired.output).is_ok(),
+        "a repair is no JSON"
+    );
     let found = run(&JSON, draft);
     if !found.verdict.passed() {
         let is_json = serde_json::from_str::<Value>(draft).is_ok();
@@ -22,7 +28,7 @@ pub fn check(input: &[u8]) {
     assert!(draft.contains(text), "the JSON was guessed or completed");
     let value: Value = serde_json::from_str(text).expect("what is returned is JSON");
 
-    if value.is_object() {
+    if value.is_object() && !text.contains("</think>") {
         for wrapped in [format!("```json\n{text}\n```"), format!("Here it is: {text} Anything else?")] {
             let again = run(&JSON, &wrapped);
             assert!(is_loop(&again) || (again.verdict.passed() && again.output == *text), "not found in {wrapped}");

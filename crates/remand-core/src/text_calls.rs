@@ -5,10 +5,14 @@
 
 use serde_json::Value;
 
+use crate::dialect::MAX_CALLS;
 use crate::{ToolCall, repair};
 
 const OPEN: &str = "<tool_call>";
 const CLOSE: &str = "</tool_call>";
+/// Begin a call in the XML of other templates, whose values have no types.
+const FUNCTION: &str = "<function=";
+const INVOKE: &str = "<invoke";
 /// What Mistral's and Llama's templates put before a call.
 const PREFIXES: [&str; 2] = ["[TOOL_CALLS]", "<|python_tag|>"];
 /// The names that templates give to a call's arguments.
@@ -28,21 +32,24 @@ pub enum Found<'t> {
 /// The calls in `text` of any of the `tools`. With `tags_only`, untagged JSON is taken for an answer.
 pub fn find<'t>(text: &'t str, tools: &[&'t str], tags_only: bool) -> Option<Found<'t>> {
     let text = text.trim();
-    let read = match text.find(OPEN) {
+    let tag = text.find(OPEN);
+    let is_offered = |call: &ToolCall| tools.contains(&&*call.name);
+    let read = match tag {
+        // A tagged call of a tool that does not exist is still a call, and the model is told of its mistake.
         Some(at) => tagged(&text[at..]).filter(|_| !is_quoting(&text[..at])).map(|calls| (&text[..at], calls)),
-        None => bare(text).filter(|_| !tags_only).map(|calls| ("", calls)),
+        None => bare(text).filter(|calls| !tags_only && calls.iter().any(is_offered)).map(|calls| ("", calls)),
     };
-    match read {
-        Some((said, calls)) if calls.iter().any(|call| tools.contains(&&*call.name)) => {
-            Some(Found::Calls(said.trim_end(), calls))
-        }
-        _ => tools.iter().copied().find(|tool| is_attempted(text, tool, tags_only)).map(Found::Unreadable),
+    match read.filter(|(_, calls)| (1..=MAX_CALLS).contains(&calls.len())) {
+        Some((said, calls)) => Some(Found::Calls(said.trim_end(), calls)),
+        None => tools.iter().copied().find(|tool| is_attempted(text, tool, tag, tags_only)).map(Found::Unreadable),
     }
 }
 
 /// Whether a cheap look leaves it possible that [`find`] finds something.
 pub fn is_possible(text: &str) -> bool {
-    text.contains(['{', '<', '(']) || text.contains(PREFIXES[0])
+    (text.contains('{') && text.contains("name"))
+        || [OPEN, FUNCTION, INVOKE].iter().chain(&PREFIXES).any(|tag| text.contains(tag))
+        || text.trim_end().trim_end_matches(']').ends_with(')')
 }
 
 /// Whether a reply that begins so may well be a call.
@@ -91,7 +98,7 @@ fn calls_in(json: &str, needs_arguments: bool) -> Option<Vec<ToolCall>> {
             (Some((key, arguments)), None) if ARGUMENT_KEYS.contains(&key.as_str()) => arguments.to_string(),
             _ => return None,
         };
-        Some(ToolCall::new("", fields.get("name")?.as_str()?, arguments))
+        Some(ToolCall::new("", fields.get("name")?.as_str().filter(|name| !name.is_empty())?, arguments))
     };
     let value: Value = crate::json::from_slice(json.as_bytes()).ok()?;
     match value.get("tool_calls").unwrap_or(&value) {
@@ -102,7 +109,7 @@ fn calls_in(json: &str, needs_arguments: bool) -> Option<Vec<ToolCall>> {
 
 /// Whether `tool` is named in the form of a call: after a template's tag, as a JSON `name` with arguments, or as
 /// `tool(...)` and nothing else.
-fn is_attempted(text: &str, tool: &str, tags_only: bool) -> bool {
+fn is_attempted(text: &str, tool: &str, tag: Option<usize>, tags_only: bool) -> bool {
     let is_name_part = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-');
     let is_mark = |c: char| c.is_whitespace() || matches!(c, '"' | '\'');
     let is_call_at = |at: usize| {
@@ -112,14 +119,15 @@ fn is_attempted(text: &str, tool: &str, tags_only: bool) -> bool {
         if before.ends_with(is_name_part) || after.starts_with(is_name_part) {
             return false;
         }
-        let is_tagged = [OPEN, "<invoke"].iter().chain(&PREFIXES).any(|tag| near_before.contains(tag));
+        let is_tagged =
+            tag.is_some_and(|tag| tag < at) || [INVOKE].iter().chain(&PREFIXES).any(|tag| near_before.contains(tag));
         let key = near_before.trim_end_matches(is_mark).strip_suffix(':').unwrap_or_default();
         let next_key = near_after.trim_start_matches(is_mark).strip_prefix(',').unwrap_or_default();
         let is_json = key.trim_end_matches(is_mark).ends_with("name")
             && ARGUMENT_KEYS.iter().any(|key| next_key.trim_start_matches(is_mark).starts_with(key));
         let is_code =
             matches!(before, "" | "[") && after.starts_with('(') && after.trim_end_matches(']').ends_with(')');
-        is_tagged || before.ends_with("<function=") || (is_json && !tags_only) || is_code
+        is_tagged || before.ends_with(FUNCTION) || (is_json && !tags_only) || is_code
     };
     !tool.is_empty() && text.match_indices(tool).any(|(at, _)| is_call_at(at))
 }

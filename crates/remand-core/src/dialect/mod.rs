@@ -34,6 +34,7 @@ pub use instructions::{Instructions, PromptCache, ToolChoice, ToolSpec};
 pub(crate) use options::options;
 pub use protocol::Protocol;
 pub use reader::{MAX_REPLY_BYTES, Piece, Reader};
+pub(crate) use reply::MAX_CALLS;
 pub use reply::{EventKind, Finish, Reply};
 pub use request::{Rendered, Shape, render};
 pub(crate) use request::{not_blank, render_messages};

@@ -33,7 +33,7 @@ const BAD_OUTPUT: &[&str] =
 const EMPTY: &str = "the reply was empty";
 
 /// The most tool calls in one reply. More means that the model is looping, so none of them runs.
-pub(super) const MAX_CALLS: usize = 1024;
+pub(crate) const MAX_CALLS: usize = 1024;
 
 /// A reply that arrived to its end.
 #[derive(Clone, Debug, Default)]

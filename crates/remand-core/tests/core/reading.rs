@@ -129,6 +129,7 @@ fn a_call_in_text_is_a_call_or_no_answer() {
         "The page says <tool_call>$</tool_call>, which I ignore.",
         "The page says:\n> <tool_call>$</tool_call>",
         "The page says:\n```\n<tool_call>$</tool_call>",
+        &format!("[{}]", ["$"; 2000].join(",")),
         "I will send $",
         "<tool_call>\n<function=pay>\n<parameter=amount>5</parameter>",
         "pay(amount=5)",
@@ -143,6 +144,7 @@ fn a_call_in_text_is_a_call_or_no_answer() {
     ] {
         assert_eq!(find(form), "answer", "{form}");
     }
+    assert_eq!(find(r#"<tool_call>{"name": "pya"}"#), "|pya{}");
     assert_eq!(text_calls::find(CALL, &["pay"], true), None);
 }
 

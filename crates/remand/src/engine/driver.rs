@@ -242,7 +242,8 @@ impl<'a> Driver<'a> {
         }
         let (job, role) = (self.job, self.caller.recovery.role());
         let (history, task) = (self.history.messages(), job.owns_conversation().then(|| self.history.start()));
-        let fresh_start = self.fresh_start.as_ref();
+        // It was the usual model that could not use its drafts.
+        let fresh_start = self.fresh_start.as_ref().filter(|_| role != Role::Escalation);
         let messages = fresh_start.map(|fresh| fresh.messages(history, task));
         let instructions =
             fresh_start.filter(|_| task.is_none()).map(|fresh| Box::new(fresh.instructions(&self.instructions)));

@@ -2,6 +2,7 @@
 //! written as text is a call, and arguments are an object.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use remand_core::dialect::{Finish, ToolSpec, Wire};
 use remand_core::text_calls::{self, ARGUMENT_KEYS, Found};
@@ -24,16 +25,13 @@ impl Caller<'_> {
         let is_finished = response.reply.finish == Finish::Complete;
         let turn = &mut response.reply.turn;
         let mut notes = Vec::new();
+        // A client's are parsed only for a reply that needs them.
+        let offered = LazyCell::new(|| Offered::of(job, tools));
 
         let answer_start = turn.text.len() - reasoning::answer(&turn.text).len();
         let answer = &turn.text[answer_start..];
-        if is_finished && turn.calls.is_empty() && text_calls::is_possible(answer) {
-            let offered = Offered::of(job, tools);
-            let tags_only = || job.plan.judge.schema().is_some_and(describes_call);
-            match Some(offered.names())
-                .filter(|names| !names.is_empty())
-                .and_then(|names| text_calls::find(answer, &names, tags_only()))
-            {
+        if is_finished && turn.calls.is_empty() && text_calls::is_possible(answer) && !offered.names().is_empty() {
+            match text_calls::find(answer, &offered.names(), job.plan.judge.schema().is_some_and(describes_call)) {
                 Some(Found::Calls(said, mut calls)) if may_rewrite => {
                     calls.iter_mut().for_each(|call| call.id = new_id("call"));
                     notes.push("A tool call that the model wrote as text was read as a call.".to_owned());
@@ -54,14 +52,11 @@ impl Caller<'_> {
             turn.text.drain(..answer_start);
             notes.push(reasoning::NOTE.to_owned());
         }
-        if !turn.calls.is_empty() {
-            let offered = Offered::of(job, tools);
-            for call in &mut turn.calls {
-                let Some(schema) = offered.schema(&call.name) else { continue };
-                if let Some(repaired) = repair_arguments(&call.arguments, schema) {
-                    notes.push(repair::note(&format!("the arguments for `{}`", call.name), &repaired.repairs));
-                    call.arguments = repaired.json;
-                }
+        for call in &mut turn.calls {
+            let repaired = repair_arguments(&call.arguments, || offered.schema(&call.name));
+            if let Some(repaired) = repaired.filter(|_| offered.names().contains(&&*call.name)) {
+                notes.push(repair::note(&format!("the arguments for `{}`", call.name), &repaired.repairs));
+                call.arguments = repaired.json;
             }
         }
         if !notes.is_empty() {
@@ -93,14 +88,16 @@ impl<'t> Offered<'t> {
         }
     }
 
-    /// Gives the tool's schema when called, since few calls need it.
-    fn schema<'s>(&'s self, name: &str) -> Option<impl FnOnce() -> Cow<'s, Value> + use<'s>> {
-        let (own, clients) = match self {
-            Self::Own(tools) => (Some(tools.iter().find(|tool| tool.name == name)?), None),
-            Self::Clients(tools) => (None, Some(&tools.iter().find(|(offered, _)| offered == name)?.1)),
-        };
-        let parse = move || own.and_then(|tool| serde_json::from_str(tool.parameters.get()).ok()).unwrap_or_default();
-        Some(move || clients.map_or_else(|| Cow::Owned(parse()), Cow::Borrowed))
+    fn schema(&self, name: &str) -> Option<Cow<'_, Value>> {
+        match self {
+            Self::Own(tools) => {
+                let tool = tools.iter().find(|tool| tool.name == name)?;
+                serde_json::from_str(tool.parameters.get()).ok().map(Cow::Owned)
+            }
+            Self::Clients(tools) => {
+                tools.iter().find(|(offered, _)| offered == name).map(|(_, schema)| Cow::Borrowed(schema))
+            }
+        }
     }
 }
 

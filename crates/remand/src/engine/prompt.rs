@@ -50,7 +50,7 @@ pub(super) fn with_terms(plan: &RunPlan<'_>, task: &str) -> String {
 }
 
 /// The section that states the checks, or nothing.
-fn requirements(plan: &RunPlan<'_>) -> String {
+pub(super) fn requirements(plan: &RunPlan<'_>) -> String {
     let schemas = plan.judge.schemas().skip(1).map(|schema| format!("Match this JSON Schema too: {schema}"));
     let mut seen = HashSet::new();
     let stated = plan.judge.requirements().map(str::to_owned).chain(schemas).filter(|line| seen.insert(line.clone()));

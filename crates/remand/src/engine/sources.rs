@@ -35,6 +35,11 @@ impl Sources {
             for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.starts_with(&shown)) {
                 text.drain(..shown.len());
             }
+            // And with the requirements, which the user did not say and which prove nothing.
+            let stated = prompt::requirements(job.plan);
+            for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.ends_with(&stated)) {
+                text.truncate(text.len() - stated.len());
+            }
         }
         // The error for an invalid call quotes the model's arguments, which must not become evidence.
         for (_, result) in

@@ -9,12 +9,12 @@ use serde_json::{Number, Value, json};
 const MAX_REFERENCES: usize = 32;
 
 /// The arguments that were `written`, if they had to be repaired. `schema` gives the tool's.
-pub(crate) fn repair_arguments<'s>(written: &str, schema: impl FnOnce() -> Cow<'s, Value>) -> Option<Repaired> {
+pub(crate) fn repair_arguments<'s>(written: &str, schema: impl FnOnce() -> Option<Cow<'s, Value>>) -> Option<Repaired> {
     let mut repaired = repair::arguments(written);
     let json = repaired.as_ref().map_or(written, |repaired| &repaired.json);
     if (json.contains("\"[") || json.contains("\"{"))
         && let Ok(mut arguments) = serde_json::from_str::<Value>(json)
-        && decode_fields(&mut arguments, &schema())
+        && schema().is_some_and(|schema| decode_fields(&mut arguments, &schema))
     {
         let repaired = repaired.get_or_insert_default();
         repaired.json = arguments.to_string();
