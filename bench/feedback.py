@@ -3,6 +3,7 @@
 Each arm runs the same tasks through Remand's own loop, against a model in llama.cpp. A relay between them gives the same
 reply to the same request, so arms with one first prompt share their first draft, and differ only by what they ask next.
 With REMAND_BASELINE set to an earlier build of the command, that is one more arm.
+It takes about half an hour of one core, with a llama.cpp that was built for the processor.
 """
 
 import json
@@ -81,7 +82,9 @@ class Relay(ThreadingHTTPServer):
             body = {"messages": request["messages"], "temperature": TEMPERATURE, "max_tokens": task.max_tokens}
             body["seed"] = zlib.crc32(key.encode()) >> 1
             headers = {"Content-Type": "application/json"}
-            with urllib.request.urlopen(urllib.request.Request(self.model_url, json.dumps(body).encode(), headers)) as got:
+            with urllib.request.urlopen(
+                urllib.request.Request(self.model_url, json.dumps(body).encode(), headers)
+            ) as got:
                 reply = json.load(got)
             self.samples[key] = Reply(reply["choices"][0]["message"]["content"], reply["usage"]["total_tokens"])
             with self.file.open("a") as file:
@@ -109,6 +112,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def weights(rig: Rig, model: str) -> Path:
+    """Converted and quantised on first use."""
     path = rig.programs / f"{model}.gguf"
     if not path.exists():
         whole, script = rig.folder / "whole.gguf", Path(__file__).parents[1] / "scripts/make-gguf.py"

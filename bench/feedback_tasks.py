@@ -82,7 +82,7 @@ class Task:
     text: str
     checks: list[Check]
     evidence: str | None = None
-    # More than the checks allow or the task needs, so a draft that is cut here was lost anyway.
+    # More than the word limits allow, and enough for the JSON or the code alone.
     max_tokens: int = 56
 
 

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Write SmolLM2-135M-Instruct as a GGUF file, so that tests can run a real model in a real server.
+"""Write a SmolLM2 model as a GGUF file, so that tests and benchmarks can run a real model in a real server.
 
 pip install gguf huggingface_hub safetensors ml_dtypes
-make-gguf.py smol.gguf
+make-gguf.py smol.gguf [HuggingFaceTB/SmolLM2-360M-Instruct]
 llama-server -m smol.gguf --host 127.0.0.1 --port 8080 -c 1024
 """
 
@@ -17,10 +17,8 @@ from huggingface_hub import snapshot_download
 from safetensors.numpy import load_file
 
 
-def main(target: str) -> None:
-    folder = Path(
-        snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["*.json", "model.safetensors"])
-    )
+def main(target: str, model: str = "HuggingFaceTB/SmolLM2-135M-Instruct") -> None:
+    folder = Path(snapshot_download(model, allow_patterns=["*.json", "model.safetensors"]))
     config, tokenizer, chat = (
         json.loads((folder / name).read_text()) for name in ("config.json", "tokenizer.json", "tokenizer_config.json")
     )
@@ -65,4 +63,4 @@ def main(target: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])
