@@ -1,7 +1,7 @@
 """Does feedback help a small model more than asking again blind?
 
-Each arm runs the same tasks through Remand's own loop, against a model in llama.cpp. A relay between them gives the same
-reply to the same request, so arms with one first prompt share their first draft, and differ only by what they ask next.
+Each arm runs the same tasks through Remand's own loop, against a model in llama.cpp. A relay between them gives the
+same reply to the same request, so arms with one first prompt share their first draft, and differ only by what follows.
 With REMAND_BASELINE set to an earlier build of the command, that is one more arm.
 It takes about half an hour of one core, with a llama.cpp that was built for the processor.
 """
