@@ -237,7 +237,7 @@ def run(rig: Rig) -> None:
     for model, (_, rounds) in MODELS.items():
         if rig.only != "tuning" and not rig.wants(model):
             continue
-        results = defaultdict(list)
+        results: dict[str, list[Trial]] = defaultdict(list)
         # The coding tasks' check is a script in this folder.
         with relayed(rig, model) as relay, ThreadPoolExecutor(AT_ONCE) as pool, chdir(Path(__file__).parent):
             for seed in range(first_seed, first_seed + rounds):

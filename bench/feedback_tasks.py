@@ -56,7 +56,7 @@ FACTS = [
 
 GOODS = [("tea", "cake"), ("bolts", "glue"), ("paper", "ink"), ("seeds", "soil")]
 # A signature, what it returns, and tests. As in real work, a test may hold a case that the task leaves open.
-FUNCTIONS = [
+FUNCTIONS: list[tuple[str, str, list[tuple[str, Any]]]] = [
     ("mean(xs)", "the mean of a list", [("mean([2, 4])", 3), ("mean([])", 0)]),
     ("last(xs)", "the last item of a list", [("last([1, 2])", 2), ("last([])", None)]),
     ("greet(name)", "a greeting", [("greet('Ana')", "Hi, Ana!")]),
