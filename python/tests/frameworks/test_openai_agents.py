@@ -49,3 +49,11 @@ def test_the_guardrail_alone_trips_with_the_verdict(mock):
     with pytest.raises(agents.OutputGuardrailTripwireTriggered) as caught:
         asyncio.run(agents.Runner.run(agent_with(output_guardrails=[output_guardrail(**GROUNDED)]), TASK))
     assert EVIDENCE in caught.value.guardrail_result.output.output_info.reasons[0]
+
+
+def test_json_is_repaired_only_where_the_repair_is_returned(mock):
+    mock.replace("{size: 4,}")
+    checks = {"type": "json"}
+    assert asyncio.run(run(agent_with(), TASK, checks=checks)).final_output == '{"size": 4}'
+    with pytest.raises(agents.OutputGuardrailTripwireTriggered):
+        asyncio.run(agents.Runner.run(agent_with(output_guardrails=[output_guardrail(checks=checks)]), TASK))
