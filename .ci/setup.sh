@@ -59,6 +59,7 @@ make_gguf() {
 install_tools() {
     local llama='llama.cpp=*=cpu*' temporal='temporalio-cli=1.7'
     local node=(@modelcontextprotocol/server-filesystem@2026.8.31 @anthropic-ai/sdk@1.25.0 openai@7.83.0)
+    node+=(ai@6.0.357 @ai-sdk/openai@3.0.141 @ai-sdk/anthropic@3.0.146 zod@4.7.2)
     export NODE_PATH="$REMAND_CI_CACHE/npm/node_modules"
     export REMAND_TEST_GGUF="$REMAND_CI_CACHE/smollm2-135m-instruct.gguf"
     export PATH="$REMAND_CI_CACHE/bin:$REMAND_CI_CACHE/venv/bin:$PATH"

@@ -148,6 +148,7 @@ class Agent(_Runner[T]):
         function: Drafts in place of a model. It is given a `Brief`.
         on_event: Called with each `Event` of every run. It should be quick, and its exception ends the run.
         providers: Providers of your own by name, such as `{"lab": {"base_url": "http://127.0.0.1:8000/v1"}}`.
+        pools: Equal models under one name, such as `{"main": {"models": ["east/qwen", "west/qwen"]}}`.
         config: A `remand.toml` to start from. With it, `name` picks one of the file's agents.
         **settings: Any setting, such as `model`, `fallback`, `retries`, `timeout`, `checks` or `cache`.
 

@@ -246,6 +246,8 @@ class Outcome(Record):
     """Whether the answer came from the cache."""
     queued: bool
     """Whether it waits for a person. The status is then `review`, or `fallback` with a `fallback_answer`."""
+    joins: int
+    """How often a live stream went on with another request's reply."""
     usage: Usage
     """Tokens spent on all requests."""
     cost: float | None
@@ -267,6 +269,7 @@ class Outcome(Record):
     }
     _lists = ("notes", "stages")
     _flags = ("queued",)
+    _counts = ("joins",)
     # End of the generated part.
     name: str | None
     """The agent's name, in a stage of a pipeline."""

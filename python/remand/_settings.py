@@ -43,6 +43,13 @@ class Provider(TypedDict, total=False):
     extra_body: Mapping[str, Any]
 
 
+class Pool(TypedDict, total=False):
+    """Several models under one name."""
+
+    models: Sequence[str]
+    weights: Sequence[float]
+
+
 class Limits(TypedDict, total=False):
     """The settings that bound tries and time."""
 
@@ -62,6 +69,7 @@ class Options(Limits, total=False):
     config: str | PathLike[str] | None
     name: str | None
     providers: Mapping[str, Provider] | None
+    pools: Mapping[str, Pool] | None
     model: str | None
     provider: str | None
     fallback: str | Sequence[str] | None
@@ -104,7 +112,7 @@ class Options(Limits, total=False):
     mcp: str | Sequence[str] | None
     mcp_timeout: Seconds | None
     tool_timeout: Seconds | None
-    hold: bool | None
+    hold: bool | Literal["sentence"] | None
     ledger: bool | str | PathLike[str] | None
     retain: bool | None
     review: bool | None

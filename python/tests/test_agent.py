@@ -26,7 +26,7 @@ def test_retries_alone_work_when_a_key_is_set(mock):
 
 
 def test_the_typed_keywords_are_the_settings():
-    python_only = {"config", "name", "providers", "on_event"}
+    python_only = {"config", "name", "providers", "pools", "on_event"}
     assert remand.Settings.__annotations__.keys() - python_only == set(_native.setting_names())
 
 

@@ -65,8 +65,8 @@ def test_every_kind_of_callable_is_a_tool(mock, run):
     mock.replace({"tool_calls": [{"name": name, "arguments": arguments} for name, arguments in calls]}, "Done.")
     run(Agent(tools=[weather, Bank().convert, functools.partial(lookup, user="ada")]))
     first, second = mock.requests
-    assert list(first.body["tools"][2]["function"]["parameters"]["properties"]) == ["key"]
-    results = [message["content"].rstrip("\ufffd") for message in second.body["messages"][2:]]
+    assert list(first.body["tools"][2]["parameters"]["properties"]) == ["key"]
+    results = [item["output"].rstrip("\ufffd") for item in second.body["input"] if "output" in item]
     assert results == ['{"city": "LISBON"}', "42", "ada/k"]
 
 

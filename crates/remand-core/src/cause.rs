@@ -125,6 +125,17 @@ crate::named! {
 }
 
 impl Stop {
+    /// As [`explain`](Self::explain), for a run that had a fallback.
+    pub(crate) fn explain_after_fallback(self) -> &'static str {
+        match self {
+            Self::Transient => "No model answered. Try again later, or raise `retries`.",
+            Self::RateLimited => "No model answered, and a rate limit outlasted `retries` or `max_wait`. Raise them.",
+            Self::Timeout => "No model answered in time. Raise `timeout`.",
+            Self::Quota => "No model answered, and a quota is spent. Add credit.",
+            _ => self.explain(),
+        }
+    }
+
     /// One sentence on what happened and, where a setting helps, which.
     pub fn explain(self) -> &'static str {
         match self {

@@ -9,6 +9,7 @@ pub mod dialect;
 mod document;
 mod effort;
 mod failure;
+pub mod join;
 pub mod json;
 mod message;
 pub mod model_id;

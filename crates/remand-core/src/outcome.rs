@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::usage::is_zero;
 use crate::{Class, PassedOver, Stop, ToolCall, ToolOutcome, Usage, Verdict, Wait};
 
 /// Everything that happened in one run.
@@ -48,6 +49,9 @@ pub struct Outcome {
     /// Whether it waits for a person. The status is then `review`, or `fallback` with a `fallback_answer`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub queued: bool,
+    /// How often a live stream went on with another request's reply.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub joins: u64,
     /// Tokens spent on all requests.
     pub usage: Usage,
     /// Their price, where the provider's table has one.
@@ -121,6 +125,7 @@ impl Outcome {
             calls: 0,
             cached: false,
             queued: false,
+            joins: 0,
             usage: Usage::default(),
             cost: None,
             duration_ms: 0,

@@ -103,6 +103,12 @@ impl Judge {
         Self { repairs_json: true, ..self }
     }
 
+    /// This judge with no checks, which only grounds.
+    #[must_use]
+    pub fn without_checks(self) -> Self {
+        Self { checks: Arc::default(), options: Options { functions: false, ..self.options }, ..self }
+    }
+
     /// This judge, with another [`Options::grounding`].
     #[must_use]
     pub fn with_grounding(self, grounding: Grounding) -> Self {

@@ -36,6 +36,7 @@ mod lenient;
 pub mod limits;
 mod opinion;
 mod pattern;
+mod prefix;
 mod references;
 mod request;
 mod review;
@@ -56,6 +57,7 @@ pub use judgement::{
     CommandResult, Judged, NeedsCommand, NeedsFunctions, NeedsOpinion, NeedsReview, NeedsScores, Objection, Progress,
 };
 pub use opinion::{CriterionVerdict, Malformed};
+pub use prefix::whole_sentences;
 pub use request::Request;
 pub use review::Review;
 pub use schema::Schema;

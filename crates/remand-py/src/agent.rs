@@ -44,6 +44,7 @@ impl Spec {
         let keywords = Config::from_map(self.settings)?;
         let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
         config.providers.extend(keywords.providers);
+        config.pools.extend(keywords.pools);
         config.overrides = keywords.defaults;
 
         let mut builder = config

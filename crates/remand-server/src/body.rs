@@ -1,5 +1,7 @@
 //! Reads request bodies, within a limit for each and a limit for all together.
 
+use std::fmt::Display;
+use std::io::Read;
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use axum::body::Body;
 use bytes::{Bytes, BytesMut};
 use futures_util::FutureExt;
+use http::{HeaderMap, header};
 use http_body_util::BodyExt;
 use hyper::body::Body as _;
 use remand::internal::gateway::{MemoryBudget, Problem, Reservation};
@@ -26,6 +29,7 @@ const LINGER: Duration = Duration::from_secs(5);
 const JUDGING_WEIGHT: usize = 12;
 
 const SMALL_CHUNK_BYTES: usize = 4 << 10;
+const INFLATED_STEP_BYTES: u64 = 256 << 10;
 
 /// The requests in flight, and the memory that they hold.
 #[derive(Debug)]
@@ -78,12 +82,50 @@ pub(crate) async fn read(app: &App, mut body: Body, limit: usize) -> Result<(Byt
     read
 }
 
+/// As [`read`], for a request to the gateway, which a coding client may have compressed.
+pub(crate) async fn read_encoded(app: &App, headers: &HeaderMap, body: Body) -> Result<(Bytes, Permit), Problem> {
+    let limit = app.limits.body_bytes;
+    let (body, permit) = read(app, body, limit).await?;
+    let encoding = headers.get(header::CONTENT_ENCODING).map(|name| name.as_bytes().trim_ascii().to_ascii_lowercase());
+    let Some(encoding) = encoding.filter(|name| name != b"identity") else { return Ok((body, permit)) };
+    let inflating = tokio::task::spawn_blocking(move || inflate(&encoding, &body, limit, permit));
+    inflating.await.map_err(reply::invalid)?
+}
+
+/// What comes out counts against the same limits as what came in.
+fn inflate(encoding: &[u8], body: &[u8], limit: usize, mut permit: Permit) -> Result<(Bytes, Permit), Problem> {
+    let corrupt = |error: &dyn Display| reply::invalid(format_args!("the body cannot be decompressed: {error}"));
+    let mut decoder: Box<dyn Read> = match encoding {
+        b"gzip" => Box::new(flate2::read::MultiGzDecoder::new(body)),
+        b"zstd" => Box::new(ruzstd::decoding::StreamingDecoder::new(body).map_err(|error| corrupt(&error))?),
+        _ => {
+            return Err(Problem::new(
+                415,
+                "unsupported_encoding",
+                "send the body plain, or compress it with gzip or zstd",
+            ));
+        }
+    };
+    let mut plain = Vec::new();
+    loop {
+        let read =
+            decoder.by_ref().take(INFLATED_STEP_BYTES).read_to_end(&mut plain).map_err(|error| corrupt(&error))?;
+        permit.add(read)?;
+        match read {
+            _ if plain.len() > limit => return Err(too_large(limit)),
+            0 => return Ok((plain.into(), permit)),
+            _ => {}
+        }
+    }
+}
+
+fn too_large(limit: usize) -> Problem {
+    let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
+    Problem::new(413, "request_too_large", format!("the body is larger than the limit of {limit}; send less"))
+}
+
 /// Bytes count as they arrive, so a client cannot reserve memory with a `Content-Length` alone.
 async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Permit), Problem> {
-    let too_large = || {
-        let limit = if limit < 1 << 20 { format!("{} KiB", limit >> 10) } else { format!("{} MiB", limit >> 20) };
-        Problem::new(413, "request_too_large", format!("the body is larger than the limit of {limit}; send less"))
-    };
     let too_slow = |_| Problem::new(408, "request_timeout", "the body came too slowly");
 
     let mut permit = Permit { load: app.load.clone(), memory: app.load.memory.reservation() };
@@ -91,7 +133,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Per
         return Err(overloaded());
     }
     if body.size_hint().lower() > limit as u64 {
-        return Err(too_large());
+        return Err(too_large(limit));
     }
     let (mut chunks, mut started) = (Chunks::default(), None);
     while !body.is_end_stream() {
@@ -111,7 +153,7 @@ async fn collect(app: &App, body: &mut Body, limit: usize) -> Result<(Bytes, Per
             .unwrap_or_default();
         permit.add(chunk.len())?;
         if permit.memory.bytes() > limit {
-            return Err(too_large());
+            return Err(too_large(limit));
         }
         chunks.push(chunk);
     }

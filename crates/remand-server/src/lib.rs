@@ -26,7 +26,7 @@ use axum::Router;
 use axum::body::Body;
 use axum::middleware::map_response;
 use axum::response::Response;
-use axum::routing::get;
+use axum::routing::{get, post};
 use body::Load;
 use futures_util::FutureExt;
 use http::{Method, Request, StatusCode, Uri};
@@ -175,6 +175,7 @@ fn router(app: Arc<App>) -> Router {
         .route(operations::review, records::review)
         .into_router()
         .route("/v1/models", get(relay::models))
+        .route("/v1/messages/count_tokens", post(relay::count_tokens))
         .merge(dashboard::router())
         .route("/metrics", get(metrics::metrics))
         .route("/health", get(async || reply::json(StatusCode::OK, &json!({"status": "ok"}))))

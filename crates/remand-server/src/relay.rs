@@ -14,10 +14,6 @@ use crate::{App, body, reply, stream, trace};
 /// Lists the gateways that a request has passed through.
 const VIA: HeaderName = HeaderName::from_static("x-remand-via");
 
-/// The headers of a provider's reply that a client may have a use for.
-const PROVIDER_HEADERS: &[&str] =
-    &["x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "x-request-id", "request-id"];
-
 /// The protocol whose endpoint `path` is.
 pub(crate) fn protocol_of(path: &str) -> Option<Protocol> {
     let endpoint = path.strip_prefix("/v1")?;
@@ -32,7 +28,7 @@ async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Re
     let (head, body) = request.into_parts();
     let via = via(app, &head.headers)?;
     let tenant = app.access.admit(&head.headers)?;
-    let (body, mut permit) = body::read(app, body, app.limits.body_bytes).await?;
+    let (body, mut permit) = body::read_encoded(app, &head.headers, body).await?;
     let mut exchange = app.gateway.accept(protocol, body, &head.headers, tenant)?;
     permit.add_judging(exchange.evidence_bytes())?;
     exchange.reply_within(&app.load.memory);
@@ -42,7 +38,7 @@ async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Re
     drop(head);
 
     let Some(buffer) = buffer else { return Ok(buffered(run.await?, protocol)) };
-    match stream::start(run, buffer, protocol, permit, app.limits.keep_alive).await? {
+    match stream::start(run, buffer, permit, app.limits.keep_alive).await? {
         stream::Start::Streaming(response) => Ok(response),
         stream::Start::Ended(delivery) => Ok(buffered(*delivery, protocol)),
     }
@@ -53,15 +49,25 @@ fn buffered(delivery: Delivery, protocol: Protocol) -> Response {
     let mut response = match delivery.payload {
         Payload::Json(body) => reply::with_body(StatusCode::OK, reply::JSON, body),
         Payload::Events(events) => reply::with_body(StatusCode::OK, stream::EVENTS, events),
-        Payload::Problem(problem) => return reply::failure(&problem, protocol, &delivery.outcome),
+        Payload::Problem(problem) => reply::failure(&problem, protocol, &delivery.outcome),
     };
     reply::label_outcome(response.headers_mut(), &delivery.outcome);
-    for (name, value) in &delivery.provider_headers {
-        if PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)) {
-            response.headers_mut().append(name, value.clone());
-        }
-    }
+    reply::pass_on(response.headers_mut(), &delivery.provider_headers);
     response
+}
+
+/// `POST /v1/messages/count_tokens`.
+pub(crate) async fn count_tokens(State(app): State<Arc<App>>, request: Request) -> Response {
+    let (head, body) = request.into_parts();
+    let count = async {
+        app.access.admit(&head.headers)?;
+        let (body, _permit) = body::read_encoded(&app, &head.headers, body).await?;
+        app.gateway.count_tokens(body, &head.headers).await
+    };
+    match count.await {
+        Ok(tokens) => reply::json(StatusCode::OK, &json!({"input_tokens": tokens})),
+        Err(problem) => reply::refusal(&problem, Protocol::Messages),
+    }
 }
 
 /// The request's `x-remand-via` list with this server added. It is a loop if the server is there already.

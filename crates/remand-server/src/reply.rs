@@ -13,7 +13,15 @@ const MODEL: HeaderName = HeaderName::from_static("x-remand-model");
 const STOP: HeaderName = HeaderName::from_static("x-remand-stop");
 const CACHED: HeaderName = HeaderName::from_static("x-remand-cached");
 const NOTE: HeaderName = HeaderName::from_static("x-remand-note");
+const COST: HeaderName = HeaderName::from_static("x-remand-cost");
 const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
+
+/// The starts of those headers of a provider's reply that a client may have a use for.
+#[rustfmt::skip]
+const PROVIDER_HEADERS: &[&str] = &[
+    "x-request-id", "request-id", "x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "openai-model",
+    "x-codex-turn-state", "x-reasoning-included",
+];
 
 const MAX_NOTES: usize = 8;
 const MAX_NOTE_BYTES: usize = 300;
@@ -70,7 +78,6 @@ pub(crate) fn refusal(problem: &Problem, protocol: Protocol) -> Response {
 pub(crate) fn failure(problem: &Problem, protocol: Protocol, outcome: &Outcome) -> Response {
     let mut response = error(problem, protocol);
     let headers = response.headers_mut();
-    label_outcome(headers, outcome);
     if outcome.stop != Stop::Overloaded {
         headers.insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     }
@@ -97,8 +104,17 @@ pub(crate) fn label_outcome(headers: &mut HeaderMap, outcome: &Outcome) {
     {
         headers.append(NOTE, note);
     }
+    headers.extend(outcome.cost.and_then(|cost| Some((COST, format!("{cost:.8}").try_into().ok()?))));
     if outcome.cached {
         headers.insert(CACHED, HeaderValue::from_static("true"));
+    }
+}
+
+/// Adds those of a provider's headers that a client may have a use for.
+pub(crate) fn pass_on(headers: &mut HeaderMap, of_provider: &HeaderMap) {
+    let is_useful = |name: &HeaderName| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start));
+    for (name, value) in of_provider.iter().filter(|(name, _)| is_useful(name)) {
+        headers.append(name, value.clone());
     }
 }
 

@@ -14,16 +14,13 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use http::{HeaderValue, StatusCode, header};
 use hyper::body::Frame;
-use remand::internal::gateway::{Delivery, EventBuffer, Payload, Problem, Protocol};
+use remand::internal::gateway::{Delivery, EventBuffer, Payload, Problem};
 use tokio::time::{Instant, Sleep, sleep};
 
 use crate::body::Permit;
 use crate::reply;
 
 pub(crate) const EVENTS: &str = "text/event-stream";
-
-/// A comment, which every client of server-sent events skips.
-const KEEP_ALIVE: Bytes = Bytes::from_static(b": keep-alive\n\n");
 
 type Run = BoxFuture<'static, Result<Delivery, Problem>>;
 
@@ -39,14 +36,12 @@ pub(crate) enum Start {
 pub(crate) async fn start(
     run: Run,
     buffer: EventBuffer,
-    protocol: Protocol,
     permit: Permit,
     keep_alive: Duration,
 ) -> Result<Start, Problem> {
     let mut events = Events {
         run: Some(run),
         buffer,
-        protocol,
         first: None,
         keep_alive,
         idle_timer: Box::pin(sleep(keep_alive)),
@@ -65,10 +60,11 @@ pub(crate) async fn start(
         Some(Next::More(bytes)) => events.first = Some(bytes),
         None => {}
     }
-    let (id, calls) = events.buffer.progress();
+    let (id, calls, provider_headers) = events.buffer.progress();
     let mut response = reply::with_body(StatusCode::OK, EVENTS, Body::new(events));
     let headers = response.headers_mut();
     reply::label(headers, &id, "streaming", calls);
+    reply::pass_on(headers, &provider_headers);
     headers.insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
     // Asks a reverse proxy not to buffer the events.
     headers.insert("x-accel-buffering", HeaderValue::from_static("no"));
@@ -78,7 +74,6 @@ pub(crate) async fn start(
 struct Events {
     run: Option<Run>,
     buffer: EventBuffer,
-    protocol: Protocol,
     /// Taken from the buffer before the headers were sent.
     first: Option<Bytes>,
     keep_alive: Duration,
@@ -103,7 +98,7 @@ impl Events {
         }
         if released.is_empty() {
             ready!(self.idle_timer.poll_unpin(cx));
-            released = KEEP_ALIVE;
+            released = self.buffer.keep_alive();
         }
         self.idle_timer.as_mut().reset(Instant::now() + self.keep_alive);
         Poll::Ready(Some(Next::More(released)))
@@ -124,7 +119,7 @@ impl hyper::body::Body for Events {
                 Next::More(bytes) => bytes,
                 Next::End(released, end) => match end.map_or_else(Payload::Problem, |delivery| delivery.payload) {
                     Payload::Events(rest) | Payload::Json(rest) => [released, rest].concat().into(),
-                    Payload::Problem(problem) => [&released, problem.event(self.protocol).as_bytes()].concat().into(),
+                    Payload::Problem(problem) => [released, self.buffer.failure(&problem)].concat().into(),
                 },
             }))
         }))

@@ -91,7 +91,7 @@ pub use remand_core::{
 pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, Total, Unit};
 #[cfg(feature = "mock")]
 pub use remand_mock as mock;
-pub use settings::{Config, Provider, Settings};
+pub use settings::{Config, Hold, Pool, Provider, Settings};
 pub use support::error::{Error, Fault, RunError};
 pub use support::event::Event;
 

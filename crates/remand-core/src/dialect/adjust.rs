@@ -29,7 +29,7 @@ impl<'b, 'a> Adjuster<'b, 'a> {
     /// Adds the provider's `extra_body`, then adjusts for what is `known` and what was `learned`. Returns those of
     /// the latter that changed the request.
     pub(crate) fn apply(mut self, known: &[Unsupported], learned: &[Unsupported]) -> Vec<Unsupported> {
-        if self.protocol != Protocol::Embeddings {
+        if !self.protocol.is_opaque() {
             self.add_extra_body();
         }
         let mut all = [known, learned].concat();
@@ -150,7 +150,7 @@ impl<'b, 'a> Adjuster<'b, 'a> {
             Protocol::Messages => _ = self.body.edit("system", append),
             Protocol::Responses => _ = self.body.edit("instructions", append),
             // Some chat templates take only one system message.
-            Protocol::Chat | Protocol::Embeddings => {
+            Protocol::Chat | Protocol::Embeddings | Protocol::Compaction => {
                 let extend_first = |messages: &mut Value| {
                     let first = messages.get_mut(0).filter(|first| first["role"] == "system");
                     first.is_some_and(|first| append(&mut first["content"]))

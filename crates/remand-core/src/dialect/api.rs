@@ -3,7 +3,7 @@
 //! No match here has a wildcard, so a new [`ProviderApi`] fails to compile at each place that it must fill.
 
 use super::reply::{EventKind, ParseError, ReplyBuilder};
-use super::{Instructions, Protocol, Rendered, Shape, Target, chat, embeddings, messages, responses};
+use super::{Instructions, Protocol, Rendered, Shape, Target, chat, messages, opaque, responses};
 use crate::Message;
 use crate::provider::{Profile, ProviderApi};
 
@@ -66,7 +66,8 @@ impl ProviderApi {
 impl Profile {
     /// Whether this provider takes a client's request in `protocol` untranslated.
     pub fn serves(&self, protocol: Protocol) -> bool {
-        self.api.protocols().contains(&protocol) || (protocol == Protocol::Responses && self.has_responses)
+        self.api.protocols().contains(&protocol)
+            || (matches!(protocol, Protocol::Responses | Protocol::Compaction) && self.has_responses)
     }
 }
 
@@ -107,7 +108,7 @@ pub(super) enum Parser {
     Chat(chat::Parser),
     Messages(messages::Parser),
     Responses(responses::Parser),
-    Embeddings,
+    Opaque,
 }
 
 impl Parser {
@@ -116,7 +117,7 @@ impl Parser {
             Protocol::Chat => Self::Chat(chat::Parser::default()),
             Protocol::Messages => Self::Messages(messages::Parser::default()),
             Protocol::Responses => Self::Responses(responses::Parser::new(matches!(format, WireFormat::Relayed(_)))),
-            Protocol::Embeddings => Self::Embeddings,
+            Protocol::Embeddings | Protocol::Compaction => Self::Opaque,
         }
     }
 
@@ -126,7 +127,7 @@ impl Parser {
             Self::Chat(parser) => parser.whole(body, builder),
             Self::Messages(parser) => parser.whole(body, builder),
             Self::Responses(parser) => parser.whole(body, builder),
-            Self::Embeddings => embeddings::whole(body, builder),
+            Self::Opaque => opaque::whole(body, builder),
         }
     }
 
@@ -136,15 +137,20 @@ impl Parser {
             Self::Chat(parser) => parser.event(data, builder),
             Self::Messages(parser) => parser.event(data, builder),
             Self::Responses(parser) => parser.event(data, builder),
-            Self::Embeddings => Err(ParseError::Malformed),
+            Self::Opaque => Err(ParseError::Malformed),
         }
+    }
+
+    /// Whether a client would misread the stream as it came.
+    pub(super) fn needs_rewriting(&self) -> bool {
+        matches!(self, Self::Chat(parser) if parser.is_misnumbered())
     }
 
     /// Adds whatever the parser still holds when the body ends.
     pub(super) fn close(&mut self, builder: &mut ReplyBuilder) {
         match self {
             Self::Messages(parser) => parser.close(builder),
-            Self::Chat(_) | Self::Responses(_) | Self::Embeddings => {}
+            Self::Chat(_) | Self::Responses(_) | Self::Opaque => {}
         }
     }
 }

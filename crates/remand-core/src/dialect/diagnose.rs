@@ -94,7 +94,9 @@ impl Error<'_> {
             Protocol::Responses if names_responses && self.says(&["model is not", "model does not", "not enabled"]) => {
                 Some(Unsupported::Responses)
             }
-            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings => None,
+            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings | Protocol::Compaction => {
+                None
+            }
         }
     }
 

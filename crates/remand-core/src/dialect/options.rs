@@ -61,7 +61,7 @@ pub(crate) fn options(
             add("user", json!(user));
             add("reasoning.effort", json!(effort));
         }
-        Protocol::Embeddings => {}
+        Protocol::Embeddings | Protocol::Compaction => {}
     }
     options
 }

@@ -12,12 +12,19 @@ pub enum Protocol {
     Responses,
     /// OpenAI's embeddings.
     Embeddings,
+    /// OpenAI's compaction of a Responses history.
+    Compaction,
 }
 
 impl Protocol {
     /// Every protocol, in the order of its discriminant.
     #[doc(hidden)]
-    pub const ALL: [Self; 4] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings];
+    pub const ALL: [Self; 5] = [Self::Chat, Self::Messages, Self::Responses, Self::Embeddings, Self::Compaction];
+
+    /// Whether its reply is no answer, and means something only to the model that gave it. Such a request is sent on as it is.
+    pub fn is_opaque(self) -> bool {
+        matches!(self, Self::Embeddings | Self::Compaction)
+    }
 
     /// The path of its endpoint, after `/v1`.
     pub fn path(self) -> &'static str {
@@ -26,6 +33,7 @@ impl Protocol {
             Self::Messages => "/messages",
             Self::Responses => "/responses",
             Self::Embeddings => "/embeddings",
+            Self::Compaction => "/responses/compact",
         }
     }
 }

@@ -26,6 +26,14 @@ pub struct Piece<'a> {
     pub unsent: Option<&'a mut Vec<u8>>,
 }
 
+impl<'a> Piece<'a> {
+    /// What is left of a piece of `event_kind` whose text was filtered. With none left, it only shows progress.
+    pub fn of_text(event_kind: EventKind, text: &'a str) -> Self {
+        let is_emptied = event_kind == EventKind::Text && text.is_empty();
+        Self { event_kind: if is_emptied { EventKind::Reasoning } else { event_kind }, text, unsent: None }
+    }
+}
+
 /// Takes a reply's body in pieces of any size.
 #[derive(Debug)]
 pub struct Reader {
@@ -112,7 +120,11 @@ impl Reader {
                 if !rest.is_empty() {
                     self.event([&rest[..], b"\n\n"].concat().into(), on_piece)?;
                 }
-                self.unsent.take().map(|unsent| Wire::Events { unsent, has_terminator: self.is_done })
+                let unsent = self
+                    .unsent
+                    .take()
+                    .filter(|_| !self.parser.needs_rewriting() || self.builder.reply.has_other_output);
+                unsent.map(|unsent| Wire::Events { unsent, has_terminator: self.is_done })
             }
             Body::Whole(chunks) => {
                 let body = if chunks.len() == 1 { chunks.remove(0) } else { chunks.concat().into() };

@@ -95,7 +95,7 @@ pub(crate) fn render_messages(
     match protocol {
         Protocol::Chat => Some(json::to_vec(&chat::messages(target, instructions, history), capacity)),
         Protocol::Messages => Some(json::to_vec(&messages::messages(target, instructions, history).0, capacity)),
-        Protocol::Responses | Protocol::Embeddings => None,
+        Protocol::Responses | Protocol::Embeddings | Protocol::Compaction => None,
     }
 }
 

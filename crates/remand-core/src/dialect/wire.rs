@@ -34,22 +34,28 @@ pub enum Wire {
 }
 
 impl Wire {
-    /// The output items of a Responses reply.
-    pub fn items(&self) -> Vec<Value> {
-        let last = self.values().last().unwrap_or_default();
-        crate::json::items(&last.get("response").unwrap_or(&last)["output"]).to_vec()
+    /// The object of a Responses reply.
+    pub fn response(&self) -> Value {
+        let mut last = self.values().last().unwrap_or_default();
+        last.get_mut("response").map(Value::take).unwrap_or(last)
+    }
+
+    /// The data of each of these events.
+    pub fn events(bytes: &[u8]) -> impl Iterator<Item = Value> + use<> {
+        let mut splitter = Splitter::default();
+        splitter.push(bytes);
+        std::iter::from_fn(move || splitter.next())
+            .filter_map(|raw| crate::json::from_slice(&Event::parse(&raw).data).ok())
     }
 
     /// The body, or the data of each event.
     fn values(&self) -> impl Iterator<Item = Value> {
-        let (mut splitter, mut whole) = (Splitter::default(), None);
-        match self {
-            Self::Dropped => {}
-            Self::Whole(body) => whole = crate::json::from_slice(body).ok(),
-            Self::Events { unsent, .. } => splitter.push(unsent),
-        }
-        let events = std::iter::from_fn(move || splitter.next());
-        whole.into_iter().chain(events.filter_map(|raw| crate::json::from_slice(&Event::parse(&raw).data).ok()))
+        let (whole, events) = match self {
+            Self::Dropped => (None, &[][..]),
+            Self::Whole(body) => (crate::json::from_slice(body).ok(), &[][..]),
+            Self::Events { unsent, .. } => (None, &unsent[..]),
+        };
+        whole.into_iter().chain(Self::events(events))
     }
 }
 

@@ -3,7 +3,7 @@
 //! Providers nest the same few facts in a dozen ways, so the body is walked as untyped JSON. Only
 //! known keys are followed: others, such as `input`, echo the user's text, which must not steer us.
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::Head;
 use crate::secret::scrub_echo;
@@ -32,6 +32,8 @@ pub(super) struct ErrorBody {
     pub text: String,
     /// The parameter at fault.
     pub param: Option<String>,
+    /// The short fields of an error of the usual shape, on which clients act.
+    pub fields: Option<Map<String, Value>>,
     /// Gemini's `RetryInfo`.
     pub retry_delay: Option<String>,
     /// OpenRouter puts rate-limit headers in the body.
@@ -58,7 +60,10 @@ impl ErrorBody {
             return error;
         }
         match crate::json::from_slice(body) {
-            Ok(json) => error.walk("error", &json),
+            Ok(json) => {
+                error.walk("error", &json);
+                error.fields = json["error"].is_object().then(|| short_fields(&json["error"]));
+            }
             Err(_) => error.add_message(page_title(&String::from_utf8_lossy(body))),
         }
         error.text = error.messages.join("\n").to_lowercase();
@@ -140,6 +145,12 @@ pub(crate) fn one_line<'a>(texts: impl IntoIterator<Item = &'a str>) -> String {
         line.push_str(word);
     }
     line
+}
+
+fn short_fields(error: &Value) -> Map<String, Value> {
+    let is_short = |value: &&Value| value.as_str().map_or(value.is_number(), |text| text.len() <= 128);
+    let field = |name: &str| (name.to_owned(), error.get(name).filter(is_short).cloned().unwrap_or_default());
+    ["type", "code", "param"].into_iter().map(field).collect()
 }
 
 fn plain(value: &Value) -> String {

@@ -77,6 +77,12 @@ pub struct ErrorReply {
     pub param: Option<String>,
     /// What the model does not take, if the request can be sent without that.
     pub unsupported: Option<Unsupported>,
+    /// Its `type`, `code` and `param`, if it has the usual shape.
+    pub fields: Option<serde_json::Map<String, serde_json::Value>>,
+    /// Its headers.
+    pub headers: http::HeaderMap,
+    /// The path of the endpoint that gave it, after `/v1`.
+    pub endpoint: &'static str,
 }
 
 impl Failure {
@@ -122,7 +128,12 @@ impl Failure {
             is_final: head.header("x-should-retry") == Some("false"),
             is_isolated: rules::is_isolated(rule.class, &error, head),
             request_id: REQUEST_ID_HEADERS.into_iter().find_map(|name| head.header(name)).map(str::to_owned),
-            reply: Some(Box::new(ErrorReply { param: error.param.clone(), unsupported: None })),
+            reply: Some(Box::new(ErrorReply {
+                param: error.param.clone(),
+                fields: error.fields.clone(),
+                headers: head.headers.clone(),
+                ..ErrorReply::default()
+            })),
             ..Self::new(rule.class, error.summary(head))
         }
     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::account::LOWEST_LIMIT;
-use super::{InFlight, Recovery, Route, RouteKind};
+use super::{InFlight, Load, Recovery, Route, RouteKind, pool};
 use crate::{Class, Failure, Role, Stop, Unsupported, WaitCause};
 
 /// A hint longer than this is not worth waiting for while another model is healthy.
@@ -58,6 +58,8 @@ pub(super) struct Candidate<'a> {
     pub refused_limit: Option<u32>,
     /// What it has refused in this call.
     pub unsupported: Vec<Unsupported>,
+    /// Its place among the members of its pool. The lowest is first.
+    pub turn: f64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -206,6 +208,7 @@ impl<'a> Recovery<'a> {
             needs_shared_booking: false,
             refused_limit: None,
             unsupported: Vec::new(),
+            turn: pool::draw(route, &mut self.rng),
         };
         let mut candidates: Vec<_> = routes.into_iter().enumerate().map(candidate).collect();
         let leader = self
@@ -214,6 +217,7 @@ impl<'a> Recovery<'a> {
             .rev()
             .find_map(|route| candidates.iter().position(|candidate| std::ptr::eq(candidate.route, *route)));
         if let Some(leader) = leader {
+            candidates[leader].turn = f64::NEG_INFINITY;
             candidates[..=leader].rotate_right(1);
         }
         let mut call = Call {
@@ -242,6 +246,7 @@ impl<'a> Recovery<'a> {
             if now >= self.account.deadline {
                 return Step::Stop(Stop::Deadline);
             }
+            call.sort_pools(now);
             let Some((candidate, rank)) = self.choose(call, now) else { return self.shrink(call) };
             if let Err(stop) =
                 self.account.affords(self.policy, call.candidates[candidate].route, call.size.tokens, call.cut_at)
@@ -419,7 +424,8 @@ impl<'a> Recovery<'a> {
             health.earn(now);
         }
         let attempt = self.account.open(candidate.route, call.role, self.draft, now);
-        self.in_flight.push(InFlight { attempt, route: candidate.route, input_tokens: call.size.tokens });
+        let _load = Load::on(candidate.route);
+        self.in_flight.push(InFlight { attempt, route: candidate.route, input_tokens: call.size.tokens, _load });
         call.is_reserved = false;
         let (route, limit) = (candidate.index, candidate.limit);
         Order { route, max_tokens: limit.into_iter().chain(self.allowance(call, at)).min(), attempt, candidate: at }

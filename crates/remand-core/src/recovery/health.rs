@@ -8,8 +8,8 @@ use crate::{Class, Unsupported};
 
 /// The rest after the breaker opens. It doubles with each failed probe, up to [`LONGEST_REST`].
 const FIRST_REST: Duration = Duration::from_secs(5);
-/// Short enough that traffic is back within 30 s of a model's recovery.
-const LONGEST_REST: Duration = Duration::from_secs(20);
+/// Short enough that traffic is back within 15 s of a model's recovery.
+const LONGEST_REST: Duration = Duration::from_secs(10);
 /// Results older than this no longer count as recent.
 const MEMORY: Duration = Duration::from_secs(120);
 /// Callers with this many different timeouts get a breaker each; further ones share the last.
@@ -48,6 +48,8 @@ struct State {
     copy_record: Arc<CopyRecord>,
     /// The lowest output limit that the model has refused as too high.
     refused_limit: Option<u32>,
+    /// Requests in flight, for a member of a pool.
+    load: u32,
     /// Each with the time at which it is forgotten, oldest first.
     unsupported: Vec<(Unsupported, Instant)>,
 }
@@ -164,6 +166,15 @@ impl Health {
         known.retain(|(other, _)| *other != unsupported);
         known.push((unsupported, now + UNSUPPORTED_LIFETIME));
         known.drain(..known.len().saturating_sub(MAX_UNSUPPORTED));
+    }
+
+    pub(super) fn load(&self) -> u32 {
+        self.lock().load
+    }
+
+    pub(super) fn add_load(&self, requests: i32) {
+        let load = &mut self.lock().load;
+        *load = load.saturating_add_signed(requests);
     }
 
     /// Opens the breaker until `until`, because another process has opened its own.

@@ -31,6 +31,7 @@ mod copying;
 pub mod governor;
 mod health;
 mod policy;
+mod pool;
 mod rules;
 mod throttle;
 
@@ -41,6 +42,8 @@ pub use call::{Call, Need, Order, Size, Step};
 pub use copying::CopyRecord;
 pub use health::{Condition, Health};
 pub use policy::{Policy, Price, Route, RouteKind, Timeouts};
+use pool::Load;
+pub use pool::Membership;
 pub use throttle::{Charge, Throttle};
 
 use crate::{AttemptResult, Class, Decision, Draft, Outcome, Role, Status, Stop, Usage, Verdict};
@@ -81,11 +84,14 @@ struct InFlight<'a> {
     attempt: usize,
     route: &'a Route,
     input_tokens: u64,
+    _load: Option<Load<'a>>,
 }
 
 /// What differs between runs under one [`Policy`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Terms {
+    /// Whether there is more than one model to draft.
+    pub has_fallback: bool,
     /// Whether `escalate_to` is set.
     pub can_escalate: bool,
     /// Whether the drafts may be edits to files, which a command judges. The same text may then be a new draft.
@@ -293,7 +299,7 @@ impl<'a> Recovery<'a> {
     pub fn interrupt(&mut self, stop: Stop, output_tokens: u64, now: Instant) -> Vec<usize> {
         let mut places = Vec::new();
         // Once output has come, only one is left.
-        for InFlight { attempt, route, input_tokens } in self.in_flight.drain(..) {
+        for InFlight { attempt, route, input_tokens, .. } in self.in_flight.drain(..) {
             let usage = if route.is_model() { Usage::new(input_tokens, output_tokens) } else { Usage::default() };
             let result =
                 if stop == Stop::Deadline { AttemptResult::Failed(Class::Timeout) } else { AttemptResult::Cancelled };
@@ -325,7 +331,8 @@ impl<'a> Recovery<'a> {
                 let is_rejected = outcome.was_rejected();
                 outcome.status = if is_rejected { Status::Rejected } else { Status::Failed };
                 let details = outcome.reasons().iter().filter(|_| is_rejected).chain(&errors).chain(&outcome.notes);
-                outcome.error = Some(details.fold(stop.explain().to_owned(), |text, detail| text + "\n- " + detail));
+                let summary = if self.terms.has_fallback { stop.explain_after_fallback() } else { stop.explain() };
+                outcome.error = Some(details.fold(summary.to_owned(), |text, detail| text + "\n- " + detail));
             }
         }
         outcome

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::{CopyRecord, Health, Throttle};
+use super::{CopyRecord, Health, Membership, Throttle};
 use crate::{Stop, Usage};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -125,6 +125,8 @@ pub struct Route {
     pub kind: RouteKind,
     /// Its provider's `rpm` and `tpm`.
     pub throttle: Option<Arc<Throttle>>,
+    /// The pool that it is a member of.
+    pub pool: Option<Membership>,
     /// What its tokens cost.
     pub price: Option<Price>,
     /// The output limit to send when the user set none, for a provider that demands one.
@@ -143,6 +145,7 @@ impl Route {
             name: name.into(),
             kind,
             throttle: None,
+            pool: None,
             price: None,
             default_limit: None,
             highest_limit: 0,

@@ -41,9 +41,7 @@ impl Throttle {
     pub(super) fn book(&self, tokens: u64, earliest: Instant, latest: Instant) -> Option<Instant> {
         let charges = self.charges(tokens);
         let mut paid_off = self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
-        let allowed =
-            paid_off.iter().zip(charges).filter_map(|(&paid_off, charge)| paid_off?.checked_sub(charge.slack));
-        let start = allowed.fold(earliest, Instant::max);
+        let start = first_start(*paid_off, charges, earliest);
         if start > latest {
             return None;
         }
@@ -55,11 +53,22 @@ impl Throttle {
         Some(start)
     }
 
+    /// When a request of about `tokens` could start. It books nothing.
+    pub(super) fn earliest(&self, tokens: u64, now: Instant) -> Instant {
+        first_start(*self.paid_off.lock().unwrap_or_else(PoisonError::into_inner), self.charges(tokens), now)
+    }
+
     /// Corrects a booking once the real count of tokens is known.
     pub(super) fn settle(&self, booked: u64, used: u64) {
         let [_, tokens] = &mut *self.paid_off.lock().unwrap_or_else(PoisonError::into_inner);
         *tokens = tokens.and_then(|paid_off| (paid_off + cost(used, self.tpm)).checked_sub(cost(booked, self.tpm)));
     }
+}
+
+fn first_start(paid_off: [Option<Instant>; 2], charges: [Charge; 2], earliest: Instant) -> Instant {
+    let allowed =
+        paid_off.into_iter().zip(charges).filter_map(|(paid_off, charge)| paid_off?.checked_sub(charge.slack));
+    allowed.fold(earliest, Instant::max)
 }
 
 /// No one request costs more than a whole period, whatever count a provider claims.

@@ -46,7 +46,9 @@ impl Original {
                 Err("`messages` must be a list of at least one message".into())
             }
             Protocol::Embeddings if original.raw("input").is_none() => Err("`input` is missing".into()),
-            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings => Ok(original),
+            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings | Protocol::Compaction => {
+                Ok(original)
+            }
         }
     }
 
@@ -199,7 +201,9 @@ impl Original {
             Protocol::Responses if self.has("previous_response_id") => History::Stored,
             Protocol::Messages if self.has("thread") => History::Growing,
             _ if self.names_container() => History::Stored,
-            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings => History::Own,
+            Protocol::Chat | Protocol::Messages | Protocol::Responses | Protocol::Embeddings | Protocol::Compaction => {
+                History::Own
+            }
         }
     }
 

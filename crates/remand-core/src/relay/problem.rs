@@ -1,6 +1,6 @@
 //! An error in the client's protocol.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::dialect::Protocol;
 
@@ -16,12 +16,14 @@ pub struct Problem {
     pub message: String,
     /// The judge's reasons, for a rejection.
     pub reasons: Vec<String>,
+    /// Fields that go into the error in place of ours: a provider's own `type`, `code` and `param`.
+    pub relayed: Box<Map<String, Value>>,
 }
 
 impl Problem {
     /// An error with no reasons.
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
-        Self { status, code: code.to_owned(), message: message.into(), reasons: Vec::new() }
+        Self { status, code: code.to_owned(), message: message.into(), ..Self::default() }
     }
 
     /// The body of an error reply.
@@ -36,21 +38,10 @@ impl Problem {
             _ => "api_error",
         };
         let mut error = json!({"message": self.message, "type": kind, "param": null, "code": self.code});
+        self.relayed.iter().for_each(|(name, value)| error[name] = value.clone());
         if !self.reasons.is_empty() {
             error["reasons"] = self.reasons.clone().into();
         }
         if protocol == Protocol::Messages { json!({"type": "error", "error": error}) } else { json!({"error": error}) }
-    }
-
-    /// The event that ends a stream in error.
-    pub fn event(&self, protocol: Protocol) -> String {
-        let mut body = self.body(protocol);
-        if protocol == Protocol::Responses {
-            // The SDKs' type for this event is flat, and they raise only on a nested `error`.
-            (body["type"], body["code"], body["message"]) =
-                ("error".into(), self.code.as_str().into(), self.message.as_str().into());
-        }
-        let name = if protocol == Protocol::Chat { "" } else { "event: error\n" };
-        format!("{name}data: {body}\n\n")
     }
 }

@@ -31,8 +31,10 @@ impl Original {
     /// # Errors
     /// If it names something that Remand wrote, and `find` no longer has.
     pub fn resolved(&self, find: impl Fn(&str) -> Option<Vec<Value>>) -> Result<Option<Self>, String> {
-        let previous = self.get::<String>("previous_response_id")?.filter(|id| is_own_id(id));
-        if self.protocol != Protocol::Responses || (previous.is_none() && !self.input_mentions("\"item_reference\"")) {
+        let previous = self.get::<String>("previous_response_id")?.filter(|id| is_own_id(id) || find(id).is_some());
+        if !matches!(self.protocol, Protocol::Responses | Protocol::Compaction)
+            || (previous.is_none() && !self.input_mentions("\"item_reference\""))
+        {
             return Ok(None);
         }
         let lost = |id: &str| {

@@ -42,7 +42,7 @@ impl<'a> Changes<'a> {
 impl Original {
     /// The request for `target`.
     pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<Rendered, Failure> {
-        let can_copy = target.profile.serves(self.protocol) || self.protocol == Protocol::Embeddings;
+        let can_copy = target.profile.serves(self.protocol) || self.protocol.is_opaque();
         if can_copy && !(self.needs_rebuilding(target, changes) && self.view().is_ok()) {
             return Ok(self.copy(target, changes));
         }
@@ -68,7 +68,7 @@ impl Original {
             Protocol::Responses => {
                 takes_other_fields || changes.is_trimmed || changes.unsupported.contains(&Unsupported::Responses)
             }
-            Protocol::Messages | Protocol::Embeddings => false,
+            Protocol::Messages | Protocol::Embeddings | Protocol::Compaction => false,
         }
     }
 
@@ -114,7 +114,7 @@ impl Original {
             body.remove("stream_options");
         }
         let (mut known, mut adjusted) = (Vec::new(), Vec::new());
-        if self.protocol != Protocol::Embeddings {
+        if !self.protocol.is_opaque() {
             self.set_limit(&mut body, target, changes);
             self.change_history(&mut body, target, changes);
             if self.add_options(&mut body, target, changes) || changes.is_elsewhere {
@@ -122,6 +122,9 @@ impl Original {
             }
             let lacks_stop = self.protocol == Protocol::Responses && !changes.instructions.stop.is_empty();
             adjusted.extend(lacks_stop.then_some(Unsupported::Field("stop", Reasoning::Default)));
+        }
+        if self.protocol == Protocol::Compaction {
+            self.remove_foreign_items(&mut body, changes);
         }
         adjusted.extend(Adjuster::new(&mut body, self.protocol, target).apply(&known, changes.unsupported));
         Rendered { adjusted, ..Rendered::new(body.to_vec(), self.protocol, 0) }
@@ -136,7 +139,7 @@ impl Original {
                 "max_tokens"
             }
             Protocol::Chat if target.profile.says_completion_tokens => "max_completion_tokens",
-            Protocol::Chat | Protocol::Messages | Protocol::Embeddings => "max_tokens",
+            Protocol::Chat | Protocol::Messages | Protocol::Embeddings | Protocol::Compaction => "max_tokens",
         };
         LIMIT_FIELDS.into_iter().for_each(|name| _ = body.remove(name));
         changes.shape.max_tokens.inspect(|limit| body.set(name, limit));
@@ -163,7 +166,7 @@ impl Original {
         match (self.protocol, system) {
             (Protocol::Messages, Some(system)) => _ = body.edit("system", |theirs| add_system_block(theirs, system)),
             (Protocol::Responses, _) => return self.change_input(body, changes),
-            (Protocol::Messages, None) | (Protocol::Chat | Protocol::Embeddings, _) => {}
+            (Protocol::Messages, None) | (Protocol::Chat | Protocol::Embeddings | Protocol::Compaction, _) => {}
         }
 
         // An earlier turn may have come from a fallback, with ids that this provider refuses.
@@ -207,8 +210,11 @@ impl Original {
                 Vec::from_iter(system.into_iter().chain(theirs).chain(returned)).join("\n\n").trim(),
             );
         }
+        self.remove_foreign_items(body, changes);
+    }
 
-        // Reasoning goes back only to its maker, and a provider knows no id that Remand made up.
+    /// Reasoning goes back only to its maker, and a provider knows no id that Remand made up.
+    fn remove_foreign_items(&self, body: &mut Object<'_>, changes: Changes<'_>) {
         let has_foreign_reasoning = changes.is_elsewhere && self.input_mentions("\"rs_");
         if has_foreign_reasoning || self.input_mentions(OWN_MARK) || self.input_mentions(reasoning::TAG) {
             body.edit("input", |input| {

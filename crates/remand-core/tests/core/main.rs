@@ -4,6 +4,7 @@
 mod adjust;
 mod classify;
 mod health;
+mod join;
 mod promises;
 mod reading;
 mod relay;

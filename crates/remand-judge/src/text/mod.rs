@@ -15,5 +15,6 @@ pub(crate) mod words;
 
 pub(crate) use calendar::Date;
 pub(crate) use number::{Bound, Number};
+pub(crate) use sentences::sentences;
 pub(crate) use token::{Kind, Token, tokenize};
 pub(crate) use unit::Measure;

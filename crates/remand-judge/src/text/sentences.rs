@@ -13,7 +13,7 @@ const ABBREVIATIONS: &[&str] = &[
 const BEFORE_NUMBERS: &[&str] =
     &["no", "nr", "vol", "jan", "feb", "mar", "apr", "jun", "jul", "aug", "sep", "sept", "oct", "nov", "dec"];
 
-pub(super) fn sentences(line: &str) -> Vec<&str> {
+pub(crate) fn sentences(line: &str) -> Vec<&str> {
     let (mut found, mut rest) = (Vec::new(), line.trim());
     while !rest.is_empty() {
         let (sentence, after) = rest.split_at(first_end(rest));

@@ -72,6 +72,7 @@ pub(crate) fn run(types: &mut SchemaGenerator) -> Operation {
         "cost": {"type": ["number", "null"]},
         "attempts": list(attempt(types)),
         "judging_cost": {"type": "number"},
+        "joins": about("How often a live stream went on with another reply.", json!({"type": "integer"})),
         "waits": list(component::<Wait>(types)),
         "passed_over": list(component::<PassedOver>(types)),
         "verdicts": list(stored_verdict(types)),

@@ -1,6 +1,7 @@
 //! The server over real sockets, with requests counted at a mock provider.
 #![allow(clippy::print_stderr, clippy::unwrap_used)]
 
+mod clients;
 mod clouds;
 mod dashboard;
 mod gate;
@@ -10,6 +11,7 @@ mod history;
 mod isolation;
 mod judge;
 mod openapi;
+mod pools;
 mod python_records;
 mod redrafts;
 mod sdks;

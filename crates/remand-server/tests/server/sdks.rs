@@ -47,3 +47,8 @@ async fn the_python_sdks_work() {
 async fn the_node_sdks_work() {
     passes("node", "-e", "require('openai'); require('@anthropic-ai/sdk')", include_str!("sdks.cjs")).await;
 }
+
+#[tokio::test]
+async fn vercels_sdk_works() {
+    passes("node", "-e", "require('ai'); require('@ai-sdk/openai')", include_str!("vercel.cjs")).await;
+}

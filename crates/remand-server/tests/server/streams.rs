@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 
-use crate::support::{Answer, CHAT, MESSAGES, RESPONSES, Running, ask, config, limits, mock, until};
+use crate::support::{Answer, CHAT, MESSAGES, PROVIDER_KEY, RESPONSES, Running, ask, config, limits, mock, until};
 
 const WHOLE: &str = "The crew size was 4.";
 const PART: &str = "The crew, which";
@@ -38,7 +38,7 @@ fn ends_in_error(answer: &Answer) -> bool {
 }
 
 #[tokio::test]
-async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_after_text() {
+async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_if_the_next_reply_does_not_go_on() {
     let before = [
         Reply::status(503),
         Reply::reset(),
@@ -63,7 +63,7 @@ async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_af
                 ends_in_error(&answer)
                     && !looks_whole(&answer)
                     && !answer.text.contains("size")
-                    && provider.count() == 1,
+                    && provider.count() == 2,
                 "{case}"
             );
         } else {
@@ -74,6 +74,82 @@ async fn a_fault_is_recovered_unseen_before_text_or_when_held_and_is_an_error_af
         }
     }))
     .await;
+}
+
+#[tokio::test]
+async fn prose_that_breaks_off_goes_on_with_the_next_reply_in_any_dialect() {
+    const START: &str = "The ship left on Monday, and its crew size";
+    let faults = [Reply::cut(START), Reply::reset_after(START), Reply::error_after(START), Reply::stall(START)];
+    let cases = faults.into_iter().flat_map(|fault| PAIRS.map(|pair| (fault.clone(), pair)));
+    let cases = cases.flat_map(|case| [(case.clone(), "openai"), (case, "anthropic")]);
+    join_all(cases.map(async |((fault, (path, dialect)), next)| {
+        let (first, second) = (mock([paced(fault.clone())]), mock([paced(Reply::text("and its crew size was 4."))]));
+        let settings = "idle_timeout = 2\nretries = 0\nfallback = 'b/two'";
+        let answer =
+            Running::start(settings, &[(dialect, &first), (next, &second)]).await.post(path, &stream(path)).await;
+        let case = format!("{fault:?} from {dialect} at {path}, then {next}: {answer:#?}");
+        assert!(
+            answer.said() == format!("{START} was 4.") && looks_whole(&answer) && !ends_in_error(&answer),
+            "{case}"
+        );
+        let messages = second.requests()[0].body["messages"].clone();
+        assert!(messages[1].to_string().contains(START) && messages[2]["role"] == "user", "{messages}");
+        let numbers = Vec::from_iter(answer.events().iter().filter_map(|event| event["sequence_number"].as_u64()));
+        assert!(numbers.windows(2).all(|pair| pair[1] == pair[0] + 1), "{case}");
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn json_that_breaks_off_is_never_joined() {
+    let provider = mock([paced(Reply::cut("{\"crew\": 4, \"ship\": ")), Reply::text("{\"crew\": 4, \"ship\": 1}")]);
+    let answer = Running::start("", &[("openai", &provider)]).await.post(CHAT, &stream(CHAT)).await;
+    assert!(ends_in_error(&answer) && !looks_whole(&answer) && provider.count() == 1, "{answer:#?}");
+}
+
+#[tokio::test]
+async fn a_rejected_sentence_is_never_sent_and_the_model_goes_on_from_the_one_before() {
+    const GOOD: &str = "The ship left on Monday. ";
+    let leak = format!("{GOOD}Its key is {PROVIDER_KEY}-a today. That is all.");
+    for (path, dialect) in PAIRS {
+        let provider = mock([paced(Reply::text(&leak)), paced(Reply::text(format!("{GOOD}{WHOLE}")))]);
+        let server =
+            Running::start("checks = [{type = 'no_secrets', on_fail = 'retry'}]", &[(dialect, &provider)]).await;
+        let answer = server.post(path, &stream(path)).await;
+        assert!(answer.said() == format!("{GOOD}{WHOLE}") && looks_whole(&answer), "{answer:#?}");
+        assert!(!answer.text.contains("Its") && provider.requests()[1].body.to_string().contains("The reader has"));
+    }
+}
+
+#[tokio::test]
+async fn a_sentence_is_sent_once_it_has_passed_and_a_check_of_the_whole_can_still_end_the_stream() {
+    let provider =
+        mock([paced(Reply::stall("The ship left. The crew, which")), paced(Reply::text("It left. It sank."))]);
+    let settings = "checks = [{type = 'no_secrets'}]\n[agents.whole]\nhold = 'sentence'\nmax_attempts = 1\n\
+                    checks = [{type = 'contains', value = '4'}]";
+    let server = Running::start(settings, &[("openai", &provider)]).await;
+    let (mut reading, mut received) = (open(server, &stream(CHAT)).await, Vec::new());
+    while !String::from_utf8_lossy(&received).contains("left.") {
+        assert_ne!(reading.read_buf(&mut received).await.unwrap(), 0);
+    }
+    assert!(!String::from_utf8_lossy(&received).contains("crew"));
+
+    let answer = server.post(CHAT, &ask(CHAT, json!({"stream": true, "model": "whole"}))).await;
+    assert!(answer.said() == "It left. " && ends_in_error(&answer) && !looks_whole(&answer), "{answer:#?}");
+}
+
+#[tokio::test]
+async fn calls_with_the_same_index_or_none_are_numbered() {
+    for index in [json!(0), Value::Null] {
+        let call = |id: &str| {
+            let call = json!({"index": index, "id": id, "function": {"name": "weather", "arguments": "{}"}});
+            chunk(json!({"tool_calls": [call]}), None)
+        };
+        let provider = mock([raw_stream(&[call("one"), call("two"), chunk(json!({}), Some("tool_calls"))])]);
+        let events = Running::start("", &[("openai", &provider)]).await.post(CHAT, &stream(CHAT)).await.events();
+        let indices = events.iter().filter_map(|event| event["choices"][0]["delta"]["tool_calls"][0]["index"].as_u64());
+        assert_eq!(Vec::from_iter(indices), [0, 1]);
+    }
 }
 
 fn raw_stream(events: &[Value]) -> Reply {
@@ -116,7 +192,7 @@ async fn a_judged_stream_is_held_with_keep_alives_and_shows_only_the_accepted_dr
                 .await;
         let answer = server.post(path, &stream(path)).await.has_status(200);
         assert!(
-            answer.text.starts_with(": keep-alive")
+            answer.text.contains(if path == RESPONSES { "response.in_progress" } else { ": keep-alive" })
                 && answer.said() == WHOLE
                 && answer.header("x-remand-id").starts_with("run_")
         );

@@ -16,7 +16,7 @@ use crate::engine::{AgentSpec, CheckFunction};
 use crate::support::event::Observers;
 use crate::support::key::{Key, KeyWriter};
 use crate::{
-    Approval, Assessment, Backend, Brief, CheckContext, Error, Event, Fault, Provider, Settings, Shared, Tool,
+    Approval, Assessment, Backend, Brief, CheckContext, Error, Event, Fault, Pool, Provider, Settings, Shared, Tool,
     ToolRequest,
 };
 
@@ -25,6 +25,7 @@ use crate::{
 pub struct AgentBuilder {
     pub(crate) settings: Settings,
     pub(crate) providers: BTreeMap<String, Provider>,
+    pub(super) pools: BTreeMap<String, Pool>,
     extensions: Extensions,
     name: Option<String>,
     shared: Option<Shared>,
@@ -54,6 +55,13 @@ impl AgentBuilder {
     #[must_use]
     pub fn add_provider(mut self, name: impl Into<String>, provider: Provider) -> Self {
         self.providers.insert(name.into(), provider);
+        self
+    }
+
+    /// Adds a pool, whose name can then stand wherever a model's can.
+    #[must_use]
+    pub fn add_pool(mut self, name: impl Into<String>, pool: Pool) -> Self {
+        self.pools.insert(name.into(), pool);
         self
     }
 
@@ -182,6 +190,7 @@ impl AgentBuilder {
         let Self {
             mut settings,
             providers,
+            pools,
             extensions,
             name,
             shared,
@@ -205,13 +214,14 @@ impl AgentBuilder {
 
         let shared = shared.unwrap_or_default();
         let redis = settings.redis.as_ref().map(|url| shared.redis(url)).transpose()?;
-        let catalog = Catalog { providers, extensions, shared, redis, is_keyless };
+        let catalog = Catalog { providers, pools, extensions, shared, redis, is_keyless };
         catalog.check_extensions()?;
+        catalog.check_pools()?;
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));
         let chain = match own {
             _ if !drafts => ModelChain::without_drafters(&catalog, &settings)?,
-            Some(_) => ModelChain::starting_with(own, &catalog, &settings)?,
-            None => ModelChain::starting_with(Some(catalog.model(&catalog.primary(&settings)?)?), &catalog, &settings)?,
+            Some(own) => ModelChain::starting_with(vec![own], &catalog, &settings)?,
+            None => ModelChain::starting_with(catalog.models(&catalog.primary(&settings)?)?, &catalog, &settings)?,
         };
         chain.check_judges(settings.criteria.as_deref().unwrap_or_default(), false)?;
 

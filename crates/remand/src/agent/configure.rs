@@ -4,7 +4,7 @@ use remand_core::{Effort, Secret, unknown_name};
 use remand_judge::{Check, Grounding};
 
 use super::{Agent, AgentBuilder};
-use crate::settings::{LedgerSetting, List, Seconds, Setting, with_settings};
+use crate::settings::{Hold, LedgerSetting, List, Seconds, Setting, with_settings};
 use crate::{Config, Error};
 
 macro_rules! define_methods {
@@ -41,7 +41,7 @@ impl Config {
             })?;
             builder = builder.name(name).settings(settings.clone());
         }
-        builder.providers = self.providers.clone();
+        (builder.providers, builder.pools) = (self.providers.clone(), self.pools.clone());
         Ok(builder.settings(self.overrides.clone()))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use remand_core::dialect::Target;
 use remand_core::provider::{COMPATIBLE, KeyHeader, PROFILES, Profile};
-use remand_core::recovery::{Price, Route, RouteKind};
+use remand_core::recovery::{Membership, Price, Route, RouteKind};
 use remand_core::{Secret, unknown_name};
 
 use super::cloud::{self, CloudSettings};
@@ -17,7 +17,7 @@ use super::shared::Account;
 use super::{Custom, Model, RequestHook, prefix};
 use crate::backend::redis::{RedisKeys, RedisState};
 use crate::support::env::variable_value;
-use crate::{Error, Provider, Settings, Shared};
+use crate::{Error, Pool, Provider, Settings, Shared};
 
 /// Tried in order when no model is named.
 const USUAL_PROVIDERS: [&str; 3] = ["openai", "anthropic", "mistral"];
@@ -41,6 +41,7 @@ pub(crate) struct Extensions {
 #[derive(Clone)]
 pub(crate) struct Catalog {
     pub providers: BTreeMap<String, Provider>,
+    pub pools: BTreeMap<String, Pool>,
     pub extensions: Extensions,
     pub shared: Shared,
     pub redis: Option<Arc<RedisState>>,
@@ -53,6 +54,7 @@ impl Catalog {
     pub(crate) fn primary(&self, settings: &Settings) -> Result<String, Error> {
         let has_key = |name: &&str| Profile::find(name).is_some_and(|profile| self.key(name, Some(profile)).is_some());
         let name = match (&settings.provider, &settings.model) {
+            (_, Some(pool)) if self.pools.contains_key(pool) => Some(pool.clone()),
             (Some(provider), Some(model)) if self.own_name(split(model).0) != self.own_name(provider) => {
                 Some(format!("{provider}/{model}"))
             }
@@ -67,7 +69,39 @@ impl Catalog {
         })
     }
 
-    pub(crate) fn model(&self, name: &str) -> Result<Arc<Model>, Error> {
+    /// The model of this name, or the members of the pool.
+    pub(crate) fn models(&self, name: &str) -> Result<Vec<Arc<Model>>, Error> {
+        let Some((name, pool)) = self.pools.get_key_value(name.trim()) else { return Ok(vec![self.model(name)?]) };
+        let invalid = |problem: String| Error::Settings(format!("[pools.{name}]: {problem}"));
+        let mut members: Vec<Arc<Model>> = Vec::new();
+        for (member, weight) in pool.members().map_err(invalid)? {
+            if self.pools.contains_key(member) {
+                return Err(invalid(format!("`{member}` is a pool; list its models instead")));
+            }
+            let mut model = self.model(member).map_err(|error| invalid(error.to_string()))?;
+            if members.iter().any(|earlier| earlier.route.name == model.route.name) {
+                return Err(invalid(format!(
+                    "`{member}` is listed twice; for a second key, add a provider of another name"
+                )));
+            }
+            if let Some(Model { route, .. }) = Arc::get_mut(&mut model) {
+                route.pool = Some(Membership { pool: name.as_str().into(), weight });
+            }
+            members.push(model);
+        }
+        Ok(members)
+    }
+
+    /// Refuses a pool whose name would mean two things.
+    pub(crate) fn check_pools(&self) -> Result<(), Error> {
+        let is_unclear =
+            |name: &&String| name.is_empty() || name.contains(['/', ',']) || self.names().contains(&name.as_str());
+        self.pools.keys().find(is_unclear).map_or(Ok(()), |name| {
+            Err(Error::Settings(format!("[pools.{name}]: name a pool with one word that is no provider's")))
+        })
+    }
+
+    fn model(&self, name: &str) -> Result<Arc<Model>, Error> {
         let (provider, model) = split(name.trim());
         let provider = self.own_name(provider);
         if let Some(backend) = self.extensions.backends.get(provider) {

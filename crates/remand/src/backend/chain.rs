@@ -15,21 +15,16 @@ pub(crate) struct ModelChain {
 
 impl ModelChain {
     /// `first`, and the other models that `settings` name. A gateway has no `first` until a request names one.
-    pub(crate) fn starting_with(
-        first: Option<Arc<Model>>,
-        catalog: &Catalog,
-        settings: &Settings,
-    ) -> Result<Self, Error> {
-        let mut drafters = Vec::from_iter(first);
+    pub(crate) fn starting_with(first: Vec<Arc<Model>>, catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
+        let mut drafters = first;
         let fallbacks = settings.fallback.as_deref().unwrap_or_default().iter().flat_map(|names| names.split(','));
-        for name in fallbacks.filter(|name| !name.trim().is_empty()) {
-            let model = catalog.model(name)?;
+        for model in models(catalog, fallbacks.filter(|name| !name.trim().is_empty()))? {
             // A model that is listed twice would get twice its resends.
             if drafters.iter().all(|earlier| earlier.route.name != model.route.name) {
                 drafters.push(model);
             }
         }
-        let escalation = settings.escalate_to.iter().map(|name| catalog.model(name)).collect::<Result<_, _>>()?;
+        let escalation = models(catalog, settings.escalate_to.as_deref())?;
         let can_judge = drafters.first().is_some_and(|first| first.is_model());
         let judges = match (&settings.judge_model, &settings.judge_url) {
             (None, None) if can_judge => Ok(drafters.clone()),
@@ -42,14 +37,20 @@ impl ModelChain {
     }
 
     pub(crate) fn without_drafters(catalog: &Catalog, settings: &Settings) -> Result<Self, Error> {
-        let judge = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
-            (Some(remote), _) => Ok(remote),
-            (None, Some(name)) => Ok(catalog.model(name)?),
+        let judges = match (Model::remote_judge(settings, &catalog.shared)?, &settings.judge_model) {
+            (Some(remote), _) => Ok(vec![remote]),
+            (None, Some(name)) => Ok(catalog.models(name)?),
             (None, None) => {
-                catalog.primary(settings).and_then(|name| catalog.model(&name)).map_err(|error| error.to_string())
+                catalog.primary(settings).and_then(|name| catalog.models(&name)).map_err(|error| error.to_string())
             }
         };
-        Ok(Self { drafters: Vec::new(), escalation: Vec::new(), judges: judge.map(|model| vec![model]) })
+        Ok(Self { drafters: Vec::new(), escalation: Vec::new(), judges })
+    }
+
+    /// The model that is first in line or, for a pool, its members.
+    pub(crate) fn first_choices(&self) -> &[Arc<Model>] {
+        let is_same_pool = |one: &Arc<Model>, next: &Arc<Model>| one.pool().is_some() && one.pool() == next.pool();
+        self.drafters.chunk_by(is_same_pool).next().unwrap_or_default()
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Model>> {
@@ -67,4 +68,8 @@ impl ModelChain {
             _ => Ok(()),
         }
     }
+}
+
+fn models<'n>(catalog: &Catalog, names: impl IntoIterator<Item = &'n str>) -> Result<Vec<Arc<Model>>, Error> {
+    Ok(names.into_iter().map(|name| catalog.models(name)).collect::<Result<Vec<_>, _>>()?.concat())
 }

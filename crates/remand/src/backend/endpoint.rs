@@ -10,6 +10,7 @@ use http_body_util::{BodyExt, Full};
 use hyper::body::{Body as _, Incoming};
 use remand_core::dialect::{self, Head, MAX_REPLY_BYTES, Protocol, Reader, Rendered, Target};
 use remand_core::provider::{KeyHeader, Profile};
+use remand_core::relay::{Changes, Original};
 use remand_core::{Class, Failure, Secret, Unsupported};
 use serde_json::{Map, Value};
 
@@ -19,6 +20,7 @@ use super::urls::Urls;
 use super::{Backend, Request, Response, Stream};
 use crate::support::error::with_causes;
 use crate::support::key::KeyWriter;
+use crate::support::lock;
 use crate::support::memory::{MemoryBudget, Reservation};
 use crate::support::net::Client;
 use crate::{Fault, Shared};
@@ -26,7 +28,7 @@ use crate::{Fault, Shared};
 /// How long a body may stay open after its terminator. Reading to the end lets the connection be reused.
 const LINGER: Duration = Duration::from_millis(250);
 
-const DELETE_TIMEOUT: Duration = Duration::from_secs(10);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A reply up to this size is covered by the limit on requests in hand.
 const SMALL_REPLY_BYTES: usize = 16 << 10;
@@ -208,20 +210,53 @@ impl Endpoint {
 
     pub(super) async fn delete_item(&self, shared: &Shared, conversation: &str, item: &str) -> Result<(), String> {
         let is_id = |id: &str| id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
-        let url = self.target.profile.url(self.urls.base(), &format!("/conversations/{conversation}/items/{item}"));
-        let mut request = http::Request::new(Bytes::new());
-        *request.method_mut() = Method::DELETE;
+        if !is_id(conversation) || !is_id(item) {
+            return Err("an id is not valid".into());
+        }
+        let path = format!("/conversations/{conversation}/items/{item}");
+        self.fetch(shared, Method::DELETE, &path, HeaderMap::new(), Vec::new()).await.map(drop)
+    }
+
+    /// The clouds count tokens at addresses of their own, if at all.
+    pub(super) async fn count_tokens(
+        &self,
+        shared: &Shared,
+        original: &Original,
+        changes: Changes<'_>,
+        headers: &HeaderMap,
+    ) -> Option<u64> {
+        let can_count = self.profile().serves(Protocol::Messages) && self.profile().cloud.is_none();
+        let body = can_count.then(|| original.render(&self.target, changes))?.ok()?.body;
+        let reply = self.fetch(shared, Method::POST, "/messages/count_tokens", headers.clone(), body).await.ok()?;
+        serde_json::from_slice::<Value>(&reply).ok()?["input_tokens"].as_u64()
+    }
+
+    /// Makes one small request that is no part of drafting.
+    async fn fetch(
+        &self,
+        shared: &Shared,
+        method: Method,
+        path: &str,
+        headers: HeaderMap,
+        body: Vec<u8>,
+    ) -> Result<Bytes, String> {
+        let mut request = http::Request::new(Bytes::from(body));
+        *request.method_mut() = method;
         *request.uri_mut() =
-            url.parse().ok().filter(|_| is_id(conversation) && is_id(item)).ok_or("an id is not valid")?;
+            self.target.profile.url(self.urls.base(), path).parse().map_err(|_| "its URL is not valid")?;
         *request.headers_mut() = self.headers.clone();
+        request.headers_mut().extend(headers);
         self.access.headers.add_to(request.headers_mut());
         let fetch = async {
             let (request, _) = self.authorize(request).await.map_err(|fault| fault.to_string())?;
             shared.client().fetch(request, 1 << 20).await
         };
-        let reply = tokio::time::timeout(DELETE_TIMEOUT, fetch).await;
-        let status = reply.map_err(|_| "no reply came")??.status();
-        if status.is_success() { Ok(()) } else { Err(format!("HTTP {}", status.as_u16())) }
+        let reply = tokio::time::timeout(FETCH_TIMEOUT, fetch).await.map_err(|_| "no reply came")??;
+        if reply.status().is_success() {
+            Ok(reply.into_body())
+        } else {
+            Err(format!("HTTP {}", reply.status().as_u16()))
+        }
     }
 
     fn unreachable(&self, error: hyper_util::client::legacy::Error) -> Fault {
@@ -243,10 +278,16 @@ impl Backend for Endpoint {
         }
         let incoming =
             request.shared.client().send(outgoing.map(Full::new)).await.map_err(|error| self.unreachable(error))?;
-        let is_other_endpoint = matches!(rendered.format.protocol(), Protocol::Responses | Protocol::Embeddings);
+        let is_other_endpoint =
+            matches!(rendered.format.protocol(), Protocol::Responses | Protocol::Embeddings | Protocol::Compaction);
+        let endpoint = rendered.format.protocol().path();
+        if let Some(headers) = request.passthrough.and_then(|passthrough| passthrough.reply_headers.as_ref()) {
+            lock(headers).clone_from(incoming.headers());
+        }
         let mut result = self.read(request, incoming, rendered, stream).await;
         if let Err(failure) = &mut result {
             self.diagnose(request, failure);
+            failure.reply.iter_mut().for_each(|reply| reply.endpoint = endpoint);
             // A model that serves one endpoint need not serve another.
             failure.is_isolated |= is_other_endpoint && matches!(failure.status, Some(403 | 404));
             self.review(added, failure);

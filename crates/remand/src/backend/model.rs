@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use futures_util::future::try_join_all;
+use http::HeaderMap;
 use remand_core::Secret;
 use remand_core::provider::Profile;
 use remand_core::recovery::{Route, RouteKind};
+use remand_core::relay::{Changes, Original};
 use serde_json::{Map, Value};
 
 use super::command::Command;
@@ -84,6 +86,22 @@ impl Model {
     /// The provider's profile, if this is a provider's model.
     pub(crate) fn profile(&self) -> Option<&'static Profile> {
         self.endpoint().map(Endpoint::profile)
+    }
+
+    /// The name of the pool that it is a member of.
+    pub(crate) fn pool(&self) -> Option<&str> {
+        self.route.pool.as_ref().map(|member| &*member.pool)
+    }
+
+    /// Asks the provider how many tokens a Messages request has, if it can tell.
+    pub(crate) async fn count_tokens(
+        &self,
+        shared: &Shared,
+        original: &Original,
+        changes: Changes<'_>,
+        headers: &HeaderMap,
+    ) -> Option<u64> {
+        self.endpoint()?.count_tokens(shared, original, changes, headers).await
     }
 
     /// The name of its provider.

@@ -1,5 +1,7 @@
 //! A request that someone else wrote in a provider's format. It is sent as it is wherever that can be done.
 
+use std::sync::{Arc, Mutex};
+
 use http::{HeaderMap, HeaderName, HeaderValue};
 use remand_core::dialect::Reply;
 use remand_core::provider::Profile;
@@ -18,6 +20,8 @@ pub(crate) struct Passthrough {
     /// They go only with the request as it was written.
     pub provider_headers: HeaderMap,
     pub own_header: Option<(HeaderName, HeaderValue)>,
+    /// For a stream: where the headers of the latest reply go, since the client's are sent before that has ended.
+    pub reply_headers: Option<Arc<Mutex<HeaderMap>>>,
     /// The provider that it was written for.
     pub intended_provider: Option<&'static Profile>,
     pub max_tokens: Option<u32>,
@@ -39,8 +43,12 @@ impl Passthrough {
 
     /// Writes all that decides its answer, for the cache's key.
     pub(crate) fn identify<'w>(&self, writer: &'w mut KeyWriter) -> &'w mut KeyWriter {
-        let headers =
-            Vec::from_iter(self.provider_headers.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
+        let headers = Vec::from_iter(
+            self.provider_headers
+                .iter()
+                .filter(|(name, _)| !name.as_str().starts_with("x-codex-"))
+                .map(|(name, value)| (name.as_str(), value.as_bytes())),
+        );
         writer.text(self.original.protocol().path()).json(&self.original.cache_key_fields()).json(&headers)
     }
 }

@@ -21,6 +21,8 @@ pub struct Response {
     pub(crate) objection: Option<Verdict>,
     /// Whether its answer holds what must not be stored. The judge will say so.
     pub(crate) is_forbidden: bool,
+    /// Whether its text goes on from what an earlier request had sent the client.
+    pub(crate) is_joined: bool,
     /// Its share of a server's memory.
     pub(crate) memory: Option<Reservation>,
 }
@@ -61,8 +63,8 @@ impl Response {
     }
 
     pub(crate) fn new(reply: Reply) -> Self {
-        let (head, wire, adjusted, complaint, objection, is_forbidden, memory) = Default::default();
-        Self { reply, head, wire, adjusted, complaint, objection, is_forbidden, memory }
+        let (head, wire, adjusted, complaint, objection, is_forbidden, is_joined, memory) = Default::default();
+        Self { reply, head, wire, adjusted, complaint, objection, is_forbidden, is_joined, memory }
     }
 }
 

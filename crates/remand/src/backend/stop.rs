@@ -1,6 +1,6 @@
 //! Ends a reply at a stop sequence, whether or not its backend did.
 
-use remand_core::dialect::{EventKind, Finish, Piece, Wire};
+use remand_core::dialect::{Finish, Piece, Wire};
 use remand_core::stop_sequences::{Scanner, find};
 
 use super::{Response, Stream};
@@ -21,10 +21,7 @@ impl<'a> StopFilter<'a> {
         if piece.unsent.is_some() {
             return (stream.0)(piece);
         }
-        let text = &self.scanner.push(piece.text);
-        let is_held = piece.event_kind == EventKind::Text && text.is_empty();
-        let event_kind = if is_held { EventKind::Reasoning } else { piece.event_kind };
-        (stream.0)(Piece { event_kind, text, unsent: None });
+        (stream.0)(Piece::of_text(piece.event_kind, &self.scanner.push(piece.text)));
     }
 
     /// Cuts the reply at its first stop, and shows `stream` what was held back before that.

@@ -17,10 +17,12 @@ use remand_core::{
 use tokio::time::sleep;
 use tracing::{Instrument, Span};
 
+use super::affinity::Affinity;
 use super::journal::{Journal, RequestKey};
+use super::live::{self, Resumption};
 use super::stream_gate::StreamGate;
 use super::timeouts::send_with_timeouts;
-use super::{Frontend, Job, Output, gate, now, spans};
+use super::{Frontend, Job, Output, Sent, gate, now, prompt, spans};
 use crate::backend::redis::RedisState;
 use crate::backend::{DraftContext, Model, Passthrough, Request, Response};
 use crate::{Event, Fault};
@@ -105,6 +107,8 @@ impl<'a> Caller<'a> {
     ) -> Result<Answered<'a>, Stop> {
         let (mut selection, mut size) = self.select(ask);
         let mut call = self.recovery.call(ask.role, ask.models.iter().map(|model| &model.route), size, ask.max_tokens);
+        let affinity = Affinity::of(self.job, ask);
+        affinity.iter().flat_map(|affinity| &affinity.member).for_each(|member| call.prefer(member));
         let frontend = self.job.frontend;
         let request_key = ask.request_key;
         let journal = || frontend.journal().zip(request_key);
@@ -162,10 +166,21 @@ impl<'a> Caller<'a> {
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let changed =
-                        correction.as_ref().map(|correction| [&selection.messages[..], &[correction]].concat());
+                    let resumption = self.resumption(ask);
+                    let go_on =
+                        resumption.as_ref().filter(|it| !it.sent.trim().is_empty()).map(|it| Message::Returned {
+                            draft: it.sent.clone(),
+                            feedback: prompt::go_on(&it.sent, self.recovery.outcome().reasons()),
+                        });
+                    // What was sent stands in for every draft so far.
+                    let is_kept = |message: &&Message| go_on.is_none() || !matches!(message, Message::Returned { .. });
+                    let changed = go_on
+                        .as_ref()
+                        .or(correction.as_ref())
+                        .map(|last| Vec::from_iter(selection.messages.iter().copied().filter(is_kept).chain([last])));
                     let messages = changed.as_deref().unwrap_or(&selection.messages);
-                    let winner = self.race(&mut call, order, ask, messages, selection.dropped > 0).await;
+                    let winner =
+                        self.race(&mut call, order, ask, messages, selection.dropped > 0, resumption.as_ref()).await;
                     let objection = winner.as_ref().and_then(|(order, Response { reply, .. })| {
                         let feedback = self.close(&mut call, *order, reply, read(reply)).err()?;
                         Some(Message::Returned { draft: reply.turn.text.clone(), feedback })
@@ -181,6 +196,7 @@ impl<'a> Caller<'a> {
                         self.gate(&mut response, &ask.instructions.tools);
                     }
                     let model = &ask.models[order.route];
+                    affinity.iter().for_each(|affinity| affinity.answered(&model.route.name, &response.reply.turn));
                     // Files that a program wrote or judges may have changed since, so its text alone says nothing.
                     let is_worth_keeping = !model.is_command() && !self.job.plan.judge.has_command();
                     let may_be_kept = response.objection.is_none() && !response.is_forbidden;
@@ -192,6 +208,11 @@ impl<'a> Caller<'a> {
                 }
             }
         }
+    }
+
+    fn resumption(&self, ask: Ask<'a, '_>) -> Option<Resumption> {
+        let Sent::Prose(sent) = self.job.frontend.sent() else { return None };
+        (ask.role != Role::Judge).then(|| Resumption { sent, is_broken: self.recovery.outcome().returned.is_empty() })
     }
 
     /// Accounts for a reply that came whole, as `reading` it went.
@@ -280,12 +301,14 @@ impl<'a> Caller<'a> {
         ask: Ask<'a, '_>,
         messages: &[&Message],
         is_trimmed: bool,
+        resumption: Option<&Resumption>,
     ) -> Option<(Order, Response)> {
         let Self { job, recovery, stream_gate, span, request_spans, unannounced, streamed, .. } = self;
         *streamed.get_mut() = 0;
         let (job, stream_gate, streamed, is_draft) = (*job, &*stream_gate, &*streamed, ask.role != Role::Judge);
         if is_draft {
             stream_gate.restart();
+            job.frontend.output(Output::Restart);
         }
         // The two stream timeouts can be kept only on a stream, so setting one asks for a stream.
         let needs_stream =
@@ -332,7 +355,11 @@ impl<'a> Caller<'a> {
             request_spans.extend((!span.is_disabled()).then(|| (order.attempt, span.clone())));
             let timeouts = job.plan.policy.timeouts(&model.route, stream);
             let sending = async move {
-                send_with_timeouts(model, Request { unsupported: &unsupported, ..request }, timeouts, on_piece).await
+                let request = Request { unsupported: &unsupported, ..request };
+                if resumption.is_some() || (is_draft && job.frontend.holds_sentences()) {
+                    return Box::pin(live::send(job, model, request, timeouts, resumption, on_piece)).await;
+                }
+                send_with_timeouts(model, request, timeouts, on_piece).await
             };
             (order, Box::pin(sending.instrument(span)))
         };
@@ -371,9 +398,6 @@ impl<'a> Caller<'a> {
                     let result = (*result).and_then(|response| {
                         usable(response, &ask.models[order.route], ask, is_draft.then_some(job.frontend))
                     });
-                    if job.frontend.is_committed() {
-                        recovery.commit();
-                    }
                     match result {
                         Ok(mut response) => {
                             if !job.frontend.is_committed() {
@@ -381,6 +405,12 @@ impl<'a> Caller<'a> {
                             }
                             let outcome = recovery.outcome_mut();
                             outcome.source = Source::default();
+                            if response.is_joined {
+                                outcome.joins += 1;
+                                outcome.note(
+                                    "The stream was joined: a second request went on from what had been sent.".into(),
+                                );
+                            }
                             response
                                 .adjusted
                                 .iter()
@@ -393,6 +423,12 @@ impl<'a> Caller<'a> {
                             job.plan.redact(&mut failure.message);
                             if failure.usage.output_tokens == 0 {
                                 failure.usage.output_tokens = streamed.load(Relaxed);
+                            }
+                            if is_draft {
+                                job.frontend.output(Output::Failed(&failure));
+                                if job.frontend.sent() == Sent::Final {
+                                    recovery.commit();
+                                }
                             }
                             recovery.failed(call, order, &failure, now());
                             unannounced.push(order.attempt);

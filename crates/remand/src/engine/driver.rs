@@ -17,7 +17,7 @@ use super::judging::{self, Undecided};
 use super::run_cache::RunCache;
 use super::sources::Sources;
 use super::tool_log::ToolLog;
-use super::{CALLER, Job, Output, gate, prompt, spans, subscriber};
+use super::{CALLER, Job, Output, Sent, gate, prompt, spans, subscriber};
 use crate::backend::tool::Toolbox;
 use crate::backend::{Complaint, Response};
 use crate::support::id::new_id;
@@ -147,6 +147,9 @@ impl<'a> Driver<'a> {
                         let note = "The provider has kept this turn or run its tools, so there can be no second draft.";
                         self.recovery().outcome_mut().note(note.into());
                     }
+                    if !verdict.passed() && !self.can_mend(&verdict) {
+                        self.recovery().commit();
+                    }
                     let next = self.recovery().judged(&draft.model, &text, verdict);
                     if next == Next::Stop(Stop::Passed) {
                         self.accept(draft, &text, &output).await;
@@ -177,6 +180,18 @@ impl<'a> Driver<'a> {
         if next == Next::Redraft && recovery.starts_afresh() {
             let advice = prompt::advice(&recovery.outcome().returned);
             self.fresh_start = Some(FreshStart { place: self.history.messages().len(), advice });
+        }
+    }
+
+    /// Whether a new draft can help, given what the client has. Only a fault in the text that was held back can be mended.
+    fn can_mend(&self, verdict: &Verdict) -> bool {
+        match self.job.frontend.sent() {
+            Sent::Nothing => true,
+            Sent::Prose(sent) if sent.is_empty() || self.job.frontend.holds_sentences() => {
+                let is_held = |finding: &Finding| finding.end.is_none_or(|end| end > sent.chars().count());
+                verdict.findings.iter().all(is_held)
+            }
+            Sent::Prose(_) | Sent::Final => false,
         }
     }
 

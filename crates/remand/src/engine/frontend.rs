@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use remand_core::Stop;
 use remand_core::dialect::{Piece, Reply};
 use remand_core::recovery::Need;
+use remand_core::{Failure, Stop};
 
 use super::Journal;
 use crate::backend::Response;
@@ -43,10 +43,30 @@ pub(crate) trait Frontend: Send + Sync {
     /// Takes what the run has to show.
     fn output(&self, _output: Output<'_, '_>) {}
 
-    /// Whether it has passed on output that cannot be withdrawn, so that no other reply may follow.
+    /// Whether it has passed on a part of an answer, which cannot be withdrawn.
     fn is_committed(&self) -> bool {
         false
     }
+
+    /// What its client has of the reply so far.
+    fn sent(&self) -> Sent {
+        Sent::Nothing
+    }
+
+    /// Whether it passes text on only as [`Output::Passed`] says.
+    fn holds_sentences(&self) -> bool {
+        false
+    }
+}
+
+/// What a client has been sent.
+#[derive(PartialEq)]
+pub(crate) enum Sent {
+    Nothing,
+    /// This text, which may be none after reasoning. Another reply can go on from it.
+    Prose(String),
+    /// Something that no other reply may follow.
+    Final,
 }
 
 /// A program that awaits its run.
@@ -57,8 +77,16 @@ impl Frontend for Direct {}
 pub(crate) enum Output<'a, 'p> {
     /// The run's id, and the count of its requests, as one starts.
     Request { id: &'a str, calls: u32 },
+    /// A new reply for a draft is about to be asked for.
+    Restart,
     /// Part of a reply from `model`.
     Piece { model: &'a str, piece: Piece<'p> },
+    /// The next sentences of the reply in flight have passed.
+    Passed { model: &'a str, text: &'a str },
+    /// A request failed.
+    Failed(&'a Failure),
+    /// A reply that was to go on from the sent text did not.
+    Unjoinable,
     /// A reply that was cut off or refused.
     Incomplete { model: &'a str, response: Response },
     /// The reply that passed.

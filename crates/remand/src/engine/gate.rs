@@ -24,7 +24,7 @@ impl Caller<'_> {
     /// Withholds what may not leave, or sets the reply's `objection`. The text of an answer is left to the judge.
     fn guard(&mut self, response: &mut Response) {
         let job = self.job;
-        if !job.plan.judge.guards(Channel::Speech) {
+        if response.objection.is_some() || !job.plan.judge.guards(Channel::Speech) {
             return;
         }
         let (reply, complaint) = (&response.reply, &response.complaint);

@@ -63,6 +63,7 @@ impl<'a> Job<'a> {
 
     pub(super) fn terms(&self) -> Terms {
         Terms {
+            has_fallback: self.plan.chain.drafters.len() > 1,
             can_escalate: !self.plan.chain.escalation.is_empty(),
             edits_files: self.edits_files(),
             keeps_drafts: self.plan.keeps_drafts,
@@ -114,7 +115,9 @@ impl<'a> Job<'a> {
     pub(super) async fn retract(&self, wire: &Wire) -> Option<String> {
         let conversation = self.passthrough?.original.conversation()?;
         let (model, shared) = (&self.plan.chain.drafters[0], self.plan.agent.shared());
-        let ids = Vec::from_iter(wire.items().iter().filter_map(|item| item["id"].as_str()).map(str::to_owned));
+        let response = wire.response();
+        let items = response["output"].as_array().into_iter().flatten();
+        let ids = Vec::from_iter(items.filter_map(|item| item["id"].as_str()).map(str::to_owned));
         Some(match model.retract(shared, &conversation, &ids).await {
             Ok(()) => {
                 "The rejected reply was deleted from the conversation. The request's own input is still there.".into()

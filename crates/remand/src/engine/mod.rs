@@ -5,6 +5,7 @@
 //!
 //! [`Recovery`]: remand_core::recovery::Recovery
 
+mod affinity;
 mod caller;
 mod driver;
 pub(crate) mod framework;
@@ -16,10 +17,12 @@ mod interpret;
 mod job;
 mod journal;
 mod judging;
+mod live;
 mod plan;
 mod prompt;
 mod remote_judge;
 mod run_cache;
+mod sentences;
 mod sources;
 mod spans;
 mod spec;
@@ -30,7 +33,7 @@ mod tool_log;
 mod tools;
 
 pub(crate) use driver::{judge, run};
-pub(crate) use frontend::{Direct, Frontend, Output, StepCheck};
+pub(crate) use frontend::{Direct, Frontend, Output, Sent, StepCheck};
 pub(crate) use job::{Job, RunKind};
 pub(crate) use journal::Journal;
 pub(crate) use judging::CheckFunction;

@@ -116,6 +116,19 @@ pub(super) fn advice(returned: &[Draft]) -> String {
     listed("An earlier answer was not accepted. Avoid its faults:", &reasons)
 }
 
+/// Asks for the rest of a reply whose start, `sent`, the client has. `reasons` say what was wrong with an earlier try.
+pub(super) fn go_on(sent: &str, reasons: &[String]) -> String {
+    let cause = match reasons {
+        [] => "Your reply was cut off there.".to_owned(),
+        _ => listed("The reader has that much of your reply. What you wrote next was not accepted:", reasons),
+    };
+    format!(
+        "{cause}\n\nWrite the rest of it, with no apology or comment. Begin by repeating its last words exactly, \
+         and go on from them. They are:\n{}",
+        remand_core::join::anchor(sent)
+    )
+}
+
 fn listed(heading: &str, items: &[String]) -> String {
     [heading].into_iter().chain(items.iter().flat_map(|item| ["\n- ", item])).collect()
 }

@@ -6,12 +6,13 @@ use bytes::Bytes;
 use http::HeaderMap;
 use remand_core::dialect::{Protocol, Wire};
 use remand_core::relay::{Problem, Writer};
-use remand_core::{Outcome, Status, Stop};
-use remand_judge::{Channel, Judge};
+use remand_core::{Outcome, Status};
+use serde_json::Value;
 
 use super::Relay;
+use super::problem::problem;
 use crate::backend::Response;
-use crate::engine::RunPlan;
+use crate::engine::Frontend;
 
 /// The end of an exchange.
 #[derive(Debug)]
@@ -36,19 +37,17 @@ pub enum Payload {
 }
 
 impl Delivery {
-    pub(super) fn new(outcome: Outcome, mut relay: Relay<'_>, plan: &RunPlan<'_>) -> Self {
-        let has_begun = relay.event_buffer.as_ref().is_some_and(|event_buffer| event_buffer.has_begun());
+    pub(super) fn new(outcome: Outcome, mut relay: Relay<'_>) -> Self {
+        let kept = relay.kept.take();
+        let has_begun = relay.is_committed();
         let fallback = outcome.output.clone().filter(|_| outcome.status == Status::Fallback);
-        // Two answers are never spliced, and no text can stand in for vectors.
-        let fallback = fallback.filter(|_| !has_begun && relay.original.protocol() != Protocol::Embeddings);
+        // A stock answer cannot follow the start of another, and no text can stand in for vectors.
+        let fallback = fallback.filter(|_| !has_begun && !relay.passthrough.original.protocol().is_opaque());
         let Some((model, mut response)) =
-            relay.kept.take().or(fallback.map(|text| ("fallback_answer".into(), Response::text(text))))
+            kept.or(fallback.map(|text| ("fallback_answer".into(), Response::text(text))))
         else {
-            return Self {
-                payload: Payload::Problem(problem(&outcome, &plan.judge)),
-                outcome,
-                provider_headers: HeaderMap::new(),
-            };
+            let (problem, provider_headers) = problem(&outcome, &relay);
+            return Self { payload: Payload::Problem(problem), outcome, provider_headers };
         };
         // A check found the JSON inside a fence or prose, and that alone is the answer.
         let extracted = outcome
@@ -60,7 +59,7 @@ impl Delivery {
         }
         let provider_headers = response.head.take().map(|head| head.headers).unwrap_or_default();
         let memory = response.memory.take();
-        let payload = match (payload(&relay, plan, &outcome.id, &model, response), memory) {
+        let payload = match (payload(&relay, &outcome, &model, response), memory) {
             (Payload::Json(body), Some(memory)) => Payload::Json(memory.hold(body)),
             (Payload::Events(events), Some(memory)) => Payload::Events(memory.hold(events)),
             (payload, _) => payload,
@@ -69,73 +68,60 @@ impl Delivery {
     }
 }
 
-fn payload(relay: &Relay<'_>, plan: &RunPlan<'_>, id: &str, model: &str, response: Response) -> Payload {
-    let (original, Response { reply, wire, .. }) = (relay.original, response);
+fn payload(relay: &Relay<'_>, outcome: &Outcome, model: &str, response: Response) -> Payload {
+    let (original, Response { mut reply, wire, .. }) = (&relay.passthrough.original, response);
     let protocol = original.protocol();
-    // With one model, whose own bytes are passed on, its provider has all that the client may name later.
-    let has_fallback = plan.chain.drafters.len() + plan.chain.escalation.len() > 1;
-    if let Some(items) = relay.items.as_ref().filter(|_| has_fallback && wire != Wire::Dropped) {
-        items.keep(original, plan.tenant, None, wire.items());
-    }
-    let begun = match (&relay.event_buffer, wire) {
-        (None, Wire::Whole(body)) => return Payload::Json(body),
-        (Some(_), Wire::Events { mut unsent, has_terminator }) => {
-            unsent.extend_from_slice(if has_terminator { b"" } else { Writer::terminator(protocol).as_bytes() });
-            return Payload::Events(unsent.into());
-        }
-        (event_buffer, _) => event_buffer.as_ref().and_then(|event_buffer| event_buffer.lock().writer.take()),
+    // The client is told what all of the run's requests took.
+    let usage = (outcome.calls > 1 && outcome.usage != reply.usage && !protocol.is_opaque()).then_some(outcome.usage);
+    reply.usage = usage.unwrap_or(reply.usage);
+    let keep = |id: Option<&str>, output: &[Value]| {
+        relay.items.iter().for_each(|items| items.keep(original, relay.plan.tenant, id, output.to_vec()));
     };
-    let mut writer = begun.unwrap_or_else(|| writer(protocol, id, model));
-    writer.fit_to(original, &reply);
-    if let Some(items) = &relay.items {
-        let whole = writer.whole(&reply);
-        items.keep(
-            original,
-            plan.tenant,
-            whole["id"].as_str(),
-            whole["output"].as_array().cloned().unwrap_or_default(),
-        );
+    let mut stream = relay.event_buffer.as_ref().map(|buffer| buffer.lock());
+    if protocol == Protocol::Responses && wire != Wire::Dropped {
+        let (chain, own_id) = (&relay.plan.chain, stream.as_ref().and_then(|stream| stream.own_response_id()));
+        // With one model, whose own bytes are passed on, its provider has all that the client may name later.
+        if own_id.is_some() || chain.drafters.len() + chain.escalation.len() > 1 {
+            let response = wire.response();
+            let output = response["output"].as_array().map_or(&[][..], Vec::as_slice);
+            // The next request may go to another member of a pool, which does not know this id.
+            keep(response["id"].as_str().filter(|_| chain.first_choices().len() > 1), output);
+            own_id.inspect(|id| keep(Some(id), output));
+        }
     }
-    if relay.event_buffer.is_none() {
-        return Payload::Json(writer.whole(&reply).to_string().into());
+    match (&mut stream, wire) {
+        (None, Wire::Whole(body)) => {
+            let corrected = usage.and_then(|usage| writer(protocol, &outcome.id, model).with_usage(&body, usage));
+            Payload::Json(corrected.map_or(body, Bytes::from))
+        }
+        (None, _) => {
+            let mut writer = writer(protocol, &outcome.id, model);
+            writer.fit_to(original, &reply);
+            let whole = writer.whole(&reply);
+            whole["output"].as_array().inspect(|output| keep(whole["id"].as_str(), output));
+            Payload::Json(whole.to_string().into())
+        }
+        (Some(stream), Wire::Events { unsent, has_terminator }) => {
+            Payload::Events(stream.end_as_written(model, &reply, unsent, has_terminator, usage).into())
+        }
+        (Some(stream), _) => {
+            stream.next_request(&outcome.id, outcome.calls);
+            stream.begin_output(model);
+            let (writer, mut events) = (stream.writer().0, Vec::new());
+            writer.fit_to(original, &reply);
+            writer.end(&reply, &mut events);
+            keep(Some(&writer.response_id()), writer.streamed_items());
+            Payload::Events(events.into())
+        }
     }
-    let mut events = Vec::new();
-    writer.end(&reply, &mut events);
-    Payload::Events(events.into())
 }
 
-/// Names the model as its provider would.
 pub(super) fn writer(protocol: Protocol, id: &str, model: &str) -> Writer {
     let created = SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_secs());
-    Writer::new(protocol, id, model.split_once('/').map_or(model, |(_, model)| model), created)
+    Writer::new(protocol, id, model_id(model), created)
 }
 
-/// The codes are OpenAI's where it has one, since clients branch on them.
-fn problem(outcome: &Outcome, judge: &Judge) -> Problem {
-    let (status, code) = match outcome.stop {
-        _ if outcome.was_rejected() => (422, "rejected"),
-        Stop::ContextOverflow => (400, "context_length_exceeded"),
-        Stop::BadRequest | Stop::ContentFilter | Stop::MaxCalls | Stop::MaxTotalTokens | Stop::MaxCost => {
-            (400, outcome.stop.as_str())
-        }
-        Stop::ModelUnavailable => (404, "model_not_found"),
-        Stop::Quota => (429, "insufficient_quota"),
-        Stop::RateLimited => (429, "rate_limit_exceeded"),
-        Stop::QueueFull | Stop::RetryBudget | Stop::JudgeUnavailable | Stop::Overloaded => (503, outcome.stop.as_str()),
-        Stop::Timeout | Stop::Deadline => (504, outcome.stop.as_str()),
-        // That includes a key that the provider refused: it is the gateway's, not the caller's.
-        _ => (502, outcome.stop.as_str()),
-    };
-    // A reason names the text that a check forbids, and a provider's refusal may quote it.
-    let channel = if outcome.stop == Stop::ContentFilter { Channel::Speech } else { Channel::Other };
-    let told = |line: &str| match judge.guard(channel, line, &[]) {
-        Some(_) => "The reply contains text that a check forbids.".to_owned(),
-        None => line.to_owned(),
-    };
-    let lines = Vec::from_iter(outcome.error.iter().flat_map(|error| error.split("\n- ")).map(told));
-    let mut problem = Problem::new(status, code, lines.join("\n- "));
-    if status == 422 {
-        problem.reasons = outcome.reasons().iter().map(|reason| told(reason)).collect();
-    }
-    problem
+/// Names a model as its provider would.
+pub(super) fn model_id(name: &str) -> &str {
+    name.split_once('/').map_or(name, |(_, model)| model)
 }

@@ -1,6 +1,6 @@
 //! One request through the gateway, from its terms to its delivery.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
 use remand_core::Transcript;
@@ -19,7 +19,11 @@ const TERMS: &[&str] = &["evidence", "criteria", "checks"];
 
 /// Headers that ask a provider for a feature. Keys and cookies are not among them, nor are OpenAI's
 /// organization and project, which belong to the caller's own key and would get ours refused.
-const PROVIDER_HEADERS: &[&str] = &["anthropic-", "openai-beta", "x-openrouter-", "http-referer", "x-title"];
+const PROVIDER_HEADERS: &[&str] =
+    &["anthropic-", "openai-beta", "x-openrouter-", "http-referer", "x-title", "x-codex-", "x-openai-subagent"];
+
+/// Holds the same JSON as the body's `remand` field, for clients that cannot add a field.
+const TERMS_HEADER: &str = "x-remand";
 
 /// A request that has been read, and is ready to run.
 pub struct Exchange {
@@ -46,19 +50,19 @@ impl Exchange {
                     .into(),
             );
         }
-        let mut options = terms(&original)?;
+        let mut options = terms(&original, headers)?;
         options.checks.extend(original.format()?.map(|format| match format {
             Format::Json => Check::json(),
             Format::Schema(schema) => Check::json_schema(schema).typed(),
         }));
-        options.is_streamed = original.get("stream")? == Some(true) && original.protocol() != Protocol::Embeddings;
-        let event_buffer = options.is_streamed.then(|| EventBuffer::new(original.protocol()));
-        let headers =
-            headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
+        options.is_streamed = original.get("stream")? == Some(true) && !original.protocol().is_opaque();
+        let event_buffer =
+            options.is_streamed.then(|| EventBuffer::new(original.protocol(), &chain.drafters[0].route.name));
         // The client's history is decoded, and trimmed, only where the settings ask for that.
         let trims = agent.settings().max_messages.is_some() || agent.settings().max_context_tokens.is_some();
         let passthrough = Passthrough {
-            provider_headers: headers.map(|(name, value)| (name.clone(), value.clone())).collect(),
+            provider_headers: provider_headers(headers),
+            reply_headers: event_buffer.as_ref().map(|buffer| buffer.reply_headers.clone()),
             history: original.history(),
             has_effects: original.has_effects(),
             memory: None,
@@ -108,7 +112,7 @@ impl Exchange {
         options.compile(spec).await.map_err(refusal)?;
         let plan = RunPlan::new(spec, options).map_err(refusal)?;
         let kind = if original.protocol() == Protocol::Embeddings { RunKind::Embedding } else { RunKind::Drafting };
-        let is_judged = plan.is_judged() && kind == RunKind::Drafting;
+        let is_judged = plan.is_judged() && !original.protocol().is_opaque();
         if is_judged && (original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio")) {
             return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));
         }
@@ -116,10 +120,7 @@ impl Exchange {
             if is_judged && spec.settings.show_evidence == Some(true) { plan.with_terms_in_system() } else { plan };
         plan.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
 
-        // Text in place of a forced call may have to go back.
-        let is_forced = original.tool_choice().is_some_and(|choice| choice.is_forced());
-        let is_live = !plan.judge.must_hold() && !spec.settings.hold.unwrap_or(is_judged) && !is_forced;
-        let relay = Relay { original, is_judged, is_live, event_buffer, items, kept: OnceLock::new() };
+        let relay = Relay::new(&plan, &passthrough, event_buffer, items);
         let job = Job {
             plan: &plan,
             kind,
@@ -132,14 +133,27 @@ impl Exchange {
         let mut history =
             if passthrough.decoded > 0 { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
         let outcome = engine::run(&job, &mut history).await;
-        Ok(Delivery::new(outcome, relay, &plan))
+        Ok(Delivery::new(outcome, relay))
     }
 }
 
-/// The request's `remand` field.
-fn terms(original: &Original) -> Result<RunOptions, String> {
-    let Some(mut fields) = original.get::<Map<String, Value>>("remand")? else {
-        return Ok(RunOptions::default());
+/// Those of a client's headers that a provider may be sent.
+pub(super) fn provider_headers(headers: &HeaderMap) -> HeaderMap {
+    let headers =
+        headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
+    headers.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+/// The request's `remand` field, or its header.
+fn terms(original: &Original, headers: &HeaderMap) -> Result<RunOptions, String> {
+    let mut fields: Map<String, Value> = match (original.get("remand")?, headers.get(TERMS_HEADER)) {
+        (None, None) => return Ok(RunOptions::default()),
+        (Some(fields), None) => fields,
+        (None, Some(header)) => remand_core::json::from_slice(header.as_bytes())
+            .map_err(|error| format!("the header `{TERMS_HEADER}` must be a JSON object: {error}"))?,
+        (Some(_), Some(_)) => {
+            return Err(format!("give the field `remand` or the header `{TERMS_HEADER}`, and not both"));
+        }
     };
     if let Some(name) = fields.keys().find(|name| !TERMS.contains(&name.as_str())) {
         return Err(format!("`remand`: {}", remand_core::unknown_name("field", name, TERMS)));

@@ -5,6 +5,7 @@ mod event_buffer;
 mod exchange;
 mod item_store;
 mod offered;
+mod problem;
 mod relay;
 
 use std::collections::BTreeMap;
@@ -19,9 +20,10 @@ use item_store::ItemStore;
 use quick_cache::sync::Cache as Lru;
 use relay::Relay;
 pub use remand_core::dialect::Protocol;
+use remand_core::dialect::{Instructions, Shape};
 use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
-use remand_core::relay::{History, Original};
+use remand_core::relay::{Changes, History, Original};
 
 use crate::backend::ModelChain;
 use crate::ledger::{Ledger, Record};
@@ -62,7 +64,7 @@ impl Gateway {
         if spec.settings.model.is_some() || spec.settings.provider.is_some() {
             gateway.chain("")?;
         } else {
-            ModelChain::starting_with(None, &spec.catalog, &spec.settings)?;
+            ModelChain::starting_with(Vec::new(), &spec.catalog, &spec.settings)?;
         }
         Ok(gateway)
     }
@@ -92,10 +94,15 @@ impl Gateway {
         self.agents.values().chain([&self.defaults]).for_each(|agent| agent.0.shared().queues().limit_to(judgements));
     }
 
-    /// The names that requests can use: the agents, then the default model and its fallbacks.
+    /// The names that requests can use: the agents, the pools, then the default model and its fallbacks.
     pub fn models(&self) -> Vec<String> {
         let defaults = self.chain("").into_iter().flat_map(|chain| chain.drafters.clone());
-        self.agents.keys().cloned().chain(defaults.map(|model| model.route.name.clone())).collect()
+        self.agents
+            .keys()
+            .chain(self.defaults.0.catalog.pools.keys())
+            .cloned()
+            .chain(defaults.map(|model| model.route.name.clone()))
+            .collect()
     }
 
     /// Reads a request, and finds whom it is for. Nothing is sent yet.
@@ -111,14 +118,7 @@ impl Gateway {
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(protocol, body).map_err(invalid)?;
         let original = self.items.resolve(original, tenant).map_err(invalid)?;
-        let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
-        let (agent, chain) = match self.agents.get(&name) {
-            Some(agent) => (agent, agent.0.chain.clone()),
-            None => (
-                &self.defaults,
-                self.chain(&name).map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?,
-            ),
-        };
+        let (name, agent, chain) = self.addressee(&original)?;
         if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
             return Err(invalid(format!(
                 "`{name}` has `mcp` servers, but at the gateway the client runs the tools; use an agent without"
@@ -129,6 +129,32 @@ impl Gateway {
         Exchange::new(agent.clone(), chain, original, headers, tenant, items).map_err(invalid)
     }
 
+    /// The tokens of a Messages request: Anthropic's own count, or else an estimate.
+    ///
+    /// # Errors
+    /// As [`accept`](Self::accept).
+    pub async fn count_tokens(&self, body: Bytes, headers: &HeaderMap) -> Result<u64, Problem> {
+        let original = Original::parse(Protocol::Messages, body).map_err(invalid)?;
+        let (_, agent, chain) = self.addressee(&original)?;
+        let (model, system) = (&chain.drafters[0], agent.0.instructions.system.clone());
+        let instructions = Instructions { system, ..Instructions::default() };
+        let changes = Changes::new(&instructions, Shape::default(), model.profile());
+        let counted =
+            model.count_tokens(agent.0.shared(), &original, changes, &exchange::provider_headers(headers)).await;
+        Ok(counted.unwrap_or_else(|| original.tokens() + instructions.tokens()))
+    }
+
+    /// The name that a request gives, and the agent and the models that this means.
+    fn addressee(&self, original: &Original) -> Result<(String, &Agent, Arc<ModelChain>), Problem> {
+        let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
+        let unknown = |error: Error| Problem::new(404, "model_not_found", error.to_string());
+        let (agent, chain) = match self.agents.get(&name) {
+            Some(agent) => (agent, agent.0.chain.clone()),
+            None => (&self.defaults, self.chain(&name).map_err(unknown)?),
+        };
+        Ok((name, agent, chain))
+    }
+
     fn chain(&self, name: &str) -> Result<Arc<ModelChain>, Error> {
         self.chains.get_or_insert_with(name, || {
             if let Some(agent) = self.agent_meant_by(name) {
@@ -137,8 +163,8 @@ impl Gateway {
                 )));
             }
             let spec = &self.defaults.0;
-            let model = spec.catalog.model(&self.full_name(name)?)?;
-            ModelChain::starting_with(Some(model), &spec.catalog, &spec.settings).map(Arc::new)
+            let models = spec.catalog.models(&self.full_name(name)?)?;
+            ModelChain::starting_with(models, &spec.catalog, &spec.settings).map(Arc::new)
         })
     }
 
@@ -160,11 +186,10 @@ impl Gateway {
         let spec = &self.defaults.0;
         let provider = |name: &str| name.trim().split('/').next().unwrap_or_default().to_owned();
         let default = spec.catalog.primary(&spec.settings);
+        let is_set_up = || self.chain("").is_ok_and(|chain| chain.all().any(|model| model.route.name == name));
         if name.len() > MAX_NAME_BYTES || name.contains(char::is_control) {
             Err(Error::Input(format!("a model's name is one line of at most {MAX_NAME_BYTES} bytes")))
-        } else if provider(name) == "local"
-            && self.chain("").is_ok_and(|chain| chain.all().any(|model| model.route.name == name))
-        {
+        } else if spec.catalog.pools.contains_key(name) || (provider(name) == "local" && is_set_up()) {
             Ok(name.to_owned())
         } else if provider(name) == "local" {
             Err(Error::Input(
@@ -175,7 +200,9 @@ impl Gateway {
             Ok(name.to_owned())
         } else {
             default.map(|default| match provider(&default) {
-                provider if name.is_empty() || provider == "local" => default,
+                provider if name.is_empty() || provider == "local" || spec.catalog.pools.contains_key(&default) => {
+                    default
+                }
                 provider => format!("{provider}/{name}"),
             })
         }
@@ -186,16 +213,19 @@ impl Gateway {
 fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
     let protocol = original.protocol();
     // Another model's vectors lie in another space, and another provider does not hold this history.
-    if protocol != Protocol::Embeddings && original.history() == History::Own {
+    if !protocol.is_opaque() && original.history() == History::Own {
         return Ok(chain);
     }
     let first = &chain.drafters[0];
     if !first.profile().is_some_and(|profile| profile.serves(protocol)) {
         let (model, path) = (&first.route.name, protocol.path());
-        let tie = if protocol == Protocol::Embeddings { "" } else { " with a history that a provider holds" };
+        let tie = if protocol.is_opaque() { "" } else { " with a history that a provider holds" };
         return Err(format!("`{model}` cannot serve /v1{path}{tie}; use another model"));
     }
-    Ok(Arc::new(ModelChain { drafters: vec![first.clone()], escalation: Vec::new(), judges: chain.judges.clone() }))
+    // The members of a pool give the same vectors, but each has a store of its own.
+    let equals = chain.first_choices().iter().filter(|model| model.profile().is_some_and(|it| it.serves(protocol)));
+    let drafters = equals.take(if protocol == Protocol::Embeddings { usize::MAX } else { 1 }).cloned().collect();
+    Ok(Arc::new(ModelChain { drafters, escalation: Vec::new(), judges: chain.judges.clone() }))
 }
 
 /// The refusal of a request that could not start.

@@ -16,6 +16,7 @@ struct Supplement {
     waits: Vec<Wait>,
     passed_over: Vec<PassedOver>,
     judging_cost: f64,
+    joins: u64,
     /// The run's and then each request's, if they say more than their two totals.
     usage: Vec<Usage>,
 }
@@ -29,12 +30,14 @@ impl Supplement {
             waits: record.waits.clone(),
             passed_over: record.passed_over.clone(),
             judging_cost: record.judging_cost,
+            joins: record.joins,
             usage: usage.filter(|_| has_parts).collect(),
         }
     }
 
     fn add_to(self, record: &mut Record) {
         (record.waits, record.passed_over, record.judging_cost) = (self.waits, self.passed_over, self.judging_cost);
+        record.joins = self.joins;
         let places =
             [&mut record.usage].into_iter().chain(record.attempts.iter_mut().map(|request| &mut request.usage));
         places.zip(self.usage).for_each(|(place, usage)| *place = usage);

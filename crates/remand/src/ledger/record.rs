@@ -92,6 +92,9 @@ pub struct Record {
     /// The part of `cost` that went to judge models.
     #[serde(default, with = "json_only")]
     pub judging_cost: f64,
+    /// How often a live stream went on with another request's reply.
+    #[serde(default, with = "json_only")]
+    pub joins: u64,
 }
 
 /// An [`Attempt`] without the provider's words.
@@ -186,7 +189,10 @@ impl Record {
             RunKind::Judging => Kind::Judgement,
             RunKind::Embedding => Kind::Embeddings,
         };
-        let first = job.plan.chain.drafters.first().map(|model| model.route.name.as_str());
+        // Any member of a pool may be first in line.
+        let asked = outcome.attempts.first().map(|attempt| attempt.model.as_str());
+        let first = job.plan.chain.first_choices().iter().map(|model| model.route.name.as_str());
+        let first = first.clone().find(|name| Some(*name) == asked).or(first.clone().next());
         let judging = outcome.attempts.iter().filter(|attempt| attempt.role == Role::Judge);
         let tools = outcome.tools.iter().map(|tool| ToolUse {
             name: name(if tool.tries > 0 || tool.replayed { &tool.name } else { "(refused)" }),
@@ -212,6 +218,7 @@ impl Record {
             attempts: outcome.attempts.iter().map(Request::from).collect(),
             verdicts: drafts(outcome).map(VerdictRecord::from).collect(),
             tools: tools.collect(),
+            joins: outcome.joins,
             waits: outcome.waits.clone(),
             passed_over: outcome.passed_over.clone(),
             judging_cost: judging.filter_map(|attempt| attempt.cost).fold(0.0, |sum, cost| sum + cost),

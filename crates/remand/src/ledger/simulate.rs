@@ -30,6 +30,7 @@ pub fn record(model: &str, started: SystemTime) -> Record {
         cached: false,
         queued: false,
         usage: Usage::default(),
+        joins: 0,
         cost: None,
         duration_ms: 0,
         attempts: Vec::new(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use serde_json::{Map, Value};
 
-use super::{Provider, Settings};
+use super::{Pool, Provider, Settings};
 use crate::Error;
 
 /// A `remand.toml`: providers, named agents, and the settings that they share.
@@ -27,6 +27,8 @@ pub struct Config {
     pub defaults: Settings,
     /// The `[providers.NAME]` tables.
     pub providers: BTreeMap<String, Provider>,
+    /// The `[pools.NAME]` tables.
+    pub pools: BTreeMap<String, Pool>,
     /// The `[agents.NAME]` tables.
     pub agents: BTreeMap<String, Settings>,
     /// Settings that beat all of the above, as flags and the environment do.
@@ -60,6 +62,7 @@ impl Config {
         };
         Ok(Self {
             providers: tables(&mut top, "providers", Provider::from_value)?,
+            pools: tables(&mut top, "pools", Pool::from_value)?,
             agents: tables(&mut top, "agents", agent)?,
             defaults: Settings::from_map(top)?,
             overrides: Settings::default(),

@@ -3,11 +3,13 @@
 mod config;
 mod instructions;
 mod policy;
+mod pool;
 mod provider;
 mod table;
 mod value;
 
 pub use config::Config;
+pub use pool::Pool;
 pub use provider::Provider;
 use remand_core::dialect::OutputSchema;
 use remand_core::{Effort, Secret, is_slip_for, unknown_name};
@@ -17,7 +19,7 @@ use serde_json::{Map, Value};
 pub(crate) use table::with_settings;
 pub use value::Form;
 pub(crate) use value::Setting;
-pub use value::{LedgerSetting, List, Seconds};
+pub use value::{Hold, LedgerSetting, List, Seconds};
 
 use crate::Error;
 use crate::support::env::variable_value;

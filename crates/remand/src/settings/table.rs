@@ -107,8 +107,9 @@ macro_rules! with_settings { ($then:ident) => { $then! {
     mcp_timeout(impl Into<Seconds>): Seconds,
     /// The time for a tool that sets none. Default: 120.
     tool_timeout(impl Into<Seconds>): Seconds,
-    /// At the gateway, stream only whole answers. Default: on if anything is judged.
-    hold(bool): bool,
+    /// At the gateway, what a stream waits for: `true` for the whole answer, `sentence`, or `false` for nothing.
+    /// Default: as little as its checks allow.
+    hold(impl Into<Hold>): Hold,
     /// The URL of a Redis or Valkey through which processes share the cache, `rpm`, `tpm` and models' rests.
     redis(impl Into<Secret>): Secret,
     /// Record runs: `on`, `off`, or the path of a file. Default: on for the command and the server, and off in a library.

@@ -50,6 +50,30 @@ impl From<Duration> for Seconds {
     }
 }
 
+/// How much of an answer the gateway judges before it streams that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Hold {
+    /// All of it. The setting's `true`.
+    Answer,
+    /// Each sentence.
+    Sentence,
+    /// None. The setting's `false`.
+    Nothing,
+}
+
+impl From<bool> for Hold {
+    fn from(is_on: bool) -> Self {
+        if is_on { Self::Answer } else { Self::Nothing }
+    }
+}
+
+impl Serialize for Hold {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        if *self == Self::Sentence { to.serialize_str("sentence") } else { to.serialize_bool(*self == Self::Answer) }
+    }
+}
+
 /// Where a file is kept, from a switch or a path.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(untagged)]
@@ -246,6 +270,17 @@ impl Setting for bool {
             "false" | "off" | "no" | "0" => Ok(false),
             _ => Err(format!("{value}; give true or false")),
         }
+    }
+}
+
+impl Setting for Hold {
+    const FORM: Form = Form::Switch;
+
+    fn read(value: Value) -> Result<Self, String> {
+        if value.as_str().is_some_and(|text| text.trim().eq_ignore_ascii_case("sentence")) {
+            return Ok(Self::Sentence);
+        }
+        bool::read(value.clone()).map(Self::from).map_err(|_| format!("{value}; give true, false or `sentence`"))
     }
 }
 

@@ -77,8 +77,7 @@ async fn a_proxy_without_responses_gets_tools_on_chat() {
 
 #[tokio::test]
 async fn what_a_model_refuses_is_adjusted_noted_and_remembered() {
-    let choices =
-        json!({"type": "object", "anyOf": [{"properties": {"id": {"type": "string"}}}, {"properties": {"url": {"type": "string"}}}]});
+    let choices = json!({"type": "object", "anyOf": [{"properties": {"id": {"type": "string"}}}, {"properties": {"url": {"type": "string"}}}]});
     let lookup = || Tool::from_schema("look", "", choices.clone(), |_, _| async { Ok(Value::Null.into()) });
     let size = json!({"type": ["string", "null"], "enum": ["four", null]});
     let nullable =

@@ -27,6 +27,11 @@ impl Parser {
         self.read(data, true, builder)
     }
 
+    /// Gemini gives its streamed calls no index, or all the same one, and SDKs then run them together.
+    pub(in crate::dialect) fn is_misnumbered(&self) -> bool {
+        (0..).zip(&self.indices).any(|(place, index)| *index != Some(place))
+    }
+
     fn read(&mut self, json: &[u8], is_chunk: bool, builder: &mut ReplyBuilder) -> Result<EventKind, ParseError> {
         let chunk: Chunk = crate::json::from_slice(json)?;
         let groq = chunk.x_groq.unwrap_or_default();

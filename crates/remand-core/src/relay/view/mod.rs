@@ -102,7 +102,7 @@ fn check_translatable(original: &Original) -> Result<(), String> {
     const UNTRANSLATABLE: [&str; 7] =
         ["audio", "functions", "mcp_servers", "thread", "container", "web_search_options", "prompt"];
     match UNTRANSLATABLE.into_iter().find(|name| original.has(name)) {
-        _ if original.protocol == Protocol::Embeddings => Err("its dialect".into()),
+        _ if original.protocol.is_opaque() => Err("its dialect".into()),
         Some(name) => Err(format!("`{name}`")),
         None if original.history() != History::Own => Err("a history that another provider holds".into()),
         None if original.get::<u32>("n")?.is_some_and(|n| n > 1) => Err("`n`".into()),

@@ -36,7 +36,10 @@ impl Writer {
 
     pub(super) fn end_completion(&mut self, reply: &Reply, out: &mut Vec<u8>) {
         for (index, call) in items(&self.completion(reply)["choices"][0]["message"]["tool_calls"]).iter().enumerate() {
-            let call = json!({"index": index, "id": call["id"], "type": "function", "function": call["function"]});
+            let mut call = json!({"index": index, "id": call["id"], "type": "function", "function": call["function"]});
+            // Gemini wants its signature back.
+            let signature = reply.turn.native.as_ref().and_then(|native| native.signatures.get(index));
+            signature.filter(|it| !it.is_null()).inspect(|signature| call["extra_content"] = (*signature).clone());
             self.chunk(json!({"tool_calls": [call]}), None, out);
         }
         self.chunk(json!({}), Some(finish_reason(reply)), out);
@@ -48,7 +51,7 @@ impl Writer {
     }
 
     fn envelope(&self, object: &str, choices: Vec<Value>) -> Value {
-        let id = format!("chatcmpl-{}", self.id);
+        let id = self.position.chunk_id.clone().unwrap_or_else(|| format!("chatcmpl-{}", self.id));
         let mut completion = json!({"id": id, "object": object, "created": self.created, "model": self.model});
         completion["choices"] = choices.into();
         completion

@@ -28,32 +28,37 @@ impl Writer {
         self.event(json!({"type": "message_start", "message": empty}), out);
     }
 
-    pub(super) fn message_text(&mut self, text: &str, is_first: bool, out: &mut Vec<u8>) {
-        if is_first {
-            self.event(
-                json!({"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}}),
-                out,
-            );
-        }
-        self.event(
-            json!({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}}),
-            out,
-        );
+    pub(super) fn message_text(&mut self, text: &str, out: &mut Vec<u8>) {
+        let open = self.position.open.as_ref().filter(|block| block.is_answer).map(|block| block.index);
+        let index = open.unwrap_or_else(|| self.start_block(json!({"type": "text", "text": ""}), out));
+        let delta = json!({"type": "text_delta", "text": text});
+        self.event(json!({"type": "content_block_delta", "index": index, "delta": delta}), out);
     }
 
     pub(super) fn end_message(&mut self, reply: &Reply, out: &mut Vec<u8>) {
         let message = self.message(reply);
-        for (index, block) in items(&message["content"]).iter().enumerate() {
-            if block["type"] == "tool_use" {
-                let start = json!({"type": "tool_use", "id": block["id"], "name": block["name"], "input": {}});
-                let delta = json!({"type": "input_json_delta", "partial_json": block["input"].to_string()});
-                self.event(json!({"type": "content_block_start", "index": index, "content_block": start}), out);
-                self.event(json!({"type": "content_block_delta", "index": index, "delta": delta}), out);
-            }
-            self.event(json!({"type": "content_block_stop", "index": index}), out);
+        for call in items(&message["content"]).iter().filter(|block| block["type"] == "tool_use") {
+            let index =
+                self.start_block(json!({"type": "tool_use", "id": call["id"], "name": call["name"], "input": {}}), out);
+            let delta = json!({"type": "input_json_delta", "partial_json": call["input"].to_string()});
+            self.event(json!({"type": "content_block_delta", "index": index, "delta": delta}), out);
         }
+        self.stop_block(out);
         let delta = json!({"stop_reason": message["stop_reason"], "stop_sequence": null});
         self.event(json!({"type": "message_delta", "delta": delta, "usage": message["usage"]}), out);
+    }
+
+    fn start_block(&mut self, block: Value, out: &mut Vec<u8>) -> u64 {
+        self.stop_block(out);
+        let index = self.position.blocks;
+        self.event(json!({"type": "content_block_start", "index": index, "content_block": block}), out);
+        index
+    }
+
+    fn stop_block(&mut self, out: &mut Vec<u8>) {
+        if let Some(block) = &self.position.open {
+            self.event(json!({"type": "content_block_stop", "index": block.index}), out);
+        }
     }
 }
 

@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 use super::{Writer, arguments};
 use crate::dialect::{Finish, Reply};
 use crate::json::items;
-use crate::relay::reasoning;
 use crate::relay::references::OWN_MARK;
 use crate::relay::tools::CUSTOM_INPUT;
+use crate::relay::{Problem, reasoning};
 use crate::{ToolCall, Usage};
 
 impl Writer {
@@ -26,7 +26,7 @@ impl Writer {
             Finish::Refused => Some("content_filter"),
         };
         json!({
-            "id": self.own_id("resp"), "object": "response", "created_at": self.created, "model": self.model,
+            "id": self.response_id(), "object": "response", "created_at": self.created, "model": self.model,
             "status": if incomplete.is_some() { "incomplete" } else { "completed" },
             "output": Vec::from_iter(message.into_iter().chain(reasoning).chain(calls)),
             "error": null, "incomplete_details": incomplete.map(|reason| json!({"reason": reason})),
@@ -34,41 +34,79 @@ impl Writer {
         })
     }
 
-    pub(super) fn begin_response(&mut self, out: &mut Vec<u8>) {
-        let mut empty = self.response(&Reply::default());
-        (empty["status"], empty["output"], empty["usage"]) = ("in_progress".into(), json!([]), Value::Null);
-        self.event(json!({"type": "response.created", "response": empty}), out);
+    /// An event with the response as it is before its end.
+    pub(super) fn progress_event(&mut self, kind: &str, out: &mut Vec<u8>) {
+        self.event(json!({"type": kind, "response": self.unfinished("in_progress")}), out);
     }
 
-    pub(super) fn response_text(&mut self, text: &str, is_first: bool, out: &mut Vec<u8>) {
-        if is_first {
-            let item = self.message_item("in_progress", Vec::new());
-            self.event(json!({"type": "response.output_item.added", "output_index": 0, "item": item}), out);
-            self.part_event("response.content_part.added", "part", output_text(""), out);
-        }
+    /// Codex sends the request again unless it knows the code, so one that would fail again gets a code that it knows.
+    pub(super) fn failed_event(&mut self, problem: &Problem, out: &mut Vec<u8>) {
+        let code = match (problem.code.as_str(), problem.status) {
+            (code @ ("context_length_exceeded" | "insufficient_quota" | "rate_limit_exceeded"), _) => code,
+            (_, 400..500) => "invalid_prompt",
+            _ => "server_error",
+        };
+        let mut response = self.unfinished("failed");
+        response["error"] = json!({"code": code, "message": problem.message});
+        self.event(json!({"type": "response.failed", "response": response}), out);
+    }
+
+    fn unfinished(&self, status: &str) -> Value {
+        let mut response = self.response(&Reply::default());
+        (response["status"], response["output"], response["usage"]) = (status.into(), json!([]), Value::Null);
+        response
+    }
+
+    pub(super) fn response_text(&mut self, text: &str, out: &mut Vec<u8>) {
+        self.open_message(out);
         self.part_event("response.output_text.delta", "delta", text.into(), out);
     }
 
+    /// An item that a broken stream left open is never ended, so no client keeps it.
+    fn open_message(&mut self, out: &mut Vec<u8>) {
+        if self.position.open.as_ref().is_none_or(|block| !block.is_answer) {
+            let item = self.message_item("in_progress", Vec::new());
+            self.event(
+                json!({"type": "response.output_item.added", "output_index": self.position.blocks, "item": item}),
+                out,
+            );
+            self.part_event("response.content_part.added", "part", output_text(""), out);
+        }
+    }
+
     pub(super) fn end_response(&mut self, reply: &Reply, out: &mut Vec<u8>) {
-        let (response, text) = (self.response(reply), reply.turn.text.as_str());
-        for (index, item) in items(&response["output"]).iter().enumerate() {
+        let mut response = self.response(reply);
+        for mut item in items(&response["output"]).iter().cloned() {
             if item["type"] == "message" {
-                if text.is_empty() {
-                    self.response_text("", true, out);
-                }
+                self.open_message(out);
+                let text = reply.turn.text.get(self.position.in_ended_blocks..).unwrap_or_default();
                 self.part_event("response.output_text.done", "text", text.into(), out);
                 self.part_event("response.content_part.done", "part", output_text(text), out);
+                item = self.position.open.as_ref().map_or(item, |open| open.item.clone());
+                (item["status"], item["content"]) = ("completed".into(), json!([output_text(text)]));
             } else {
-                self.begin_item(index, item, out);
+                self.begin_item(self.position.blocks, &item, out);
             }
+            let index = self.position.open.as_ref().map(|open| open.index);
             self.event(json!({"type": "response.output_item.done", "output_index": index, "item": item}), out);
         }
+        response["output"] = self.position.items.clone().into();
         let kind = format!("response.{}", response["status"].as_str().unwrap_or_default());
         self.event(json!({"type": kind, "response": response}), out);
     }
 
+    /// The id that it gives a response.
+    pub fn response_id(&self) -> String {
+        self.own_id("resp")
+    }
+
+    /// The output items that it has streamed.
+    pub fn streamed_items(&self) -> &[Value] {
+        &self.position.items
+    }
+
     /// Clients build a call's arguments from its deltas, so it is added without them.
-    fn begin_item(&mut self, index: usize, item: &Value, out: &mut Vec<u8>) {
+    fn begin_item(&mut self, index: u64, item: &Value, out: &mut Vec<u8>) {
         let fields = [("arguments", "function_call_arguments"), ("input", "custom_tool_call_input")];
         let streamed = fields.into_iter().find(|(field, _)| item[field].is_string());
         let mut added = item.clone();
@@ -103,11 +141,8 @@ impl Writer {
     }
 
     fn part_event(&mut self, kind: &str, field: &str, value: Value, out: &mut Vec<u8>) {
-        let id = self.own_id("msg");
-        self.event(
-            json!({"type": kind, "item_id": id, "output_index": 0, "content_index": 0, "logprobs": [], field: value}),
-            out,
-        );
+        let (index, id) = self.position.open.as_ref().map(|open| (open.index, open.item["id"].clone())).unzip();
+        self.event(json!({"type": kind, "item_id": id, "output_index": index, "content_index": 0, "logprobs": [], field: value}), out);
     }
 
     fn own_id(&self, prefix: &str) -> String {

@@ -1,4 +1,4 @@
-//! Reads an embeddings reply. Only the gateway asks for one, and it sends the request on as it came.
+//! Reads a reply that is passed on unread: embeddings, or a compacted history.
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -7,18 +7,19 @@ use super::reply::{ParseError, ReplyBuilder};
 use super::usage::WireUsage;
 
 pub(super) fn whole(body: &[u8], builder: &mut ReplyBuilder) -> Result<(), ParseError> {
-    let embeddings: Embeddings = crate::json::from_slice(body)?;
-    if embeddings.error.is_some() {
+    let reply: Opaque = crate::json::from_slice(body)?;
+    if reply.error.is_some() {
         return Err(ParseError::Error);
     }
-    builder.count(embeddings.usage);
-    builder.reply.has_other_output = embeddings.data.is_some_and(|data| !data.is_empty());
+    builder.count(reply.usage);
+    builder.reply.has_other_output = reply.data.or(reply.output).is_some_and(|list| !list.is_empty());
     Ok(())
 }
 
 #[derive(Deserialize)]
-struct Embeddings {
+struct Opaque {
     data: Option<Vec<IgnoredAny>>,
+    output: Option<Vec<IgnoredAny>>,
     usage: Option<WireUsage>,
     error: Option<IgnoredAny>,
 }
