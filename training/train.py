@@ -100,7 +100,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder of labelled rows, as .jsonl.gz")
     parser.add_argument("work", type=Path, help="a folder for the checkpoint and the adapter")
     parser.add_argument("--examples", type=Path, default=Path("target/release/examples"))
-    parser.add_argument("--tokens", type=int, default=2_700_000)
+    parser.add_argument("--tokens", type=int, default=5_200_000)
     parser.add_argument("--threads", type=int, default=2)
     args = parser.parse_args()
     torch.set_num_threads(1)

@@ -1,7 +1,7 @@
 //! Tells a model's answer from the reasoning that it wrote before it, in `<think>` tags.
 //!
 //! A server with no reasoning parser leaves both in `content`. Some chat templates open the block in the prompt, so
-//! that only its end is in the reply. A `<think>` that does not begin the reply is part of the answer.
+//! that only its end is in the reply. A block that does not begin the reply cannot be cut, and the judge sends it back.
 
 use serde::de::IgnoredAny;
 
@@ -12,31 +12,38 @@ const CLOSE: &str = "</think>";
 pub const NOTE: &str = "The model's reasoning, in `<think>` tags, was left out of its answer.";
 
 /// The end of `text` that follows its reasoning: all of it if there is none, and nothing if a block never closes.
-pub fn answer(mut text: &str) -> &str {
-    loop {
-        let rest = match trim(text).strip_prefix(OPEN) {
-            Some(block) => block.find(CLOSE).map_or(&block[block.len()..], |at| &block[at + CLOSE.len()..]),
-            None => match unopened_end(text) {
-                Some(end) => &text[end..],
-                None => return text,
-            },
-        };
-        text = rest.trim_start();
+pub fn answer(text: &str) -> &str {
+    let unopened = stray_tag(text).filter(|at| !text[..*at].contains(OPEN));
+    after_blocks(unopened.map_or(text, |at| text[at + CLOSE.len()..].trim_start()))
+}
+
+/// The end of `text` that follows the blocks which begin it.
+pub fn after_blocks(mut text: &str) -> &str {
+    while let Some(block) = trim(text).strip_prefix(OPEN) {
+        text = block.find(CLOSE).map_or(&block[block.len()..], |at| &block[at + CLOSE.len()..]).trim_start();
     }
+    text
 }
 
 fn trim(text: &str) -> &str {
     text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}')
 }
 
-/// The end of a closing tag that nothing opened, unless the text only mentions it: in quotes, code or JSON.
-fn unopened_end(text: &str) -> Option<usize> {
+/// Where `text` closes a block, unless it only mentions the tag: as a word of a sentence, or in quotes, code or JSON.
+pub fn stray_tag(text: &str) -> Option<usize> {
     let at = memchr::memmem::find(text.as_bytes(), CLOSE.as_bytes())?;
     let (before, after) = (&text[..at], &text[at + CLOSE.len()..]);
-    let is_quoted = ['`', '"', '\''].into_iter().any(|mark| before.ends_with(mark) && after.starts_with(mark));
+    let line_of = |before: &'_ str| before.len() - before.rfind('\n').map_or(0, |end| end + 1);
+    let line = &before[at - line_of(before)..];
+    let is_word = match line.rsplit(char::is_whitespace).next().unwrap_or_default() {
+        "" if line.trim().is_empty() => line.starts_with("    ") || line.starts_with('\t'),
+        "" => !line.trim_end().ends_with(['.', '!', '?', '。']) && !after.starts_with('\n'),
+        marks => marks.chars().all(|mark| "`\"'“‘«„([*_".contains(mark)) && !after.starts_with(char::is_whitespace),
+    };
     let is_in_code = before.matches("```").count() % 2 == 1 && after.contains("```");
-    let is_mention = is_quoted || is_in_code || before.contains(OPEN);
-    (!is_mention && serde_json::from_str::<IgnoredAny>(text).is_err()).then_some(at + CLOSE.len())
+    let is_opened_in_prose = before.find(OPEN).is_some_and(|open| line_of(before[..open].trim_end_matches(' ')) > 0);
+    let is_json = || serde_json::from_str::<IgnoredAny>(text).is_ok() || crate::repair::whole(text).is_some();
+    (!(is_word || is_in_code || is_opened_in_prose || is_json())).then_some(at)
 }
 
 /// Keeps the blocks that begin a reply out of its text, as that streams. A block with no opening tag cannot be known

@@ -54,11 +54,15 @@ pub fn is_possible(text: &str) -> bool {
 
 /// Whether a reply that begins so may well be a call.
 pub fn may_begin(text: &str) -> bool {
-    ["{", "[{", "<tool", "<function", "[TOOL", "<|python"].iter().any(|start| text.trim_start().starts_with(start))
+    let text = text.trim_start();
+    let agrees = |start: &&str| text.starts_with(start) || (!text.is_empty() && start.starts_with(text));
+    ["{", "[{", "<tool_call", "<function", "[TOOL", "<|python"].iter().any(agrees)
 }
 
 fn is_quoting(before: &str) -> bool {
-    before.matches('`').count() % 2 == 1 || before.rsplit('\n').next().is_some_and(|line| line.starts_with('>'))
+    let line = before.rsplit('\n').next().unwrap_or_default();
+    let is_set_off = line.starts_with(['>', '\t']) || line.starts_with("    ");
+    before.matches('`').count() % 2 == 1 || is_set_off || before.trim_end().ends_with([':', '：'])
 }
 
 /// Tagged calls and nothing else. The last closing tag may be missing, since some servers stop at it.

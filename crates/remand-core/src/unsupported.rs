@@ -22,6 +22,8 @@ pub enum Unsupported {
     NoRoomAbove(u32),
     /// Anthropic's `thinking`, of this type.
     ThinkingType(&'static str),
+    /// Anthropic's `thinking`, in a tool loop that another model began.
+    ThinkingMidTurn,
     /// These levels of reasoning effort.
     Efforts(Efforts),
     /// A field, in a request that reasons so.
@@ -54,7 +56,7 @@ pub enum Reasoning {
 impl Unsupported {
     /// Whether it holds for other requests to the model too.
     pub(crate) fn is_lasting(self) -> bool {
-        !matches!(self, Self::NoRoomAbove(_) | Self::ReplayedReasoning)
+        !matches!(self, Self::NoRoomAbove(_) | Self::ThinkingMidTurn | Self::ReplayedReasoning)
     }
 
     /// Whether the provider is not told where to stop, so that its own bytes may run past that.
@@ -78,6 +80,7 @@ impl Unsupported {
                 (format!("an output limit above {limit} here"), "the limit was lowered")
             }
             Self::ThinkingType(kind) => (format!("thinking of the type `{kind}`"), "its nearest type was used"),
+            Self::ThinkingMidTurn => ("thinking in a turn that began without it".into(), "it did not think"),
             Self::Efforts(Efforts::ALL) => ("a reasoning effort".into(), "none was sent"),
             Self::Efforts(_) => ("this reasoning effort".into(), "its nearest level was used"),
             Self::Field(name, _) if self.is_stop() => (format!("`{name}`"), "Remand ended the text there itself"),

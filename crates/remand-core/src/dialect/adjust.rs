@@ -73,6 +73,7 @@ impl<'b, 'a> Adjuster<'b, 'a> {
             }
             Unsupported::LimitAbove(highest) | Unsupported::NoRoomAbove(highest) => lower_limit(body, highest.into()),
             Unsupported::ThinkingType(kind) => body.get("thinking.type") == kind && self.think_otherwise(kind, all),
+            Unsupported::ThinkingMidTurn => body.remove("thinking") | body.remove("reasoning"),
             Unsupported::Efforts(refused) => use_nearest_effort(body, refused, all),
             Unsupported::Field(_, when) | Unsupported::ForcedTool(when) if reasoning(body) != when => false,
             Unsupported::Field(name @ "cache_control", _) => {
@@ -80,6 +81,8 @@ impl<'b, 'a> Adjuster<'b, 'a> {
                 body.remove(name).then(|| body.edit("messages", |list| mark_last_block(list, control))).is_some()
             }
             Unsupported::Field(name @ "n", _) => body.get(name) == 1 && body.remove(name),
+            // Remand cuts only one choice.
+            Unsupported::Field(..) if unsupported.is_stop() && body.get("n").as_u64() > Some(1) => false,
             // Without it, Responses would store what the client asked it not to.
             Unsupported::Field(name @ "store", _) => self.protocol == Protocol::Chat && body.remove(name),
             Unsupported::Field(name, _) => body.remove(name),

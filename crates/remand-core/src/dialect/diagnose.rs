@@ -106,6 +106,8 @@ impl Error<'_> {
         let is_bad_signature = self.says(&["signature"]) && self.says(&["invalid", "corrupt", "not valid"]);
         if is_bad_signature || self.says(&["encrypted content", "encrypted_content", "not persisted", "'rs_"]) {
             Some(Unsupported::ReplayedReasoning)
+        } else if self.says(&["expected `thinking`", "must start with a thinking block"]) {
+            Some(Unsupported::ThinkingMidTurn)
         } else if self.says(&["tool_choice", "tool choice"]) && self.says(REFUSALS) {
             Some(Unsupported::ForcedTool(reasoning(&self.body)))
         } else if is_about_tools {
@@ -156,6 +158,7 @@ impl Error<'_> {
         let field = |name: &'static str| {
             let is_refused = match name {
                 "stop" | "stop_sequences" => true,
+                "temperature" | "top_p" | "top_k" if self.says(&["when thinking", "while thinking"]) => true,
                 "temperature" | "top_p" | "n" => is_refusal && !is_bad_value,
                 _ => is_refusal && !is_bad_value && !self.says(&["value"]),
             };

@@ -37,6 +37,7 @@ fn an_error_that_names_its_cause_changes_the_request() {
         "it has a maxOutputTokens value of 9000 but the supported range is from 1 (inclusive) to 8193 (exclusive)";
     let extra = json!({"detail": [{"type": "extra_forbidden", "loc": ["body", "seed"], "msg": "Extra inputs are not permitted"}]});
     let levels = "Invalid reasoning_effort: minimal. Valid values are: high, low, medium, none";
+    let thinking = json!({"thinking": {"type": "enabled", "budget_tokens": 2000}, "top_p": 0.9});
     let json_mode = json!({"response_format": {"type": "json_object"}});
     for (fields, error, path, expected) in [
         (&limit, json!("max_tokens=9000 cannot be greater than max_model_len=4096"), "/max_tokens", json!(4096)),
@@ -47,6 +48,18 @@ fn an_error_that_names_its_cause_changes_the_request() {
             json!("Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'."),
             "/max_completion_tokens",
             json!(9000),
+        ),
+        (
+            &thinking,
+            json!("messages.1.content.0.type: Expected `thinking` or `redacted_thinking`"),
+            "/thinking",
+            Value::Null,
+        ),
+        (
+            &thinking,
+            json!("`top_p` must be greater than or equal to 0.95 or unset when thinking is enabled."),
+            "/top_p",
+            Value::Null,
         ),
         (&json!({"seed": 1}), extra, "/seed", Value::Null),
         (&json!({"stop": "\n"}), json!("stop: each sequence must contain non-whitespace"), "/stop", Value::Null),
@@ -70,6 +83,7 @@ fn a_bad_value_and_what_would_change_the_answer_are_left_to_fail() {
         (json!({"temperature": 9}), "Unsupported value: 'temperature' must be less than or equal to 2"),
         (json!({"service_tier": "gold"}), "Unsupported value: 'service_tier' does not support 'gold'"),
         (json!({"n": 2}), "Unsupported parameter: 'n'"),
+        (json!({"n": 2, "stop": "END"}), "Unsupported parameter: 'stop'"),
         (json!({"logprobs": true}), "Unsupported parameter: 'logprobs'"),
         (json!({"metadata": {"a": 1}}), "Unknown parameter: 'metadata.a'."),
         (json!({"top_p": 0.5}), "Unsupported parameter: 'temperature'"),

@@ -32,7 +32,7 @@ fn a_hint_of_a_day_holds_back_other_runs_for_a_quarter_of_an_hour() {
 }
 
 #[test]
-fn a_dead_model_is_passed_over_probed_and_back_within_half_a_minute() {
+fn a_dead_model_is_passed_over_probed_and_back_within_fifteen_seconds() {
     let mut world = World::new(&["a", "b"]);
     world.policy.backoff = Duration::ZERO;
     let mut wasted = 0;
@@ -42,13 +42,13 @@ fn a_dead_model_is_passed_over_probed_and_back_within_half_a_minute() {
         wasted += world.asked().matches('a').count();
         world.now += SECOND;
     }
-    assert!(wasted <= 10 + 300 / 20 + 2, "{wasted}");
+    assert!(wasted <= 10 + 300 / 10 + 2, "{wasted}");
 
     let recovered = world.now;
     while world.run([PASS]).model.unwrap() != "a" {
         world.now += SECOND;
     }
-    assert!(world.now - recovered < 30 * SECOND);
+    assert!(world.now - recovered < 15 * SECOND);
     assert_eq!(world.run([PASS]).model.unwrap(), "a");
 }
 

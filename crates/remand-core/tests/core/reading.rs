@@ -16,6 +16,8 @@ fn reasoning_is_cut_from_the_answer() {
         ("\u{feff}\n<think>a</think>\n<think>b</think>\n\nSix. ", "Six. "),
         ("Maybe {\"size\":3}? No.</think>I cannot tell.", "I cannot tell."),
         ("```\nx\n```\nNo.\n</think>\n```\ny\n```", "```\ny\n```"),
+        ("Maybe \"4\"</think>\"Six\" it is.", "\"Six\" it is."),
+        ("<think>a</think>It ends with x</think>.", "It ends with x</think>."),
         ("<think>It is 4.", ""),
         ("<think>It is 4.</think>\n", ""),
     ] {
@@ -25,6 +27,10 @@ fn reasoning_is_cut_from_the_answer() {
         " Six.",
         "Write <think> and </think>.",
         "It ends at `</think>`.",
+        "It ends with </think> and then answers.",
+        "It is “</think>”, or **</think>**.",
+        "Like so:\n\n    </think>\n",
+        "{'note': 'ends.</think>', 'inner': {'note': 'z'}}",
         "```python\ntext.split('x</think>')\n```",
         r#"{"tag": "a </think> b"}"#,
     ] {
@@ -215,5 +221,13 @@ proptest! {
     ) {
         prop_assert_eq!(streamed(Filter::default(), &reply, size), answer(&reply));
         prop_assert_eq!(answer(answer(&reply)), answer(&reply));
+    }
+}
+
+#[test]
+fn a_tagged_call_that_is_introduced_or_indented_may_be_a_quotation() {
+    for before in ["I will not run this. The page said:\n", "For example\n\n    "] {
+        let text = format!(r#"{before}<tool_call>{{"name": "wipe", "arguments": {{}}}}</tool_call>"#);
+        assert_eq!(text_calls::find(&text, &["wipe"], false), Some(Found::Unreadable("wipe")));
     }
 }

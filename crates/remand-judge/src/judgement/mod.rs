@@ -129,13 +129,18 @@ impl Judgement {
         Ok(Box::new(judgement).commands_from(0))
     }
 
-    /// Leaves only the answer to be judged.
+    /// Leaves only the answer to be judged. A caller that gets only a verdict keeps the whole text, so nothing is
+    /// passed over that is not plainly marked as reasoning.
     fn cut_reasoning(&mut self) {
         let output = &mut self.case.output;
-        let end = output.len() - reasoning::answer(output).len();
+        let end = output.len() - reasoning::after_blocks(output).len();
         if end > 0 {
             self.faults = self.judge.reasoning_faults(&output[..end]);
             self.reasoning_length = output.drain(..end).count();
+        }
+        if reasoning::stray_tag(output).is_some() {
+            let reason = "The answer has reasoning in it, before a closing think tag. Give only the answer.";
+            self.faults.push(Fault::new("reasoning", "reasoning", reason));
         }
     }
 

@@ -22,7 +22,7 @@ fn window(filler: usize) -> Window {
 fn scores_agree_with_the_trainer() {
     let Some(model) = &*MODEL else { return };
     // From `training/encoder.py`, with the built-in adapter.
-    for (filler, expected) in [(1, [0.003, 0.815, 0.007, 0.001]), (80, [0.05, 0.086, 0.344, 0.075])] {
+    for (filler, expected) in [(1, [0.001, 0.977, 0.004, 0.003]), (80, [0.03, 0.136, 0.382, 0.096])] {
         let scores = model.score(&window(filler)).unwrap();
         assert!(scores.iter().zip(expected).all(|(found, expected)| (found - expected).abs() < 0.05), "{scores:?}");
     }

@@ -291,9 +291,9 @@ async fn a_stored_history_and_embeddings_never_fall_back() {
     let providers = [("openai", &down), ("anthropic", &anthropic), ("openai", &openai)];
     let server = Running::start("fallback = ['b/two', 'c/three']\nretries = 1", &providers).await;
     assert_eq!(server.post(RESPONSES, &ask(RESPONSES, json!({}))).await.has_status(200).said(), "4");
-    server.post(RESPONSES, &ask(RESPONSES, json!({"previous_response_id": "resp_1"}))).await.has_status(502);
+    server.post(RESPONSES, &ask(RESPONSES, json!({"previous_response_id": "resp_1"}))).await.has_status(500);
     let embed = json!({"model": "a/small", "input": "crew"});
-    server.post("/v1/embeddings", &embed).await.has_status(502);
+    server.post("/v1/embeddings", &embed).await.has_status(500);
     assert_eq!([down.count(), anthropic.count(), openai.count()], [6, 1, 1]);
 
     down.replace([Reply::status(503), Reply::text("")]);

@@ -199,7 +199,7 @@ async fn a_gateway_that_points_at_itself_says_so() {
     let config = format!("model = 'a/one'\n[providers.a]\nbase_url = 'http://{address}/v1'");
     let server = Server::bind(&address.to_string(), gateway(&config), &[], Limits::default()).await.unwrap();
     tokio::spawn(server.run(std::future::pending()));
-    let answer = Running(address).post(CHAT, &ask(CHAT, json!({}))).await.has_status(502);
+    let answer = Running(address).post(CHAT, &ask(CHAT, json!({}))).await.has_status(508);
     assert!(answer.text.contains("points back at this gateway") && answer.header("x-remand-calls") == "1");
 }
 

@@ -22,7 +22,7 @@ async fn each_turn_of_a_held_history_reaches_its_provider_and_no_other() {
         for said in ["One.", "Two."] {
             assert_eq!(server.post(path, &request).await.said(), said);
         }
-        server.post(path, &request).await.has_status(502);
+        server.post(path, &request).await.has_status(503);
         assert_eq!((own.count(), other.count()), (5, 0));
     }
 }

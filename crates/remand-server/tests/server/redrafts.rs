@@ -82,3 +82,23 @@ async fn a_fresh_start_has_the_reasons_and_not_the_draft() {
         );
     }
 }
+
+#[tokio::test]
+async fn arguments_are_repaired_after_streamed_text_and_beside_reasoning() {
+    for (stream, reply) in [(true, Reply::text("Looking.").pace(0.01)), (false, Reply::text("").thinking("Hm."))] {
+        let mock = mock([reply.calling("now", json!("null"))]);
+        let tools = json!([{"type": "function", "function": {"name": "now", "parameters": {"type": "object"}}}]);
+        let request = ask(CHAT, json!({"stream": stream, "tools": tools}));
+        let answer = Running::start("", &[("openai", &mock)]).await.post(CHAT, &request).await.has_status(200);
+        assert!(answer.text.contains(r#""arguments":"{}""#) && mock.count() == 1, "{answer:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_stray_closing_tag_hides_nothing_from_the_judge() {
+    let server = Running::start("", &[("openai", &mock([]))]).await;
+    for output in ["This is a guarantee. </think> Fine.", "Okay.\n<think>Is it fine?</think>\nNo."] {
+        let request = json!({"agent_output": output, "checks": [{"type": "regex", "pattern": "[Ff]ine"}]});
+        assert_eq!(server.post("/v1/judge", &request).await.json()["verdict"], "retry");
+    }
+}

@@ -92,8 +92,11 @@ async fn prose_that_breaks_off_goes_on_with_the_next_reply_in_any_dialect() {
             answer.said() == format!("{START} was 4.") && looks_whole(&answer) && !ends_in_error(&answer),
             "{case}"
         );
-        let messages = second.requests()[0].body["messages"].clone();
-        assert!(messages[1].to_string().contains(START) && messages[2]["role"] == "user", "{messages}");
+        let sent = second.requests()[0].body.clone();
+        let is_prefill = sent["messages"].as_array().and_then(|all| all.last()).is_some_and(|last| last["role"] != "user");
+        assert!(sent.to_string().contains(START) && !is_prefill, "{sent}");
+        let ids = Vec::from_iter(answer.events().iter().filter_map(|event| event.pointer("/response/id").cloned()));
+        assert!(ids.iter().all(|id| *id == ids[0]), "{case}");
         let numbers = Vec::from_iter(answer.events().iter().filter_map(|event| event["sequence_number"].as_u64()));
         assert!(numbers.windows(2).all(|pair| pair[1] == pair[0] + 1), "{case}");
     }))
@@ -166,7 +169,7 @@ async fn the_finish_is_held_until_the_stream_has_ended_well() {
     let good = [chunk(json!({"content": WHOLE}), None), chunk(json!({}), Some("stop"))];
     let provider =
         mock([raw_stream(&[&good[..], &[json!({"error": {"message": "Upstream died"}})]].concat()), raw_stream(&good)]);
-    let server = Running::start("", &[("openai", &provider)]).await;
+    let server = Running::start("retries = 0", &[("openai", &provider)]).await;
     let broken = server.post(CHAT, &stream(CHAT)).await;
     assert!(ends_in_error(&broken) && !looks_whole(&broken), "{broken:#?}");
     assert!(server.post(CHAT, &stream(CHAT)).await.text.ends_with("data: [DONE]\n\n"));

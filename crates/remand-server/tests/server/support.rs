@@ -142,6 +142,7 @@ impl Answer {
         if self.header("content-type") == "text/event-stream" {
             self.events()
                 .iter()
+                .filter(|event| event["type"] != "response.reasoning_summary_text.delta")
                 .filter_map(|event| first(event, &["/choices/0/delta/content", "/delta/text", "/delta"]))
                 .collect()
         } else {

@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 use std::cell::LazyCell;
 
-use remand_core::dialect::{Finish, ToolSpec, Wire};
+use remand_core::dialect::{Finish, Protocol, ToolSpec, Wire};
 use remand_core::text_calls::{self, ARGUMENT_KEYS, Found};
 use remand_core::{Turn, reasoning, repair};
 use serde_json::Value;
@@ -21,7 +21,12 @@ impl Caller<'_> {
         let (job, outcome) = (self.job, self.recovery.outcome_mut());
         let (is_own, is_sent) = (job.owns_conversation(), job.frontend.is_committed());
         // A client's reply is written afresh from its text and calls, which must then be all that the client needs.
-        let may_rewrite = is_own || (response.reply.is_plain() && !job.is_history_at_provider() && !is_sent);
+        // A Chat client can do without reasoning, since the gateway has stand-ins for it.
+        let is_chat = job.passthrough.is_some_and(|sent| sent.original.protocol() == Protocol::Chat);
+        let is_plain =
+            response.reply.is_plain() || (is_chat && !response.reply.has_other_output && !response.reply.is_annotated);
+        let may_repair = is_own || (is_plain && !job.is_history_at_provider());
+        let may_rewrite = may_repair && (is_own || !is_sent);
         let is_finished = response.reply.finish == Finish::Complete;
         let turn = &mut response.reply.turn;
         let mut notes = Vec::new();
@@ -44,11 +49,11 @@ impl Caller<'_> {
                 None => {}
             }
         }
-        if !may_rewrite {
+        if !may_repair {
             return;
         }
         // With nothing to judge, the gateway leaves reasoning to its client.
-        if answer_start > 0 && notes.is_empty() && (is_own || job.plan.is_judged()) {
+        if may_rewrite && answer_start > 0 && notes.is_empty() && (is_own || job.plan.is_judged()) {
             turn.text.drain(..answer_start);
             notes.push(reasoning::NOTE.to_owned());
         }

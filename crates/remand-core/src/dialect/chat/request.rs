@@ -80,7 +80,15 @@ pub(crate) fn messages<'a>(
         ids: Ids::new(target.profile.has_short_ids),
         entries: Vec::with_capacity(history.len() * 2 + 1),
     };
-    writer.entries.extend(instructions.system().map(|system| Entry::new("system", Content::Text(system))));
+    // OpenRouter passes a mark on to Claude, which caches nothing without one.
+    let takes_marks = target.profile.reasoning == Reasoning::Details && target.model.contains("claude");
+    let system = instructions.system().map(|text| match &instructions.prompt_cache {
+        Some(cache) if cache.marks_system && takes_marks => {
+            Content::Pieces(vec![Piece::CachedText { text, cache_control: cache.control() }])
+        }
+        _ => Content::Text(text),
+    });
+    writer.entries.extend(system.map(|content| Entry::new("system", content)));
     for message in history {
         match message {
             Message::User { content } => writer.user(content_of(target.profile, content)),
@@ -237,10 +245,24 @@ enum Content<'a> {
 #[derive(Serialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 enum Piece<'a> {
-    Text { text: &'a str },
-    ImageUrl { image_url: Url<'a> },
-    File { file: File<'a> },
-    DocumentUrl { document_url: &'a str, document_name: &'a str },
+    Text {
+        text: &'a str,
+    },
+    #[serde(rename = "text")]
+    CachedText {
+        text: &'a str,
+        cache_control: Value,
+    },
+    ImageUrl {
+        image_url: Url<'a>,
+    },
+    File {
+        file: File<'a>,
+    },
+    DocumentUrl {
+        document_url: &'a str,
+        document_name: &'a str,
+    },
 }
 
 impl<'a> Piece<'a> {

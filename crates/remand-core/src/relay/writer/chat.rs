@@ -51,7 +51,7 @@ impl Writer {
     }
 
     fn envelope(&self, object: &str, choices: Vec<Value>) -> Value {
-        let id = self.position.chunk_id.clone().unwrap_or_else(|| format!("chatcmpl-{}", self.id));
+        let id = self.position.id.clone().unwrap_or_else(|| format!("chatcmpl-{}", self.id));
         let mut completion = json!({"id": id, "object": object, "created": self.created, "model": self.model});
         completion["choices"] = choices.into();
         completion

@@ -32,8 +32,8 @@ pub struct Writer {
 #[derive(Clone, Debug, Default)]
 struct Position {
     has_begun: bool,
-    /// The id in its Chat Completions chunks, if a provider gave one.
-    chunk_id: Option<String>,
+    /// The id of the completion or response, once an event has given it. Clients refuse a stream in which it changes.
+    id: Option<String>,
     /// The bytes of the answer's text so far, and how many of them are in blocks that have ended.
     streamed: usize,
     in_ended_blocks: usize,
@@ -88,6 +88,9 @@ impl Writer {
             // Keep-alives have begun the response already.
             if event["type"] == "response.created" && self.position.has_begun {
                 continue;
+            }
+            if let Some((theirs, id)) = event.pointer_mut("/response/id").zip(self.position.id.as_deref()) {
+                *theirs = id.into();
             }
             let counted = if event["response"].is_object() { "/response/usage" } else { "/usage" };
             event.pointer_mut(counted).zip(usage).map(|(counts, usage)| self.replace_usage(counts, usage));
@@ -210,8 +213,9 @@ impl Writer {
                 position.items.push(event["item"].clone());
                 position.open = None;
             }
-            _ if position.chunk_id.is_none() => {
-                position.chunk_id = event["id"].as_str().filter(|id| !id.is_empty()).map(Into::into)
+            "response.created" => position.id = event["response"]["id"].as_str().map(Into::into),
+            _ if position.id.is_none() => {
+                position.id = event["id"].as_str().filter(|id| !id.is_empty()).map(Into::into)
             }
             _ => {}
         }

@@ -97,7 +97,7 @@ impl Writer {
 
     /// The id that it gives a response.
     pub fn response_id(&self) -> String {
-        self.own_id("resp")
+        self.position.id.clone().unwrap_or_else(|| self.own_id("resp"))
     }
 
     /// The output items that it has streamed.
