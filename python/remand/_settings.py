@@ -112,6 +112,8 @@ class Options(Limits, total=False):
     mcp: str | Sequence[str] | None
     mcp_timeout: Seconds | None
     tool_timeout: Seconds | None
+    observe: bool | None
+    observe_sample: float | None
     hold: bool | Literal["sentence"] | None
     ledger: bool | str | PathLike[str] | None
     retain: bool | None

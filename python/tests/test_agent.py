@@ -304,3 +304,12 @@ def test_a_pipeline_passes_on_only_accepted_answers(mock):
 def test_a_function_may_draft():
     agent = Agent(function=lambda brief: "4" if brief.previous == "six" else "six", checks=FOUR)
     assert agent.run_sync("Go.").output == "4"
+
+
+def test_an_observing_agent_shows_its_evidence_and_sends_nothing_back(mock):
+    mock.replace("It was 6.")
+    agent = Agent(observe=True, checks={"type": "contains", "value": "four"}, grounding="lexical")
+    result = agent.run_sync("State the crew size.", evidence="The crew size was 4.")
+    assert (result.output, result.calls) == ("It was 6.", 1)
+    sent = str(mock.requests[0].body)
+    assert "size was 4" in sent and "four" not in sent

@@ -17,10 +17,17 @@ pub(crate) fn until_signal(work: impl Future<Output = anyhow::Result<Exit>>) -> 
     block_on(Builder::new_current_thread().enable_all().build()?, async {
         let mut signals = Signals::listen()?;
         tokio::select! {
-            exit = work => exit,
+            exit = with_observing(work) => exit,
             exit = signals.next() => Ok(exit),
         }
     })
+}
+
+/// Runs `work`, and then waits for the verdicts that `observe` still owes.
+async fn with_observing<T>(work: impl Future<Output = T>) -> T {
+    let result = work.await;
+    remand::internal::finish_observing().await;
+    result
 }
 
 /// Runs `work`, and does not wait for a blocking thread that is still downloading or reading stdin.
@@ -56,7 +63,7 @@ impl Signals {
             self.next().await
         };
         tokio::select! {
-            ended = work(Box::pin(async { _ = stopped.await })) => ended.map(|()| Exit::Success),
+            ended = with_observing(work(Box::pin(async { _ = stopped.await }))) => ended.map(|()| Exit::Success),
             exit = two_signals => Ok(exit),
         }
     }

@@ -95,6 +95,7 @@ pub(crate) fn shut_down(py: Python<'_>) {
     };
     py.detach(|| {
         if let Some(runtime) = lock(&engine.runtime).take() {
+            runtime.block_on(remand::internal::finish_observing());
             runtime.shutdown_timeout(EXIT_GRACE);
         }
         // A failed flush has already logged a warning, and at exit there is no caller to tell.

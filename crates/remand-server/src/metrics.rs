@@ -63,6 +63,7 @@ pub(crate) struct Metrics {
     verdicts: Family<ByDraft, Counter>,
     findings: Family<ByCheck, Counter>,
     dropped: Counter,
+    unobserved: Counter,
     pending: Gauge,
 }
 
@@ -93,6 +94,7 @@ impl Default for Metrics {
             verdicts: register!("verdicts", "Verdicts on drafts that were held to something"),
             findings: register!("findings", "Reasons for sending a draft back"),
             dropped: register!("ledger_dropped_runs", "Runs that the ledger could not record"),
+            unobserved: register!("dropped_observations", "Answers that were to be observed, and were not"),
             pending: register!("reviews_pending", "Runs that wait for a person"),
             registry,
             models: RwLock::default(),
@@ -168,6 +170,7 @@ impl Metrics {
             // A ledger that cannot be read has warned already, and the other metrics must still be served.
             self.pending.set(ledger.pending_count().map_or(self.pending.get(), |count| count as i64));
         }
+        self.unobserved.inner().store(remand::internal::dropped_observations(), std::sync::atomic::Ordering::Relaxed);
         let mut page = String::new();
         // Writing to a string cannot fail.
         let _ = text::encode(&mut page, &self.registry);

@@ -314,6 +314,12 @@ impl Check {
         Self { is_typed: true, ..self }
     }
 
+    /// Whether it stands for the type or format that a caller asked for.
+    #[doc(hidden)]
+    pub fn is_typed(&self) -> bool {
+        self.is_typed
+    }
+
     /// Whether this runs a command, and so must come from local settings only.
     pub fn is_command(&self) -> bool {
         matches!(self.rule, Rule::Command { .. })

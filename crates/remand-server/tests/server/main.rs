@@ -10,6 +10,7 @@ mod guards;
 mod history;
 mod isolation;
 mod judge;
+mod observe;
 mod openapi;
 mod pools;
 mod python_records;

@@ -93,7 +93,8 @@ async fn prose_that_breaks_off_goes_on_with_the_next_reply_in_any_dialect() {
             "{case}"
         );
         let sent = second.requests()[0].body.clone();
-        let is_prefill = sent["messages"].as_array().and_then(|all| all.last()).is_some_and(|last| last["role"] != "user");
+        let is_prefill =
+            sent["messages"].as_array().and_then(|all| all.last()).is_some_and(|last| last["role"] != "user");
         assert!(sent.to_string().contains(START) && !is_prefill, "{sent}");
         let ids = Vec::from_iter(answer.events().iter().filter_map(|event| event.pointer("/response/id").cloned()));
         assert!(ids.iter().all(|id| *id == ids[0]), "{case}");

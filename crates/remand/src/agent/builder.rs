@@ -186,7 +186,22 @@ impl AgentBuilder {
         self.finish(false).map(Judge)
     }
 
-    fn finish(self, drafts: bool) -> Result<Agent, Error> {
+    /// The same agent with nothing to judge. It keeps its evidence, which the model needs for its task.
+    fn without_judging(mut self) -> Self {
+        let settings = &mut self.settings;
+        settings.checks = settings
+            .checks
+            .take()
+            .map(|checks| Vec::from_iter(checks.0.into_iter().filter(remand_judge::Check::is_typed)).into());
+        (settings.criteria, settings.ground_on_tools, settings.ground_on_prompt) = Default::default();
+        (settings.judge_url, settings.observe, self.check_functions) = Default::default();
+        self
+    }
+
+    fn finish(mut self, drafts: bool) -> Result<Agent, Error> {
+        self.shared.get_or_insert_default();
+        let twin = (self.settings.observe == Some(true)).then(|| self.clone().without_judging().finish(drafts));
+        let unjudged = twin.transpose()?.map(|twin| twin.0);
         let Self {
             mut settings,
             providers,
@@ -266,6 +281,7 @@ impl AgentBuilder {
             observers,
             cache,
             subscriber,
+            unjudged,
             keys: OnceLock::new(),
         })))
     }

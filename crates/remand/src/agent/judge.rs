@@ -75,6 +75,6 @@ impl Judge {
         }
         let task = last_said.filter(|_| task.is_empty()).unwrap_or(task);
         let job = Job { kind: RunKind::Judging, transcript, ..Job::new(&plan, task) };
-        engine::judge(&job, agent_output).await
+        engine::judge(&job, engine::CALLER, agent_output).await
     }
 }

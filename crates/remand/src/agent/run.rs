@@ -184,9 +184,11 @@ impl<'a> Run<'a> {
             pacing: options.pacing,
             ..RunOptions::default()
         };
-        let mut plans =
-            earlier.iter().map(|agent| RunPlan::new(&agent.0, for_every_stage())).collect::<Result<Vec<_>, _>>()?;
-        let last = RunPlan::new(&agent.0, options)?;
+        let mut plans = earlier
+            .iter()
+            .map(|agent| RunPlan::for_drafting(&agent.0, for_every_stage()))
+            .collect::<Result<Vec<_>, _>>()?;
+        let last = RunPlan::for_drafting(&agent.0, options)?;
         for plan in plans.iter().chain([&last]) {
             plan.prepare().await?;
         }

@@ -17,7 +17,7 @@ use super::judging::{self, Undecided};
 use super::run_cache::RunCache;
 use super::sources::Sources;
 use super::tool_log::ToolLog;
-use super::{CALLER, Job, Output, Sent, gate, prompt, spans, subscriber};
+use super::{Job, Output, RunKind, Sent, gate, prompt, spans, subscriber};
 use crate::backend::tool::Toolbox;
 use crate::backend::{Complaint, Response};
 use crate::support::id::new_id;
@@ -56,17 +56,17 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
 }
 
 /// Judges one answer that was written elsewhere.
-pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Error> {
+pub(crate) async fn judge(job: &Job<'_>, author: &str, answer: String) -> Result<Outcome, Error> {
     let sources = Sources::new(job, &[], 0)?;
     let (evidence, mut caller) = (sources.evidence.clone(), Caller::new(job, new_id("req")));
     let (deadline, span) = (caller.recovery.deadline(), caller.span.clone());
-    let judged = timeout_at(deadline.into(), caller.judge(&answer, CALLER, sources).instrument(span)).await;
+    let judged = timeout_at(deadline.into(), caller.judge(&answer, author, sources).instrument(span)).await;
     let end = match judged.unwrap_or(Err(Undecided::Stopped(Stop::Deadline))) {
         Ok(Judged { mut verdict, output, .. }) => {
             gate::redact_verdict(job, &mut verdict);
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
             spans::verdict(&caller.span, job, 1, &verdict);
-            match caller.recovery.judged(CALLER, &answer, verdict) {
+            match caller.recovery.judged(author, &answer, verdict) {
                 Next::Stop(Stop::Passed) => Ok(output),
                 Next::Stop(stop) => Err(stop),
                 Next::Redraft => Err(Stop::MaxAttempts),
@@ -79,8 +79,8 @@ pub(crate) async fn judge(job: &Job<'_>, answer: String) -> Result<Outcome, Erro
         }
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
-    let outcome = caller.finish(end);
-    subscriber::report(job, &outcome, &evidence);
+    let mut outcome = caller.finish(end);
+    subscriber::close(job, &mut outcome, &evidence).await;
     spans::end_run(&caller.span, job, &outcome);
     Ok(outcome)
 }
@@ -323,6 +323,11 @@ impl<'a> Driver<'a> {
 
     async fn accept(&mut self, draft: ModelReply, text: &str, output: &str) {
         self.caller.stream_gate.release(text);
+        let is_answer =
+            self.job.kind == RunKind::Drafting && !text.is_empty() && draft.response.reply.turn.calls.is_empty();
+        if let Some(observation) = self.job.plan.observation.as_ref().filter(|_| is_answer) {
+            observation.queue(self.job, self.history.messages(), self.history.start(), &draft.model, text);
+        }
         let outcome = self.caller.recovery.outcome_mut();
         outcome.cached = draft.is_cached;
         if let Some(run_cache) =

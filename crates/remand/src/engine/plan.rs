@@ -9,6 +9,7 @@ use remand_core::recovery::Policy;
 use remand_judge::{Check, Evidence, Grounding};
 use tokio::time::{Instant, timeout};
 
+use super::observe::Observation;
 use super::{AgentSpec, CheckFunction, prompt};
 use crate::Error;
 use crate::backend::{Model, ModelChain};
@@ -52,6 +53,8 @@ pub(crate) struct RunOptions {
     pub is_verdict_only: bool,
     /// Whether a framework keeps the rejected drafts in its own history.
     pub keeps_drafts: bool,
+    /// Whether it judges an answer that its caller has already.
+    pub is_observation: bool,
 }
 
 impl RunOptions {
@@ -111,6 +114,11 @@ pub(crate) struct RunPlan<'a> {
     pub retain: bool,
     pub is_verdict_only: bool,
     pub keeps_drafts: bool,
+    pub is_observation: bool,
+    /// Whether it runs in place of an agent that only observes. Its evidence is then shown, and not enforced.
+    pub is_twin: bool,
+    /// There if that agent is to judge its answer.
+    pub observation: Option<Box<Observation>>,
 }
 
 impl<'a> RunPlan<'a> {
@@ -133,6 +141,7 @@ impl<'a> RunPlan<'a> {
             retain,
             is_verdict_only,
             keeps_drafts,
+            is_observation,
         } = options;
         let mut policy = policy.map_or(Cow::Borrowed(&agent.policy), Cow::Owned);
         if pacing.is_patient {
@@ -185,6 +194,9 @@ impl<'a> RunPlan<'a> {
             retain: retain || agent.settings.retain == Some(true),
             is_verdict_only,
             keeps_drafts,
+            is_observation,
+            is_twin: false,
+            observation: None,
         })
     }
 
@@ -239,7 +251,7 @@ impl<'a> RunPlan<'a> {
 
     /// Whether claims are held to anything.
     pub(crate) fn is_grounded(&self) -> bool {
-        !self.evidence.is_empty() || self.agent.settings.grounds_on_conversation()
+        !self.is_twin && (!self.evidence.is_empty() || self.agent.settings.grounds_on_conversation())
     }
 
     /// Whether a draft is held to anything beyond not being empty or a loop.

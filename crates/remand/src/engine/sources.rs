@@ -20,35 +20,39 @@ impl Sources {
         if !job.plan.is_grounded() {
             return Ok(Self::default());
         }
-        let mut transcript = Transcript::default();
-        [job.plan.agent.instructions.system.as_deref().unwrap_or_default(), &job.transcript.system]
-            .into_iter()
-            .for_each(|system| transcript.add_system(system));
-        transcript.turns.clone_from(&job.transcript.turns);
-        // Someone else's history is in the job's transcript already.
-        for (at, message) in history.iter().enumerate().filter(|_| job.owns_conversation()) {
-            if at == task { transcript.add(Speaker::User, job.task.clone()) } else { transcript.add_message(message) }
-        }
-        if history.len() > 1 {
-            // Each earlier task was sent with the agent's evidence, which the judge is given once.
-            let shown = prompt::with_evidence(job.plan);
-            for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.starts_with(&shown)) {
-                text.drain(..shown.len());
-            }
-            // And with the requirements, which the user did not say and which prove nothing.
-            let stated = prompt::requirements(job.plan);
-            for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.ends_with(&stated)) {
-                text.truncate(text.len() - stated.len());
-            }
-        }
-        // The error for an invalid call quotes the model's arguments, which must not become evidence.
-        for (_, result) in
-            transcript.turns.iter_mut().filter(|(who, text)| *who == Speaker::Result && is_complaint(text))
-        {
-            *result = "Error: the call was not valid, and did not run.".into();
-        }
+        let transcript = conversation(job, history, task);
         Ok(Self { evidence: evidence(job, &transcript)?, transcript })
     }
+}
+
+/// What was said before a draft, without what Remand added.
+pub(super) fn conversation(job: &Job<'_>, history: &[Message], task: usize) -> Transcript {
+    let mut transcript = Transcript::default();
+    [job.plan.agent.instructions.system.as_deref().unwrap_or_default(), &job.transcript.system]
+        .into_iter()
+        .for_each(|system| transcript.add_system(system));
+    transcript.turns.clone_from(&job.transcript.turns);
+    // Someone else's history is in the job's transcript already.
+    for (at, message) in history.iter().enumerate().filter(|_| job.owns_conversation()) {
+        if at == task { transcript.add(Speaker::User, job.task.clone()) } else { transcript.add_message(message) }
+    }
+    if history.len() > 1 {
+        // Each earlier task was sent with the agent's evidence, which the judge is given once.
+        let shown = prompt::with_evidence(job.plan);
+        for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.starts_with(&shown)) {
+            text.drain(..shown.len());
+        }
+        // And with the requirements, which the user did not say and which prove nothing.
+        let stated = prompt::requirements(job.plan);
+        for (_, text) in transcript.turns.iter_mut().filter(|(_, text)| text.ends_with(&stated)) {
+            text.truncate(text.len() - stated.len());
+        }
+    }
+    // The error for an invalid call quotes the model's arguments, which must not become evidence.
+    for (_, result) in transcript.turns.iter_mut().filter(|(who, text)| *who == Speaker::Result && is_complaint(text)) {
+        *result = "Error: the call was not valid, and did not run.".into();
+    }
+    transcript
 }
 
 fn evidence(job: &Job<'_>, transcript: &Transcript) -> Result<Evidence, remand_judge::Error> {

@@ -36,6 +36,8 @@ pub(crate) struct AgentSpec {
     /// With the cache on: a hash of all the above that can change an answer, and how long one lives.
     pub cache: Option<(Key, Duration)>,
     pub subscriber: Box<dyn Subscriber>,
+    /// With `observe`: the same agent with nothing to judge, which runs in its place.
+    pub unjudged: Option<Arc<AgentSpec>>,
     /// Found when first needed.
     pub keys: OnceLock<Arc<[Secret]>>,
 }

@@ -5,7 +5,7 @@ use std::any::Any;
 use remand_core::{Outcome, Status};
 use remand_judge::Evidence;
 
-use super::Job;
+use super::{Job, RunKind};
 use crate::Error;
 
 #[derive(Clone, Copy)]
@@ -55,8 +55,11 @@ pub(super) fn report(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) {
 
 fn review(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) -> Option<Enqueue> {
     let agent = job.plan.agent;
-    let is_wanted = agent.settings.review == Some(true) && outcome.was_rejected();
-    is_wanted.then(|| agent.subscriber.review(FinishedRun { job, outcome, evidence }))?
+    let is_wanted = match job.kind {
+        RunKind::Judging => job.plan.is_observation && job.plan.may_keep_text(),
+        RunKind::Drafting | RunKind::Embedding => agent.settings.review == Some(true),
+    };
+    (is_wanted && outcome.was_rejected()).then(|| agent.subscriber.review(FinishedRun { job, outcome, evidence }))?
 }
 
 fn mark(outcome: &mut Outcome, queued: Result<(), Error>) {

@@ -52,7 +52,7 @@ impl Exchange {
         }
         let mut options = terms(&original, headers)?;
         options.checks.extend(original.format()?.map(|format| match format {
-            Format::Json => Check::json(),
+            Format::Json => Check::json().typed(),
             Format::Schema(schema) => Check::json_schema(schema).typed(),
         }));
         options.is_streamed = original.get("stream")? == Some(true) && !original.protocol().is_opaque();
@@ -106,27 +106,34 @@ impl Exchange {
     pub async fn run(self) -> Result<Delivery, Problem> {
         let Self { agent, mut options, passthrough, event_buffer, items } = self;
         let (spec, original) = (&agent.0, &passthrough.original);
-        if !options.has_room(spec) {
-            return Err(refusal(Error::Overloaded));
+        if spec.unjudged.is_none() {
+            if !options.has_room(spec) {
+                return Err(refusal(Error::Overloaded));
+            }
+            options.compile(spec).await.map_err(refusal)?;
         }
-        options.compile(spec).await.map_err(refusal)?;
-        let plan = RunPlan::new(spec, options).map_err(refusal)?;
+        let plan = RunPlan::for_drafting(spec, options).map_err(refusal)?;
         let kind = if original.protocol() == Protocol::Embeddings { RunKind::Embedding } else { RunKind::Drafting };
         let is_judged = plan.is_judged() && !original.protocol().is_opaque();
         if is_judged && (original.get::<u32>("n").map_err(invalid)?.is_some_and(|n| n > 1) || original.has("audio")) {
             return Err(invalid("only one answer, of text, can be judged; leave out `n` and `audio`"));
         }
-        let plan =
-            if is_judged && spec.settings.show_evidence == Some(true) { plan.with_terms_in_system() } else { plan };
+        let shows_terms = spec.settings.show_evidence == Some(true) && (is_judged || plan.is_twin);
+        let plan = if shows_terms { plan.with_terms_in_system() } else { plan };
         plan.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
 
         let relay = Relay::new(&plan, &passthrough, event_buffer, items);
+        let is_observed = plan.observation.is_some() && !original.protocol().is_opaque();
         let job = Job {
             plan: &plan,
             kind,
-            task: if is_judged || plan.may_keep_text() { original.task() } else { String::new() },
+            task: if is_judged || is_observed || plan.may_keep_text() { original.task() } else { String::new() },
             attachments: Vec::new(),
-            transcript: if is_judged && plan.is_grounded() { original.transcript() } else { Transcript::default() },
+            transcript: if is_observed || (is_judged && plan.is_grounded()) {
+                original.transcript()
+            } else {
+                Transcript::default()
+            },
             passthrough: Some(&passthrough),
             frontend: &relay,
         };

@@ -8,8 +8,8 @@ pub use remand_core::json;
 pub use crate::backend::remote_judge::REFERRAL_HEADER;
 #[cfg(feature = "batch")]
 pub use crate::batch::terms::terms_of;
-pub use crate::engine::feedback;
 pub use crate::engine::framework::JudgedDraft;
+pub use crate::engine::{dropped_observations, feedback, finish_observing};
 pub use crate::support::env::home;
 pub use crate::support::error::with_causes;
 pub use crate::support::tenant::Tenant;

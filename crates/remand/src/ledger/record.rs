@@ -56,7 +56,7 @@ pub struct Record {
     pub kind: Kind,
     /// The agent's name, if it has one.
     pub agent: Option<String>,
-    /// The model that was first in line. For a judgement, `judge`; for a framework's loop, `caller`.
+    /// The model that was first in line. For a judgement, `judge` or `observed`; for a framework's loop, `caller`.
     pub model: String,
     /// How it ended.
     #[serde(with = "by_name")]
@@ -206,7 +206,11 @@ impl Record {
             started_us: time_of(&outcome.id).unwrap_or_default(),
             kind,
             agent: job.plan.agent.name.as_deref().map(name),
-            model: name(if kind == Kind::Judgement { "judge" } else { first.unwrap_or(CALLER) }),
+            model: name(match kind {
+                Kind::Judgement if job.plan.is_observation => "observed",
+                Kind::Judgement => "judge",
+                Kind::Run | Kind::Embeddings => first.unwrap_or(CALLER),
+            }),
             status: outcome.status,
             stop: outcome.stop,
             judged: job.gives_verdicts(),

@@ -31,7 +31,7 @@ const PROCEDURE: &[&str] = &[
     "retries", "backoff", "max_wait", "hedge_after", "deadline",
     "timeout", "idle_timeout", "first_token_timeout", "tool_timeout", "mcp_timeout",
     "max_attempts", "max_steps", "max_calls", "max_total_tokens", "max_cost",
-    "cache", "cache_ttl", "redis", "hold", "ledger", "retain", "review", "judge_api_key", "debug", "inherit_checks",
+    "cache", "cache_ttl", "redis", "hold", "observe_sample", "ledger", "retain", "review", "judge_api_key", "debug", "inherit_checks",
     "prompt_cache",
 ];
 

@@ -21,6 +21,9 @@ impl Settings {
         if self.exec.as_ref().is_some_and(|line| line.trim().is_empty()) {
             return Err(Error::Settings("`exec` is empty; give a command, or leave it out".into()));
         }
+        if let Some(share) = self.observe_sample.filter(|share| !(0.0..=1.0).contains(share)) {
+            return Err(Error::Settings(format!("`observe_sample` is {share}; give a share from 0 to 1, such as 0.1")));
+        }
         let default = Policy::default();
         positive("max_tokens", self.max_tokens)?;
         positive("max_messages", self.max_messages)?;

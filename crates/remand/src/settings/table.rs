@@ -107,6 +107,10 @@ macro_rules! with_settings { ($then:ident) => { $then! {
     mcp_timeout(impl Into<Seconds>): Seconds,
     /// The time for a tool that sets none. Default: 120.
     tool_timeout(impl Into<Seconds>): Seconds,
+    /// Judge each answer after it was given, and record the verdict, but change nothing. Default: off.
+    observe(bool): bool,
+    /// The share of answers that `observe` judges. Default: 1.
+    observe_sample(f64): f64,
     /// At the gateway, what a stream waits for: `true` for the whole answer, `sentence`, or `false` for nothing.
     /// Default: as little as its checks allow.
     hold(impl Into<Hold>): Hold,

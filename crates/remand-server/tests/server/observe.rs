@@ -1,0 +1,61 @@
+//! With `observe`, a client gets what it would get with no checks, and the ledger gets the verdict.
+
+use remand::internal::finish_observing;
+use remand::ledger::{Choice, Ledger};
+use remand_mock::Reply;
+use serde_json::json;
+
+use crate::support::{CHAT, MESSAGES, RESPONSES, Running, ask, mock};
+
+const WRONG: &str = "The crew size was 6.";
+
+#[tokio::test]
+async fn a_wrong_answer_is_passed_on_and_then_waits_for_a_persons_mark() {
+    let (folder, provider) = (tempfile::tempdir().unwrap(), mock([Reply::text(WRONG)]));
+    let path = folder.path().join("ledger.sqlite");
+    let settings = format!("observe = true\nretain = true\nground_on_prompt = true\nledger = '{}'", path.display());
+    let server =
+        Running::start(&format!("system = 'The crew size was 4.'\n{settings}"), &[("openai", &provider)]).await;
+    for (path, stream) in [(CHAT, false), (CHAT, true), (MESSAGES, true), (RESPONSES, false)] {
+        assert_eq!(server.post(path, &ask(path, json!({"stream": stream}))).await.has_status(200).said(), WRONG);
+    }
+    finish_observing().await;
+    assert_eq!(provider.count(), 4);
+
+    let ledger = Ledger::open(&path).unwrap();
+    let reviews = ledger.pending(None, 10).unwrap();
+    assert!(reviews.len() == 4 && reviews.iter().all(|review| review.model == "observed"), "{reviews:#?}");
+    let rows = ledger.decide(&reviews[0].id, Choice::Reject, None).unwrap().labelled_rows();
+    assert_eq!((rows[0].agent_output.as_str(), rows[0].supported), (WRONG, false));
+    assert_eq!(rows[0].evidence[0], "The crew size was 4.");
+}
+
+#[tokio::test]
+async fn only_the_sample_is_judged_and_the_judge_api_and_a_format_still_hold() {
+    for (share, judged) in [(0.0, false), (1.0, true)] {
+        let provider = mock([Reply::text("Six."), Reply::text("Six."), Reply::text("{}")]);
+        let settings =
+            format!("observe = true\nobserve_sample = {share}\nchecks = [{{type = 'contains', value = '4'}}]");
+        let server = Running::start(&settings, &[("openai", &provider)]).await;
+        assert_eq!(server.post(CHAT, &ask(CHAT, json!({}))).await.said(), "Six.");
+        assert_eq!(
+            server.post(CHAT, &ask(CHAT, json!({"response_format": {"type": "json_object"}}))).await.said(),
+            "{}"
+        );
+        finish_observing().await;
+        let metrics = server.send("GET", "/metrics", &[], "").await.text;
+        assert_eq!(metrics.contains(r#"remand_findings_total{check="contains"} 2"#), judged, "{metrics}");
+        assert_eq!(server.post("/v1/judge", &json!({"agent_output": "Six."})).await.json()["verdict"], "retry");
+    }
+}
+
+#[tokio::test]
+async fn a_slow_judge_delays_no_answer_and_what_its_queue_cannot_take_is_counted() {
+    let (provider, judge) = (mock([Reply::text(WRONG)]), mock([Reply::silence().judge().when("polite")]));
+    let settings = "observe = true\njudge_model = 'b/judge'\ncriteria = 'It is polite.'";
+    let server = Running::start(settings, &[("openai", &provider), ("openai", &judge)]).await;
+    for _ in 0..1030 {
+        server.post(CHAT, &ask(CHAT, json!({}))).await.has_status(200);
+    }
+    assert!(server.send("GET", "/metrics", &[], "").await.text.contains("remand_dropped_observations_total 6"));
+}
