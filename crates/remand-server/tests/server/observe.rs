@@ -4,13 +4,23 @@ use remand::internal::finish_observing;
 use remand::ledger::{Choice, Ledger};
 use remand_mock::Reply;
 use serde_json::json;
+use tokio::sync::{Mutex, MutexGuard};
 
 use crate::support::{CHAT, MESSAGES, RESPONSES, Running, ask, mock};
 
 const WRONG: &str = "The crew size was 6.";
 
+/// The queue is the process's, so these tests take turns.
+async fn whole_queue() -> MutexGuard<'static, ()> {
+    static TURN: Mutex<()> = Mutex::const_new(());
+    let turn = TURN.lock().await;
+    finish_observing().await;
+    turn
+}
+
 #[tokio::test]
 async fn a_wrong_answer_is_passed_on_and_then_waits_for_a_persons_mark() {
+    let _turn = whole_queue().await;
     let (folder, provider) = (tempfile::tempdir().unwrap(), mock([Reply::text(WRONG)]));
     let path = folder.path().join("ledger.sqlite");
     let settings = format!("observe = true\nretain = true\nground_on_prompt = true\nledger = '{}'", path.display());
@@ -32,6 +42,7 @@ async fn a_wrong_answer_is_passed_on_and_then_waits_for_a_persons_mark() {
 
 #[tokio::test]
 async fn only_the_sample_is_judged_and_the_judge_api_and_a_format_still_hold() {
+    let _turn = whole_queue().await;
     for (share, judged) in [(0.0, false), (1.0, true)] {
         let provider = mock([Reply::text("Six."), Reply::text("Six."), Reply::text("{}")]);
         let settings =
@@ -51,7 +62,8 @@ async fn only_the_sample_is_judged_and_the_judge_api_and_a_format_still_hold() {
 
 #[tokio::test]
 async fn a_slow_judge_delays_no_answer_and_what_its_queue_cannot_take_is_counted() {
-    let (provider, judge) = (mock([Reply::text(WRONG)]), mock([Reply::silence().judge().when("polite")]));
+    let _turn = whole_queue().await;
+    let (provider, judge) = (mock([Reply::text(WRONG)]), mock([Reply::silence()]));
     let settings = "observe = true\njudge_model = 'b/judge'\ncriteria = 'It is polite.'";
     let server = Running::start(settings, &[("openai", &provider), ("openai", &judge)]).await;
     for _ in 0..1030 {
