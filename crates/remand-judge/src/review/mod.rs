@@ -67,12 +67,13 @@ impl Review {
     pub(crate) fn read(reply: &str, case: &Case, answer: Range<usize>, opinions: &[String]) -> Result<Self, Malformed> {
         let read = || {
             let Reply { unsupported, criteria } = read_object(reply)?;
-            let (text, mut faults) = (&case.output[answer.clone()], Vec::new());
+            let (text, mut faults, mut misquoted) = (&case.output[answer.clone()], Vec::new(), None);
             let (quotable, opinions) = (quote::Text::new(text), values_at(opinions, text));
             for passage in unsupported.into_iter().take(limits::REASONS) {
-                let span = quotable.find(&passage.words).ok_or_else(|| {
-                    format!("the answer does not have the words \"{}\"", excerpt(&passage.words, 200))
-                })?;
+                let Some(span) = quotable.find(&passage.words) else {
+                    misquoted.get_or_insert(passage.words);
+                    continue;
+                };
                 // The same words may stand in an opinion and in a fact.
                 let in_opinions = opinions.iter().map(|opinion| opinion.matches(&passage.words).count()).sum();
                 if quotable.matches(&passage.words).nth(in_opinions).is_some() {
@@ -81,8 +82,12 @@ impl Review {
                     );
                 }
             }
+            // Asked again, the model might not repeat an objection that holds.
+            if let Some(words) = misquoted.filter(|_| faults.is_empty()) {
+                return Err(format!("the answer does not have the words \"{}\"", excerpt(&words, 200)));
+            }
             let ruling = |number| {
-                let numbered = criteria.iter().find(|numbered| numbered.number == number);
+                let numbered = criteria.iter().filter(|it| it.number == number).max_by_key(|it| it.ruling.decision);
                 numbered.ok_or(format!("criterion {number} has no verdict"))?.ruling.clone().checked()
             };
             Ok(Self { faults, criteria: (1..=case.criteria.len()).map(ruling).collect::<Result<_, _>>()? })

@@ -23,14 +23,15 @@ impl Text {
         Self { bare, sources }
     }
 
-    /// Where `words` stand. An ellipsis in them may stand for anything.
+    /// Where `words` stand, if possible not as the start of a longer number. An ellipsis in them may stand for anything.
     pub(super) fn find(&self, words: &str) -> Option<Range<usize>> {
-        let found = self.find_from(0, &Self::quotation(words))?;
+        let ends_number = |found: &Range<usize>| !self.bare[found.end..].starts_with(|c: char| c.is_ascii_digit());
+        let found = self.matches(words).find(ends_number).or_else(|| self.matches(words).next())?;
         Some(self.sources[found.start].start as usize..self.sources[found.end - 1].end as usize)
     }
 
-    /// One item for each place where `words` stand.
-    pub(super) fn matches(&self, words: &str) -> impl Iterator {
+    /// Each place where `words` stand.
+    pub(super) fn matches(&self, words: &str) -> impl Iterator<Item = Range<usize>> {
         let words = Self::quotation(words);
         std::iter::successors(self.find_from(0, &words), move |found| self.find_from(found.end, &words))
     }
@@ -60,5 +61,6 @@ mod tests {
         assert_eq!(found("It's $12 - for"), Some("it’s **$12**\n– for"));
         assert_eq!(found("größe … only."), Some("Größe: it’s **$12**\n– for İris, `today` only"));
         assert_eq!([found("$13"), found(""), found("..."), found("only … Größe")], [None; 4]);
+        assert_eq!(Text::new("$100 or $10").find("$10"), Some(8..11));
     }
 }

@@ -76,6 +76,21 @@ fn criteria_are_asked_with_the_claims_and_each_needs_a_verdict() {
 }
 
 #[test]
+fn an_objection_outlasts_a_misquotation_or_a_pass_beside_it() {
+    let passage = |words| json!({"words": words, "fault": "The fee is $10"});
+    let ruling = |verdict| json!({"number": 1, "verdict": verdict, "reason": "Curt."});
+    for reply in [
+        json!({"unsupported": [passage("zzz"), passage("$900")], "criteria": [ruling("pass")]}),
+        json!({"unsupported": [], "criteria": [ruling("pass"), ruling("retry"), ruling("pass")]}),
+    ] {
+        let needs =
+            review(begin(&[], llm(), Case { criteria: vec!["Is polite".into()], ..case("It is $900.", &[POLICY]) }));
+        let found = needs.parse(&reply.to_string()).unwrap();
+        assert_eq!(done(needs.resume(found)).verdict.decision, Decision::Retry);
+    }
+}
+
+#[test]
 fn the_evidence_comes_first_and_nothing_is_shown_twice() {
     let turns = [(Speaker::User, "Refund me."), (Speaker::Call, "refund {\"id\": 7}"), (Speaker::Result, "declined")];
     let conversation = turns.map(|(speaker, text)| (speaker, text.to_owned())).into();
