@@ -37,14 +37,11 @@ fn endings(text: &str, (words, bytes): (usize, usize)) -> impl Iterator<Item = &
 #[derive(Debug)]
 pub struct Join<'a> {
     sent: &'a str,
-    needs_repeat: bool,
     /// The repeats that the reply may yet turn out to begin with, and those that it does.
     possible: Vec<&'a str>,
     found: Vec<&'a str>,
     /// The reply, until that is decided.
     held: String,
-    /// The most of it that any repeat has matched.
-    matched: usize,
     state: State,
 }
 
@@ -57,12 +54,12 @@ enum State {
 }
 
 impl<'a> Join<'a> {
-    /// A join to `sent`. One that `needs_repeat` fails without; a whole sentence can be followed by a new one as it is.
-    pub fn new(sent: &'a str, needs_repeat: bool) -> Self {
+    /// A join to `sent`.
+    pub fn new(sent: &'a str) -> Self {
         let whole = sent.trim();
         let possible = endings(whole, SHORTEST).chain([whole]).collect();
         let state = if whole.is_empty() { State::Joined(0) } else { State::Deciding };
-        Self { sent, needs_repeat, possible, found: Vec::new(), held: String::new(), matched: 0, state }
+        Self { sent, possible, found: Vec::new(), held: String::new(), state }
     }
 
     /// Takes the next piece, and gives the text that is now known to be new.
@@ -104,7 +101,6 @@ impl<'a> Join<'a> {
         self.possible.retain(|repeat| {
             let same = repeat.as_bytes()[before..].iter().zip(piece.bytes()).take_while(|(old, new)| **old == *new);
             let matched = before + same.count();
-            self.matched = self.matched.max(matched);
             let rest = self.held.get(matched..).filter(|rest| matched == repeat.len() && !rest.is_empty());
             self.found.extend(rest.filter(|rest| !ends_word || rest.starts_with(char::is_whitespace)).map(|_| *repeat));
             matched == self.held.len()
@@ -115,7 +111,6 @@ impl<'a> Join<'a> {
     fn decide(&mut self) -> String {
         let trusted = [anchor(self.sent), self.sent.trim()].into_iter().find(|repeat| self.found.contains(repeat));
         let repeat = match self.found[..] {
-            [] if !self.needs_repeat && self.matched < ANCHOR.1 => Some(""),
             [only] => Some(only),
             _ => trusted,
         };

@@ -60,3 +60,8 @@ fn applies(compiled: &Compiled, channel: Channel) -> bool {
         _ => false,
     }
 }
+
+/// Masks each secret of a known shape.
+pub fn mask_secrets(text: &mut String) {
+    secrets::scrub(text);
+}

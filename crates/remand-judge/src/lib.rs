@@ -51,6 +51,7 @@ pub use evidence::Evidence;
 pub use fence::fence;
 pub use grounding::THRESHOLD;
 pub use guard::Channel;
+pub use guard::mask_secrets;
 pub use inspect::inspect;
 pub use judge::{Grounding, Judge, Options, Workload};
 pub use judgement::{

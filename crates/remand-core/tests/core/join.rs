@@ -5,7 +5,7 @@ use remand_core::join::{Join, anchor, is_prose};
 
 /// What the client has in the end, when `reply` comes in pieces of `size` characters.
 fn joined(sent: &str, reply: &str, size: usize) -> Option<String> {
-    let (mut join, mut text) = (Join::new(sent, true), sent.to_owned());
+    let (mut join, mut text) = (Join::new(sent), sent.to_owned());
     for piece in Vec::from_iter(reply.chars()).chunks(size) {
         text += &join.push(&String::from_iter(piece));
     }

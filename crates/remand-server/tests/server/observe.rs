@@ -71,3 +71,17 @@ async fn a_slow_judge_delays_no_answer_and_what_its_queue_cannot_take_is_counted
     }
     assert!(server.send("GET", "/metrics", &[], "").await.text.contains("remand_dropped_observations_total 6"));
 }
+
+#[tokio::test]
+async fn a_secret_that_is_only_observed_is_not_stored() {
+    let _turn = whole_queue().await;
+    let secret = format!("sk-proj-{}", "Zx81Qm4Lp0Vt7Yb2Nc5Hd9Rf3Gk6Ws1Ea8Uj4Io");
+    let (folder, provider) = (tempfile::tempdir().unwrap(), mock([Reply::text(format!("Its key is {secret}."))]));
+    let path = folder.path().join("ledger.sqlite");
+    let settings =
+        format!("observe = true\nretain = true\nchecks = [{{type = 'no_secrets'}}]\nledger = '{}'", path.display());
+    let server = Running::start(&settings, &[("openai", &provider)]).await;
+    let id = server.post(CHAT, &ask(CHAT, json!({}))).await.header("x-remand-id").to_owned();
+    let stored = server.send("GET", &format!("/v1/runs/{id}"), &[], "").await.text;
+    assert!(stored.contains("Its key is") && !stored.contains(&secret), "{stored}");
+}

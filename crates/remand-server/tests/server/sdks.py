@@ -98,3 +98,4 @@ assert gpt.embeddings.create(model="a/small", input="crew").data[0].embedding
 assert [model.id for model in gpt.models.list()] == [model.id for model in claude.models.list()] == ["safe", "a/one"]
 raised(openai.RateLimitError, chat, model="c/spent", messages=CREW)
 raised(anthropic.RateLimitError, message, model="c/spent", messages=CREW)
+assert response_stream(model="a/one", input="Ponder the crew size.").output_text == ANSWER

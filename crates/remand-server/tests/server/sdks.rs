@@ -16,6 +16,7 @@ async fn passes(program: &'static str, flag: &'static str, probe: &str, client: 
         Reply::text("It is sunny.").when("22 degrees"),
         Reply::text("Let me look.").calling("weather", json!({"city": "Lisbon"})).when("Lisbon"),
         Reply::error_after("The crew, which").pace(0.05).when("Break"),
+        Reply::cut("").thinking("Let me see.").pace(0.01).when("Ponder").times(1),
         Reply::text("The crew size was 4.").pace(0.002),
     ];
     let strict =

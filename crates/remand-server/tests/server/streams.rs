@@ -262,3 +262,24 @@ async fn an_outage_fails_no_request_and_traffic_returns_after_it() {
     };
     tokio::time::timeout(Duration::from_secs(30), back).await.unwrap();
 }
+
+#[tokio::test]
+async fn after_a_rejected_sentence_a_reply_that_begins_anew_is_not_joined() {
+    let provider = mock(
+        ["The sky is blue. We promise it. Yes.", "Sure! The sky is blue. We hope so."].map(Reply::text).map(paced),
+    );
+    let server =
+        Running::start("checks = [{type = 'not_contains', value = 'promise'}]", &[("openai", &provider)]).await;
+    let answer = server.post(CHAT, &stream(CHAT)).await;
+    assert!(answer.said() == "The sky is blue. " && ends_in_error(&answer), "{answer:#?}");
+}
+
+#[tokio::test]
+async fn a_call_that_broke_off_after_a_sentence_may_come_again_alone() {
+    for (path, dialect) in PAIRS {
+        let cut = Reply::cut("I will pay now.").calling("pay", json!({"to": "the wrong one"}));
+        let provider = mock([paced(cut), paced(Reply::tool_call("pay", json!({"to": "Ada"})))]);
+        let answer = Running::start("", &[(dialect, &provider)]).await.post(path, &stream(path)).await;
+        assert!(looks_whole(&answer) && !answer.text.contains("wrong") && answer.text.contains("Ada"), "{answer:#?}");
+    }
+}

@@ -19,10 +19,9 @@ use tracing::{Instrument, Span};
 
 use super::affinity::Affinity;
 use super::journal::{Journal, RequestKey};
-use super::live::{self, Resumption};
 use super::stream_gate::StreamGate;
 use super::timeouts::send_with_timeouts;
-use super::{Frontend, Job, Output, Sent, gate, now, prompt, spans};
+use super::{Frontend, Job, Output, Sent, gate, live, now, prompt, spans};
 use crate::backend::redis::RedisState;
 use crate::backend::{DraftContext, Model, Passthrough, Request, Response};
 use crate::{Event, Fault};
@@ -166,12 +165,14 @@ impl<'a> Caller<'a> {
                     call.resize(size);
                 }
                 Step::Send(order) => {
-                    let resumption = self.resumption(ask);
-                    let go_on =
-                        resumption.as_ref().filter(|it| !it.sent.trim().is_empty()).map(|it| Message::Returned {
-                            draft: it.sent.clone(),
-                            feedback: prompt::go_on(&it.sent, self.recovery.outcome().reasons()),
-                        });
+                    let sent = match frontend.sent() {
+                        Sent::Prose(sent) if ask.role != Role::Judge => Some(sent),
+                        _ => None,
+                    };
+                    let go_on = sent.as_ref().filter(|sent| !sent.trim().is_empty()).map(|sent| Message::Returned {
+                        draft: sent.clone(),
+                        feedback: prompt::go_on(sent, self.recovery.outcome().reasons()),
+                    });
                     // What was sent stands in for every draft so far.
                     let is_kept = |message: &&Message| go_on.is_none() || !matches!(message, Message::Returned { .. });
                     let changed = go_on
@@ -180,7 +181,7 @@ impl<'a> Caller<'a> {
                         .map(|last| Vec::from_iter(selection.messages.iter().copied().filter(is_kept).chain([last])));
                     let messages = changed.as_deref().unwrap_or(&selection.messages);
                     let winner =
-                        self.race(&mut call, order, ask, messages, selection.dropped > 0, resumption.as_ref()).await;
+                        self.race(&mut call, order, ask, messages, selection.dropped > 0, sent.as_deref()).await;
                     let objection = winner.as_ref().and_then(|(order, Response { reply, .. })| {
                         let feedback = self.close(&mut call, *order, reply, read(reply)).err()?;
                         Some(Message::Returned { draft: reply.turn.text.clone(), feedback })
@@ -208,11 +209,6 @@ impl<'a> Caller<'a> {
                 }
             }
         }
-    }
-
-    fn resumption(&self, ask: Ask<'a, '_>) -> Option<Resumption> {
-        let Sent::Prose(sent) = self.job.frontend.sent() else { return None };
-        (ask.role != Role::Judge).then(|| Resumption { sent, is_broken: self.recovery.outcome().returned.is_empty() })
     }
 
     /// Accounts for a reply that came whole, as `reading` it went.
@@ -301,7 +297,7 @@ impl<'a> Caller<'a> {
         ask: Ask<'a, '_>,
         messages: &[&Message],
         is_trimmed: bool,
-        resumption: Option<&Resumption>,
+        sent: Option<&str>,
     ) -> Option<(Order, Response)> {
         let Self { job, recovery, stream_gate, span, request_spans, unannounced, streamed, .. } = self;
         *streamed.get_mut() = 0;
@@ -356,8 +352,8 @@ impl<'a> Caller<'a> {
             let timeouts = job.plan.policy.timeouts(&model.route, stream);
             let sending = async move {
                 let request = Request { unsupported: &unsupported, ..request };
-                if resumption.is_some() || (is_draft && job.frontend.holds_sentences()) {
-                    return Box::pin(live::send(job, model, request, timeouts, resumption, on_piece)).await;
+                if sent.is_some() || (is_draft && job.frontend.holds_sentences()) {
+                    return Box::pin(live::send(job, model, request, timeouts, sent, on_piece)).await;
                 }
                 send_with_timeouts(model, request, timeouts, on_piece).await
             };

@@ -12,24 +12,17 @@ use super::{Job, Output};
 use crate::Fault;
 use crate::backend::{Model, Request, Response};
 
-/// Where a stream stands that an earlier request began.
-pub(super) struct Resumption {
-    pub sent: String,
-    /// Whether it broke off. Otherwise a sentence was sent back, and the text ends after the one before.
-    pub is_broken: bool,
-}
-
-/// As [`send_with_timeouts`]. The reply holds the whole answer, with what was sent before.
+/// As [`send_with_timeouts`]. If an earlier request began the stream, `earlier` is what it sent, and the reply holds that too.
 pub(super) async fn send(
     job: &Job<'_>,
     model: &Model,
     request: Request<'_>,
     timeouts: Timeouts,
-    resumption: Option<&Resumption>,
+    earlier: Option<&str>,
     mut on_piece: impl FnMut(Piece<'_>) + Send,
 ) -> Result<Response, Fault> {
-    let sent = resumption.map_or("", |it| &it.sent);
-    let (mut join, mut whole) = (resumption.map(|it| Join::new(sent, it.is_broken)), sent.to_owned());
+    let sent = earlier.unwrap_or_default();
+    let (mut join, mut whole) = (earlier.map(Join::new), sent.to_owned());
     let sentences = job.frontend.holds_sentences().then(|| Sentences::new(job));
     let mut received = 0;
     let forward = |piece: Piece<'_>| {
@@ -56,7 +49,10 @@ pub(super) async fn send(
     let reply = &mut response.reply;
     // A reply that came whole, or that ends in text which was not streamed.
     whole += &join.push(reply.turn.text.get(received..).unwrap_or_default());
-    let Some(rest) = join.finish().filter(|_| !reply.has_other_output) else {
+    // After a whole sentence, a tool call needs no words before it.
+    let only_calls = reply.turn.text.trim().is_empty() && !reply.turn.calls.is_empty();
+    let needs_no_repeat = only_calls && sent.trim_end().ends_with(['.', '!', '?', ':', '。']);
+    let Some(rest) = join.finish().or(needs_no_repeat.then(String::new)).filter(|_| !reply.has_other_output) else {
         job.frontend.output(Output::Unjoinable);
         let message = "the stream had begun, and the next reply did not go on from its last words";
         return Err(Failure { usage: reply.usage, is_isolated: true, ..Failure::new(Class::Transient, message) }.into());

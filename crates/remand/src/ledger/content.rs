@@ -69,7 +69,13 @@ impl Content {
 /// String by string, since a placeholder key such as `123456` could also match a number.
 fn scrub(job: &Job<'_>, json: &mut Value) {
     match json {
-        Value::String(text) => job.plan.redact(text),
+        Value::String(text) => {
+            job.plan.redact(text);
+            // Its answer has not been held to `no_secrets` yet.
+            if job.plan.is_twin {
+                remand_judge::mask_secrets(text);
+            }
+        }
         Value::Array(items) => items.iter_mut().for_each(|item| scrub(job, item)),
         Value::Object(fields) => fields.values_mut().for_each(|field| scrub(job, field)),
         _ => {}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Writer, arguments};
+use super::{Block, Writer, arguments};
 use crate::dialect::{Finish, Reply};
 use crate::json::items;
 use crate::relay::references::OWN_MARK;
@@ -62,9 +62,17 @@ impl Writer {
         self.part_event("response.output_text.delta", "delta", text.into(), out);
     }
 
-    /// An item that a broken stream left open is never ended, so no client keeps it.
+    /// Ends the reasoning or commentary that a broken stream left open, since SDKs refuse a response with an open item.
+    fn end_broken_item(&mut self, out: &mut Vec<u8>) {
+        if let Some(Block { index, mut item, .. }) = self.position.open.take_if(|block| !block.is_answer) {
+            item["status"] = "incomplete".into();
+            self.event(json!({"type": "response.output_item.done", "output_index": index, "item": item}), out);
+        }
+    }
+
     fn open_message(&mut self, out: &mut Vec<u8>) {
-        if self.position.open.as_ref().is_none_or(|block| !block.is_answer) {
+        self.end_broken_item(out);
+        if self.position.open.is_none() {
             let item = self.message_item("in_progress", Vec::new());
             self.event(
                 json!({"type": "response.output_item.added", "output_index": self.position.blocks, "item": item}),
@@ -76,6 +84,7 @@ impl Writer {
 
     pub(super) fn end_response(&mut self, reply: &Reply, out: &mut Vec<u8>) {
         let mut response = self.response(reply);
+        self.end_broken_item(out);
         for mut item in items(&response["output"]).iter().cloned() {
             if item["type"] == "message" {
                 self.open_message(out);
