@@ -209,7 +209,7 @@ fn a_slow_row_outlasts_the_heartbeat_timeout_and_a_worker_that_is_asked_to_stop(
 #[test]
 fn a_rejection_or_a_pause_is_a_result_and_history_holds_no_key() {
     let Some(fleet) = Fleet::start([Reply::echo()]) else { return };
-    let check = ["--check", r#"{"type": "contains", "value": "good"}"#];
+    let check = ["--check", r#"{"type": "contains", "value": "good", "hidden": true}"#];
     let batch = |more: &[&str]| fleet.batch(&[&check, more].concat()).finish();
     let _worker = fleet.worker(&fleet.mock, &[&check[..], &["--max-attempts", "1"]].concat());
     fleet.rows(["good", "bad"]);

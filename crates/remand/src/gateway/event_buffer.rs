@@ -41,23 +41,34 @@ pub(super) struct State {
     /// Whether any output has been released, be it only reasoning.
     pub has_output: bool,
     pub is_unjoinable: bool,
-    /// The provider's events so far, without the runs of deltas but for the last one, and what that one brought.
+    /// What a writer needs to take over: the provider's events so far, with only the first of each run of deltas.
     outline: Vec<u8>,
+    /// The latest delta, for its sequence number, and its kind.
     last_delta: (Vec<u8>, EventKind),
     writer: Option<Writer>,
-    /// With sentences held: the events before the reply's text, and how far its deltas have been taken off the wire.
+    /// With sentences held: the events before the reply's text.
     opening: Vec<Value>,
+    /// With sentences held: the bytes of text that were sent, or taken off the wire to be sent.
     taken: usize,
 }
 
 impl EventBuffer {
     pub(super) fn new(protocol: Protocol, model: &str) -> Self {
-        let (ready, id, calls, is_holding, sent, has_output, is_unjoinable, outline, writer, opening, taken) =
-            Default::default();
-        let (model, last_delta) = (model.to_owned(), (Vec::new(), EventKind::Idle));
-        #[rustfmt::skip]
         let state = State {
-            protocol, ready, id, calls, model, is_holding, sent, has_output, is_unjoinable, outline, last_delta, writer, opening, taken,
+            protocol,
+            ready: Vec::new(),
+            id: String::new(),
+            calls: 0,
+            model: model.to_owned(),
+            is_holding: false,
+            sent: String::new(),
+            has_output: false,
+            is_unjoinable: false,
+            outline: Vec::new(),
+            last_delta: (Vec::new(), EventKind::Idle),
+            writer: None,
+            opening: Vec::new(),
+            taken: 0,
         };
         Self { state: Arc::new(Mutex::new(state)), reply_headers: Arc::default() }
     }
