@@ -331,7 +331,13 @@ impl<'a> Recovery<'a> {
                 let is_rejected = outcome.was_rejected();
                 outcome.status = if is_rejected { Status::Rejected } else { Status::Failed };
                 let details = outcome.reasons().iter().filter(|_| is_rejected).chain(&errors).chain(&outcome.notes);
-                let summary = if self.terms.has_fallback { stop.explain_after_fallback() } else { stop.explain() };
+                let summary = match stop {
+                    Stop::Transient | Stop::Timeout | Stop::MaxAttempts if self.is_committed => {
+                        "The reply was broken or rejected, and no other could replace it: its client or its provider had it already."
+                    }
+                    _ if self.terms.has_fallback => stop.explain_after_fallback(),
+                    _ => stop.explain(),
+                };
                 outcome.error = Some(details.fold(summary.to_owned(), |text, detail| text + "\n- " + detail));
             }
         }

@@ -25,8 +25,11 @@ const KINDS: &[(&str, &str)] = &[
     ("an access token", r"(?i:authorization)\W{1,6}Basic ([\w+/]{16,}=*)"),
     ("an access token", r"[?&;](?:sig|X-Amz-Signature)=([\w%+/]{32,})"),
     // Next to another `name=value`, since `password=text` alone is common in code.
-    ("a password", r#"(?:\w=[^;\s]+; ?|(?:host|user|dbname)=\S+ |\w[?&])(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})"#),
-    ("a password", r#"(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})['"}]?; ?\w[\w ]*=\w"#),
+    (
+        "a password",
+        r#"(?:\w=[^;\s]+;\s{0,12}|(?:host|user|dbname)=\S+ |\w[?&])(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})"#,
+    ),
+    ("a password", r#"(?i:password|pwd)=['"{]?([^;&\s'"`(){}]{6,})['"}]?;\s{0,12}\w[\w ]*=\w"#),
     // Between a label and its value stand quotes, Markdown, a type or an attribute's name.
     (
         LABELLED,

@@ -209,6 +209,7 @@ fn a_secret_is_found_in_any_dress_and_the_verdict_says_so() {
         "Endpoint=sb://a.example/;SharedAccessKey=KEY=",
         "Server=db;User Id=sa;Password=Tr0ub4d&x;",
         "Pwd=Tr0ub4dx!;Server=db",
+        "Server=db;\n  Password=Tr0ub4d!x;\n  User Id=sa;",
         "host=db user=app password=Tr0ub4dx",
         "https://a.example/c?sv=2024&sig=KEY%3D",
         r#"{"k": "\u0073k-KEY"}"#,

@@ -99,3 +99,12 @@ async fn a_responses_stream_that_fails_says_so_in_numbered_events() {
     assert!(events.iter().any(|event| event["type"] == "response.failed"));
     assert!(events.iter().enumerate().all(|(place, event)| event["sequence_number"] == place), "{events:#?}");
 }
+
+#[tokio::test]
+async fn the_cache_mark_on_a_system_prompt_reaches_claude_behind_openrouter() {
+    let provider = mock([Reply::text("Four.")]);
+    let system = json!([{"type": "text", "text": "Be brief.", "cache_control": {"type": "ephemeral"}}]);
+    let request = ask(MESSAGES, json!({"model": "a/anthropic/claude-haiku-4.5", "system": system}));
+    Running::start("", &[("openrouter", &provider)]).await.post(MESSAGES, &request).await.has_status(200);
+    assert_eq!(provider.requests()[0].body["messages"][0]["content"], system);
+}

@@ -109,6 +109,7 @@ async fn json_that_breaks_off_is_never_joined() {
     let provider = mock([paced(Reply::cut("{\"crew\": 4, \"ship\": ")), Reply::text("{\"crew\": 4, \"ship\": 1}")]);
     let answer = Running::start("", &[("openai", &provider)]).await.post(CHAT, &stream(CHAT)).await;
     assert!(ends_in_error(&answer) && !looks_whole(&answer) && provider.count() == 1, "{answer:#?}");
+    assert!(answer.text.contains("no other could replace it") && !answer.text.contains("`retries`"));
 }
 
 #[tokio::test]
@@ -282,4 +283,14 @@ async fn a_call_that_broke_off_after_a_sentence_may_come_again_alone() {
         let answer = Running::start("", &[(dialect, &provider)]).await.post(path, &stream(path)).await;
         assert!(looks_whole(&answer) && !answer.text.contains("wrong") && answer.text.contains("Ada"), "{answer:#?}");
     }
+}
+
+#[tokio::test]
+async fn a_call_that_is_written_as_text_is_a_call_however_small_its_chunks() {
+    let text = r#"<tool_call>{"name": "pay", "arguments": {}}</tool_call>"#;
+    let chunks = text.chars().map(|character| chunk(json!({"content": character}), None));
+    let provider = mock([raw_stream(&Vec::from_iter(chunks.chain([chunk(json!({}), Some("stop"))])))]);
+    let request = ask(CHAT, json!({"stream": true, "tools": [{"type": "function", "function": {"name": "pay"}}]}));
+    let answer = Running::start("", &[("openai", &provider)]).await.post(CHAT, &request).await;
+    assert!(answer.said().is_empty() && answer.text.contains(r#""name":"pay""#), "{answer:#?}");
 }
