@@ -39,7 +39,9 @@ pub(crate) async fn judge(
         Err(problem) => return reply::refusal(&problem, Protocol::Chat),
     };
     let Some(verdict) = &outcome.verdict else {
-        return reply::failure(&undecided(&outcome), Protocol::Chat, &outcome);
+        let mut response = reply::failure(&undecided(&outcome), Protocol::Chat, &outcome);
+        reply::label_outcome(response.headers_mut(), &outcome);
+        return response;
     };
     let mut response = reply::json(StatusCode::OK, verdict);
     reply::label(response.headers_mut(), &outcome.id, outcome.status.as_str(), outcome.calls);

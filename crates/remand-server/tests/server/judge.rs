@@ -67,3 +67,12 @@ async fn ground_on_prompt_holds_an_answer_to_the_client_s_own_request_in_every_d
         assert_eq!((answer.said().as_str(), answer.header("x-remand-calls")), ("It was 4.", "4"), "{path}");
     }
 }
+
+#[tokio::test]
+async fn a_judge_that_cannot_decide_names_its_run_and_what_stopped_it() {
+    let provider = mock([Reply::status(500)]);
+    let server = Running::start("judge_model = 'a/judge'", &[("openai", &provider)]).await;
+    let answer =
+        server.post("/v1/judge", &json!({"agent_output": "Four.", "criteria": "It is polite."})).await.has_status(503);
+    assert_eq!((answer.header("x-remand-stop"), answer.header("x-remand-status")), ("judge_unavailable", "failed"));
+}
