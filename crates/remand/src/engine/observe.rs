@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use remand_core::Message;
+use remand_core::{Message, Transcript};
 use remand_judge::Check;
 use tokio::sync::Semaphore;
 
@@ -62,9 +62,15 @@ impl<'a> RunPlan<'a> {
 }
 
 impl Observation {
+    /// Whether the judge will read the conversation.
+    pub(crate) fn is_grounded(&self) -> bool {
+        self.options.grounds(&self.agent)
+    }
+
     /// Queues the `answer` that `author` gave after `history`, in which the task stands at `task`. It never waits.
     pub(super) fn queue(&self, job: &Job<'_>, history: &[Message], task: usize, author: &str, answer: &str) {
-        let mut transcript = sources::conversation(job, history, task);
+        let mut transcript =
+            if self.is_grounded() { sources::conversation(job, history, task) } else { Transcript::default() };
         // The agent's own is added again when it is judged.
         transcript.system.clone_from(&job.transcript.system);
         let texts = transcript.turns.iter().map(|(_, text)| text).chain(&self.options.evidence);

@@ -66,10 +66,14 @@ impl RunOptions {
         Ok(Self { evidence, criteria, checks, ..Self::default() })
     }
 
+    /// Whether claims are held to anything on these terms.
+    pub(super) fn grounds(&self, agent: &AgentSpec) -> bool {
+        !self.evidence.is_empty() || !agent.evidence.is_empty() || agent.settings.grounds_on_conversation()
+    }
+
     /// Whether a server has room to judge on these terms. It is asked before anything is paid for.
     pub(crate) fn has_room(&self, agent: &AgentSpec) -> bool {
-        let grounds =
-            !self.evidence.is_empty() || !agent.evidence.is_empty() || agent.settings.grounds_on_conversation();
+        let grounds = self.grounds(agent);
         let is_heavy = grounds || !self.checks.iter().all(Check::is_light);
         let queues = || agent.shared().queues();
         !(is_heavy && queues().is_full(&queues().checks) || grounds && queues().is_full(&queues().grounding))

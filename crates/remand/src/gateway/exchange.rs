@@ -122,18 +122,19 @@ impl Exchange {
         let plan = if shows_terms { plan.with_terms_in_system() } else { plan };
         plan.prepare().await.map_err(|error| Problem::new(502, "model_unavailable", error.to_string()))?;
 
-        let relay = Relay::new(&plan, &passthrough, event_buffer, items);
-        let is_observed = plan.observation.is_some() && !original.protocol().is_opaque();
+        let relay = Relay::new(&plan, &passthrough, is_judged, event_buffer, items);
+        let observation = plan.observation.as_ref().filter(|_| !original.protocol().is_opaque());
+        let is_grounded = (is_judged && plan.is_grounded()) || observation.is_some_and(|it| it.is_grounded());
         let job = Job {
             plan: &plan,
             kind,
-            task: if is_judged || is_observed || plan.may_keep_text() { original.task() } else { String::new() },
-            attachments: Vec::new(),
-            transcript: if is_observed || (is_judged && plan.is_grounded()) {
-                original.transcript()
+            task: if is_judged || observation.is_some() || plan.may_keep_text() {
+                original.task()
             } else {
-                Transcript::default()
+                String::new()
             },
+            attachments: Vec::new(),
+            transcript: if is_grounded { original.transcript() } else { Transcript::default() },
             passthrough: Some(&passthrough),
             frontend: &relay,
         };

@@ -34,10 +34,10 @@ impl<'a> Relay<'a> {
     pub(super) fn new(
         plan: &'a RunPlan<'a>,
         passthrough: &'a Passthrough,
+        is_judged: bool,
         event_buffer: Option<EventBuffer>,
         items: Option<ItemStore>,
     ) -> Self {
-        let is_judged = plan.is_judged() && !passthrough.original.protocol().is_opaque();
         let hold = if event_buffer.is_some() { hold(plan, passthrough, is_judged) } else { Hold::Answer };
         Self {
             plan,
