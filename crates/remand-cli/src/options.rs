@@ -12,7 +12,7 @@ use crate::setting_flags::SettingFlags;
 use crate::{document, observe};
 
 /// The flags of every command that runs or judges.
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct Options {
     #[command(flatten)]
     config: ConfigFile,
@@ -44,7 +44,7 @@ pub(crate) struct Setup {
 
 impl Options {
     pub(crate) fn load(self) -> anyhow::Result<Setup> {
-        self.load_with(shared_on_disk())
+        self.load_with(observe::attach(shared_on_disk()))
     }
 
     pub(crate) fn load_with(self, shared: Shared) -> anyhow::Result<Setup> {
@@ -67,7 +67,6 @@ impl Options {
         checks.extend(self.check_command.into_iter().map(Check::command));
 
         config.overrides = overrides;
-        let shared = observe::attach(shared);
         Ok(Setup { config, shared, evidence, criteria, checks, is_keyless: false })
     }
 }
@@ -102,7 +101,7 @@ impl LedgerOptions {
     }
 }
 
-#[derive(clap::Args)]
+#[derive(Clone, clap::Args)]
 pub(crate) struct ConfigFile {
     /// Read settings from FILE instead of remand/remand.toml in your config folder
     #[arg(long, value_name = "FILE", global = true)]

@@ -1,5 +1,7 @@
 //! Runs a command's async part until it ends or a signal ends it.
 
+#[cfg(unix)]
+use std::io::IsTerminal;
 use std::pin::Pin;
 use std::time::Duration;
 
@@ -46,6 +48,8 @@ pub(crate) struct Signals {
     streams: [tokio::signal::unix::Signal; 3],
     #[cfg(unix)]
     has_terminal: bool,
+    /// Whether SIGHUP means something else while the terminal is still there.
+    pub is_reloading: bool,
 }
 
 impl Signals {
@@ -73,16 +77,18 @@ impl Signals {
         use tokio::signal::unix::{SignalKind, signal};
         let streams =
             [signal(SignalKind::hangup())?, signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
-        Ok(Self { streams, has_terminal: std::io::IsTerminal::is_terminal(&std::io::stderr()) })
+        Ok(Self { streams, has_terminal: std::io::stderr().is_terminal(), is_reloading: false })
     }
 
     #[cfg(unix)]
     pub(crate) async fn next(&mut self) -> Exit {
         let [hangup, interrupt, terminate] = &mut self.streams;
         // Under `nohup` there is no terminal to lose, and the signal is to be ignored.
-        let has_terminal = self.has_terminal;
+        let (has_terminal, is_reloading) = (self.has_terminal, self.is_reloading);
+        let hangup =
+            async { while hangup.recv().await.is_some() && is_reloading && std::io::stderr().is_terminal() {} };
         Exit::Interrupted(tokio::select! {
-            _ = hangup.recv(), if has_terminal => 1,
+            () = hangup, if has_terminal => 1,
             _ = interrupt.recv() => 2,
             _ = terminate.recv() => 15,
         })
@@ -90,7 +96,7 @@ impl Signals {
 
     #[cfg(not(unix))]
     pub(crate) fn listen() -> std::io::Result<Self> {
-        Ok(Self {})
+        Ok(Self { is_reloading: false })
     }
 
     #[cfg(not(unix))]

@@ -6,6 +6,7 @@ use remand::settings::{Field, Form};
 use serde_json::Value;
 
 /// The settings that were given, as they were typed.
+#[derive(Clone)]
 pub(crate) struct SettingFlags(Vec<(&'static str, Value)>);
 
 impl SettingFlags {

@@ -4,6 +4,7 @@
 //! cross-site request, which shows in `Origin`, or by pointing its own name at 127.0.0.1, which
 //! shows in `Host`.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -12,33 +13,35 @@ use axum::response::Response;
 use http::request::Parts;
 use http::uri::Authority;
 use http::{HeaderMap, header};
-use remand::internal::Tenant;
-use remand::internal::gateway::{Problem, Protocol};
+use remand::internal::KeyHash;
+use remand::internal::gateway::{ApiKey, Gateway, Problem, Protocol};
 
 use crate::{App, reply};
 
 #[derive(Debug)]
-pub(crate) struct Access {
-    /// Hashed, so that the time of a comparison leaks nothing about the keys.
-    tenants: Vec<Tenant>,
-}
+pub(crate) struct Access(HashMap<KeyHash, Arc<ApiKey>>);
 
 impl Access {
-    pub(crate) fn new(keys: &[&str]) -> Self {
-        Self { tenants: keys.iter().map(|key| key.trim()).filter(|key| !key.is_empty()).map(Tenant::of).collect() }
+    /// The gateway's named keys, and these without a name. A key that is among both has its name and its limits.
+    pub(crate) fn new(gateway: &Gateway, unnamed: &[&str]) -> Result<Self, remand::Error> {
+        let unnamed = unnamed.iter().map(|key| key.trim()).filter(|key| !key.is_empty()).map(ApiKey::unnamed);
+        Ok(Self(unnamed.chain(gateway.named_keys()?).map(|key| (key.tenant.key_hash(), Arc::new(key))).collect()))
     }
 
     pub(crate) fn is_open(&self) -> bool {
-        self.tenants.is_empty()
+        self.0.is_empty()
     }
 
-    /// The holder of `key`, if it is one of ours.
-    pub(crate) fn holder(&self, key: &str) -> Option<Tenant> {
-        Some(Tenant::of(key.trim())).filter(|tenant| self.tenants.contains(tenant))
+    pub(crate) fn keys(&self) -> impl Iterator<Item = &Arc<ApiKey>> {
+        self.0.values()
     }
 
-    /// The tenant that made the request, or `None` on a server without keys.
-    pub(crate) fn admit(&self, headers: &HeaderMap) -> Result<Option<Tenant>, Problem> {
+    pub(crate) fn find(&self, hash: KeyHash) -> Option<Arc<ApiKey>> {
+        self.0.get(&hash).cloned()
+    }
+
+    /// The key that came with a request, or `None` on a server without keys.
+    pub(crate) fn admit(&self, headers: &HeaderMap) -> Result<Option<Arc<ApiKey>>, Problem> {
         if self.is_open() {
             return check_host(headers).and_then(|()| check_origin(headers)).map(|()| None);
         }
@@ -46,7 +49,8 @@ impl Access {
         let bearer = text("authorization")
             .and_then(|value| value.split_once(' '))
             .filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
-        let tenant = bearer.map(|(_, key)| key).into_iter().chain(text("x-api-key")).find_map(|key| self.holder(key));
+        let mut sent = bearer.map(|(_, key)| key).into_iter().chain(text("x-api-key"));
+        let key = sent.find_map(|key| self.find(KeyHash::of(key.trim())));
         let refusal = || {
             Problem::new(
                 401,
@@ -54,7 +58,7 @@ impl Access {
                 "send one of the server's keys, as `Authorization: Bearer KEY` or `x-api-key: KEY`",
             )
         };
-        tenant.map(Some).ok_or_else(refusal)
+        key.map(Some).ok_or_else(refusal)
     }
 }
 
@@ -85,7 +89,7 @@ pub(crate) fn check_origin(headers: &HeaderMap) -> Result<(), Problem> {
 }
 
 /// The caller of a handler, once admitted.
-pub(crate) struct Caller(pub Option<Tenant>);
+pub(crate) struct Caller(pub Option<Arc<ApiKey>>);
 
 impl FromRequestParts<Arc<App>> for Caller {
     type Rejection = Response;

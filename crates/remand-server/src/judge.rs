@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::Response;
 use http::{HeaderMap, StatusCode};
 use remand::internal;
-use remand::internal::gateway::{self, Problem, Protocol};
+use remand::internal::gateway::{Problem, Protocol};
 use remand::{JudgeRequest, Outcome};
 
 use crate::access::Caller;
@@ -15,7 +15,7 @@ use crate::{App, body, reply, trace};
 
 pub(crate) async fn judge(
     State(app): State<Arc<App>>,
-    Caller(tenant): Caller,
+    Caller(key): Caller,
     headers: HeaderMap,
     body: Body,
 ) -> Response {
@@ -32,7 +32,7 @@ pub(crate) async fn judge(
                 true => reply::invalid(error),
                 false => reply::invalid(format_args!("the body must be one JSON object, in UTF-8: {error}")),
             })?;
-        internal::judge::outcome_for(&app.gateway.judge(), tenant, request).await.map_err(gateway::refusal)
+        app.gateway.verdict(key.as_deref(), request).await
     };
     let outcome = match trace::within(&headers, judged).await {
         Ok(outcome) => outcome,

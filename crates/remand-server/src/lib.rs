@@ -18,7 +18,7 @@ mod trace;
 
 use std::io;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
 use access::Access;
@@ -40,7 +40,7 @@ use tokio::net::TcpListener;
 #[doc(hidden)]
 pub use trace::traceparent;
 
-/// Why the server could not start.
+/// Why the server could not start, or could not take new settings.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -53,8 +53,16 @@ pub enum Error {
         cause: io::Error,
     },
     /// Other machines could reach the server, and it has no keys.
-    #[error("anyone who can reach {0} could spend your provider keys; set REMAND_API_KEYS, or listen on 127.0.0.1")]
+    #[error(
+        "anyone who can reach {0} could spend your provider keys; set REMAND_API_KEYS or [keys.NAME], or listen on 127.0.0.1"
+    )]
     Unguarded(SocketAddr),
+    /// New settings have no key, and the running ones have.
+    #[error("without any key the server would be open to all; keep a [keys.NAME] table, or restart it")]
+    LastKey,
+    /// A `[keys.NAME]` table cannot be used.
+    #[error(transparent)]
+    Keys(#[from] remand::Error),
 }
 
 /// The server's limits. A request that would exceed one is refused at once.
@@ -104,8 +112,8 @@ pub(crate) struct App {
     pub access: Access,
     pub limits: Limits,
     pub load: Arc<Load>,
-    pub metrics: Arc<metrics::Metrics>,
-    pub sessions: dashboard::Sessions,
+    pub metrics: Arc<metrics::AllMetrics>,
+    pub sessions: Arc<dashboard::Sessions>,
     /// Marks this server's upstream requests, so that it can detect one that loops back to it.
     pub instance: http::HeaderValue,
 }
@@ -115,24 +123,62 @@ pub(crate) struct App {
 pub struct Server {
     listener: TcpListener,
     address: SocketAddr,
-    app: Arc<App>,
+    current: Reloader,
+}
+
+/// Gives a running server new settings.
+#[derive(Clone, Debug)]
+pub struct Reloader(Arc<RwLock<(Arc<App>, Router)>>);
+
+impl Reloader {
+    /// Serves new requests with `gateway`, which must use the same [`Shared`](remand::Shared) as the first one. Running
+    /// requests finish as they began. It may block on the ledger.
+    ///
+    /// # Errors
+    /// If its keys cannot be used. Nothing has changed then.
+    pub fn reload(&self, mut gateway: Gateway, keys: &[&str]) -> Result<(), Error> {
+        let (old, access) = (self.app(), Access::new(&gateway, keys)?);
+        if access.is_open() && !old.access.is_open() {
+            return Err(Error::LastKey);
+        }
+        gateway.succeed(&old.gateway);
+        let App { limits, load, metrics, sessions, instance, .. } = &*old;
+        let (load, metrics, sessions, instance) = (load.clone(), metrics.clone(), sessions.clone(), instance.clone());
+        let new = routed(App { gateway, access, limits: *limits, load, metrics, sessions, instance });
+        *self.0.write().unwrap_or_else(PoisonError::into_inner) = new;
+        Ok(())
+    }
+
+    fn app(&self) -> Arc<App> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).0.clone()
+    }
+
+    fn router(&self) -> Router {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).1.clone()
+    }
+}
+
+fn routed(app: App) -> (Arc<App>, Router) {
+    let app = Arc::new(app);
+    (app.clone(), router(app))
 }
 
 impl Server {
-    /// Listens on `address`. With `keys`, only `/health`, `/openapi.json` and the sign-in page are open to all.
+    /// Listens on `address`. With named keys or unnamed `keys`, only `/health`, `/openapi.json` and the
+    /// sign-in page are open to all.
     ///
     /// # Errors
-    /// If the address is taken, or is not a loopback address and there are no keys.
+    /// If the address is taken, a named key cannot be used, or the address is not loopback and there are no keys.
     pub async fn bind(address: &str, gateway: Gateway, keys: &[&str], limits: Limits) -> Result<Self, Error> {
         let cannot_listen = |cause| Error::Listen { address: address.to_owned(), cause };
         let mut addresses = tokio::net::lookup_host(address).await.map_err(cannot_listen)?;
         let wanted = addresses.next().ok_or_else(|| cannot_listen(io::ErrorKind::AddrNotAvailable.into()))?;
-        let access = Access::new(keys);
+        let access = Access::new(&gateway, keys)?;
         if access.is_open() && !wanted.ip().is_loopback() {
             return Err(Error::Unguarded(wanted));
         }
         let listener = connections::listen(wanted).map_err(cannot_listen)?;
-        let metrics = Arc::new(metrics::Metrics::default());
+        let metrics = Arc::new(metrics::AllMetrics::default());
         let counted = metrics.clone();
         gateway.on_record(move |record| counted.count(record));
         gateway.limit_judging(limits.judgements);
@@ -142,10 +188,16 @@ impl Server {
             limits,
             load: Arc::new(Load::within(limits.buffered_bytes)),
             metrics,
-            sessions: dashboard::Sessions::default(),
+            sessions: Arc::default(),
             instance: fastrand::u64(1 << 60..).into(),
         };
-        Ok(Self { address: listener.local_addr().map_err(cannot_listen)?, listener, app: Arc::new(app) })
+        let current = Reloader(Arc::new(RwLock::new(routed(app))));
+        Ok(Self { address: listener.local_addr().map_err(cannot_listen)?, listener, current })
+    }
+
+    /// The way to change its settings while it runs.
+    pub fn reloader(&self) -> Reloader {
+        self.current.clone()
     }
 
     /// Where it listens.
@@ -155,16 +207,18 @@ impl Server {
 
     /// Serves until `stop`, and then until the requests in flight have finished.
     pub async fn run(self, stop: impl Future<Output = ()>) {
-        let limits = self.app.limits;
-        let (app, router) = (self.app.clone(), TowerToHyperService::new(router(self.app)));
+        let (limits, current) = (self.current.app().limits, self.reloader());
         let service = service_fn(move |request: Request<Incoming>| match relay::protocol_of(request.uri().path()) {
             // The most frequent requests skip the router, which would add 5% to their time.
             Some(protocol) if request.method() == Method::POST => {
-                relay::relay(app.clone(), protocol, request.map(Body::new)).map(Ok).left_future()
+                relay::relay(current.app(), protocol, request.map(Body::new)).map(Ok).left_future()
             }
-            _ => router.call(request).right_future(),
+            _ => TowerToHyperService::new(current.router()).call(request).right_future(),
         });
         connections::serve(self.listener, service, limits, stop).await;
+        for key in self.current.app().access.keys() {
+            key.settle().await;
+        }
     }
 }
 

@@ -1,6 +1,6 @@
-//! `GET /metrics`, for Prometheus. The figures cover every key, and every label is bounded.
+//! `GET /metrics`, for Prometheus. Every label is bounded. A key sees only its own figures, unless it is an admin's.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use axum::extract::State;
@@ -16,7 +16,7 @@ use remand::ledger::{Ledger, Record, Request};
 use remand::{AttemptResult, Class};
 
 use crate::access::Caller;
-use crate::{App, reply};
+use crate::{App, records, reply};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -46,10 +46,32 @@ labels! {
     ByDirection { model: Name, direction: Label }
     ByDraft { agent: String, draft: Label, verdict: Label }
     ByCheck { check: String }
+    ByKey { key: String }
+}
+
+/// The figures of all runs, and those of each key.
+#[derive(Debug, Default)]
+pub(crate) struct AllMetrics {
+    total: Metrics,
+    by_key: RwLock<HashMap<String, Arc<Metrics>>>,
+}
+
+impl AllMetrics {
+    pub(crate) fn count(&self, record: &Record) {
+        self.total.count(record);
+        record.key.iter().for_each(|key| self.of(key).count(record));
+    }
+
+    fn of(&self, key: &str) -> Arc<Metrics> {
+        let known = self.by_key.read().unwrap_or_else(PoisonError::into_inner).get(key).cloned();
+        let add =
+            || self.by_key.write().unwrap_or_else(PoisonError::into_inner).entry(key.to_owned()).or_default().clone();
+        known.unwrap_or_else(add)
+    }
 }
 
 #[derive(Debug)]
-pub(crate) struct Metrics {
+struct Metrics {
     registry: Registry,
     models: RwLock<HashSet<Name>>,
     other: Name,
@@ -57,6 +79,8 @@ pub(crate) struct Metrics {
     run_seconds: Durations<ByAgent>,
     cache_hits: Family<ByAgent, Counter>,
     cost: Family<ByAgent, Counter<f64>>,
+    key_runs: Family<ByKey, Counter>,
+    key_cost: Family<ByKey, Counter<f64>>,
     requests: Family<ByResult, Counter>,
     request_seconds: Durations<ByModel>,
     tokens: Family<ByDirection, Counter>,
@@ -84,6 +108,8 @@ impl Default for Metrics {
             run_seconds: register!("run_duration_seconds", "Their time", Family::new_with_constructor(histogram)),
             cache_hits: register!("cache_hits", "Runs that the cache answered"),
             cost: register!("cost", "The price of runs whose models have one"),
+            key_runs: register!("key_runs", "Runs and judgements, by the key that they came with"),
+            key_cost: register!("key_cost", "Their price"),
             requests: register!("requests", "Requests to models, by how they ended"),
             request_seconds: register!(
                 "request_duration_seconds",
@@ -114,7 +140,7 @@ fn registered<M: prometheus_client::registry::Metric + Clone>(
 }
 
 impl Metrics {
-    pub(crate) fn count(&self, record: &Record) {
+    fn count(&self, record: &Record) {
         let (kind, agent) = (record.kind.as_str(), || record.agent.clone().unwrap_or_default());
         let (status, stop) = (record.status.as_str(), record.stop.as_str());
         self.runs.get_or_create(&ByEnd { kind, agent: agent(), status, stop }).inc();
@@ -125,6 +151,10 @@ impl Metrics {
         }
         if let Some(cost) = record.cost {
             self.cost.get_or_create(&by_agent).inc_by(cost);
+        }
+        if let Some(by_key) = record.key.clone().map(|key| ByKey { key }) {
+            self.key_runs.get_or_create(&by_key).inc();
+            record.cost.into_iter().for_each(|cost| _ = self.key_cost.get_or_create(&by_key).inc_by(cost));
         }
         record.attempts.iter().for_each(|request| self.count_request(request));
         for ruling in record.verdicts.iter().filter(|_| record.judged && !record.cached) {
@@ -178,7 +208,11 @@ impl Metrics {
     }
 }
 
-pub(crate) async fn metrics(State(app): State<Arc<App>>, _: Caller) -> Response {
-    let page = tokio::task::spawn_blocking(move || app.metrics.encode(app.gateway.ledger())).await;
+pub(crate) async fn metrics(State(app): State<Arc<App>>, Caller(key): Caller) -> Response {
+    let encode = move || match key.as_deref().filter(|key| !key.is_admin) {
+        Some(key) => app.metrics.of(&key.tenant.label()).encode(records::visible(&app, Some(key)).as_ref()),
+        None => app.metrics.total.encode(app.gateway.ledger()),
+    };
+    let page = tokio::task::spawn_blocking(encode).await;
     reply::with_body(StatusCode::OK, OPEN_METRICS, page.unwrap_or_default())
 }

@@ -1,4 +1,5 @@
-//! `GET /v1/runs/{id}` and `GET /v1/reviews/{id}`. A key can read only the runs that were made with it.
+//! `GET /v1/runs/{id}` and `GET /v1/reviews/{id}`. A key can read only the runs that were made with it, unless it is
+//! an admin's.
 
 use std::sync::Arc;
 
@@ -6,8 +7,7 @@ use axum::extract::{Path, State};
 use axum::response::Response;
 use http::StatusCode;
 use remand::Error;
-use remand::internal::Tenant;
-use remand::internal::gateway::{Problem, Protocol};
+use remand::internal::gateway::{ApiKey, Problem, Protocol};
 use remand::internal::ledger::of_tenant;
 use remand::ledger::Ledger;
 use serde::Serialize;
@@ -15,14 +15,24 @@ use serde::Serialize;
 use crate::access::Caller;
 use crate::{App, reply};
 
-/// Does `work` on one tenant's part of the ledger, off the async threads.
+/// The part of the ledger that the holder of `key` may see.
+pub(crate) fn visible(app: &App, key: Option<&ApiKey>) -> Option<Ledger> {
+    let ledger = app.gateway.ledger()?;
+    Some(if key.is_some_and(|key| key.is_admin) {
+        ledger.clone()
+    } else {
+        of_tenant(ledger, key.map(|key| &key.tenant))
+    })
+}
+
+/// Does `work` on that part, off the async threads.
 pub(crate) async fn with_ledger<T: Send + 'static>(
     app: &App,
-    tenant: Option<Tenant>,
+    key: Option<&ApiKey>,
     work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Problem> {
     let off = || Problem::new(404, "no_ledger", "this server keeps no ledger; start it with `ledger` on");
-    let ledger = of_tenant(app.gateway.ledger().ok_or_else(off)?, tenant);
+    let ledger = visible(app, key).ok_or_else(off)?;
     let unavailable = |cause| Problem::new(503, "ledger_unavailable", format!("the ledger cannot be used: {cause}"));
     match tokio::task::spawn_blocking(move || work(&ledger)).await {
         Ok(Ok(found)) => Ok(found),
@@ -37,12 +47,12 @@ pub(crate) fn unknown(what: &str) -> Problem {
     Problem::new(404, "not_found", format!("no {what} has this id; it may have expired, or have come with another key"))
 }
 
-pub(crate) async fn run(State(app): State<Arc<App>>, Caller(tenant): Caller, Path(id): Path<String>) -> Response {
-    respond("run", with_ledger(&app, tenant, move |ledger| ledger.run(&id)).await)
+pub(crate) async fn run(State(app): State<Arc<App>>, Caller(key): Caller, Path(id): Path<String>) -> Response {
+    respond("run", with_ledger(&app, key.as_deref(), move |ledger| ledger.run(&id)).await)
 }
 
-pub(crate) async fn review(State(app): State<Arc<App>>, Caller(tenant): Caller, Path(id): Path<String>) -> Response {
-    respond("review", with_ledger(&app, tenant, move |ledger| ledger.review(&id)).await)
+pub(crate) async fn review(State(app): State<Arc<App>>, Caller(key): Caller, Path(id): Path<String>) -> Response {
+    respond("review", with_ledger(&app, key.as_deref(), move |ledger| ledger.review(&id)).await)
 }
 
 fn respond(what: &str, found: Result<Option<impl Serialize>, Problem>) -> Response {

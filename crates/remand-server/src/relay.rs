@@ -27,9 +27,9 @@ pub(crate) async fn relay(app: Arc<App>, protocol: Protocol, request: Request) -
 async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Response, Problem> {
     let (head, body) = request.into_parts();
     let via = via(app, &head.headers)?;
-    let tenant = app.access.admit(&head.headers)?;
+    let key = app.access.admit(&head.headers)?;
     let (body, mut permit) = body::read_encoded(app, &head.headers, body).await?;
-    let mut exchange = app.gateway.accept(protocol, body, &head.headers, tenant)?;
+    let mut exchange = app.gateway.accept(protocol, body, &head.headers, key)?;
     permit.add_judging(exchange.evidence_bytes())?;
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
@@ -60,9 +60,9 @@ fn buffered(delivery: Delivery, protocol: Protocol) -> Response {
 pub(crate) async fn count_tokens(State(app): State<Arc<App>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let count = async {
-        app.access.admit(&head.headers)?;
+        let key = app.access.admit(&head.headers)?;
         let (body, _permit) = body::read_encoded(&app, &head.headers, body).await?;
-        app.gateway.count_tokens(body, &head.headers).await
+        app.gateway.count_tokens(body, &head.headers, key.as_deref()).await
     };
     match count.await {
         Ok(tokens) => reply::json(StatusCode::OK, &json!({"input_tokens": tokens})),
@@ -83,8 +83,8 @@ fn via(app: &App, headers: &HeaderMap) -> Result<HeaderValue, Problem> {
 }
 
 /// One list in both OpenAI's and Anthropic's shape.
-pub(crate) async fn models(State(app): State<Arc<App>>, _: Caller) -> Response {
-    let names = app.gateway.models();
+pub(crate) async fn models(State(app): State<Arc<App>>, Caller(key): Caller) -> Response {
+    let names = app.gateway.models_for(key.as_deref());
     let model = |name| json!({"id": name, "object": "model", "created": 0, "owned_by": "remand", "type": "model", "display_name": name, "created_at": "1970-01-01T00:00:00Z"});
     let data: Vec<_> = names.iter().map(model).collect();
     reply::json(

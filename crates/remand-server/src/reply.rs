@@ -65,9 +65,10 @@ pub(crate) fn refusal(problem: &Problem, protocol: Protocol) -> Response {
     let mut response = error(problem, protocol);
     let headers = response.headers_mut();
     label(headers, &request_id(), "invalid", 0);
-    match problem.status {
-        503 => headers.insert(header::RETRY_AFTER, 1.into()),
-        408 => None,
+    match (problem.status, problem.retry_after) {
+        (_, Some(seconds)) => headers.insert(header::RETRY_AFTER, seconds.into()),
+        (503, _) => headers.insert(header::RETRY_AFTER, 1.into()),
+        (408, _) => None,
         _ => headers.insert(SHOULD_RETRY, HeaderValue::from_static("false")),
     };
     response

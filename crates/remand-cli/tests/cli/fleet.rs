@@ -9,7 +9,7 @@ use std::time::Instant;
 use remand_mock::{Mock, Reply};
 
 use crate::network::certify_localhost;
-use crate::serve::Gateway;
+use crate::serve::{Gateway, keyed};
 use crate::support::{Finish, Home, KEY, Running, eventually, free_port, mock, skip};
 
 struct Redis {
@@ -73,6 +73,20 @@ fn two_gateways_together_stay_within_one_rpm() {
     // Ten a second, after a first ten at once. Each gateway alone would be through in about a second.
     for (earlier, request) in provider.requests().iter().enumerate() {
         assert!((request.at - started).as_secs_f64() >= (earlier as f64 - 10.0) / 10.0, "request {earlier}");
+    }
+}
+
+#[test]
+fn two_gateways_together_hold_a_key_to_its_rate_and_its_cap() {
+    for limits in ["rpm = 3", "max_cost = 0.305"] {
+        let (Some(redis), provider) = (Redis::start(), mock([Reply::text("Four.").usage(5, 100)])) else { return };
+        let gateways = redis.two_gateways(&provider, &format!("max_tokens = 100\nledger = false\n{}", keyed(limits)));
+        thread::scope(|scope| gateways.iter().cycle().take(20).for_each(|one| drop(scope.spawn(|| one.ask("Crew?")))));
+        // One that was refused for the others' reservations may leave some money over.
+        eventually("all is used", || {
+            gateways.iter().all(|one| one.ask("Crew?").contains(" 429 ")) && provider.count() >= 3
+        });
+        assert_eq!(provider.count(), 3, "{limits}");
     }
 }
 

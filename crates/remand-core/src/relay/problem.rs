@@ -16,6 +16,8 @@ pub struct Problem {
     pub message: String,
     /// The judge's reasons, for a rejection.
     pub reasons: Vec<String>,
+    /// The seconds after which the same request may succeed.
+    pub retry_after: Option<u32>,
     /// Fields that go into the error in place of ours: a provider's own `type`, `code` and `param`.
     pub relayed: Box<Map<String, Value>>,
 }
@@ -24,6 +26,16 @@ impl Problem {
     /// An error with no reasons.
     pub fn new(status: u16, code: &str, message: impl Into<String>) -> Self {
         Self { status, code: code.to_owned(), message: message.into(), ..Self::default() }
+    }
+
+    /// A refusal for want of money, with the codes by which a client of `protocol` knows not to retry.
+    pub fn quota(protocol: Protocol, message: impl Into<String>) -> Self {
+        let (name, value) = match protocol {
+            Protocol::Messages => ("details", json!({"error_code": "enforced_spend_limit_reached"})),
+            _ => ("type", json!("insufficient_quota")),
+        };
+        let relayed = Box::new(Map::from_iter([(name.to_owned(), value)]));
+        Self { relayed, ..Self::new(429, "insufficient_quota", message) }
     }
 
     /// The body of an error reply.

@@ -3,7 +3,7 @@
 use axum::response::Response;
 use maud::{Markup, html};
 use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
-use remand::ledger::{Group, Ledger, Period, ProviderRow, Query, Report, Summary};
+use remand::ledger::{Group, KeyRow, Ledger, Period, ProviderRow, Query, Report, Summary};
 use remand::{Error, Status};
 
 use super::charts;
@@ -26,7 +26,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
 fn report(ledger: &Ledger, query: &Fields) -> Result<(&'static str, Report), Error> {
     let over = |period| {
         let mut wanted = Query::from(Period::parse(period, None)?);
-        (wanted.agent, wanted.model) = (query.owned("agent"), query.owned("model"));
+        (wanted.agent, wanted.model, wanted.key) = (query.owned("agent"), query.owned("model"), query.owned("key"));
         Ok::<_, Error>((period, ledger.report(&wanted)?))
     };
     if let Some(period) = PERIODS.into_iter().find(|period| *period == query.text("period")) {
@@ -77,6 +77,7 @@ fn draw(report: &Report, current: &str, query: &Fields) -> Markup {
                 (reasons(total))
             }
             (groups(&report.groups, query))
+            @if !report.keys.is_empty() { (keys(&report.keys, query)) }
         }
     }
 }
@@ -207,4 +208,20 @@ fn groups(groups: &[Group], query: &Fields) -> Markup {
             (table(&headers, rows))
         }
     }
+}
+
+fn keys(keys: &[KeyRow], query: &Fields) -> Markup {
+    let rows = html! {
+        @for KeyRow { key, summary, .. } in keys {
+            @let own = query.with("key", Some(key));
+            tr {
+                th.name scope="row" { a href=(own.link("/")) { (key) } }
+                td.number { a href=(own.with("period", None).link("/runs")) { (count(summary.runs)) } }
+                td.number { (percent(summary.accepted.rate)) }
+                td.number { (count(summary.usage.total())) }
+                td.number { (summary.cost.map(money).unwrap_or_default()) }
+            }
+        }
+    };
+    html! { section.card { header { h2 { "Keys" } } (table(&["Key", ">Runs", ">Accepted", ">Tokens", ">Cost"], rows)) } }
 }

@@ -3,7 +3,6 @@
 use axum::body::Body;
 use axum::response::Response;
 use maud::html;
-use remand::internal;
 use remand::internal::gateway::Problem;
 use remand::internal::ledger::show::duration;
 use remand::{JudgeRequest, Outcome};
@@ -46,8 +45,7 @@ async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
         "task": form.text("task"), "agent_output": form.text("answer"), "evidence": filled("evidence"), "criteria": criteria, "checks": checks,
     });
     let request: JudgeRequest = serde_json::from_value(request).map_err(invalid)?;
-    let outcome =
-        internal::judge::outcome_for(&viewer.app.gateway.judge(), viewer.tenant, request).await.map_err(invalid)?;
+    let outcome = viewer.app.gateway.verdict(viewer.key.as_deref(), request).await?;
     match outcome.verdict {
         Some(_) => Ok(outcome),
         None => Err(undecided(&outcome)),

@@ -25,6 +25,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
     let mut filter = Filter::default();
     filter.status = Status::ALL.iter().copied().find(|status| status.as_str() == query.text("status"));
     (filter.agent, filter.model) = (query.owned("agent"), query.owned("model"));
+    filter.key = query.owned("key");
     filter.before = query.text("before").parse().ok();
     let found = viewer.read(move |ledger| ledger.runs(&filter, PAGE)).await;
     viewer.show("/runs", found.map(|found| Page::new("Runs", draw(&found, &query)))).await

@@ -11,8 +11,8 @@ use http::request::Parts;
 use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use maud::html;
 use remand::Error;
-use remand::internal::Tenant;
-use remand::internal::gateway::Problem;
+use remand::internal::KeyHash;
+use remand::internal::gateway::{ApiKey, Problem};
 use remand::ledger::Ledger;
 
 use super::fields::Fields;
@@ -32,8 +32,9 @@ pub(crate) struct Sessions(Mutex<VecDeque<Session>>);
 #[derive(Debug)]
 struct Session {
     /// Hashed like a key, so that the time of a comparison leaks nothing.
-    token: Tenant,
-    tenant: Tenant,
+    token: KeyHash,
+    /// It is looked up for each page, so that removing a key ends its sessions.
+    key: KeyHash,
     ends: Instant,
 }
 
@@ -44,36 +45,36 @@ impl Sessions {
         sessions
     }
 
-    fn begin(&self, tenant: Tenant) -> Result<String, getrandom::Error> {
+    fn begin(&self, key: KeyHash) -> Result<String, getrandom::Error> {
         let token = format!("{:016x}{:016x}", getrandom::u64()?, getrandom::u64()?);
         let mut sessions = self.live();
-        let is_own = |session: &Session| session.tenant == tenant;
+        let is_own = |session: &Session| session.key == key;
         if sessions.iter().filter(|session| is_own(session)).count() >= MAX_SESSIONS
             && let Some(oldest) = sessions.iter().position(is_own)
         {
             sessions.remove(oldest);
         }
-        sessions.push_back(Session { token: Tenant::of(&token), tenant, ends: Instant::now() + LIFE });
+        sessions.push_back(Session { token: KeyHash::of(&token), key, ends: Instant::now() + LIFE });
         Ok(token)
     }
 
-    fn holder(&self, headers: &HeaderMap) -> Option<Tenant> {
+    fn holder(&self, headers: &HeaderMap) -> Option<KeyHash> {
         let token = token(headers)?;
-        self.live().iter().find(|session| session.token == token).map(|session| session.tenant)
+        self.live().iter().find(|session| session.token == token).map(|session| session.key)
     }
 }
 
-fn token(headers: &HeaderMap) -> Option<Tenant> {
+fn token(headers: &HeaderMap) -> Option<KeyHash> {
     let lines =
         headers.get_all(header::COOKIE).into_iter().flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
     let mut cookies = lines.filter_map(|cookie| str::from_utf8(cookie).ok()?.trim().split_once('='));
-    cookies.find(|(name, _)| *name == COOKIE).map(|(_, token)| Tenant::of(token))
+    cookies.find(|(name, _)| *name == COOKIE).map(|(_, token)| KeyHash::of(token))
 }
 
 /// A person at the dashboard, once admitted.
 pub(super) struct Viewer {
     pub app: Arc<App>,
-    pub tenant: Option<Tenant>,
+    pub key: Option<Arc<ApiKey>>,
 }
 
 impl FromRequestParts<Arc<App>> for Viewer {
@@ -83,15 +84,16 @@ impl FromRequestParts<Arc<App>> for Viewer {
         if parts.method == Method::POST {
             check_own_form(&parts.headers).map_err(|problem| layout::refusal(&problem))?;
         }
-        let tenant = match (app.access.admit(&parts.headers), app.sessions.holder(&parts.headers)) {
-            (Ok(tenant), _) => tenant,
+        let signed_in = app.sessions.holder(&parts.headers).and_then(|key| app.access.find(key));
+        let key = match (app.access.admit(&parts.headers), signed_in) {
+            (Ok(key), _) => key,
             (Err(problem), _) if app.access.is_open() => return Err(layout::refusal(&problem)),
-            (Err(_), Some(tenant)) => Some(tenant),
+            (Err(_), Some(key)) => Some(key),
             (Err(_), None) => {
                 return Err(sign_in_page(parts.uri.path_and_query().map_or("/", |path| path.as_str()), None));
             }
         };
-        Ok(Self { app: app.clone(), tenant })
+        Ok(Self { app: app.clone(), key })
     }
 }
 
@@ -100,13 +102,13 @@ impl Viewer {
         &self,
         work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Problem> {
-        records::with_ledger(&self.app, self.tenant, work).await
+        records::with_ledger(&self.app, self.key.as_deref(), work).await
     }
 
     /// Puts a page, or the error that prevented it, under the navigation.
     pub(super) async fn show(&self, section: &str, page: Result<Page, Problem>) -> Response {
         let waiting = self.read(Ledger::pending_count).await.unwrap_or(0);
-        let navigation = layout::navigation(section, waiting, self.tenant.is_some());
+        let navigation = layout::navigation(section, waiting, self.key.is_some());
         page.unwrap_or_else(|problem| Page::from(&problem)).respond(Some(navigation))
     }
 }
@@ -126,11 +128,11 @@ pub(super) async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Re
         check_own_form(&head.headers)?;
         let form = Fields::of_form(&app, body, MAX_SIGN_IN_BYTES).await?;
         let next = Some(form.text("next")).filter(|path| is_local(path)).unwrap_or("/");
-        let Some(tenant) = app.access.holder(form.text("key")) else {
+        let key = KeyHash::of(form.text("key").trim());
+        if app.access.find(key).is_none() {
             return Ok(sign_in_page(next, Some("That is not one of this server's keys.")));
-        };
-        let token =
-            app.sessions.begin(tenant).map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
+        }
+        let token = app.sessions.begin(key).map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
         Ok(with_cookie(layout::redirect(next), &head.headers, &token, LIFE))
     };
     signed_in.await.unwrap_or_else(|problem: Problem| layout::refusal(&problem))
@@ -162,7 +164,7 @@ fn sign_in_page(next: &str, error: Option<&str>) -> Response {
         form.card.narrow method="post" action="/sign-in" {
             img src="/assets/icon.svg" alt="" width="40" height="40";
             h1 { "Sign in to Remand" }
-            p.muted { "Use one of the keys in " code { "REMAND_API_KEYS" } ". You will see the runs that came with it." }
+            p.muted { "Use one of this server's API keys. You will see the runs that came with it, or all runs with an admin key." }
             @if let Some(error) = error { p.notice.failed role="alert" { (error) } }
             input type="hidden" name="next" value=(next);
             label { "API key" input type="password" name="key" required autofocus autocomplete="current-password"; }

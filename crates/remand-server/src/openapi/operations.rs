@@ -73,6 +73,7 @@ pub(crate) fn run(types: &mut SchemaGenerator) -> Operation {
         "attempts": list(attempt(types)),
         "judging_cost": {"type": "number"},
         "joins": about("How often a live stream went on with another reply.", json!({"type": "integer"})),
+        "key": about("The name of the key that it came with.", json!({"type": ["string", "null"]})),
         "waits": list(component::<Wait>(types)),
         "passed_over": list(component::<PassedOver>(types)),
         "verdicts": list(stored_verdict(types)),

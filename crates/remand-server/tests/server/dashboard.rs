@@ -127,7 +127,7 @@ async fn metrics_count_runs_and_bound_their_labels() {
     grounded(server).await;
     for number in 0..250 {
         let request = ask(CHAT, json!({"model": format!("a/\"{number}\\")}));
-        server.send("POST", CHAT, BOB, request.to_string()).await.has_status(200);
+        server.send("POST", CHAT, ANN, request.to_string()).await.has_status(200);
     }
     let page = get(server, "/metrics", ANN).await.has_status(200).text;
     for line in [

@@ -10,6 +10,7 @@ mod guards;
 mod history;
 mod isolation;
 mod judge;
+mod keys;
 mod observe;
 mod openapi;
 mod pools;

@@ -13,6 +13,7 @@ use crate::backend::mcp::Servers;
 use crate::backend::tool::{Approver, Toolbox};
 use crate::backend::{Catalog, Custom, Extensions, Function, Model, ModelChain, RequestHook};
 use crate::engine::{AgentSpec, CheckFunction};
+use crate::settings::NamedKey;
 use crate::support::event::Observers;
 use crate::support::key::{Key, KeyWriter};
 use crate::{
@@ -26,6 +27,7 @@ pub struct AgentBuilder {
     pub(crate) settings: Settings,
     pub(crate) providers: BTreeMap<String, Provider>,
     pub(super) pools: BTreeMap<String, Pool>,
+    pub(super) keys: BTreeMap<String, NamedKey>,
     extensions: Extensions,
     name: Option<String>,
     shared: Option<Shared>,
@@ -206,6 +208,7 @@ impl AgentBuilder {
             mut settings,
             providers,
             pools,
+            keys,
             extensions,
             name,
             shared,
@@ -229,7 +232,7 @@ impl AgentBuilder {
 
         let shared = shared.unwrap_or_default();
         let redis = settings.redis.as_ref().map(|url| shared.redis(url)).transpose()?;
-        let catalog = Catalog { providers, pools, extensions, shared, redis, is_keyless };
+        let catalog = Catalog { providers, pools, named_keys: keys, extensions, shared, redis, is_keyless };
         catalog.check_extensions()?;
         catalog.check_pools()?;
         let own = function.map(Model::function).or(settings.exec.clone().map(Model::command));

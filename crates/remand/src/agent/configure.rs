@@ -42,6 +42,7 @@ impl Config {
             builder = builder.name(name).settings(settings.clone());
         }
         (builder.providers, builder.pools) = (self.providers.clone(), self.pools.clone());
+        builder.keys = self.keys.clone();
         Ok(builder.settings(self.overrides.clone()))
     }
 }

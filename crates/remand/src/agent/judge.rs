@@ -1,12 +1,10 @@
 //! The judge alone, for answers that were written elsewhere.
 
-use remand_core::recovery::Policy;
 use remand_core::{Outcome, Speaker, Transcript, Verdict};
 use remand_judge::Request;
 
 use super::Agent;
 use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
-use crate::support::tenant::Tenant;
 use crate::{Error, RunError};
 
 /// Gives verdicts. [`AgentBuilder::build_judge`](crate::AgentBuilder::build_judge) makes one.
@@ -44,25 +42,14 @@ impl Judge {
     /// # Errors
     /// If the request is invalid.
     pub async fn outcome(&self, request: Request) -> Result<Outcome, Error> {
-        self.judge(None, request, None).await
+        self.judge(request, RunOptions { is_verdict_only: true, ..RunOptions::default() }).await
     }
 
-    pub(crate) async fn judge(
-        &self,
-        tenant: Option<Tenant>,
-        request: Request,
-        policy: Option<Policy>,
-    ) -> Result<Outcome, Error> {
+    /// Of `options`, the request's terms take the place of the evidence, the criteria and the checks.
+    pub(crate) async fn judge(&self, request: Request, options: RunOptions) -> Result<Outcome, Error> {
         let Request { task, agent_output, evidence, criteria, checks, messages, retain } = request;
-        // A framework, which brings its own limits, takes the output in place of its draft.
-        let is_verdict_only = policy.is_none();
-        let mut options = RunOptions {
-            tenant,
-            retain,
-            policy,
-            is_verdict_only,
-            ..RunOptions::untrusted(evidence, criteria, checks)?
-        };
+        let RunOptions { evidence, criteria, checks, .. } = RunOptions::untrusted(evidence, criteria, checks)?;
+        let mut options = RunOptions { evidence, criteria, checks, retain, ..options };
         if !options.has_room(&self.0.0) {
             return Err(Error::Overloaded);
         }

@@ -16,6 +16,7 @@ use super::model::Kind;
 use super::shared::Account;
 use super::{Custom, Model, RequestHook, prefix};
 use crate::backend::redis::{RedisKeys, RedisState};
+use crate::settings::NamedKey;
 use crate::support::env::variable_value;
 use crate::{Error, Pool, Provider, Settings, Shared};
 
@@ -42,6 +43,8 @@ pub(crate) struct Extensions {
 pub(crate) struct Catalog {
     pub providers: BTreeMap<String, Provider>,
     pub pools: BTreeMap<String, Pool>,
+    /// A server's. Like providers' keys, they are masked in text and withheld from MCP servers.
+    pub named_keys: BTreeMap<String, NamedKey>,
     pub extensions: Extensions,
     pub shared: Shared,
     pub redis: Option<Arc<RedisState>>,
@@ -282,6 +285,7 @@ impl Catalog {
         let given = self.providers.values().filter_map(|table| table.api_key.clone());
         let headers = self.providers.values().filter_map(|table| ExtraHeaders::of_table(table).ok());
         let given = given.chain(headers.flat_map(|headers| Vec::from_iter(headers.keys())));
+        let given = given.chain(self.named_keys.values().filter_map(NamedKey::secret));
         // A tool's server may need a cloud's secrets too, so those are masked but not withheld.
         let variables = [self.key_variables(), cloud::SECRET_VARIABLES.map(str::to_owned).into()].concat();
         let values: Vec<_> = variables.iter().filter_map(|name| variable_value(name)).collect();
@@ -294,6 +298,7 @@ impl Catalog {
         let usual = self.names().into_iter().map(|name| variable(name, "API_KEY"));
         let others = PROFILES.iter().flat_map(|profile| profile.key_variables);
         let chosen = self.providers.values().filter_map(|table| table.api_key_env.clone());
+        let chosen = chosen.chain(self.named_keys.values().filter_map(|table| table.key_env.clone()));
         let fixed = others.map(|(name, _)| *name).chain(OTHER_KEY_VARIABLES).map(str::to_owned);
         usual.chain(fixed).chain(chosen).collect()
     }

@@ -31,8 +31,7 @@ impl ModelChain {
             _ => Self::without_drafters(catalog, settings)?.judges,
         };
         let chain = Self { drafters, escalation, judges };
-        let unpriced = chain.all().find(|model| model.is_model() && model.route.price.is_none());
-        let refusal = unpriced.filter(|_| settings.max_cost.is_some()).map(|model| model.unpriced("max_cost"));
+        let refusal = chain.unpriced().filter(|_| settings.max_cost.is_some()).map(|model| model.unpriced("max_cost"));
         refusal.map_or(Ok(chain), Err)
     }
 
@@ -55,6 +54,10 @@ impl ModelChain {
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Model>> {
         self.drafters.iter().chain(&self.escalation).chain(self.judges.iter().flatten())
+    }
+
+    pub(crate) fn unpriced(&self) -> Option<&Arc<Model>> {
+        self.all().find(|model| model.is_unpriced())
     }
 
     pub(crate) fn check_judges(&self, criteria: &[String], grounds_by_llm: bool) -> Result<(), Error> {

@@ -132,6 +132,10 @@ impl Model {
         ))
     }
 
+    pub(crate) fn is_unpriced(&self) -> bool {
+        self.is_model() && self.route.price.is_none()
+    }
+
     pub(crate) fn is_command(&self) -> bool {
         matches!(self.kind, Kind::Command(_))
     }

@@ -40,7 +40,7 @@ impl Affinity {
         let mut transcript = ask.passthrough.map_or_else(Transcript::default, |sent| sent.original.transcript());
         ask.history.iter().filter(|_| ask.passthrough.is_none()).for_each(|message| transcript.add_message(message));
         let members = job.plan.agent.shared().extension::<Members>();
-        let opening = members.hasher.hash_one((job.plan.tenant, transcript.said_by(Speaker::User).next()));
+        let opening = members.hasher.hash_one((&job.plan.tenant, transcript.said_by(Speaker::User).next()));
         let last = transcript.turns.iter().rev().find_map(|(speaker, text)| match speaker {
             Speaker::Assistant => Some(text.trim()),
             Speaker::Call => text.split(' ').next(),

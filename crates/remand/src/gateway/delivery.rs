@@ -75,7 +75,7 @@ fn payload(relay: &Relay<'_>, outcome: &Outcome, model: &str, response: Response
     let usage = (outcome.calls > 1 && outcome.usage != reply.usage && !protocol.is_opaque()).then_some(outcome.usage);
     reply.usage = usage.unwrap_or(reply.usage);
     let keep = |id: Option<&str>, output: &[Value]| {
-        relay.items.iter().for_each(|items| items.keep(original, relay.plan.tenant, id, output.to_vec()));
+        relay.items.iter().for_each(|items| items.keep(original, relay.plan.tenant.as_ref(), id, output.to_vec()));
     };
     let mut stream = relay.event_buffer.as_ref().map(|buffer| buffer.lock());
     if protocol == Protocol::Responses && wire != Wire::Dropped {

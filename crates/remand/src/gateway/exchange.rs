@@ -9,10 +9,10 @@ use remand_core::relay::{Original, Problem};
 use remand_judge::{Check, Request};
 use serde_json::{Map, Value};
 
-use super::{Delivery, EventBuffer, ItemStore, MemoryBudget, Relay, invalid, refusal};
+use super::keys::{Admission, Expected};
+use super::{ApiKey, Delivery, EventBuffer, ItemStore, MemoryBudget, Payload, Relay, invalid, refusal};
 use crate::backend::{ModelChain, Passthrough};
 use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
-use crate::support::tenant::Tenant;
 use crate::{Agent, Error};
 
 const TERMS: &[&str] = &["evidence", "criteria", "checks"];
@@ -33,6 +33,8 @@ pub struct Exchange {
     event_buffer: Option<EventBuffer>,
     /// For a Responses request.
     items: Option<ItemStore>,
+    /// If it has a rate or a cap.
+    key: Option<Arc<ApiKey>>,
 }
 
 impl Exchange {
@@ -41,7 +43,7 @@ impl Exchange {
         chain: Arc<ModelChain>,
         original: Original,
         headers: &HeaderMap,
-        tenant: Option<Tenant>,
+        key: Option<Arc<ApiKey>>,
         items: Option<ItemStore>,
     ) -> Result<Self, String> {
         if original.get("background")? == Some(true) {
@@ -73,8 +75,8 @@ impl Exchange {
             decoded: if trims { original.messages().unwrap_or_default().len() } else { 0 },
             original,
         };
-        let options = RunOptions { chain: Some(chain), tenant, ..options };
-        Ok(Self { agent, options, passthrough, event_buffer, items })
+        let options = RunOptions { chain: Some(chain), tenant: key.as_ref().map(|key| key.tenant.clone()), ..options };
+        Ok(Self { agent, options, passthrough, event_buffer, items, key: key.filter(|key| key.has_limits()) })
     }
 
     /// Adds a header to every upstream request.
@@ -102,10 +104,22 @@ impl Exchange {
     /// Runs it. Dropping the future cancels the upstream request.
     ///
     /// # Errors
-    /// If its checks, evidence or criteria cannot be used. No request was sent then.
+    /// If its key is at a limit, or its checks, evidence or criteria cannot be used. No request was sent then.
     pub async fn run(self) -> Result<Delivery, Problem> {
-        let Self { agent, mut options, passthrough, event_buffer, items } = self;
+        let Self { agent, mut options, passthrough, event_buffer, items, key } = self;
         let (spec, original) = (&agent.0, &passthrough.original);
+        let mut admission = Admission::default();
+        if let Some(key) = key {
+            let expected = Expected {
+                protocol: original.protocol(),
+                models: options.chain.iter().flat_map(|chain| chain.all()).collect(),
+                input_tokens: original.tokens(),
+                max_tokens: passthrough.max_tokens.or(spec.settings.max_tokens),
+                policy: &spec.policy,
+            };
+            admission = Box::pin(key.admit(expected)).await?;
+            options.policy = admission.policy.take();
+        }
         if spec.unjudged.is_none() {
             if !options.has_room(spec) {
                 return Err(refusal(Error::Overloaded));
@@ -141,7 +155,13 @@ impl Exchange {
         let mut history =
             if passthrough.decoded > 0 { original.messages().unwrap_or_default().to_vec() } else { Vec::new() };
         let outcome = engine::run(&job, &mut history).await;
-        Ok(Delivery::new(outcome, relay))
+        let mut delivery = Delivery::new(outcome, relay);
+        if let (Payload::Problem(problem), Some(refusal)) =
+            (&mut delivery.payload, admission.refusal(&delivery.outcome))
+        {
+            *problem = refusal;
+        }
+        Ok(delivery)
     }
 }
 

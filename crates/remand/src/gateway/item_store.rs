@@ -33,14 +33,14 @@ impl Weighter<Key, Arc<str>> for ByLength {
 
 impl ItemStore {
     /// `original`, with the items that it names and that are here.
-    pub(super) fn resolve(&self, original: Original, tenant: Option<Tenant>) -> Result<Original, String> {
-        let find = |id: &str| serde_json::from_str(&self.0.get()?.get(&(tenant, id.to_owned()))?).ok();
+    pub(super) fn resolve(&self, original: Original, tenant: Option<&Tenant>) -> Result<Original, String> {
+        let find = |id: &str| serde_json::from_str(&self.0.get()?.get(&(tenant.cloned(), id.to_owned()))?).ok();
         Ok(original.resolved(find)?.unwrap_or(original))
     }
 
     /// Keeps the `output` that answered `original`, unless the client asked that nothing be stored. A response that
     /// Remand wrote has an `id`, under which the whole conversation is kept.
-    pub(super) fn keep(&self, original: &Original, tenant: Option<Tenant>, id: Option<&str>, output: Vec<Value>) {
+    pub(super) fn keep(&self, original: &Original, tenant: Option<&Tenant>, id: Option<&str>, output: Vec<Value>) {
         if original.get("store") == Ok(Some(false)) || original.history() != History::Own {
             return;
         }
@@ -48,11 +48,11 @@ impl ItemStore {
         for item in &output {
             // A provider's reasoning is of use only to that provider, which has it.
             let id = item["id"].as_str().filter(|id| item["type"] != "reasoning" || is_own_id(id));
-            id.inspect(|id| entries.insert((tenant, (*id).to_owned()), format!("[{item}]").into()));
+            id.inspect(|id| entries.insert((tenant.cloned(), (*id).to_owned()), format!("[{item}]").into()));
         }
         if let Some(id) = id {
             let conversation = Value::from([original.input(), output].concat());
-            entries.insert((tenant, id.to_owned()), conversation.to_string().into());
+            entries.insert((tenant.cloned(), id.to_owned()), conversation.to_string().into());
         }
     }
 }

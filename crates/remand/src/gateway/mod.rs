@@ -4,6 +4,7 @@ mod delivery;
 mod event_buffer;
 mod exchange;
 mod item_store;
+mod keys;
 mod offered;
 mod problem;
 mod relay;
@@ -17,19 +18,21 @@ pub use event_buffer::EventBuffer;
 pub use exchange::Exchange;
 use http::HeaderMap;
 use item_store::ItemStore;
+pub use keys::ApiKey;
+use keys::Expected;
 use quick_cache::sync::Cache as Lru;
 use relay::Relay;
 pub use remand_core::dialect::Protocol;
 use remand_core::dialect::{Instructions, Shape};
-use remand_core::is_slip_for;
 pub use remand_core::relay::Problem;
 use remand_core::relay::{Changes, History, Original};
+use remand_core::{estimate_tokens, is_slip_for};
 
 use crate::backend::ModelChain;
+use crate::engine::RunOptions;
 use crate::ledger::{Ledger, Record};
 pub use crate::support::memory::{MemoryBudget, Reservation};
-use crate::support::tenant::Tenant;
-use crate::{Agent, AgentBuilder, Error, Judge};
+use crate::{Agent, AgentBuilder, Error, Judge, JudgeRequest, Outcome};
 
 /// Callers choose model names, so both their length and the number remembered are bounded.
 const MAX_NAME_BYTES: usize = 256;
@@ -69,9 +72,41 @@ impl Gateway {
         Ok(gateway)
     }
 
+    /// Takes over the output that an `earlier` gateway keeps for Responses clients.
+    pub fn succeed(&mut self, earlier: &Self) {
+        self.items = earlier.items.clone();
+    }
+
     /// The judge with the default settings.
     pub fn judge(&self) -> Judge {
         self.defaults.judge()
+    }
+
+    /// As [`Judge::outcome`], for the holder of a `key`.
+    ///
+    /// # Errors
+    /// If the request is invalid, or the key is at a limit.
+    pub async fn verdict(&self, key: Option<&ApiKey>, request: JudgeRequest) -> Result<Outcome, Problem> {
+        let (judge, spec) = (self.judge(), &self.defaults.0);
+        let mut admission = keys::Admission::default();
+        if let Some(key) = key.filter(|key| key.has_limits()) {
+            let has_criteria = !request.criteria.is_empty() || spec.settings.criteria.is_some();
+            let judges = spec.chain.judges.iter().flatten().filter(|_| has_criteria || spec.settings.names_reviewer());
+            let texts =
+                request.evidence.iter().chain(spec.evidence.texts()).chain([&request.task, &request.agent_output]);
+            let (models, input_tokens) = (judges.collect(), texts.map(|text| estimate_tokens(text)).sum());
+            let expected =
+                Expected { protocol: Protocol::Chat, models, input_tokens, max_tokens: None, policy: &spec.policy };
+            admission = key.admit(expected).await?;
+        }
+        let options = RunOptions {
+            tenant: key.map(|key| key.tenant.clone()),
+            policy: admission.policy.take(),
+            is_verdict_only: true,
+            ..RunOptions::default()
+        };
+        let outcome = judge.judge(request, options).await.map_err(refusal)?;
+        admission.refusal(&outcome).map_or(Ok(outcome), Err)
     }
 
     /// The ledger of the default settings, unless it is off.
@@ -81,7 +116,7 @@ impl Gateway {
 
     /// As [`Shared::on_record`](crate::Shared::on_record), for every agent here.
     pub fn on_record(&self, hook: impl Fn(&Record) + Clone + Send + Sync + 'static) {
-        let all = Vec::from_iter(self.agents.values().chain([&self.defaults]).map(|agent| agent.0.shared()));
+        let all = Vec::from_iter(self.all_agents().map(|agent| agent.0.shared()));
         for (place, shared) in all.iter().enumerate() {
             if !all[..place].iter().any(|earlier| earlier.is(shared)) {
                 shared.on_record(hook.clone());
@@ -91,11 +126,20 @@ impl Gateway {
 
     /// Refuses a request that needs judging while this many wait for the same work.
     pub fn limit_judging(&self, judgements: usize) {
-        self.agents.values().chain([&self.defaults]).for_each(|agent| agent.0.shared().queues().limit_to(judgements));
+        self.all_agents().for_each(|agent| agent.0.shared().queues().limit_to(judgements));
     }
 
-    /// The names that requests can use: the agents, the pools, then the default model and its fallbacks.
-    pub fn models(&self) -> Vec<String> {
+    fn all_agents(&self) -> impl Iterator<Item = &Agent> {
+        self.agents.values().chain([&self.defaults])
+    }
+
+    /// The names to offer the holder of a `key`.
+    pub fn models_for(&self, key: Option<&ApiKey>) -> Vec<String> {
+        key.and_then(ApiKey::listed_models).map_or_else(|| self.models(), <[_]>::to_vec)
+    }
+
+    /// The agents, the pools, then the default model and its fallbacks.
+    fn models(&self) -> Vec<String> {
         let defaults = self.chain("").into_iter().flat_map(|chain| chain.drafters.clone());
         self.agents
             .keys()
@@ -114,11 +158,11 @@ impl Gateway {
         protocol: Protocol,
         body: Bytes,
         headers: &HeaderMap,
-        tenant: Option<Tenant>,
+        key: Option<Arc<ApiKey>>,
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(protocol, body).map_err(invalid)?;
-        let original = self.items.resolve(original, tenant).map_err(invalid)?;
-        let (name, agent, chain) = self.addressee(&original)?;
+        let original = self.items.resolve(original, key.as_ref().map(|key| &key.tenant)).map_err(invalid)?;
+        let (name, agent, chain) = self.addressee(&original, key.as_deref())?;
         if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
             return Err(invalid(format!(
                 "`{name}` has `mcp` servers, but at the gateway the client runs the tools; use an agent without"
@@ -126,16 +170,16 @@ impl Gateway {
         }
         let chain = able_to_serve(chain, &original).map_err(invalid)?;
         let items = (protocol == Protocol::Responses).then(|| self.items.clone());
-        Exchange::new(agent.clone(), chain, original, headers, tenant, items).map_err(invalid)
+        Exchange::new(agent.clone(), chain, original, headers, key, items).map_err(invalid)
     }
 
     /// The tokens of a Messages request: Anthropic's own count, or else an estimate.
     ///
     /// # Errors
     /// As [`accept`](Self::accept).
-    pub async fn count_tokens(&self, body: Bytes, headers: &HeaderMap) -> Result<u64, Problem> {
+    pub async fn count_tokens(&self, body: Bytes, headers: &HeaderMap, key: Option<&ApiKey>) -> Result<u64, Problem> {
         let original = Original::parse(Protocol::Messages, body).map_err(invalid)?;
-        let (_, agent, chain) = self.addressee(&original)?;
+        let (_, agent, chain) = self.addressee(&original, key)?;
         let (model, system) = (&chain.drafters[0], agent.0.instructions.system.clone());
         let instructions = Instructions { system, ..Instructions::default() };
         let changes = Changes::new(&instructions, Shape::default(), model.profile());
@@ -145,14 +189,31 @@ impl Gateway {
     }
 
     /// The name that a request gives, and the agent and the models that this means.
-    fn addressee(&self, original: &Original) -> Result<(String, &Agent, Arc<ModelChain>), Problem> {
+    fn addressee(
+        &self,
+        original: &Original,
+        key: Option<&ApiKey>,
+    ) -> Result<(String, &Agent, Arc<ModelChain>), Problem> {
         let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
-        let unknown = |error: Error| Problem::new(404, "model_not_found", error.to_string());
-        let (agent, chain) = match self.agents.get(&name) {
-            Some(agent) => (agent, agent.0.chain.clone()),
-            None => (&self.defaults, self.chain(&name).map_err(unknown)?),
-        };
+        if let Some((key, listed)) = key.and_then(|key| Some((key, key.listed_models()?))) {
+            // First, so that a near miss does not give away the name of another key's agent.
+            let full_name = || self.full_name(&name).ok().filter(|_| !self.agents.contains_key(&name));
+            if !listed.contains(&name) && !full_name().is_some_and(|name| key.may_use(&name)) {
+                let listed = if listed.is_empty() { "none".into() } else { format!("only `{}`", listed.join("`, `")) };
+                let message = format!("the key `{}` may not use this model; it may name {listed}", key.tenant.label());
+                return Err(Problem::new(403, "model_not_allowed", message));
+            }
+        }
+        let found = self.agent_and_chain(&name);
+        let (agent, chain) = found.map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?;
         Ok((name, agent, chain))
+    }
+
+    fn agent_and_chain(&self, name: &str) -> Result<(&Agent, Arc<ModelChain>), Error> {
+        match self.agents.get(name) {
+            Some(agent) => Ok((agent, agent.0.chain.clone())),
+            None => Ok((&self.defaults, self.chain(name)?)),
+        }
     }
 
     fn chain(&self, name: &str) -> Result<Arc<ModelChain>, Error> {
@@ -229,7 +290,7 @@ fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<Mode
 }
 
 /// The refusal of a request that could not start.
-pub fn refusal(error: Error) -> Problem {
+fn refusal(error: Error) -> Problem {
     match error {
         Error::Overloaded => Problem::new(503, "overloaded", error.to_string()),
         error => invalid(error),

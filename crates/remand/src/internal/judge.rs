@@ -7,7 +7,6 @@ use remand_judge::Request;
 use crate::backend::ModelChain;
 use crate::engine::framework::{self, JudgedDraft};
 use crate::engine::{Job, RunOptions, RunPlan};
-use crate::support::tenant::Tenant;
 use crate::{Error, Judge};
 
 /// Whether it refers answers to a `judge_url`.
@@ -20,20 +19,13 @@ pub fn grounds_by_llm(judge: &Judge) -> bool {
     judge.0.settings().names_reviewer()
 }
 
-/// As [`Judge::outcome`], on behalf of one caller of a server.
-///
-/// # Errors
-/// If the request is invalid.
-pub async fn outcome_for(judge: &Judge, tenant: Option<Tenant>, request: Request) -> Result<Outcome, Error> {
-    judge.judge(tenant, request, None).await
-}
-
 /// As [`Judge::outcome`], for the next draft of a loop that a framework drives, within what the `earlier` ones left.
 ///
 /// # Errors
 /// If the request is invalid.
 pub async fn outcome_after(judge: &Judge, earlier: &[JudgedDraft], request: Request) -> Result<Outcome, Error> {
-    judge.judge(None, request, Some(framework::remaining(&judge.0.0, earlier.len() + 1, earlier))).await
+    let policy = Some(framework::remaining(&judge.0.0, earlier.len() + 1, earlier));
+    judge.judge(request, RunOptions { policy, ..RunOptions::default() }).await
 }
 
 /// For a loop that a framework drives: how a run ends after these drafts and their verdicts, or

@@ -12,7 +12,7 @@ pub use crate::engine::framework::JudgedDraft;
 pub use crate::engine::{dropped_observations, feedback, finish_observing};
 pub use crate::support::env::home;
 pub use crate::support::error::with_causes;
-pub use crate::support::tenant::Tenant;
+pub use crate::support::tenant::{KeyHash, Tenant};
 pub use crate::support::{fork, text};
 use crate::{AgentBuilder, Shared};
 
@@ -39,7 +39,7 @@ pub mod ledger {
     }
 
     /// The same ledger, showing only what came with one API key or, for `None`, with no key.
-    pub fn of_tenant(ledger: &Ledger, tenant: Option<Tenant>) -> Ledger {
+    pub fn of_tenant(ledger: &Ledger, tenant: Option<&Tenant>) -> Ledger {
         ledger.of(tenant)
     }
 }

@@ -55,7 +55,8 @@ pub(super) fn encode(records: &[&Record]) -> file::Result<Vec<u8>> {
     Ok(block)
 }
 
-pub(super) fn decode(block: &[u8]) -> file::Result<Vec<Record>> {
+/// All records of a block came with one `key`, which is stored beside it.
+pub(super) fn decode(block: &[u8], key: Option<String>) -> file::Result<Vec<Record>> {
     let (mut records, rest) = postcard::take_from_bytes::<Vec<Record>>(block)?;
     for supplement in serde_json::Deserializer::from_slice(rest).into_iter::<Supplement>() {
         let supplement = supplement?;
@@ -63,6 +64,7 @@ pub(super) fn decode(block: &[u8]) -> file::Result<Vec<Record>> {
             supplement.add_to(record);
         }
     }
+    records.iter_mut().for_each(|record| record.key.clone_from(&key));
     Ok(records)
 }
 

@@ -54,7 +54,7 @@ use hooks::Hooks;
 pub use period::Period;
 pub use record::Step;
 pub use record::{Flaw, Kind, Record, Request, ToolUse, VerdictRecord};
-pub use report::{DraftRow, Group, Point, ProviderRow, Query, ReasonRow, Report, Saved, Summary};
+pub use report::{DraftRow, Group, KeyRow, Point, ProviderRow, Query, ReasonRow, Report, Saved, Summary};
 pub use review::LabelledRow;
 pub use review::{Choice, Review, ReviewState};
 pub use runs::{Filter, Page, StoredRun};
@@ -79,6 +79,8 @@ pub struct Ledger {
     open: Arc<Open>,
     /// The one tenant whose records are seen, as the file spells it. `None` sees them all.
     scope: Option<Vec<u8>>,
+    /// Its key's hash, under which are the runs from before that key had a name.
+    former_scope: Option<Vec<u8>>,
 }
 
 struct Open {
@@ -103,13 +105,18 @@ impl Ledger {
     }
 
     fn around(writer: Writer) -> Self {
-        Self { open: Arc::new(Open { writer: writer.start(), idle: Mutex::default() }), scope: None }
+        Self {
+            open: Arc::new(Open { writer: writer.start(), idle: Mutex::default() }),
+            scope: None,
+            former_scope: None,
+        }
     }
 
     /// The same ledger, showing only what came with one API key or, for `None`, with no key.
     #[must_use]
-    pub(crate) fn of(&self, tenant: Option<Tenant>) -> Self {
-        Self { open: self.open.clone(), scope: Some(owner(tenant.as_ref()).to_vec()) }
+    pub(crate) fn of(&self, tenant: Option<&Tenant>) -> Self {
+        let former_scope = tenant.map(|tenant| tenant.key_hash().as_bytes().to_vec());
+        Self { open: self.open.clone(), scope: Some(owner(tenant).to_vec()), former_scope }
     }
 
     /// Where the file is.
@@ -167,5 +174,5 @@ impl std::fmt::Debug for Ledger {
 
 /// How the file spells a tenant.
 fn owner(tenant: Option<&Tenant>) -> &[u8] {
-    tenant.map_or(&[], |tenant| &tenant.as_bytes()[..])
+    tenant.map_or(&[], Tenant::as_bytes)
 }

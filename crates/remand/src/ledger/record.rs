@@ -14,11 +14,14 @@ use super::block::{json_only, totals_only};
 use super::show::{count, duration};
 use crate::engine::{CALLER, Job, RunKind};
 use crate::support::id::time_of;
+use crate::support::tenant::Tenant;
 
 /// A gateway's callers choose model names, so their length is bounded.
 const MAX_NAME_BYTES: usize = 96;
 /// Findings kept for one draft.
 const MAX_FLAWS: usize = 64;
+/// Stands for the model of a verdict that `observe` gave.
+const OBSERVED: &str = "observed";
 
 /// What was asked of Remand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -95,6 +98,9 @@ pub struct Record {
     /// How often a live stream went on with another request's reply.
     #[serde(default, with = "json_only")]
     pub joins: u64,
+    /// On a server, the name of the key that it came with. A key with no name is `unnamed-` and the start of its hash.
+    #[serde(default, with = "json_only")]
+    pub key: Option<String>,
 }
 
 /// An [`Attempt`] without the provider's words.
@@ -207,7 +213,7 @@ impl Record {
             kind,
             agent: job.plan.agent.name.as_deref().map(name),
             model: name(match kind {
-                Kind::Judgement if job.plan.is_observation => "observed",
+                Kind::Judgement if job.plan.is_observation => OBSERVED,
                 Kind::Judgement => "judge",
                 Kind::Run | Kind::Embeddings => first.unwrap_or(CALLER),
             }),
@@ -223,6 +229,7 @@ impl Record {
             verdicts: drafts(outcome).map(VerdictRecord::from).collect(),
             tools: tools.collect(),
             joins: outcome.joins,
+            key: job.plan.tenant.as_ref().map(Tenant::label),
             waits: outcome.waits.clone(),
             passed_over: outcome.passed_over.clone(),
             judging_cost: judging.filter_map(|attempt| attempt.cost).fold(0.0, |sum, cost| sum + cost),
@@ -232,6 +239,11 @@ impl Record {
     /// When it began, in seconds since 1970.
     pub fn started_at(&self) -> i64 {
         (self.started_us / 1_000_000) as i64
+    }
+
+    /// Whether `observe` gave this verdict, on an answer that its caller already had.
+    pub fn is_observation(&self) -> bool {
+        self.kind == Kind::Judgement && self.model == OBSERVED
     }
 
     /// The models that it skipped, then its requests, each after its wait, and each verdict after its draft's last request.

@@ -11,6 +11,7 @@ use super::period::{GRAINS, now, seconds};
 use super::tally::{Drafts, Judging, Requests, Sum, Tally};
 use super::{Advice, Ledger, Period, Share, Statuses};
 use crate::Error;
+use crate::support::tenant::label;
 
 /// What to report on.
 #[derive(Clone, Debug, PartialEq)]
@@ -22,13 +23,15 @@ pub struct Query {
     pub agent: Option<String>,
     /// Only runs with this model first in line.
     pub model: Option<String>,
+    /// Only runs that came with the key of this name.
+    pub key: Option<String>,
     /// A draft is worth asking for if at least this share of the runs that get to it pass. Default: 0.1.
     pub worth: f64,
 }
 
 impl From<Period> for Query {
     fn from(period: Period) -> Self {
-        Self { period, agent: None, model: None, worth: 0.1 }
+        Self { period, agent: None, model: None, key: None, worth: 0.1 }
     }
 }
 
@@ -46,6 +49,8 @@ pub struct Report {
     pub total: Summary,
     /// By agent and model, the busiest first.
     pub groups: Vec<Group>,
+    /// By key, the busiest first. Runs that came with none are left out.
+    pub keys: Vec<KeyRow>,
     /// By step, leaving out those with no run.
     pub series: Vec<Point>,
 }
@@ -58,6 +63,17 @@ pub struct Group {
     pub agent: Option<String>,
     /// The model.
     pub model: String,
+    /// What came of them.
+    #[serde(flatten)]
+    pub summary: Summary,
+}
+
+/// The runs that came with one of a server's keys.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct KeyRow {
+    /// Its name, as in [`Record::key`](super::Record::key).
+    pub key: String,
     /// What came of them.
     #[serde(flatten)]
     pub summary: Summary,
@@ -184,7 +200,7 @@ impl Ledger {
     /// # Errors
     /// If `worth` is no share, or the file cannot be read.
     pub fn report(&self, query: &Query) -> Result<Report, Error> {
-        let Query { period, agent, model, worth } = query;
+        let Query { period, agent, model, key, worth } = query;
         if !(0.0..=1.0).contains(worth) {
             return Err(Error::Input(format!("`worth` is {worth}; give a share from 0 to 1, such as 0.1")));
         }
@@ -196,15 +212,22 @@ impl Ledger {
         let until = grain.floor(end + grain.step - 1).max(since);
 
         let mut groups = BTreeMap::<(String, String), Tally>::new();
+        let mut keys = BTreeMap::<String, Tally>::new();
         let mut series = BTreeMap::<i64, Statuses>::new();
         self.read(|connection| {
             let mut select = connection.prepare_cached(
-                "SELECT start, agent, model, tally FROM tallies WHERE step = ?1 AND start >= ?2 AND start < ?3
-                 AND (?4 IS NULL OR tenant = ?4) AND (?5 IS NULL OR agent = ?5) AND (?6 IS NULL OR model = ?6)",
+                "SELECT start, agent, model, tally, tenant FROM tallies WHERE step = ?1 AND start >= ?2 AND start < ?3
+                 AND (?4 IS NULL OR tenant IN (?4, ?7)) AND (?5 IS NULL OR agent = ?5) AND (?6 IS NULL OR model = ?6)",
             )?;
-            let mut rows = select.query(params![grain.step, since, until, self.scope, agent, model])?;
+            let mut rows =
+                select.query(params![grain.step, since, until, self.scope, agent, model, self.former_scope])?;
             while let Some(row) = rows.next()? {
+                let own_key = label(row.get_ref(4)?.as_blob()?);
+                if key.is_some() && *key != own_key {
+                    continue;
+                }
                 let tally = Tally::decode(row.get_ref(3)?.as_blob()?)?;
+                own_key.into_iter().for_each(|key| keys.entry(key).or_default().absorb(&tally));
                 series.entry(row.get(0)?).or_default().absorb(&tally.statuses);
                 groups.entry((row.get(1)?, row.get(2)?)).or_default().absorb(&tally);
             }
@@ -229,7 +252,10 @@ impl Ledger {
         total.saved.cache_cost = saved().filter_map(|saved| saved.cache_cost).reduce(|sum, cost| sum + cost);
 
         let series = series.into_iter().map(|(start, statuses)| Point { start, statuses }).collect();
-        Ok(Report { since, until, step: grain.step, total, groups, series })
+        let mut keys =
+            Vec::from_iter(keys.into_iter().map(|(key, tally)| KeyRow { key, summary: Summary::of(&tally, *worth) }));
+        keys.sort_by_key(|row| Reverse(row.summary.runs));
+        Ok(Report { since, until, step: grain.step, total, groups, keys, series })
     }
 }
 

@@ -218,8 +218,10 @@ impl Ledger {
     /// # Errors
     /// If the file cannot be read.
     pub fn pending_count(&self) -> Result<u64, Error> {
-        let count = "SELECT count(*) FROM reviews WHERE decided IS NULL AND (?1 IS NULL OR tenant = ?1)";
-        self.with(|connection| Ok(connection.query_row(count, [&self.scope], |row| row.get::<_, i64>(0))? as u64))
+        let count = "SELECT count(*) FROM reviews WHERE decided IS NULL AND (?1 IS NULL OR tenant IN (?1, ?2))";
+        self.with(|connection| {
+            Ok(connection.query_row(count, [&self.scope, &self.former_scope], |row| row.get::<_, i64>(0))? as u64)
+        })
     }
 
     /// Records a person's decision, which is final.
@@ -251,8 +253,8 @@ impl Ledger {
     pub fn delete_reviews(&self, ids: &[String]) -> Result<usize, Error> {
         self.with(|connection| {
             let transaction = file::begin(connection)?;
-            let delete = "DELETE FROM reviews WHERE id = ?1 AND (?2 IS NULL OR tenant = ?2)";
-            let counts = ids.iter().map(|id| transaction.execute(delete, params![id, self.scope]));
+            let delete = "DELETE FROM reviews WHERE id = ?1 AND (?2 IS NULL OR tenant IN (?2, ?3))";
+            let counts = ids.iter().map(|id| transaction.execute(delete, params![id, self.scope, self.former_scope]));
             let count = counts.sum::<Result<_, _>>()?;
             transaction.commit()?;
             if !file::scrub(connection)? {
@@ -263,17 +265,25 @@ impl Ledger {
     }
 
     fn reviews(&self, rest: &str, after: Option<&str>, limit: usize) -> Result<Vec<Review>, Error> {
-        let query =
-            format!("{SELECT} INDEXED BY reviews_by_state WHERE (?1 IS NULL OR tenant = ?1) AND {rest} LIMIT ?3");
+        let query = format!(
+            "{SELECT} INDEXED BY reviews_by_state WHERE (?1 IS NULL OR tenant IN (?1, ?4)) AND {rest} LIMIT ?3"
+        );
         self.with(|connection| {
             let limit = i64::try_from(limit).unwrap_or(i64::MAX);
-            connection.prepare_cached(&query)?.query_and_then(params![self.scope, after, limit], read)?.collect()
+            connection
+                .prepare_cached(&query)?
+                .query_and_then(params![self.scope, after, limit, self.former_scope], read)?
+                .collect()
         })
     }
 
     fn find_review(&self, connection: &Connection, id: &str) -> file::Result<Option<Review>> {
-        let query = format!("{SELECT} WHERE id = ?1 AND (?2 IS NULL OR tenant = ?2)");
-        connection.prepare_cached(&query)?.query_and_then(params![id, self.scope], read)?.next().transpose()
+        let query = format!("{SELECT} WHERE id = ?1 AND (?2 IS NULL OR tenant IN (?2, ?3))");
+        connection
+            .prepare_cached(&query)?
+            .query_and_then(params![id, self.scope, self.former_scope], read)?
+            .next()
+            .transpose()
     }
 }
 

@@ -7,9 +7,10 @@ use serde::Serialize;
 use super::file::{self, CONTENT_LIFE};
 use super::period::now;
 use super::writer::Entry;
-use super::{Content, Ledger, Record};
+use super::{Content, Ledger, Record, block};
 use crate::Error;
 use crate::support::id::time_of;
+use crate::support::tenant::label;
 
 /// Reading one run decodes its whole block, so blocks stay small.
 const BLOCK_RUNS: usize = 256;
@@ -38,6 +39,8 @@ pub struct Filter {
     pub agent: Option<String>,
     /// Only those with this model first in line.
     pub model: Option<String>,
+    /// Only those that came with the key of this name.
+    pub key: Option<String>,
     /// Go on from an earlier page's [`next`](Page::next).
     pub before: Option<u64>,
 }
@@ -71,7 +74,7 @@ fn insert_block(connection: &Connection, owner: &[u8], entries: &[Entry]) -> fil
     let records: Vec<_> = entries.iter().map(|entry| &entry.record).collect();
     let times = || records.iter().map(|record| record.started_us as i64);
     let statuses = records.iter().fold(0, |bits, record| bits | bit(record.status));
-    let encoded = super::block::encode(&records)?;
+    let encoded = block::encode(&records)?;
     let block = connection.prepare_cached("INSERT INTO blocks VALUES (NULL, ?, ?, ?, ?, ?)")?.insert(params![
         owner,
         times().min(),
@@ -110,12 +113,12 @@ impl Ledger {
         let Some(time) = time_of(id) else { return Ok(None) };
         let found = self.read(|connection| {
             let mut select = connection.prepare_cached(
-                "SELECT id, records FROM blocks INDEXED BY blocks_by_time
-                 WHERE last >= ?1 AND first <= ?1 AND (?2 IS NULL OR tenant = ?2)",
+                "SELECT id, records, tenant FROM blocks INDEXED BY blocks_by_time
+                 WHERE last >= ?1 AND first <= ?1 AND (?2 IS NULL OR tenant IN (?2, ?3))",
             )?;
-            let mut rows = select.query(params![time as i64, self.scope])?;
+            let mut rows = select.query(params![time as i64, self.scope, self.former_scope])?;
             while let Some(row) = rows.next()? {
-                let mut records = super::block::decode(row.get_ref(1)?.as_blob()?)?;
+                let mut records = block::decode(row.get_ref(1)?.as_blob()?, label(row.get_ref(2)?.as_blob()?))?;
                 if let Some(place) = records.iter().position(|record| record.id == id) {
                     let content = retained(connection, row.get(0)?, place)?;
                     return Ok(Some(StoredRun { record: records.swap_remove(place), content }));
@@ -145,15 +148,20 @@ impl Ledger {
         let before = filter.before.unwrap_or(u64::MAX);
         self.read(|connection| {
             let mut select = connection.prepare_cached(
-                "SELECT id, records FROM blocks INDEXED BY blocks_in_brief
-                 WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant = ?3) ORDER BY id DESC",
+                "SELECT id, records, tenant FROM blocks INDEXED BY blocks_in_brief
+                 WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant IN (?3, ?4)) ORDER BY id DESC",
             )?;
             let newest = (before / BLOCK_RUNS as u64) as i64;
-            let mut rows = select.query(params![newest, filter.status.map_or(-1, bit), self.scope])?;
+            let mut rows =
+                select.query(params![newest, filter.status.map_or(-1, bit), self.scope, self.former_scope])?;
             let (mut runs, mut searched) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
                 let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;
-                let records = super::block::decode(row.get_ref(1)?.as_blob()?)?;
+                let key = label(row.get_ref(2)?.as_blob()?);
+                if filter.key.is_some() && filter.key != key {
+                    continue;
+                }
+                let records = block::decode(row.get_ref(1)?.as_blob()?, key)?;
                 for (place, record) in records.into_iter().enumerate().rev() {
                     let position = start + place as u64;
                     let is_listed = position < before && is_wanted(&record);

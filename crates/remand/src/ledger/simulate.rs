@@ -31,6 +31,7 @@ pub fn record(model: &str, started: SystemTime) -> Record {
         queued: false,
         usage: Usage::default(),
         joins: 0,
+        key: None,
         cost: None,
         duration_ms: 0,
         attempts: Vec::new(),

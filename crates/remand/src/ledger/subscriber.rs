@@ -21,7 +21,7 @@ pub(crate) fn subscriber(settings: &Settings, shared: &Shared) -> Result<Box<dyn
 
 impl Subscriber for Recorder {
     fn review(&self, run: FinishedRun<'_>) -> Option<Enqueue> {
-        let ledger = self.ledger.as_ref()?.of(run.job.plan.tenant);
+        let ledger = self.ledger.as_ref()?.of(run.job.plan.tenant.as_ref());
         let (record, content) = (Record::of(run.job, run.outcome), Content::json(run));
         Some(Box::new(move || ledger.enqueue(&record, &content)))
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use etcetera::BaseStrategy;
 use serde_json::{Map, Value};
 
-use super::{Pool, Provider, Settings};
+use super::{NamedKey, Pool, Provider, Settings};
 use crate::Error;
 
 /// A `remand.toml`: providers, named agents, and the settings that they share.
@@ -29,6 +29,8 @@ pub struct Config {
     pub providers: BTreeMap<String, Provider>,
     /// The `[pools.NAME]` tables.
     pub pools: BTreeMap<String, Pool>,
+    /// The `[keys.NAME]` tables, for a server.
+    pub keys: BTreeMap<String, NamedKey>,
     /// The `[agents.NAME]` tables.
     pub agents: BTreeMap<String, Settings>,
     /// Settings that beat all of the above, as flags and the environment do.
@@ -63,6 +65,7 @@ impl Config {
         Ok(Self {
             providers: tables(&mut top, "providers", Provider::from_value)?,
             pools: tables(&mut top, "pools", Pool::from_value)?,
+            keys: tables(&mut top, "keys", NamedKey::from_value)?,
             agents: tables(&mut top, "agents", agent)?,
             defaults: Settings::from_map(top)?,
             overrides: Settings::default(),

@@ -2,6 +2,7 @@
 
 mod config;
 mod instructions;
+mod key;
 mod policy;
 mod pool;
 mod provider;
@@ -9,6 +10,7 @@ mod table;
 mod value;
 
 pub use config::Config;
+pub use key::{NamedKey, SpendingPeriod};
 pub use pool::Pool;
 pub use provider::Provider;
 use remand_core::dialect::OutputSchema;

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
-use remand::internal;
-use remand::internal::Tenant;
+use remand::internal::gateway::{ApiKey, Gateway};
 use remand::internal::ledger::of_tenant;
 use remand::internal::ledger::simulate;
 use remand::ledger::{Content, Filter, Kind, Ledger, Period, Query, Record, Summary};
@@ -203,16 +202,16 @@ async fn the_report_says_what_resends_fallbacks_and_the_cache_saved() {
 #[tokio::test]
 async fn each_tenant_sees_only_its_own() {
     let (_folder, path) = place();
-    let agent = Agent::builder().function(async |_| Ok(String::new())).ledger(path).build().unwrap();
-    let [ann, bob] = ["key-a", "key-b"].map(|key| Some(Tenant::of(key)));
+    let gateway = Gateway::new(Agent::builder().ledger(path), []).unwrap();
+    let [ann, bob] = ["key-a", "key-b"].map(ApiKey::unnamed);
     let request = JudgeRequest { agent_output: "Four.".into(), retain: true, ..JudgeRequest::default() };
-    let id = internal::judge::outcome_for(&agent.judge(), ann, request).await.unwrap().id;
+    let id = gateway.verdict(Some(&ann), request).await.unwrap().id;
 
-    let ledger = agent.ledger().unwrap();
-    let run = of_tenant(ledger, ann).run(&id).unwrap().unwrap();
+    let ledger = gateway.ledger().unwrap();
+    let run = of_tenant(ledger, Some(&ann.tenant)).run(&id).unwrap().unwrap();
     assert_eq!(run.record.kind, Kind::Judgement);
     assert_eq!(run.content.unwrap().drafts[0].text.as_deref(), Some("Four."));
-    for other in [of_tenant(ledger, bob), of_tenant(ledger, None)] {
+    for other in [of_tenant(ledger, Some(&bob.tenant)), of_tenant(ledger, None)] {
         assert_eq!((other.run(&id).unwrap(), total(&other).runs), (None, 0));
         assert_eq!(other.runs(&Filter::default(), 10).unwrap().runs, []);
     }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use remand::internal;
-use remand::internal::Tenant;
+use remand::internal::gateway::ApiKey;
 use remand::internal::ledger::of_tenant;
 use remand::ledger::{Choice, Ledger, ReviewState};
 use remand::{Agent, AgentBuilder, Brief, Check, Grounding, Status};
@@ -82,7 +82,9 @@ async fn decisions_give_answers_and_labels_and_are_final() {
         let id = outcome(wrong(&path)).await.id;
         assert!(ledger.decide(&id, Choice::Approve(Some(9)), None).is_err());
         assert!(ledger.decide(&id, Choice::Edit(" ".into()), None).is_err());
-        assert!(of_tenant(&ledger, Some(Tenant::of("a stranger"))).decide(&id, Choice::Reject, None).is_err());
+        assert!(
+            of_tenant(&ledger, Some(&ApiKey::unnamed("a stranger").tenant)).decide(&id, Choice::Reject, None).is_err()
+        );
 
         let review = ledger.decide(&id, choice, Some("Checked.".into())).unwrap();
         assert_eq!((review.state, review.output.as_ref()), (state, output));

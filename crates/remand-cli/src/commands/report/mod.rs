@@ -30,6 +30,9 @@ pub(crate) struct Args {
     /// Only runs with this provider/model first in line
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
+    /// Only runs that came with the server's key of this name
+    #[arg(long, value_name = "NAME")]
+    key: Option<String>,
     /// Recommend a draft if at least this share of the runs that get to it pass
     #[arg(long, value_name = "SHARE", default_value = "0.1")]
     worth: f64,
@@ -50,7 +53,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let period = Period::parse(&args.since, args.until.as_deref())?;
     let ledger = args.ledger.open()?;
     let mut filter = Filter::default();
-    (filter.status, filter.agent, filter.model) = (args.status, args.agent, args.model);
+    (filter.status, filter.agent, filter.model, filter.key) = (args.status, args.agent, args.model, args.key);
 
     if let Some(mut id) = args.id {
         if id == "last" {
@@ -81,7 +84,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         })
     } else {
         let mut query = Query::from(period);
-        (query.agent, query.model, query.worth) = (filter.agent, filter.model, args.worth);
+        (query.agent, query.model, query.key, query.worth) = (filter.agent, filter.model, filter.key, args.worth);
         output::print_as(args.json, &ledger.report(&query)?, summary::text)
     }?;
     Ok(Exit::Success)

@@ -3,7 +3,7 @@
 use console::style;
 use remand::Status;
 use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
-use remand::ledger::{Group, Report, Summary};
+use remand::ledger::{Group, KeyRow, Report, Summary};
 
 use crate::output::inert;
 use crate::table::table;
@@ -27,6 +27,10 @@ pub(super) fn text(report: &Report) -> String {
         text += &format!("\n{}\n", style("Others (for more, give --agent or --model)").bold());
         text += &table(["Agent and model", ">Runs", ">Accepted"], others.iter().map(brief));
     }
+    if !report.keys.is_empty() {
+        text += &format!("\n{}\n", style("Keys").bold());
+        text += &table(["Key", ">Runs", ">Accepted", ">Tokens", ">Cost"], report.keys.iter().map(key));
+    }
     if !total.providers.is_empty() {
         text += &format!("\n{}\n{}", style("Providers").bold(), providers(total));
     }
@@ -42,6 +46,11 @@ fn outcomes(summary: &Summary) -> String {
 
 fn brief(group: &Group) -> [String; 3] {
     [group.title(), count(group.summary.runs), percent(group.summary.accepted.rate)]
+}
+
+fn key(KeyRow { key, summary, .. }: &KeyRow) -> [String; 5] {
+    let (tokens, cost) = (count(summary.usage.total()), summary.cost.map(money).unwrap_or_default());
+    [key.clone(), count(summary.runs), percent(summary.accepted.rate), tokens, cost]
 }
 
 fn details(summary: &Summary) -> String {

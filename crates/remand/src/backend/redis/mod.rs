@@ -1,10 +1,12 @@
-//! State that several processes share through Redis: the cache, rate limits and models' rests.
+//! State that several processes share through Redis: the cache, rate limits, models' rests and keys' spending.
 //!
 //! Redis only ever adds to what a process knows by itself. When it is away, every method here
 //! answers as if it held nothing, and the process goes on by its own state.
 
 #[cfg_attr(not(feature = "redis"), path = "absent.rs")]
 mod connection;
+#[cfg(feature = "sqlite")]
+pub(crate) mod key_limits;
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
