@@ -6,19 +6,19 @@ import json
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Generic, TypedDict, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
 from . import _callbacks, _checks, _native
 from ._callbacks import Callback, new_slot
 from ._errors import Invalid
 from ._file import File, document
 from ._image import Image
-from ._json import dumps
+from ._json import as_plain, dumps, messages_json
 from ._pump import Pump
 from ._records import Brief, ToolRequest, Totals
 from ._result import Result, result_of
-from ._settings import Checks, Criteria, Evidence, Hook, Settings
-from ._spec import Spec
+from ._settings import Criteria, Evidence, RunSettings, Settings
+from ._spec import Spec, is_timed
 from ._stream import Stream
 from ._tool import Tool
 
@@ -27,18 +27,24 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 U = TypeVar("U")
+# Its items are dicts, or the messages of an SDK.
+Task = str | Iterable[object]
 Picture = Image | str | bytes | os.PathLike[str]
 
 
-class RunOptions(TypedDict, total=False):
-    """What one run adds to its agent's settings."""
+_FOR_AGENTS = ("tools", "approve", "function", "providers", "pools", "config", "name")
+
+
+class RunOptions(RunSettings, total=False):
+    """What one run adds to its agent's settings, or changes in them."""
 
     evidence: Evidence
     criteria: Criteria
-    checks: Checks
+    max_attempts: int | None
     images: Picture | Sequence[Picture] | None
     files: File | Sequence[File] | None
-    on_event: Hook | None
+    metadata: Mapping[str, object] | None
+    deps: object
 
 
 class AgentOptions(Settings, total=False):
@@ -53,19 +59,20 @@ class _Runner(Generic[T]):
     _launch: Callable[[str, str | None], _native.Task]
     _callbacks: Mapping[int, Callback]
     _output_slot: int | None
+    _output_hint: Any
     _is_timed: bool
 
     @overload
-    async def run(self, task: str, *, output: None = None, **options: Unpack[RunOptions]) -> Result[T]: ...
+    async def run(self, task: Task, *, output: None = None, **options: Unpack[RunOptions]) -> Result[T]: ...
     @overload
-    async def run(self, task: str, *, output: type[U], **options: Unpack[RunOptions]) -> Result[U]: ...
+    async def run(self, task: Task, *, output: type[U], **options: Unpack[RunOptions]) -> Result[U]: ...
     @overload
-    async def run(self, task: str, *, output: object, **options: Unpack[RunOptions]) -> Result[Any]: ...
-    async def run(self, task: str, **options: Any) -> Result[Any]:
+    async def run(self, task: Task, *, output: object, **options: Unpack[RunOptions]) -> Result[Any]: ...
+    async def run(self, task: Task, **options: Any) -> Result[Any]:
         """Gets an answer that passed. Cancelling this cancels its request, its commands and its async tools.
 
         Args:
-            task: What to do.
+            task: What to do, or a history of OpenAI-format messages that ends with the user's or with tool results.
             output: The answer's type or JSON Schema, for an agent that has none of its own.
             evidence: Texts or records that the answer must rest on, beside the agent's.
             criteria: Requirements in plain words, beside the agent's.
@@ -73,6 +80,9 @@ class _Runner(Generic[T]):
             images: URLs, paths or bytes to show with the task.
             files: PDFs for the model to read, as paths, bytes or URLs.
             on_event: Called with each `Event` of this run.
+            metadata: Labels such as a user's id, for the outcome, the ledger, the log and the span.
+            deps: Any value, for `ToolContext.deps` and `CheckContext.deps`.
+            **settings: Any setting but `redis`, `ledger` and `mcp`, in place of the agent's. None leaves it as it is.
 
         Raises:
             Rejected: The judge passed no draft.
@@ -83,39 +93,49 @@ class _Runner(Generic[T]):
         return result_of(await start().wait(), output_slot)
 
     @overload
-    def run_sync(self, task: str, *, output: None = None, **options: Unpack[RunOptions]) -> Result[T]: ...
+    def run_sync(self, task: Task, *, output: None = None, **options: Unpack[RunOptions]) -> Result[T]: ...
     @overload
-    def run_sync(self, task: str, *, output: type[U], **options: Unpack[RunOptions]) -> Result[U]: ...
+    def run_sync(self, task: Task, *, output: type[U], **options: Unpack[RunOptions]) -> Result[U]: ...
     @overload
-    def run_sync(self, task: str, *, output: object, **options: Unpack[RunOptions]) -> Result[Any]: ...
-    def run_sync(self, task: str, **options: Any) -> Result[Any]:
+    def run_sync(self, task: Task, *, output: object, **options: Unpack[RunOptions]) -> Result[Any]: ...
+    def run_sync(self, task: Task, **options: Any) -> Result[Any]:
         """As `run`, but blocks. It works from any thread, and inside a running event loop."""
         start, output_slot = self._prepare(task, options)
         return result_of(start().block(), output_slot)
 
     @overload
-    def stream(self, task: str, *, output: None = None, **options: Unpack[RunOptions]) -> Stream[T]: ...
+    def stream(self, task: Task, *, output: None = None, **options: Unpack[RunOptions]) -> Stream[T]: ...
     @overload
-    def stream(self, task: str, *, output: type[U], **options: Unpack[RunOptions]) -> Stream[U]: ...
+    def stream(self, task: Task, *, output: type[U], **options: Unpack[RunOptions]) -> Stream[U]: ...
     @overload
-    def stream(self, task: str, *, output: object, **options: Unpack[RunOptions]) -> Stream[Any]: ...
-    def stream(self, task: str, **options: Any) -> Stream[Any]:
+    def stream(self, task: Task, *, output: object, **options: Unpack[RunOptions]) -> Stream[Any]: ...
+    def stream(self, task: Task, **options: Any) -> Stream[Any]:
         """As `run`, but gives the events as they happen, the text included."""
         return Stream(*self._prepare(task, options, is_streamed=True))
 
     def _prepare(
-        self, task: str, options: dict[str, Any], *, is_streamed: bool = False
+        self, task: Task, options: dict[str, Any], *, is_streamed: bool = False
     ) -> tuple[Callable[[], Pump], int | None]:
-        if not isinstance(task, str):
-            raise Invalid(f"the task is a {type(task).__name__}; give a string, and use chat() for a history")
-        extras, callbacks, output_slot = None, self._callbacks, self._output_slot
-        if options or is_streamed:
-            spec = _extras(options)
-            if spec.output_slot and output_slot:
-                raise Invalid("this agent has its own `output`; give it to the agent or to each run, and not to both")
-            extras = dumps({**spec.fields, "is_streamed": is_streamed})
-            callbacks, output_slot = {**callbacks, **spec.callbacks}, spec.output_slot or output_slot
-        return lambda: Pump(self._launch(task, extras), callbacks, needs_threads=self._is_timed), output_slot
+        if not (options or is_streamed) and isinstance(task, str) and not isinstance(self, Pipeline):
+            callbacks, needs_threads = self._callbacks, self._is_timed
+            return lambda: Pump(self._launch(task, None), callbacks, needs_threads=needs_threads), self._output_slot
+        is_history, deps = not isinstance(task, str), options.pop("deps", None)
+        if is_history and isinstance(self, Chat):
+            raise Invalid("a chat keeps its own history; give it a string, or give the messages to the agent")
+        text, spec = task if isinstance(task, str) else messages_json(task), _extras(options)
+        if spec.output_slot and self._output_slot:
+            raise Invalid("this agent has its own `output`; give it to the agent or to each run, and not to both")
+        extras = dumps({**spec.fields, "is_streamed": is_streamed, "is_history": is_history})
+
+        def start() -> Pump:
+            needs_threads = self._is_timed or spec.is_timed
+            pump = Pump(self._launch(text, extras), {**self._callbacks, **spec.callbacks}, needs_threads=needs_threads)
+            pump.history, pump.deps = text if is_history else "[]", deps
+            pump.output_hint = spec.output_hint if spec.output_slot else self._output_hint
+            pump.is_group = isinstance(self, Pipeline) and len(self.stages) > 1
+            return pump
+
+        return start, spec.output_slot or self._output_slot
 
 
 def _extras(options: dict[str, Any]) -> Spec:
@@ -126,9 +146,14 @@ def _extras(options: dict[str, Any]) -> Spec:
         spec.fields["images"] = [Image(image).url for image in _listed(images)]
     if (files := take("files", None)) is not None:
         spec.fields["files"] = [document(file) for file in _listed(files)]
+    if (metadata := take("metadata", None)) is not None:
+        if not isinstance(metadata, Mapping):
+            raise Invalid(f'`metadata` is a {type(metadata).__name__}; give a dict, such as {{"user": "u7"}}')
+        spec.fields["metadata"] = as_plain(metadata)
     if options:
-        known = ", ".join(["output", *RunOptions.__annotations__])
-        raise Invalid(f"a run takes no `{next(iter(options))}`; it takes {known}, and settings go to the Agent")
+        if name := next((name for name in options if name in _FOR_AGENTS), None):
+            raise Invalid(f"a run takes no `{name}`; give it to the Agent")
+        spec.fields["settings"], spec.is_timed = options, is_timed(options)
     return spec
 
 
@@ -178,6 +203,7 @@ class Agent(_Runner[T]):
         self._native = _native.Agent(dumps(spec.fields))
         self._launch = partial(_native.run, [self._native])
         self._callbacks, self._output_slot, self._is_timed = spec.callbacks, spec.output_slot, spec.is_timed
+        self._output_hint = spec.output_hint
 
     @property
     def models(self) -> list[str]:
@@ -210,6 +236,7 @@ class Chat(_Runner[T]):
         self._native = _native.Chat(agent._native)
         self._launch = self._native.run
         self._callbacks, self._output_slot, self._is_timed = agent._callbacks, agent._output_slot, agent._is_timed
+        self._output_hint = agent._output_hint
         if saved is not None:
             self._native.load(saved)
 
@@ -240,7 +267,7 @@ class Pipeline(_Runner[T]):
         self.stages = tuple(stages)
         self._launch = partial(_native.run, [stage._native for stage in stages])
         self._callbacks = {slot: callback for stage in stages for slot, callback in stage._callbacks.items()}
-        self._output_slot = stages[-1]._output_slot
+        self._output_slot, self._output_hint = stages[-1]._output_slot, stages[-1]._output_hint
         self._is_timed = any(stage._is_timed for stage in stages)
 
     def __repr__(self) -> str:

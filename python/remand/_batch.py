@@ -171,6 +171,7 @@ def _start(worker: Worker, rows: Any, keywords: Mapping[str, Any]) -> tuple[_nat
     stages = worker.stages if isinstance(worker, Pipeline) else [worker]
     native = _native.Batch([stage._native for stage in stages], dumps(options))
     pump = Pump(native.task, {**worker._callbacks, **spec.callbacks}, needs_threads=True)
+    pump.is_group = True
     return native, pump, worker._callbacks.get(worker._output_slot or 0)
 
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 from ._errors import Fail, Invalid, Retry, RunError
+from ._events import Event
 from ._json import as_text
-from ._records import Brief, Event
+from ._records import Brief
 
 Role = Literal["tool", "draft", "check", "inline"]
 
@@ -32,12 +33,12 @@ def name_of(function: object) -> str:
 class Callback:
     """`call` takes the run's JSON value, and `encode` makes a JSON value of its result.
 
-    `classify` may mark an error as permanent.
+    `classify` may mark an error as permanent. If it `takes_deps`, `call` gets that value and the run's `deps`.
 
     An `inline` callback, or one that only makes a coroutine, is quick enough to need no thread.
     """
 
-    __slots__ = ("call", "classify", "encode", "function", "is_quick", "role")
+    __slots__ = ("call", "classify", "encode", "function", "is_quick", "role", "takes_deps")
     # The exceptions that are read as if they had been returned.
     answers: ClassVar[tuple[type[Exception], ...]] = ()
 
@@ -48,10 +49,13 @@ class Callback:
         call: Callable[[Any], Any],
         encode: Callable[[Any], Any] = as_text,
         classify: Callable[[Exception], Exception] | None = None,
+        *,
+        takes_deps: bool = False,
     ) -> None:
         if not callable(function):
             raise Invalid(f"{function!r} is not a function; pass the function itself, without calling it")
         self.role, self.function, self.call, self.encode, self.classify = role, function, call, encode, classify
+        self.takes_deps = takes_deps
         self.is_quick = role == "inline" or is_async(function)
 
 

@@ -7,11 +7,12 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from types import BuiltinFunctionType, FunctionType, MethodDescriptorType
+from typing import Any
 
 from ._callbacks import Callback, name_of
 from ._errors import Fail, Retry
 from ._functions import layers
-from ._records import ToolRequest, Verdict
+from ._records import CheckContext, ToolRequest, Verdict
 
 Assessment = tuple[str, list[str]]
 
@@ -30,9 +31,34 @@ class Check(Callback):
     answers = (Retry, Fail)
 
 
-def check(function: Callable[[str], object]) -> Check:
+def check(function: Callable[..., object]) -> Check:
     read = partial(_truth, name_of(function)) if any(map(_is_predicate, layers(function))) else assessment
-    return Check("check", function, function, read)
+    name = _context_parameter(function)
+    if name is None:
+        return Check("check", function, function, read)
+
+    def call(request: Any) -> object:
+        context = CheckContext(*request)
+        return function(context.draft, **{name: context}) if name else function(context.draft, context)
+
+    return Check("check", function, call, read, takes_deps=True)
+
+
+def _context_parameter(function: Callable[..., object]) -> str | None:
+    """The name of the parameter that takes a `CheckContext`, which is "" for a second one that must be positional."""
+    if isinstance(function, FunctionType) and function.__code__.co_argcount + function.__code__.co_kwonlyargcount == 1:
+        return None
+    import inspect
+
+    try:
+        parameters = list(inspect.signature(function).parameters.values())[1:]
+    except (TypeError, ValueError):  # Some built-ins have no signature.
+        return None
+    for parameter in parameters:
+        is_needed = parameter.default is parameter.empty and parameter.kind < parameter.VAR_POSITIONAL
+        if is_needed or "CheckContext" in str(parameter.annotation):
+            return "" if parameter.kind is parameter.POSITIONAL_ONLY else parameter.name
+    return None
 
 
 def approver(function: Callable[[ToolRequest], object]) -> Callback:

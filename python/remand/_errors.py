@@ -24,9 +24,12 @@ class Invalid(Error, ValueError):
 class RunError(Error):
     """A run that gave no accepted answer. `outcome` is its full account."""
 
+    new_messages: list[dict[str, Any]]
+    """The tool calls that it made, with their results, for its history. Store them, so that none is made again."""
+
     def __init__(self, message: str, outcome: Outcome) -> None:
         super().__init__(message)
-        self.outcome = outcome
+        self.outcome, self.new_messages = outcome, []
 
     @property
     def reasons(self) -> list[str]:

@@ -58,6 +58,25 @@ def dumps(settings: Any) -> str:
         raise Invalid(f"a setting cannot be used: {error}; give text, finite numbers, lists and dicts") from None
 
 
+def _message(value: Any) -> Any:
+    if hasattr(value, "model_dump"):
+        # The SDK's reply has every field, and OpenAI refuses some of them when they are null.
+        return value.model_dump(mode="json", by_alias=True, exclude_none=True)
+    return _readable(value)
+
+
+_encode_messages = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_message).encode
+
+
+def messages_json(messages: Any) -> str:
+    if isinstance(messages, Mapping | bytes) or not isinstance(messages, Iterable):
+        raise Invalid(f"the task is a {type(messages).__name__}; give a string, or a list of OpenAI-format messages")
+    try:
+        return _encode_messages(list(messages))
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"the messages cannot be written as JSON: {error}") from None
+
+
 def as_text(value: Any) -> str:
     """What a model or the judge reads: a string as it is, None as nothing, and anything else as JSON."""
     if value is None or isinstance(value, str):

@@ -1,4 +1,4 @@
-from typing import final
+from typing import Any, final
 
 VERSION: str
 
@@ -26,10 +26,31 @@ class Message:
         unjudged: bool
 
     @final
+    class Log(Message):
+        level: int
+        json: str
+
+    @final
+    class Span(Message):
+        json: str
+
+    @final
+    class Reply(Message):
+        status: int
+        headers: list[tuple[str, bytes]]
+        is_live: bool
+
+    @final
+    class Chunk(Message):
+        data: bytes
+        is_last: bool
+
+    @final
     class Done(Message):
         ending: str
         output: str | None
         json: str
+        messages: str | None
 
     @final
     class Invalid(Message):
@@ -48,6 +69,7 @@ class LoopWaker:
 
 @final
 class Task:
+    span: Any
     def take(self, waker: LoopWaker | None = None, token: int = 0) -> Message | None: ...
     def wait(self) -> Message: ...
     def returned(self, id: int, json: str) -> None: ...
@@ -79,6 +101,14 @@ class Batch:
     def results(self) -> list[str]: ...
 
 @final
+class Transport:
+    def __new__(cls, spec: str) -> Transport: ...
+    def check(self, url: str) -> None: ...
+    def post(self, url: str, headers: list[tuple[bytes, bytes]], body: bytes, timeout: float | None) -> Task: ...
+    @staticmethod
+    def serves(url: str) -> bool: ...
+
+@final
 class Mock:
     url: str
     def __new__(cls, script: str) -> Mock: ...
@@ -90,6 +120,7 @@ class Mock:
 def run(stages: list[Agent], task: str, extras: str | None) -> Task: ...
 def document(name_or_url: str, content: bytes | None) -> str: ...
 def review(settings: str, id: str) -> str | None: ...
+def runs(settings: str, wanted: str, limit: int) -> str: ...
 def clear_cache() -> None: ...
 def shut_down() -> None: ...
 def before_fork() -> None: ...

@@ -11,10 +11,12 @@ from functools import cache, partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
+from . import _telemetry
 from ._callbacks import Callback, Permanent, describe
 from ._errors import Failed, Invalid, Rejected, RunError, Timeout
+from ._events import BaseEvent, TextEvent, event_of
 from ._native import Message, Task
-from ._records import Event, Outcome
+from ._records import Outcome
 
 if TYPE_CHECKING:
     import asyncio
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 # Seconds that a cancelled callback gets to clean up before its caller goes on.
 _GRACE = 1.0
 _ERRORS: dict[str, type[RunError]] = {"rejected": Rejected, "timeout": Timeout, "failed": Failed}
+# What the reader of a stream or of an HTTP reply is given.
+_OUTPUTS = (BaseEvent, Message.Chunk, Message.Reply)
 _encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -37,16 +41,24 @@ def _loops() -> ModuleType:
 
 def error_of(done: Message.Done) -> RunError:
     outcome = Outcome(json.loads(done.json))
-    return _ERRORS[done.ending](outcome.error or outcome.stop, outcome)
+    error = _ERRORS[done.ending](outcome.error or outcome.stop, outcome)
+    error.new_messages = json.loads(done.messages or "[]")
+    return error
 
 
 class Pump:
     """Leaving any of `block`, `wait`, `events` and `aevents`, by whatever way, cancels what is left of the run."""
 
     done: Message.Done
+    # What a run may set: its history as JSON, the value for its tools and checks, its output type, and whether it is
+    # made of several runs.
+    history = "[]"
+    deps: Any = None
+    output_hint: Any = None
+    is_group = False
 
     def __init__(self, task: Task, callbacks: Mapping[int, Callback], *, needs_threads: bool = False) -> None:
-        self._task, self._callbacks = task, callbacks
+        self._task, self._callbacks, self._span = task, callbacks, task.span
         # A blocking callback needs its own thread if the caller is an event loop, or has a time limit to keep.
         self._needs_threads = needs_threads
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -87,12 +99,12 @@ class Pump:
                 pass
         return self
 
-    def events(self, first: Message | None = None) -> Generator[Event]:
+    def events(self, first: Message | None = None) -> Generator[Any]:
         try:
             message = first or self._task.wait()
             while not isinstance(message, Message.Done):
                 output = self._read(message)
-                if isinstance(output, Event):
+                if isinstance(output, _OUTPUTS):
                     yield output
                 elif output is not None:
                     self._await_in_background(output)
@@ -101,7 +113,7 @@ class Pump:
         finally:
             self.close()
 
-    async def aevents(self, first: Message | None = None) -> AsyncGenerator[Event]:
+    async def aevents(self, first: Message | None = None) -> AsyncGenerator[Any]:
         import asyncio
 
         loop, next_message = self._join_loop(), _loops().next_message
@@ -109,7 +121,7 @@ class Pump:
             message = first or await next_message(self._task, loop)
             while not isinstance(message, Message.Done):
                 output = self._read(message)
-                if isinstance(output, Event):
+                if isinstance(output, _OUTPUTS):
                     yield output
                 elif output is not None:
                     await output
@@ -123,6 +135,8 @@ class Pump:
     def close(self) -> None:
         self._is_closed = True
         self._task.cancel()
+        if self._span is not None:
+            self._end_span()
         for id in list(self._open):
             self._cancel(id)
 
@@ -131,6 +145,17 @@ class Pump:
         error = error_of(self.done)
         error.__cause__ = next(reversed(self.errors.values()), None)
         return error
+
+    def _end_span(self) -> None:
+        with contextlib.suppress(RuntimeError):  # The run belongs to a parent process.
+            while (message := self._task.take()) is not None:
+                if isinstance(message, Message.Span):
+                    self._record(message)
+        span, self._span = self._span, None
+        span.end()
+
+    def _record(self, message: Message.Span) -> None:
+        (_telemetry.add_child if self.is_group else _telemetry.fill)(self._span, json.loads(message.json))
 
     def _end(self, done: Message.Done) -> None:
         if self._fatal is not None:
@@ -142,18 +167,25 @@ class Pump:
         self._loop, self._is_async, self._needs_threads = loop, True, True
         return loop
 
-    def _read(self, message: Message) -> Event | Awaitable[Any] | None:
-        """Returns an event for a stream, or the work of an async hook."""
+    def _read(self, message: Message) -> Any:
+        """Returns one of `_OUTPUTS`, or the work of an async hook."""
         if self._fatal is not None:
             raise self._fatal
         if isinstance(message, Message.Text):
             text = message.text
-            event = Event({"type": "text", "text": text, "unjudged": message.unjudged}, text)
+            event = TextEvent({"type": "text", "text": text, "unjudged": message.unjudged}, text)
             return self._dispatch(message.slot, event)
         if isinstance(message, Message.Event):
-            return self._dispatch(message.slot, Event(json.loads(message.json), message.line))
+            return self._dispatch(message.slot, event_of(json.loads(message.json), message.line, self.output_hint))
+        if isinstance(message, Message.Chunk | Message.Reply):
+            return message
         if isinstance(message, Message.Call):
-            self._start(message.id, message.slot, json.loads(message.json))
+            with contextlib.nullcontext() if self._span is None else _telemetry.current(self._span):
+                self._start(message.id, message.slot, json.loads(message.json))
+        elif isinstance(message, Message.Log):
+            _telemetry.log(message.level, message.json)
+        elif isinstance(message, Message.Span):
+            self._record(message)
         elif isinstance(message, Message.Cancel):
             self._cancel(message.id)
         elif isinstance(message, Message.Invalid):
@@ -164,7 +196,7 @@ class Pump:
             raise RuntimeError("Remand panicked, which is a bug; its message is on stderr")
         return None
 
-    def _dispatch(self, slot: int | None, event: Event) -> Event | Awaitable[Any] | None:
+    def _dispatch(self, slot: int | None, event: BaseEvent) -> BaseEvent | Awaitable[Any] | None:
         if slot is None:
             return event
         output = self._callbacks[slot].call(event)
@@ -172,6 +204,7 @@ class Pump:
 
     def _start(self, id: int, slot: int, argument: Any) -> None:
         callback = self._callbacks[slot]
+        argument = (argument, self.deps) if callback.takes_deps else argument
         self._open.add(id)
         self.values.pop(slot, None)
         self.errors.pop(slot, None)

@@ -7,21 +7,28 @@
 
 from __future__ import annotations
 
-from operator import itemgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal, TypeVar
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    Deps = typing_extensions.TypeVar("Deps", default=Any)
+else:
+    Deps = TypeVar("Deps")
 
 Status = Literal["accepted", "rejected", "review", "fallback", "failed"]
 
 
 class Record(dict[str, Any]):
-    """A dict whose keys read as attributes. A declared field that is absent reads as None, [] or False."""
+    """A dict whose keys read as attributes. A declared field that is absent reads as None, or as empty."""
 
     __slots__ = ()
     _nested: ClassVar[dict[str, type[Record]]] = {}
-    # The fields that read as [], as False and as 0 when they are absent.
+    # The fields that read as [], as False, as 0 and as {} when they are absent.
     _lists: ClassVar[tuple[str, ...]] = ()
     _flags: ClassVar[tuple[str, ...]] = ()
     _counts: ClassVar[tuple[str, ...]] = ()
+    _maps: ClassVar[tuple[str, ...]] = ()
     _headline: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, fields: Any = (), /, **more: Any) -> None:
@@ -40,7 +47,9 @@ class Record(dict[str, Any]):
                 return self[name]
             if name in self._counts:
                 return 0
-            if name in type(self).__annotations__:
+            if name in self._maps:
+                return {}
+            if any(name in getattr(kind, "__annotations__", ()) for kind in type(self).__mro__):
                 return [] if name in self._lists else False if name in self._flags else None
             raise AttributeError(f"{type(self).__name__} has no field {name!r}; it has {', '.join(self)}")
 
@@ -279,29 +288,6 @@ class Outcome(Record):
 Outcome._nested["stages"] = Outcome
 
 
-class Event(Record):
-    """Something that happened in a run. `type` says which other fields it has, and `str` gives a line for people."""
-
-    __slots__ = ("_line",)
-    type: str
-    _nested: ClassVar = {"usage": Usage}
-
-    def __init__(self, fields: Any = (), line: str = "") -> None:
-        super().__init__(fields)
-        self._line = line
-
-    def __str__(self) -> str:
-        return self._line
-
-    if TYPE_CHECKING:
-        __await__: ClassVar[None]
-
-        def __getattr__(self, name: str) -> Any: ...
-    else:
-        # Read for each word of a stream, and `__getattr__` runs only after a failed look-up.
-        type = property(itemgetter("type"))
-
-
 class Brief(Record):
     """What an agent's `function` is told. `prompt` holds all the rest, with the evidence, as one text for a model."""
 
@@ -320,8 +306,25 @@ class ToolRequest(Record):
     arguments: dict[str, Any]
 
 
-class ToolContext(Record):
+class _Context(Record, Generic[Deps]):
+    deps: Deps
+    """What the run was given as `deps`. It is no key of the dict, since it need not be JSON."""
+
+    def __init__(self, fields: Any = (), /, deps: Any = None, **more: Any) -> None:
+        super().__init__(fields, **more)
+        self.deps = deps
+
+
+class ToolContext(_Context[Deps]):
     """Given to a tool's parameter of this type. `key` is the same for each try of one call: an idempotency key."""
 
     key: str
     attempt: int
+
+
+class CheckContext(_Context[Deps]):
+    """Given to a check that takes a second argument. `evidence` includes what `ground_on_tools` adds."""
+
+    draft: str
+    task: str
+    evidence: list[str]

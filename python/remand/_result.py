@@ -18,8 +18,27 @@ class Result(Generic[T_co]):
     `output` is of the type that `output=` named, and `text` or `str(result)` is what the model wrote.
     """
 
-    def __init__(self, output: T_co, text: str, status: Literal["accepted", "fallback"], outcome_json: str) -> None:
+    def __init__(
+        self,
+        output: T_co,
+        text: str,
+        status: Literal["accepted", "fallback"],
+        outcome_json: str,
+        messages_json: tuple[str, str] = ("[]", "[]"),
+    ) -> None:
         self.output, self.text, self.status, self._json = output, text, status, outcome_json
+        self._given, self._added = messages_json
+
+    @cached_property
+    def messages(self) -> list[dict[str, Any]]:
+        """A copy of the history that the run was given, and then `new_messages`."""
+        return [*json.loads(self._given), *self.new_messages]
+
+    @cached_property
+    def new_messages(self) -> list[dict[str, Any]]:
+        """In OpenAI's format: the task unless it came as a message, each tool call with its result, and the answer."""
+        messages: list[dict[str, Any]] = json.loads(self._added)
+        return messages
 
     @cached_property
     def outcome(self) -> Outcome:
@@ -83,6 +102,8 @@ def result_of(pump: Pump, output_slot: int | None) -> Result[Any]:
     text = done.output
     if text is None:
         raise pump.error()
+    messages = pump.history, done.messages or "[]"
     if done.ending == "fallback":
-        return Result(text, text, "fallback", done.json)
-    return Result(text if output_slot is None else pump.values[output_slot].value, text, "accepted", done.json)
+        return Result(text, text, "fallback", done.json, messages)
+    output = text if output_slot is None else pump.values[output_slot].value
+    return Result(output, text, "accepted", done.json, messages)

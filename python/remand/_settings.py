@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
-from ._records import Event
+from ._events import Event
+from ._records import CheckContext
 
 if TYPE_CHECKING:
     from datetime import timedelta
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 else:
     Seconds = float
 
-Check = Mapping[str, Any] | Callable[[str], object]
+Check = Mapping[str, Any] | Callable[[str], object] | Callable[[str, CheckContext[Any]], object]
 Checks = Check | Sequence[Check] | None
 Criteria = str | Sequence[str] | None
 Evidence = object
@@ -63,13 +64,9 @@ class Limits(TypedDict, total=False):
     on_event: Hook | None
 
 
-class Options(Limits, total=False):
-    """Every setting but `evidence`, `criteria` and `max_attempts`, which some functions take by position."""
+class RunSettings(Limits, total=False):
+    """The settings that one run may change."""
 
-    config: str | PathLike[str] | None
-    name: str | None
-    providers: Mapping[str, Provider] | None
-    pools: Mapping[str, Pool] | None
     model: str | None
     provider: str | None
     fallback: str | Sequence[str] | None
@@ -93,7 +90,6 @@ class Options(Limits, total=False):
     max_context_tokens: int | None
     cache: bool | None
     cache_ttl: Seconds | None
-    redis: str | None
     checks: Checks
     inherit_checks: bool | None
     show_evidence: bool | None
@@ -109,15 +105,25 @@ class Options(Limits, total=False):
     judge_api_key: str | None
     escalate_to: str | None
     fallback_answer: str | None
-    mcp: str | Sequence[str] | None
-    mcp_timeout: Seconds | None
     tool_timeout: Seconds | None
     observe: bool | None
     observe_sample: float | None
     hold: bool | Literal["sentence"] | None
-    ledger: bool | str | PathLike[str] | None
     retain: bool | None
     review: bool | None
+
+
+class Options(RunSettings, total=False):
+    """Every setting but `evidence`, `criteria` and `max_attempts`, which some functions take by position."""
+
+    config: str | PathLike[str] | None
+    name: str | None
+    providers: Mapping[str, Provider] | None
+    pools: Mapping[str, Pool] | None
+    redis: str | None
+    mcp: str | Sequence[str] | None
+    mcp_timeout: Seconds | None
+    ledger: bool | str | PathLike[str] | None
 
 
 class Settings(Options, total=False):

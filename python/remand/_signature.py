@@ -6,7 +6,7 @@ import functools
 import inspect
 import re
 from collections.abc import Callable
-from typing import Annotated, Any, NamedTuple, get_args
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from ._errors import Invalid
 from ._hints import Field, Schema, Shape, Shaper, hints_of
@@ -43,7 +43,7 @@ def read(function: Callable[..., Any]) -> Signature:
             continue
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise Invalid(f"`{name}` is positional-only, and a model passes arguments by name; remove the `/`")
-        if ToolContext in (hint, *get_args(hint)):
+        if any((get_origin(part) or part) is ToolContext for part in (hint, *get_args(hint))):
             context_names.append(name)
         elif hasattr(default := parameter.default, "is_required"):  # pydantic's `Field(...)`
             fields.append(

@@ -21,6 +21,7 @@ class Spec:
         self.fields: dict[str, Any] = {}
         self.callbacks: dict[int, Callback] = {}
         self.output_slot: int | None = None
+        self.output_hint: Any = None
         self.is_timed = False
 
     def add(self, callback: Callback) -> int:
@@ -36,16 +37,17 @@ class Spec:
         plain, functions = [], []
         if output is not None and output is not str:
             schema, reader = _output(output)
-            self.output_slot = self.add(reader)
+            self.output_slot, self.output_hint = self.add(reader), output
             # First, since the first schema is the one that the model is shown.
             plain.append({"type": "json_schema", "schema": schema})
-            functions.append(("output", self.output_slot))
+            functions.append(("output", self.output_slot, False))
             self.fields["is_typed"] = not isinstance(output, Mapping)
         for check in checks if isinstance(checks, list | tuple) else [checks] * (checks is not None):
             if isinstance(check, type):
                 raise Invalid(f"{check.__name__} is a type and no check; pass it as `output`")
             if callable(check):
-                functions.append((name_of(check), self.add(_checks.check(check))))
+                callback = _checks.check(check)
+                functions.append((name_of(check), self.add(callback), callback.takes_deps))
             else:
                 plain.append(check)
         if functions:
@@ -60,7 +62,11 @@ class Spec:
         self.set_terms(take("evidence", None), take("criteria", None), take("checks", None), output)
         self.set_function("on_event", _callbacks.hook, take("on_event", None))
         self.fields.update(config=take("config", None), name=take("name", None), settings=settings)
-        self.is_timed = any(keywords.get(name) is not None for name in ("timeout", "deadline", "hedge_after", "config"))
+        self.is_timed = is_timed(keywords)
+
+
+def is_timed(keywords: Mapping[str, Any]) -> bool:
+    return any(keywords.get(name) is not None for name in ("timeout", "deadline", "hedge_after", "config"))
 
 
 def _output(output: Any) -> tuple[Mapping[str, Any], Callback]:

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, 
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from ._errors import Invalid
+from ._events import Event
 from ._pump import Pump
-from ._records import Event
 from ._result import Result, result_of
 
 if TYPE_CHECKING:

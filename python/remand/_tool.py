@@ -85,12 +85,12 @@ class Tool(Generic[P, R]):
         read, context_names = self._signature.arguments.read, self._signature.context_names
 
         def call(request: Any) -> Any:
-            arguments, context = request
+            (arguments, context), deps = request
             try:
                 arguments = read(arguments)
             except ValueError as error:
                 raise Permanent(ValueError(f"invalid arguments: {'; '.join(faults_of(error))}")) from error
-            return function(**arguments, **dict.fromkeys(context_names, ToolContext(context)))
+            return function(**arguments, **dict.fromkeys(context_names, ToolContext(context, deps)))
 
         spec = {
             "slot": slot,
@@ -101,7 +101,7 @@ class Tool(Generic[P, R]):
             "timeout": self.timeout,
             "idempotent": self.idempotent,
         }
-        return spec, Callback("tool", function, call, _text_and_images)
+        return spec, Callback("tool", function, call, _text_and_images, takes_deps=True)
 
 
 def _text_and_images(value: Any) -> tuple[str, list[str]]:

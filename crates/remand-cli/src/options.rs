@@ -125,6 +125,12 @@ pub(crate) fn shared_on_disk() -> Shared {
     remand::internal::home().map(|home| Shared::with_cache_file(home.join("cache.sqlite"))).unwrap_or_default()
 }
 
+/// One pair of metadata.
+pub(crate) fn label(pair: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = pair.split_once('=').ok_or("give a name and a value, as in user=u7")?;
+    Ok((name.trim().to_owned(), value.to_owned()))
+}
+
 fn schema(path: &Path) -> anyhow::Result<Check> {
     let schema = text::json::parse(&text::read_file(path)?);
     Ok(Check::json_schema(schema.with_context(|| format!("{}: a schema must be JSON", path.display()))?))

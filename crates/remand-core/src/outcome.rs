@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::usage::is_zero;
-use crate::{Class, PassedOver, Stop, ToolCall, ToolOutcome, Usage, Verdict, Wait};
+use crate::{Class, Message, Metadata, PassedOver, Stop, ToolCall, ToolOutcome, Usage, Verdict, Wait};
 
 /// Everything that happened in one run.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -66,6 +66,13 @@ pub struct Outcome {
     /// For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stages: Vec<Stage>,
+    /// The caller's own labels.
+    #[serde(default, skip_serializing_if = "Metadata::is_empty")]
+    pub metadata: Metadata,
+    /// What [`new_messages`](Self::new_messages) gives.
+    #[doc(hidden)]
+    #[serde(skip)]
+    pub turns: Vec<Message>,
     /// The error behind the last failure, where there was one of a user's own code or of a connection.
     #[serde(skip)]
     pub source: Source,
@@ -131,6 +138,8 @@ impl Outcome {
             duration_ms: 0,
             notes: Vec::new(),
             stages: Vec::new(),
+            metadata: Metadata::new(),
+            turns: Vec::new(),
             source: Source::default(),
         }
     }
@@ -145,6 +154,8 @@ impl Outcome {
             whole.duration_ms += outcome.duration_ms;
             whole.cached &= outcome.cached;
         }
+        let steps = earlier.iter().flat_map(|stage| &stage.outcome.turns).filter(|turn| !turn.calls().is_empty());
+        whole.turns.splice(..0, steps.cloned());
         whole.error = whole.error.map(|error| format!("Stage `{}`: {error}", last.name));
         Some(Self { stages, ..whole })
     }
@@ -159,6 +170,13 @@ impl Outcome {
         self.calls += earlier.calls;
         self.usage += earlier.usage;
         self.cost = self.cost.into_iter().chain(earlier.cost).reduce(|sum, cost| sum + cost);
+    }
+
+    /// What the run adds to its history, as OpenAI-format messages: the task unless it came as a message, each tool call
+    /// with its result, and the answer. No rejected draft is among them. A run with no answer adds only the tools that it
+    /// called, so that the next run knows of them.
+    pub fn new_messages(&self) -> Vec<serde_json::Value> {
+        crate::relay::history::write(&self.turns)
     }
 
     /// The reasons of the last verdict.

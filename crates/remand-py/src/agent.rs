@@ -1,10 +1,9 @@
 //! An agent or a judge, built from settings by name.
 
 use std::path::PathBuf;
-use std::ptr;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex};
 
 use pyo3::prelude::*;
 use remand::internal;
@@ -13,16 +12,16 @@ use remand::{AgentBuilder, Check, Config, Error, Event, Judge, JudgeRequest};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::callback::{self, ToolSpec};
+use crate::callback::{self, CheckSpec, ToolSpec};
 use crate::channel::{Message, Slot};
-use crate::engine::{Engine, Owned};
+use crate::engine::{Engine, Owned, PerEngine};
 use crate::task::Task;
 use crate::text::Text;
-use crate::{invalid, lock, parse};
+use crate::{invalid, parse};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-struct Spec {
+pub(crate) struct Spec {
     settings: Map<String, Value>,
     /// The evidence, criteria and checks. They are parsed as a judge's request, so evidence may be records, and empty
     /// evidence becomes one blank text.
@@ -30,7 +29,7 @@ struct Spec {
     config: Option<PathBuf>,
     name: Option<String>,
     tools: Vec<ToolSpec>,
-    check_functions: Vec<(String, Slot)>,
+    check_functions: Vec<CheckSpec>,
     function: Option<Slot>,
     approve: Option<Slot>,
     on_event: Option<Slot>,
@@ -40,7 +39,7 @@ struct Spec {
 
 impl Spec {
     /// Keywords override the file, as flags do, and their evidence, criteria and checks add to its own.
-    fn into_builder(self) -> Result<AgentBuilder, Error> {
+    pub(crate) fn into_builder(self) -> Result<AgentBuilder, Error> {
         let keywords = Config::from_map(self.settings)?;
         let mut config = self.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
         config.providers.extend(keywords.providers);
@@ -56,8 +55,8 @@ impl Spec {
         }
         builder = self.name.into_iter().fold(builder, AgentBuilder::name);
         builder = self.tools.into_iter().map(Into::into).fold(builder, AgentBuilder::tool);
-        for (name, slot) in self.check_functions {
-            builder = builder.check_with(name, move |draft| callback::check(slot, draft));
+        for (name, slot, wants_context) in self.check_functions {
+            builder = builder.check_with_context(name, move |context| callback::check(slot, context, wants_context));
         }
         if let Some(slot) = self.function {
             builder = builder.function(move |brief| callback::draft(slot, brief));
@@ -105,27 +104,23 @@ struct Built {
 
 #[pyclass(frozen, module = "remand._native")]
 pub(crate) struct Agent {
-    /// Kept to build again in a forked child, which cannot use its parent's connections.
     builder: AgentBuilder,
     only_judges: bool,
-    built: Mutex<Option<Arc<Owned<Built>>>>,
+    built: PerEngine<Built>,
     totals: Arc<Totals>,
 }
 
 impl Agent {
     fn built(&self, engine: &'static Engine) -> PyResult<Arc<Owned<Built>>> {
-        let mut slot = lock(&self.built);
-        if let Some(built) = slot.as_ref().filter(|built| ptr::eq(built.engine, engine)) {
-            return Ok(built.clone());
-        }
-        let _context = engine.handle.enter();
-        let builder = self.builder.clone().shared(&engine.shared);
-        let built = if self.only_judges {
-            builder.build_judge().map(|judge| Built { agent: None, judge })
-        } else {
-            builder.build().map(|agent| Built { judge: agent.judge(), agent: Some(agent) })
-        };
-        Ok(slot.insert(Arc::new(engine.own(built.map_err(invalid)?))).clone())
+        self.built.on(engine, || {
+            let builder = self.builder.clone().shared(&engine.shared);
+            let built = if self.only_judges {
+                builder.build_judge().map(|judge| Built { agent: None, judge })
+            } else {
+                builder.build().map(|agent| Built { judge: agent.judge(), agent: Some(agent) })
+            };
+            built.map_err(invalid)
+        })
     }
 
     pub(crate) fn on(&self, engine: &'static Engine) -> PyResult<remand::Agent> {
@@ -141,7 +136,7 @@ impl Agent {
         let (only_judges, counted) = (spec.only_judges, totals.clone());
         let builder = spec.into_builder().map_err(invalid)?;
         let builder = builder.on_event(move |event| counted.count(event));
-        let agent = Self { builder, only_judges, built: Mutex::default(), totals };
+        let agent = Self { builder, only_judges, built: PerEngine::default(), totals };
         agent.built(Engine::current(py)?)?;
         Ok(agent)
     }
@@ -171,12 +166,12 @@ impl Agent {
         let engine = Engine::current(py)?;
         let judge = self.built(engine)?.judge.clone();
         let request = JudgeRequest { task: task.0, agent_output: agent_output.0, ..terms };
-        Ok(Task::start(py, engine, async move {
+        Task::start(py, engine, async move {
             match earlier {
                 Some(earlier) => internal::judge::outcome_after(&judge, &earlier, request).await,
                 None => judge.outcome(request).await,
             }
-        }))
+        })
     }
 
     fn ending(

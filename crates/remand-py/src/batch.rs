@@ -100,8 +100,8 @@ impl Batch {
             let report = batch.run().await?;
             let (json, line) = (json(&report.summary), report.summary.to_string());
             *lock(&kept) = Some(report);
-            Ok(Message::Done { ending: "accepted".into(), output: Some(line), json })
-        });
+            Ok(Message::Done { ending: "accepted".into(), output: Some(line), json, messages: None })
+        })?;
         Ok(Self { task: Py::new(py, task)?, stopper, report: engine.own(report) })
     }
 

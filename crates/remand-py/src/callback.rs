@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use remand::{Approval, Assessment, Brief, Decision, Event, Fault, Image, Tool, ToolContext, ToolOutput, ToolRequest};
+use remand::{
+    Approval, Assessment, Brief, CheckContext, Decision, Event, Fault, Image, Tool, ToolContext, ToolOutput,
+    ToolRequest,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::channel::{Answer, Channel, Message, Slot};
 use crate::json;
+use crate::telemetry::Listening;
 use crate::tries::{CallKey, TimedOutTries};
 
 tokio::task_local! {
@@ -24,6 +28,14 @@ struct Caller {
 /// Sends the callbacks of one `run` to `channel`.
 pub(crate) fn scope<F: Future>(channel: Arc<Channel>, run: F) -> impl Future<Output = F::Output> {
     CALLER.scope(Arc::new(Caller { channel, timed_out: TimedOutTries::default() }), run)
+}
+
+pub(crate) fn channel() -> Option<Arc<Channel>> {
+    CALLER.try_with(|caller| caller.channel.clone()).ok()
+}
+
+pub(crate) fn listening() -> Option<Listening> {
+    CALLER.try_with(|caller| caller.channel.listening.get().copied()).ok()?
 }
 
 fn caller() -> Result<Arc<Caller>, Fault> {
@@ -56,8 +68,15 @@ pub(crate) fn notify(slot: Option<Slot>, event: &Event) {
     _ = CALLER.try_with(|caller| caller.channel.send(Message::event(slot, event)));
 }
 
-pub(crate) async fn check(slot: Slot, draft: String) -> Result<Assessment, Fault> {
-    let (decision, reasons) = call(slot, draft).await?;
+/// A check's name, its slot, and whether it takes a context beside the draft.
+pub(crate) type CheckSpec = (String, Slot, bool);
+
+pub(crate) async fn check(slot: Slot, context: CheckContext, wants_context: bool) -> Result<Assessment, Fault> {
+    let argument = match wants_context {
+        true => serde_json::json!({"draft": context.draft, "task": context.task, "evidence": context.evidence()}),
+        false => context.draft.into(),
+    };
+    let (decision, reasons) = call(slot, argument).await?;
     Ok(match decision {
         Decision::Pass => Assessment::Pass,
         Decision::Retry => Assessment::Retry(reasons),

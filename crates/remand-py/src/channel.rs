@@ -1,7 +1,7 @@
 //! The two-way channel between a run and Python: messages go out, and the results of callbacks come back.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use pyo3::prelude::*;
@@ -9,6 +9,7 @@ use remand::{Event, Outcome, Status};
 use tokio::sync::oneshot;
 
 use crate::exception::Raised;
+use crate::telemetry::Listening;
 use crate::waker::LoopWaker;
 use crate::{json, lock};
 
@@ -43,11 +44,33 @@ pub(crate) enum Message {
         text: String,
         unjudged: bool,
     },
+    /// The fields of a log line.
+    Log {
+        level: u32,
+        json: String,
+    },
+    /// A run's span, which has ended, with all that are within it.
+    Span {
+        json: String,
+    },
+    /// The head of an HTTP reply. If it `is_live`, its run goes on while its chunks come.
+    Reply {
+        status: u16,
+        headers: Vec<(String, Vec<u8>)>,
+        is_live: bool,
+    },
+    Chunk {
+        data: Vec<u8>,
+        /// Whether `Done` follows at once.
+        is_last: bool,
+    },
     /// `ending` picks the exception, so that an outcome need not be parsed until it is read.
     Done {
         ending: String,
         output: Option<String>,
         json: String,
+        /// What the run adds to a history, as JSON.
+        messages: Option<String>,
     },
     /// The work could not start.
     Invalid {
@@ -68,14 +91,18 @@ impl Message {
 
 impl From<Outcome> for Message {
     fn from(outcome: Outcome) -> Self {
-        let ending = match outcome.status {
-            Status::Accepted => "accepted",
-            Status::Fallback => "fallback",
-            _ if outcome.was_rejected() => "rejected",
-            _ if outcome.timed_out() => "timeout",
-            _ => "failed",
-        };
-        Self::Done { ending: ending.into(), json: json(&outcome), output: outcome.output }
+        let messages = (!outcome.turns.is_empty()).then(|| json(&outcome.new_messages()));
+        Self::Done { ending: ending(&outcome).into(), json: json(&outcome), output: outcome.output, messages }
+    }
+}
+
+pub(crate) fn ending(outcome: &Outcome) -> &'static str {
+    match outcome.status {
+        Status::Accepted => "accepted",
+        Status::Fallback => "fallback",
+        _ if outcome.was_rejected() => "rejected",
+        _ if outcome.timed_out() => "timeout",
+        _ => "failed",
     }
 }
 
@@ -83,6 +110,8 @@ impl From<Outcome> for Message {
 pub(crate) struct Channel {
     state: Mutex<State>,
     arrival: Condvar,
+    /// Set as its task starts.
+    pub listening: OnceLock<Listening>,
 }
 
 #[derive(Default)]
@@ -109,6 +138,11 @@ impl Channel {
         if has_waiter {
             self.arrival.notify_all();
         }
+    }
+
+    /// As [`send`](Self::send), for a message that another will follow at once. It spares Python a wake-up.
+    pub(crate) fn queue(&self, message: Message) {
+        lock(&self.state).messages.push_back(message);
     }
 
     /// The next message. If there is none, `waker` wakes its loop when one arrives.

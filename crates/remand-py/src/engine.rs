@@ -2,9 +2,9 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Deref;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{mem, process};
+use std::{mem, process, ptr};
 
 use pyo3::prelude::*;
 use remand::Shared;
@@ -36,6 +36,7 @@ impl Engine {
         }
         // Forked workers would otherwise draw the same jitter, and retry in step.
         fastrand::seed(RandomState::new().hash_one(process::id()));
+        crate::telemetry::install();
         // One worker thread keeps up with all that Python can submit, and more would only add wake-ups.
         let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("remand").enable_all().build()?;
         Ok(current.insert(Box::leak(Box::new(Self {
@@ -77,6 +78,26 @@ impl<T> Drop for Owned<T> {
             let _context = self.engine.handle.enter();
             self.value = None;
         }
+    }
+}
+
+/// A value that is built again in a forked child, which cannot use its parent's connections.
+pub(crate) struct PerEngine<T>(Mutex<Option<Arc<Owned<T>>>>);
+
+impl<T> Default for PerEngine<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T> PerEngine<T> {
+    pub(crate) fn on(&self, engine: &'static Engine, build: impl FnOnce() -> PyResult<T>) -> PyResult<Arc<Owned<T>>> {
+        let mut slot = lock(&self.0);
+        if let Some(built) = slot.as_ref().filter(|built| ptr::eq(built.engine, engine)) {
+            return Ok(built.clone());
+        }
+        let _context = engine.handle.enter();
+        Ok(slot.insert(Arc::new(engine.own(build()?))).clone())
     }
 }
 

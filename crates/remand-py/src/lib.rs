@@ -11,11 +11,13 @@ mod channel;
 mod engine;
 mod exception;
 mod fork;
+mod ledger;
 mod mock;
-mod review;
 mod run;
 mod task;
+mod telemetry;
 mod text;
+mod transport;
 mod tries;
 mod waker;
 
@@ -60,14 +62,16 @@ mod _native {
     #[pymodule_export]
     use crate::fork::{after_fork, before_fork};
     #[pymodule_export]
-    use crate::mock::Mock;
+    use crate::ledger::{review, runs};
     #[pymodule_export]
-    use crate::review::review;
+    use crate::mock::Mock;
     #[pymodule_export]
     use crate::run::{Chat, document, run};
     #[pymodule_export]
     use crate::task::Task;
     use crate::text::Text;
+    #[pymodule_export]
+    use crate::transport::Transport;
     #[pymodule_export]
     use crate::waker::LoopWaker;
 

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use pyo3::prelude::*;
-use remand::{Conversation, Document, Error, Event, Image, JudgeRequest, Outcome, Pipeline, Run};
+use remand::{Conversation, Document, Error, Event, Image, JudgeRequest, Metadata, Outcome, Pipeline, Run, Settings};
 use serde::Deserialize;
+use serde_json::{Map, Value};
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::agent::{Agent, with_output_type};
+use crate::callback::CheckSpec;
 use crate::channel::Slot;
 use crate::engine::{Engine, Owned};
 use crate::task::Task;
@@ -19,10 +21,14 @@ use crate::{callback, invalid, json, lock, parse};
 #[serde(default, deny_unknown_fields)]
 struct Extras {
     terms: JudgeRequest,
-    check_functions: Vec<(String, Slot)>,
+    check_functions: Vec<CheckSpec>,
     images: Vec<Image>,
     files: Vec<Document>,
     on_event: Option<Slot>,
+    metadata: Metadata,
+    settings: Map<String, Value>,
+    /// Whether the task is the JSON of OpenAI-format messages.
+    is_history: bool,
     is_streamed: bool,
     is_typed: bool,
     keeps_drafts: bool,
@@ -43,8 +49,15 @@ impl Extras {
         }
         run = self.images.into_iter().fold(run, Run::image);
         run = self.files.into_iter().fold(run, Run::file);
-        for (name, slot) in self.check_functions {
-            run = run.check_with(name, move |draft| callback::check(slot, draft));
+        run = self.metadata.into_iter().fold(run, |run, (name, value)| run.metadata(name, value));
+        if !self.settings.is_empty() {
+            run = run.settings(Settings::from_map(self.settings)?);
+        }
+        if self.is_history {
+            run = remand::internal::of_messages(run);
+        }
+        for (name, slot, wants_context) in self.check_functions {
+            run = run.check_with_context(name, move |context| callback::check(slot, context, wants_context));
         }
         if let Some(slot) = self.on_event {
             run = run.on_event(move |event| callback::notify(Some(slot), event));
@@ -67,7 +80,7 @@ impl Extras {
 #[pyfunction]
 pub(crate) fn run(py: Python<'_>, stages: Vec<Bound<'_, Agent>>, task: Text, extras: Option<Text>) -> PyResult<Task> {
     let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
-    Ok(Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task.0))))
+    Task::start(py, engine, extras.finish(pipeline(&stages, engine)?.run(task.0)))
 }
 
 pub(crate) fn pipeline(stages: &[Bound<'_, Agent>], engine: &'static Engine) -> PyResult<Pipeline> {
@@ -116,7 +129,7 @@ impl Chat {
     fn run(&self, py: Python<'_>, task: Text, extras: Option<Text>) -> PyResult<Task> {
         let (engine, extras) = (Engine::current(py)?, Extras::parse(extras)?);
         let conversation = self.on(engine)?;
-        Ok(Task::start(py, engine, async move { extras.finish(conversation.lock().await.run(task.0)).await }))
+        Task::start(py, engine, async move { extras.finish(conversation.lock().await.run(task.0)).await })
     }
 
     fn messages(&self) -> PyResult<String> {

@@ -17,6 +17,7 @@ use crate::callback;
 use crate::channel::{Channel, Message};
 use crate::engine::{Engine, Owned};
 use crate::exception::Raised;
+use crate::telemetry::Listening;
 use crate::text::Text;
 use crate::waker::LoopWaker;
 use crate::{lock, parse};
@@ -25,7 +26,12 @@ use crate::{lock, parse};
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
 
 #[pyclass(frozen, module = "remand._native")]
-pub(crate) struct Task(Owned<Running>);
+pub(crate) struct Task {
+    running: Owned<Running>,
+    /// OpenTelemetry's, if the caller traces.
+    #[pyo3(get)]
+    span: Option<Py<PyAny>>,
+}
 
 struct Running {
     channel: Arc<Channel>,
@@ -73,7 +79,7 @@ impl Task {
         py: Python<'_>,
         engine: &'static Engine,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Self {
+    ) -> PyResult<Self> {
         Self::start_with(py, engine, Arc::default(), future)
     }
 
@@ -82,7 +88,9 @@ impl Task {
         engine: &'static Engine,
         channel: Arc<Channel>,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
-    ) -> Self {
+    ) -> PyResult<Self> {
+        let (listening, span) = Listening::now(py)?;
+        channel.listening.get_or_init(|| listening);
         let sender = channel.clone();
         let future = AssertUnwindSafe(callback::scope(channel.clone(), future)).catch_unwind();
         let future = future.map(move |end| {
@@ -98,16 +106,16 @@ impl Task {
             let first = work.poll_unpin(&mut Context::from_waker(Waker::noop()));
             first.is_pending().then(|| engine.handle.spawn(work.clone()).abort_handle())
         });
-        Self(engine.own(Running { channel, work, spawned }))
+        Ok(Self { running: engine.own(Running { channel, work, spawned }), span })
     }
 
     fn channel(&self) -> PyResult<&Channel> {
-        if self.0.engine.is_inherited() {
+        if self.running.engine.is_inherited() {
             return Err(PyRuntimeError::new_err(
                 "this run began before a fork and belongs to the parent; start a new one",
             ));
         }
-        Ok(&self.0.channel)
+        Ok(&self.running.channel)
     }
 }
 
@@ -144,8 +152,8 @@ impl Task {
 
     fn cancel(&self) {
         if let Ok(channel) = self.channel() {
-            let _context = self.0.engine.handle.enter();
-            self.0.work.cancel();
+            let _context = self.running.engine.handle.enter();
+            self.running.work.cancel();
             channel.send(Message::Cancelled {});
         }
     }

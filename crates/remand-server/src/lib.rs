@@ -34,6 +34,8 @@ use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
 use hyper_util::service::TowerToHyperService;
 use openapi::operations;
+#[doc(hidden)]
+pub use relay::respond_in_process;
 use remand::internal::gateway::{Gateway, Problem, Protocol};
 use serde_json::json;
 use tokio::net::TcpListener;

@@ -1,14 +1,18 @@
 //! The gateway's routes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::response::Response;
+use futures_util::TryFutureExt;
 use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
-use remand::internal::gateway::{Delivery, Payload, Problem, Protocol};
+use remand::Outcome;
+use remand::internal::gateway::{Delivery, EventBuffer, Exchange, Payload, Problem, Protocol};
 use serde_json::json;
 
 use crate::access::Caller;
+use crate::body::Permit;
 use crate::{App, body, reply, stream, trace};
 
 /// Lists the gateways that a request has passed through.
@@ -37,11 +41,39 @@ async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Re
     let run = Box::pin(trace::within(&head.headers, exchange.run()));
     drop(head);
 
+    respond(protocol, run, buffer, Some(permit), app.limits.keep_alive).await
+}
+
+async fn respond(
+    protocol: Protocol,
+    run: stream::Run,
+    buffer: Option<EventBuffer>,
+    permit: Option<Permit>,
+    keep_alive: Duration,
+) -> Result<Response, Problem> {
     let Some(buffer) = buffer else { return Ok(buffered(run.await?, protocol)) };
-    match stream::start(run, buffer, permit, app.limits.keep_alive).await? {
+    match stream::start(run, buffer, permit, keep_alive).await? {
         stream::Start::Streaming(response) => Ok(response),
         stream::Start::Ended(delivery) => Ok(buffered(*delivery, protocol)),
     }
+}
+
+/// The reply that the server would give, for a client in the same process. `ended` hears of the outcome before the
+/// reply's last bytes can be read.
+pub async fn respond_in_process(
+    protocol: Protocol,
+    exchange: Result<Exchange, Problem>,
+    ended: impl FnOnce(&Outcome) + Send + 'static,
+) -> Response {
+    /// No connection can drop, so a failure may as well keep its status.
+    const NO_KEEP_ALIVE: Duration = Duration::from_secs(365 * 86_400);
+    let responding = async {
+        let exchange = exchange?;
+        let buffer = exchange.event_buffer();
+        let run = Box::pin(exchange.run().inspect_ok(|delivery| ended(&delivery.outcome)));
+        respond(protocol, run, buffer, None, NO_KEEP_ALIVE).await
+    };
+    responding.await.unwrap_or_else(|problem| reply::refusal(&problem, protocol))
 }
 
 /// The reply for a run that ended before any of it was sent.

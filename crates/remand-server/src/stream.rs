@@ -22,7 +22,7 @@ use crate::reply;
 
 pub(crate) const EVENTS: &str = "text/event-stream";
 
-type Run = BoxFuture<'static, Result<Delivery, Problem>>;
+pub(crate) type Run = BoxFuture<'static, Result<Delivery, Problem>>;
 
 /// How a streamed request begins.
 pub(crate) enum Start {
@@ -36,7 +36,7 @@ pub(crate) enum Start {
 pub(crate) async fn start(
     run: Run,
     buffer: EventBuffer,
-    permit: Permit,
+    permit: Option<Permit>,
     keep_alive: Duration,
 ) -> Result<Start, Problem> {
     let mut events = Events {
@@ -78,7 +78,7 @@ struct Events {
     first: Option<Bytes>,
     keep_alive: Duration,
     idle_timer: Pin<Box<Sleep>>,
-    _permit: Permit,
+    _permit: Option<Permit>,
 }
 
 enum Next {

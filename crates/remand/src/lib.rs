@@ -84,7 +84,7 @@ pub use backend::{Backend, Brief};
 pub use engine::{Assessment, CheckContext};
 pub use remand_core::recovery::Price;
 pub use remand_core::{
-    Attempt, AttemptResult, Class, Decision, Document, Draft, Effort, Finding, Image, Message, Outcome, Part,
+    Attempt, AttemptResult, Class, Decision, Document, Draft, Effort, Finding, Image, Message, Metadata, Outcome, Part,
     PassedOver, Role, Secret, Source, Stage, Status, Stop, ToolCall, ToolOutcome, ToolRecord, ToolResult, Turn, Usage,
     Verdict, Wait, WaitCause,
 };
@@ -92,6 +92,7 @@ pub use remand_judge::{Check, Grounding, OnFail, Request as JudgeRequest, Rule, 
 #[cfg(feature = "mock")]
 pub use remand_mock as mock;
 pub use settings::{Config, Hold, Pool, Provider, Settings};
+pub use support::deps::Deps;
 pub use support::error::{Error, Fault, RunError};
 pub use support::event::Event;
 

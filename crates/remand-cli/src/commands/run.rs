@@ -33,6 +33,9 @@ pub(crate) struct Args {
     /// A PDF for the model to read with the task. Repeatable
     #[arg(long, value_name = "FILE")]
     file: Vec<PathBuf>,
+    /// A label for the run, such as user=u7, by which `remand report --runs` finds it. Repeatable
+    #[arg(long, value_name = "NAME=VALUE", value_parser = crate::options::label)]
+    metadata: Vec<(String, String)>,
     /// Print the whole outcome as JSON; with --stream, an event a line and the outcome last
     #[arg(long)]
     json: bool,
@@ -58,6 +61,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 
     runtime::until_signal(async {
         let run = files.into_iter().fold(pipeline.run(task), Run::file);
+        let run = args.metadata.into_iter().fold(run, |run, (name, value)| run.metadata(name, value));
         let (outcome, is_shown) = if args.stream {
             follow(run.stream(), &progress, args.json).await?
         } else {
@@ -80,7 +84,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
 async fn follow(mut events: Events<'_>, progress: &Progress, as_json: bool) -> anyhow::Result<(Outcome, bool)> {
     let (mut draft, mut is_mid_line) = (String::new(), false);
     while let Some(event) = events.next().await.transpose()? {
-        if !matches!(event, Event::Text { .. }) && std::mem::take(&mut is_mid_line) {
+        if !matches!(event, Event::Text { .. } | Event::Partial { .. }) && std::mem::take(&mut is_mid_line) {
             output::tell("");
         }
         match &event {

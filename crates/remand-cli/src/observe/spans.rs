@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use opentelemetry::Context;
 use opentelemetry::propagation::TextMapPropagator;
 use opentelemetry::trace::{SpanBuilder, TraceContextExt, Tracer};
+use opentelemetry::{Context, KeyValue};
 use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::SdkTracer;
 use tracing::Level;
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::layer::SubscriberExt;
 
 /// Only Remand's own spans go out: those of its dependencies may hold headers or text.
@@ -19,7 +19,8 @@ pub(super) fn export_to(tracer: SdkTracer) -> anyhow::Result<()> {
         .with_threads(false)
         .with_target(false)
         .with_tracked_inactivity(false);
-    let subscriber = tracing_subscriber::registry().with(Targets::new().with_target("remand", Level::INFO)).with(layer);
+    let targets = Targets::new().with_target("remand", Level::INFO).with_target("remand::log", LevelFilter::OFF);
+    let subscriber = tracing_subscriber::registry().with(targets).with(layer);
     Ok(tracing::subscriber::set_global_default(subscriber)?)
 }
 
@@ -29,7 +30,8 @@ struct JoiningTracer(SdkTracer);
 impl Tracer for JoiningTracer {
     type Span = <SdkTracer as Tracer>::Span;
 
-    fn build_with_context(&self, builder: SpanBuilder, parent: &Context) -> Self::Span {
+    fn build_with_context(&self, mut builder: SpanBuilder, parent: &Context) -> Self::Span {
+        builder.attributes.iter_mut().for_each(spread_metadata);
         if parent.has_active_span() {
             return self.0.build_with_context(builder, parent);
         }
@@ -37,4 +39,11 @@ impl Tracer for JoiningTracer {
         let carrier = HashMap::<_, _>::from_iter(header.map(|header| ("traceparent".to_owned(), header)));
         self.0.build_with_context(builder, &TraceContextPropagator::new().extract(&carrier))
     }
+}
+
+/// Gives each of the caller's labels an attribute of its own. A `tracing` span cannot, since its fields are fixed.
+fn spread_metadata(attributes: &mut Vec<KeyValue>) {
+    let Some(at) = attributes.iter().position(|it| it.key.as_str() == "remand.metadata") else { return };
+    let labels = remand::internal::metadata_attributes(&attributes.remove(at).value.as_str());
+    attributes.extend(labels.map(|(name, value)| KeyValue::new(name, value)));
 }

@@ -12,19 +12,19 @@ const MAX_NAME_BYTES: usize = 64;
 
 /// Hands out an id for each call of one request. The same history gets the same ids, so prompt
 /// caches keep working.
-pub(super) struct Ids<'a> {
+pub(crate) struct Ids<'a> {
     must_be_short: bool,
     used: HashSet<Cow<'a, str>>,
     rng: fastrand::Rng,
 }
 
 impl<'a> Ids<'a> {
-    pub(super) fn new(must_be_short: bool) -> Self {
+    pub(crate) fn new(must_be_short: bool) -> Self {
         Self { must_be_short, used: HashSet::new(), rng: fastrand::Rng::with_seed(0) }
     }
 
     /// `id` itself if it is valid and new, else nine letters and digits, which suit every provider.
-    pub(super) fn take(&mut self, id: &'a str) -> Cow<'a, str> {
+    pub(crate) fn take(&mut self, id: &'a str) -> Cow<'a, str> {
         let is_valid = if self.must_be_short {
             id.len() == SHORT && id.bytes().all(|byte| byte.is_ascii_alphanumeric())
         } else {

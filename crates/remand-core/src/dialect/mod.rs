@@ -29,7 +29,7 @@ pub(crate) use adjust::{Adjuster, LIMIT_FIELDS, effort_of, without_reasoning};
 pub use api::WireFormat;
 pub(crate) use chat::add_stand_ins;
 pub use diagnose::diagnose;
-pub(crate) use ids::flat_name;
+pub(crate) use ids::{Ids, flat_name};
 pub use instructions::{Instructions, PromptCache, ToolChoice, ToolSpec};
 pub(crate) use options::options;
 pub use protocol::Protocol;

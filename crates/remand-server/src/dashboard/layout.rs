@@ -106,7 +106,7 @@ pub(super) fn choices<'a>(label: &str, links: impl IntoIterator<Item = (&'a str,
 /// The agent and the model that a page is narrowed to, each as a link that removes it.
 pub(super) fn narrowing(query: &Fields, path: &str) -> Markup {
     html! {
-        @for name in ["key", "agent", "model"] {
+        @for name in ["key", "agent", "model", "metadata"] {
             @if let Some(value) = query.get(name) {
                 a.filter href=(query.with(name, None).link(path)) title="Remove this filter" {
                     span.muted { (name) } " " (if value.is_empty() { "(unnamed)" } else { value }) " ×"

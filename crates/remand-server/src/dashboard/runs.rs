@@ -26,6 +26,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
     filter.status = Status::ALL.iter().copied().find(|status| status.as_str() == query.text("status"));
     (filter.agent, filter.model) = (query.owned("agent"), query.owned("model"));
     filter.key = query.owned("key");
+    filter.metadata.extend(query.text("metadata").split_once('=').map(|(name, text)| (name.into(), text.into())));
     filter.before = query.text("before").parse().ok();
     let found = viewer.read(move |ledger| ledger.runs(&filter, PAGE)).await;
     viewer.show("/runs", found.map(|found| Page::new("Runs", draw(&found, &query)))).await

@@ -74,6 +74,7 @@ pub(crate) fn run(types: &mut SchemaGenerator) -> Operation {
         "judging_cost": {"type": "number"},
         "joins": about("How often a live stream went on with another reply.", json!({"type": "integer"})),
         "key": about("The name of the key that it came with.", json!({"type": ["string", "null"]})),
+        "metadata": about("The caller's own labels.", json!({"type": "object"})),
         "waits": list(component::<Wait>(types)),
         "passed_over": list(component::<PassedOver>(types)),
         "verdicts": list(stored_verdict(types)),

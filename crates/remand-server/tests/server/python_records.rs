@@ -52,7 +52,8 @@ struct Types(Value);
 impl Types {
     fn class_body(&self, class: &str, schema: &Value) -> String {
         let mut body = docstring(schema) + "\n";
-        let (mut nested, mut lists, mut flags, mut counts) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut nested, mut lists, mut flags, mut counts, mut maps) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (name, field) in schema["properties"].as_object().unwrap() {
             let annotation = self.annotation(field);
             body += &format!("    {name}: {annotation}\n{}", docstring(field));
@@ -65,6 +66,7 @@ impl Types {
                 match field["type"].as_str() {
                     Some("array") => lists.push(format!("\"{name}\"")),
                     Some("boolean") => flags.push(format!("\"{name}\"")),
+                    Some("object") => maps.push(format!("\"{name}\"")),
                     Some("integer") => counts.push(format!("\"{name}\"")),
                     _ => assert!(annotation.ends_with(" | None"), "`{class}.{name}` would read as None when absent"),
                 }
@@ -74,6 +76,7 @@ impl Types {
             + &assignment("_lists", '(', &lists, ')')
             + &assignment("_flags", '(', &flags, ')')
             + &assignment("_counts", '(', &counts, ')')
+            + &assignment("_maps", '(', &maps, ')')
     }
 
     fn annotation(&self, schema: &Value) -> String {
@@ -114,6 +117,7 @@ impl Types {
             Some("boolean") => "bool".into(),
             Some("null") => "None".into(),
             Some("array") => format!("list[{}]", self.annotation(&schema["items"])),
+            Some("object") => "dict[str, Any]".into(),
             Some(other) => panic!("no Python type is known for {other}: {schema}"),
             None => "Any".into(),
         };

@@ -32,7 +32,7 @@ pub struct AgentBuilder {
     name: Option<String>,
     shared: Option<Shared>,
     pub(crate) is_keyless: bool,
-    function: Option<Function>,
+    pub(super) function: Option<Function>,
     tools: Vec<Tool>,
     approver: Option<Approver>,
     check_functions: Vec<(String, CheckFunction)>,
@@ -177,7 +177,7 @@ impl AgentBuilder {
     /// # Errors
     /// If a setting, a check or a tool is invalid, or any model is unknown or lacks its key.
     pub fn build(self) -> Result<Agent, Error> {
-        self.finish(true)
+        self.finish(true, None)
     }
 
     /// Makes only the judge, which needs no model unless it is given criteria.
@@ -185,7 +185,7 @@ impl AgentBuilder {
     /// # Errors
     /// If a setting or a check is invalid, or `judge_model` is unknown or lacks its key.
     pub fn build_judge(self) -> Result<Judge, Error> {
-        self.finish(false).map(Judge)
+        self.finish(false, None).map(Judge)
     }
 
     /// The same agent with nothing to judge. It keeps its evidence, which the model needs for its task.
@@ -200,10 +200,13 @@ impl AgentBuilder {
         self
     }
 
-    fn finish(mut self, drafts: bool) -> Result<Agent, Error> {
+    /// What is slow to make is taken from `like`, an agent from the same builder, where its settings are the same.
+    pub(crate) fn finish(mut self, drafts: bool, like: Option<&AgentSpec>) -> Result<Agent, Error> {
         self.shared.get_or_insert_default();
-        let twin = (self.settings.observe == Some(true)).then(|| self.clone().without_judging().finish(drafts));
-        let unjudged = twin.transpose()?.map(|twin| twin.0);
+        let like_twin = like.map(|like| like.unjudged.as_deref().unwrap_or(like));
+        let twin =
+            (self.settings.observe == Some(true)).then(|| self.clone().without_judging().finish(drafts, like_twin));
+        let (unjudged, builder) = (twin.transpose()?.map(|twin| twin.0), Arc::new(self.clone()));
         let Self {
             mut settings,
             providers,
@@ -220,15 +223,34 @@ impl AgentBuilder {
             mut observers,
         } = self;
         let policy = settings.policy()?;
-        let options = Options {
-            grounding: settings.grounding.unwrap_or_default(),
-            threshold: settings.grounding_threshold,
-            ungrounded_fields: settings.ungrounded_fields.as_deref().unwrap_or_default().into(),
-            functions: !check_functions.is_empty(),
+        let is_judged_alike = |like: &&AgentSpec| {
+            let Settings { checks, grounding, grounding_threshold, ungrounded_fields, .. } = &like.settings;
+            (checks, grounding, grounding_threshold, ungrounded_fields, like.check_functions.len())
+                == (
+                    &settings.checks,
+                    &settings.grounding,
+                    &settings.grounding_threshold,
+                    &settings.ungrounded_fields,
+                    check_functions.len(),
+                )
         };
-        let judge = remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?;
+        let judge = match like.filter(is_judged_alike) {
+            Some(like) => like.judge.clone(),
+            None => {
+                let options = Options {
+                    grounding: settings.grounding.unwrap_or_default(),
+                    threshold: settings.grounding_threshold,
+                    ungrounded_fields: settings.ungrounded_fields.as_deref().unwrap_or_default().into(),
+                    functions: !check_functions.is_empty(),
+                };
+                remand_judge::Judge::new(settings.checks.as_deref().unwrap_or_default(), options)?
+            }
+        };
         settings.evidence = settings.evidence.map(|texts| Evidence::given(texts.0).into());
-        let evidence = Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?;
+        let evidence = match like.filter(|like| like.settings.evidence == settings.evidence) {
+            Some(like) => like.evidence.clone(),
+            None => Evidence::new(settings.evidence.as_deref().unwrap_or_default().to_vec())?,
+        };
 
         let shared = shared.unwrap_or_default();
         let redis = settings.redis.as_ref().map(|url| shared.redis(url)).transpose()?;
@@ -244,8 +266,14 @@ impl AgentBuilder {
         chain.check_judges(settings.criteria.as_deref().unwrap_or_default(), false)?;
 
         let mut toolbox = Toolbox::new(settings.valid_tool_timeout()?);
-        tools.into_iter().try_for_each(|tool| toolbox.add(tool))?;
-        let mcp = Servers::new(&settings, &catalog)?;
+        match like.filter(|like| like.settings.tool_timeout == settings.tool_timeout) {
+            Some(like) => toolbox.clone_from(&like.toolbox),
+            None => tools.into_iter().try_for_each(|tool| toolbox.add(tool))?,
+        }
+        let mcp = match like {
+            Some(like) => like.mcp.clone(),
+            None => Servers::new(&settings, &catalog)?.map(Arc::new),
+        };
         let has_tools = !toolbox.specs.is_empty() || mcp.is_some();
         if let Some(model) = chain.drafters.first().filter(|model| has_tools && !model.can_call_tools()) {
             return Err(Error::Settings(format!(
@@ -268,7 +296,12 @@ impl AgentBuilder {
         }
         let cache = settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &chain, &check_functions), ttl));
         let subscriber = crate::subscriber(&settings, &catalog.shared)?;
-        Ok(Agent(Arc::new(AgentSpec {
+        // Finding them reads the whole environment.
+        let keys = like.filter(|like| {
+            like.settings.judge_api_key == settings.judge_api_key && like.catalog.providers == catalog.providers
+        });
+        let keys = keys.map(|like| OnceLock::from(like.keys().clone())).unwrap_or_default();
+        let spec = AgentSpec {
             name,
             settings,
             policy,
@@ -285,8 +318,9 @@ impl AgentBuilder {
             cache,
             subscriber,
             unjudged,
-            keys: OnceLock::new(),
-        })))
+            keys,
+        };
+        Ok(Agent(Arc::new(spec), builder))
     }
 }
 

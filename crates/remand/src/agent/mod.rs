@@ -4,7 +4,9 @@ mod builder;
 mod configure;
 mod conversation;
 mod events;
+mod input;
 mod judge;
+mod partial;
 mod pipeline;
 mod run;
 
@@ -33,7 +35,7 @@ use crate::{Error, Settings};
 /// # Ok(()) }
 /// ```
 #[derive(Clone)]
-pub struct Agent(pub(crate) Arc<AgentSpec>);
+pub struct Agent(pub(crate) Arc<AgentSpec>, Arc<AgentBuilder>);
 
 impl Agent {
     /// Begins an agent with every setting at its default.
@@ -44,6 +46,19 @@ impl Agent {
     /// A run of `task`. It starts when it is awaited.
     pub fn run(&self, task: impl Into<String>) -> Run<'static> {
         Run::new(Vec::new(), self.clone(), None, task.into())
+    }
+
+    /// A run after a history of OpenAI-format `messages`, which ends with the user's message or with tool results.
+    ///
+    /// ```
+    /// # async fn reply(agent: remand::Agent) -> Result<(), remand::RunError> {
+    /// let mut history = vec![serde_json::json!({"role": "user", "content": "Where is my order?"})];
+    /// let answer = agent.run_messages(&history).metadata("user", "u7").await?;
+    /// history.extend(answer.outcome.new_messages());
+    /// # Ok(()) }
+    /// ```
+    pub fn run_messages(&self, messages: impl IntoIterator<Item: serde::Serialize>) -> Run<'static> {
+        self.run("").after(messages.into_iter().map(serde_json::to_value).collect())
     }
 
     /// A conversation, which keeps its history.

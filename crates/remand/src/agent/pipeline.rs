@@ -31,6 +31,11 @@ impl Pipeline {
         Run::new(self.earlier.clone(), self.last.clone(), None, task.into())
     }
 
+    /// A run whose first stage goes on from a history, as in [`Agent::run_messages`].
+    pub fn run_messages(&self, messages: impl IntoIterator<Item: serde::Serialize>) -> Run<'static> {
+        self.run("").after(messages.into_iter().map(serde_json::to_value).collect())
+    }
+
     /// The stages, in order.
     pub fn stages(&self) -> impl Iterator<Item = &Agent> {
         self.earlier.iter().chain([&self.last])

@@ -1,20 +1,23 @@
 //! A run that has not started, and the answer that it may give.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use remand_core::{Document, Image, Message, Outcome, Part, Stage, Status};
-use remand_judge::{Check, Evidence};
+use remand_judge::{Check, Evidence, Rule};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
+use super::input::Input;
 use super::{Agent, Events};
 use crate::backend::tool::schema_of;
 use crate::engine::{self, CheckFunction, Direct, Frontend, Job, RunOptions, RunPlan};
 use crate::settings::List;
-use crate::{Assessment, CheckContext, Error, Event, Fault, RunError};
+use crate::{Assessment, CheckContext, Deps, Error, Event, Fault, RunError, Settings};
 
 /// An answer that passed. There is no other way to come by one.
 #[derive(Clone, Debug, PartialEq)]
@@ -50,14 +53,44 @@ pub struct Run<'a> {
     earlier: Vec<Agent>,
     agent: Agent,
     history: Option<&'a mut Vec<Message>>,
-    task: String,
+    pub(crate) task: String,
+    /// In place of `task`.
+    messages: Option<serde_json::Result<Vec<Value>>>,
     attachments: Vec<Part>,
+    /// Those that beat the agent's.
+    pub(super) settings: Option<Box<Settings>>,
     pub(crate) options: RunOptions,
 }
 
 impl<'a> Run<'a> {
     pub(super) fn new(earlier: Vec<Agent>, agent: Agent, history: Option<&'a mut Vec<Message>>, task: String) -> Self {
-        Self { earlier, agent, history, task, attachments: Vec::new(), options: RunOptions::default() }
+        let (messages, attachments, settings, options) = Default::default();
+        Self { earlier, agent, history, task, messages, attachments, settings, options }
+    }
+
+    pub(crate) fn after(self, messages: serde_json::Result<Vec<Value>>) -> Self {
+        Self { messages: Some(messages), ..self }
+    }
+
+    /// Lays `settings` over the agent's, for this run only. Each setting has a method of its own too. In a pipeline,
+    /// they are for every stage.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        let own = self.settings.get_or_insert_default();
+        **own = settings.over(own);
+        self
+    }
+
+    /// Labels the run, as with a user's id. The label is in the outcome, the ledger, the log and the run's span, and no
+    /// model sees it.
+    pub fn metadata(mut self, name: impl Into<String>, value: impl Into<Value>) -> Self {
+        self.options.metadata.insert(name.into(), value.into());
+        self
+    }
+
+    /// Hands a value to this run's tools and checks, which find it in their context's [`Deps`].
+    pub fn deps(mut self, deps: impl Any + Send + Sync) -> Self {
+        self.options.deps = Deps::new(deps);
+        self
     }
 
     /// Adds evidence to the agent's. In a pipeline, every stage gets it. An empty list, as from a search that
@@ -154,14 +187,30 @@ impl<'a> Run<'a> {
     ///
     /// # Errors
     /// If no draft is accepted.
-    pub async fn output<T: DeserializeOwned + JsonSchema>(mut self) -> Result<Answer<T>, RunError> {
-        // First, since the first schema is the one that the model is shown.
-        self.options.checks.insert(0, Check::json_schema(schema_of::<T>()).typed());
-        self.options.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
-        let Answer { output, outcome } = self.await?;
+    pub async fn output<T: DeserializeOwned + JsonSchema>(self) -> Result<Answer<T>, RunError> {
+        let Answer { output, outcome } = self.typed::<T>().await?;
         let output = serde_json::from_str(&output)
             .map_err(|error| Error::Input(format!("the answer is not of its type: {error}")))?;
         Ok(Answer { output, outcome })
+    }
+
+    /// Holds the answer to the type `T`, as [`output`](Self::output) does. Its [`stream`](Self::stream) then has
+    /// [`Event::Partial`]s, and the outcome's `output` is a `T` as JSON.
+    pub fn typed<T: DeserializeOwned + JsonSchema>(mut self) -> Self {
+        // First, since the first schema is the one that the model is shown.
+        self.options.checks.insert(0, Check::json_schema(schema_of::<T>()).typed());
+        self.options.type_check = Some(|json| serde_json::from_str::<T>(json).err().map(|error| error.to_string()));
+        self
+    }
+
+    pub(super) fn has_schema(&self) -> bool {
+        let is_schema = |check: &Check| matches!(check.rule, Rule::JsonSchema { .. });
+        self.agent.0.judge.schema().is_some() || self.options.checks.iter().any(is_schema)
+    }
+
+    /// How many `Stage` events it will have.
+    pub(super) fn named_stages(&self) -> usize {
+        if self.earlier.is_empty() { 0 } else { self.earlier.len() + 1 }
     }
 
     /// Runs, and gives the account however it ended, for a caller that branches on its `status`.
@@ -173,11 +222,28 @@ impl<'a> Run<'a> {
     }
 
     pub(crate) async fn outcome_for(self, frontend: &dyn Frontend) -> Result<Outcome, Error> {
-        let Self { earlier, agent, history, task, attachments, options } = self;
-        if task.trim().is_empty() && attachments.is_empty() {
-            return Err(Error::Input("the task is empty; say what the agent is to do".into()));
+        let Self { mut earlier, mut agent, history, task, messages, attachments, settings, mut options } = self;
+        let mut input = match messages {
+            Some(messages) => {
+                let unreadable = |error| Error::Input(format!("the messages cannot be written as JSON: {error}"));
+                Input::of_messages(messages.map_err(unreadable)?, attachments)?
+            }
+            None => Input::of_task(task, attachments)?,
+        };
+        if let Some(settings) = settings {
+            if settings.system.is_some() && !earlier.is_empty() {
+                return Err(Error::Input("each stage of a pipeline has its own `system`; set it on that agent".into()));
+            }
+            for agent in earlier.iter_mut().chain([&mut agent]) {
+                *agent = agent.with(&settings)?;
+            }
         }
-        let for_every_stage = || RunOptions {
+        // Only the first stage sees the history.
+        let mut system = input.system.clone();
+        let mut for_every_stage = || RunOptions {
+            system: system.take(),
+            metadata: options.metadata.clone(),
+            deps: options.deps.clone(),
             evidence: options.evidence.clone(),
             observers: options.observers.clone(),
             fill: options.fill.clone(),
@@ -188,40 +254,56 @@ impl<'a> Run<'a> {
             .iter()
             .map(|agent| RunPlan::for_drafting(&agent.0, for_every_stage()))
             .collect::<Result<Vec<_>, _>>()?;
+        options.system = system;
         let last = RunPlan::for_drafting(&agent.0, options)?;
         for plan in plans.iter().chain([&last]) {
             plan.prepare().await?;
         }
-        if plans.is_empty() {
-            let job = Job { attachments, frontend, ..Job::new(&last, task) };
-            return Ok(engine::run(&job, history.unwrap_or(&mut Vec::new())).await);
+        let unrecorded = std::mem::take(&mut input.unrecorded);
+        let mut outcome = if plans.is_empty() {
+            run_stage(&last, input, history, frontend).await
+        } else {
+            plans.push(last);
+            let outcome = Box::pin(run_stages(&plans, input, frontend)).await;
+            outcome.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))?
+        };
+        let stand_in = outcome.output.as_ref().filter(|_| outcome.status == Status::Fallback);
+        outcome.turns.extend(stand_in.map(Message::assistant));
+        if !outcome.turns.is_empty() && !unrecorded.is_empty() {
+            outcome.turns.insert(0, Message::User { content: unrecorded });
         }
-        plans.push(last);
-        let outcome = Box::pin(run_stages(&plans, task, attachments, frontend)).await;
-        outcome.ok_or_else(|| Error::Settings("the pipeline has no stage".into()))
+        Ok(outcome)
     }
 }
 
-/// Only an accepted answer goes on: never an error, a rejected draft or a `fallback_answer`.
-async fn run_stages(
-    plans: &[RunPlan<'_>],
-    task: String,
-    attachments: Vec<Part>,
+async fn run_stage(
+    plan: &RunPlan<'_>,
+    input: Input,
+    chat: Option<&mut Vec<Message>>,
     frontend: &dyn Frontend,
-) -> Option<Outcome> {
+) -> Outcome {
+    let Input { system, mut earlier, task, attachments, steps, .. } = input;
+    let mut job = Job { attachments, steps, frontend, ..Job::new(plan, task) };
+    job.transcript.system = system.unwrap_or_default();
+    engine::run(&job, chat.unwrap_or(&mut earlier)).await
+}
+
+/// Only an accepted answer goes on: never an error, a rejected draft or a `fallback_answer`.
+async fn run_stages(plans: &[RunPlan<'_>], first: Input, frontend: &dyn Frontend) -> Option<Outcome> {
     let (finished, handover) =
         frontend.journal().map_or((0, None), |journal| (journal.stage(), journal.handover().map(str::to_owned)));
-    let (mut stages, mut input, mut attachments) = (Vec::new(), handover.or(Some(task)), Some(attachments));
+    let handed = |task| Input { task, ..Input::default() };
+    let (mut stages, mut next) = (Vec::new(), Some(handover.map_or(first, handed)));
     for (number, plan) in (1..).zip(plans).skip(finished) {
-        let Some(task) = input else { break };
+        let Some(input) = next else { break };
         let name = plan.agent.name.clone().unwrap_or_else(|| format!("stage {number}"));
         plan.observers.emit(|| Event::Stage { name: name.clone() });
-        let attachments = attachments.take().filter(|_| number == 1).unwrap_or_default();
-        let outcome = engine::run(&Job { attachments, frontend, ..Job::new(plan, task) }, &mut Vec::new()).await;
-        input = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
-        if let Some((mut journal, answer)) = frontend.journal().zip(input.as_ref()).filter(|_| number < plans.len()) {
+        let outcome = run_stage(plan, input, None, frontend).await;
+        let answer = outcome.output.clone().filter(|_| outcome.status == Status::Accepted);
+        if let Some((mut journal, answer)) = frontend.journal().zip(answer.as_ref()).filter(|_| number < plans.len()) {
             journal.finish_stage(answer);
         }
+        next = answer.map(handed);
         stages.push(Stage::new(name, outcome));
     }
     Outcome::of_stages(stages)

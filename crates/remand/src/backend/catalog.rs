@@ -308,6 +308,7 @@ impl Catalog {
     fn key(&self, provider: &str, built_in: Option<&Profile>) -> Option<(Secret, Option<KeyHeader>)> {
         let read = |variable: &str| variable_value(variable).map(Secret::from);
         match self.providers.get(provider) {
+            Some(Provider { is_client: true, .. }) => None,
             Some(Provider { api_key: Some(key), .. }) => Some((key.clone(), None)),
             Some(Provider { api_key_env: Some(variable), .. }) => Some((read(variable)?, None)),
             _ => read(&variable(provider, "API_KEY")).map(|key| (key, None)).or_else(|| {
@@ -346,10 +347,14 @@ fn profile(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Resu
 }
 
 /// The base URL that the user gave.
-fn given_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Option<String> {
+pub(crate) fn given_url(provider: &str, table: &Provider, built_in: Option<&Profile>) -> Option<String> {
     let own_variable = variable(provider, "BASE_URL");
     let variables = [own_variable.as_str()]
         .into_iter()
         .chain(built_in.into_iter().flat_map(|profile| profile.url_variables).copied());
-    variables.into_iter().find_map(variable_value).or(table.base_url.clone()).map(|url| url.trim().to_owned())
+    variables
+        .filter(|_| !table.is_client)
+        .find_map(variable_value)
+        .or(table.base_url.clone())
+        .map(|url| url.trim().to_owned())
 }

@@ -28,7 +28,7 @@
 //! ```
 
 pub(crate) mod cache;
-mod catalog;
+pub(crate) mod catalog;
 mod chain;
 mod cloud;
 mod command;

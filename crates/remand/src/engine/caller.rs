@@ -21,7 +21,7 @@ use super::affinity::Affinity;
 use super::journal::{Journal, RequestKey};
 use super::stream_gate::StreamGate;
 use super::timeouts::send_with_timeouts;
-use super::{Frontend, Job, Output, Sent, gate, live, now, prompt, spans};
+use super::{Frontend, Job, Output, Sent, gate, live, log, now, prompt, spans};
 use crate::backend::redis::RedisState;
 use crate::backend::{DraftContext, Model, Passthrough, Request, Response};
 use crate::{Event, Fault};
@@ -74,7 +74,8 @@ enum RaceEvent {
 
 impl<'a> Caller<'a> {
     pub(super) fn new(job: &'a Job<'a>, id: String) -> Self {
-        let recovery = Recovery::new(id, &job.plan.policy, job.terms(), fastrand::u64(..), now());
+        let mut recovery = Recovery::new(id, &job.plan.policy, job.terms(), fastrand::u64(..), now());
+        recovery.outcome_mut().metadata.clone_from(&job.plan.metadata);
         Self {
             job,
             recovery,
@@ -359,6 +360,7 @@ impl<'a> Caller<'a> {
             };
             (order, Box::pin(sending.instrument(span)))
         };
+        log::fallback(job, recovery.outcome(), first.attempt);
         let mut in_flight = vec![launch(first, call.unsupported(first, now()))];
         let mut hedge_timer = job.plan.policy.hedge_after.map(|silence| Box::pin(sleep(silence)));
 
@@ -458,10 +460,9 @@ impl<'a> Caller<'a> {
         for (_, span) in self.request_spans.extract_if(.., |(at, _)| *at == attempt) {
             spans::end_request(&span, &self.recovery.outcome().attempts[attempt]);
         }
-        self.job
-            .plan
-            .observers
-            .emit(|| Event::Attempt { attempt: self.recovery.outcome().attempts[attempt].clone(), retry });
+        let outcome = self.recovery.outcome();
+        log::attempt(outcome, &outcome.attempts[attempt], retry);
+        self.job.plan.observers.emit(|| Event::Attempt { attempt: outcome.attempts[attempt].clone(), retry });
     }
 }
 

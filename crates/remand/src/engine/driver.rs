@@ -17,7 +17,7 @@ use super::judging::{self, Undecided};
 use super::run_cache::RunCache;
 use super::sources::Sources;
 use super::tool_log::ToolLog;
-use super::{Job, Output, RunKind, Sent, gate, prompt, spans, subscriber};
+use super::{Job, Output, RunKind, Sent, gate, log, prompt, spans, subscriber};
 use crate::backend::tool::Toolbox;
 use crate::backend::{Complaint, Response};
 use crate::support::id::new_id;
@@ -31,7 +31,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         instructions: job.first_instructions(history),
         toolbox: &job.plan.agent.toolbox,
         tools: None,
-        history: History::begin(history, job.owns_conversation().then(|| prompt::task(job))),
+        history: History::begin(history, job.owns_conversation().then(|| prompt::task(job)), &job.steps),
         run_cache: None,
         fresh_start: None,
     };
@@ -50,6 +50,9 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     }
     let evidence = || Sources::new(job, driver.history.messages(), driver.history.start()).unwrap_or_default().evidence;
     let evidence = job.plan.may_keep_text().then(evidence).unwrap_or_default();
+    if job.owns_conversation() {
+        outcome.turns = driver.history.turns();
+    }
     subscriber::close(job, &mut outcome, &evidence).await;
     spans::end_run(&driver.caller.span, job, &outcome);
     outcome
@@ -66,6 +69,7 @@ pub(crate) async fn judge(job: &Job<'_>, author: &str, answer: String) -> Result
             gate::redact_verdict(job, &mut verdict);
             verdict.request_id.clone_from(&caller.recovery.outcome().id);
             spans::verdict(&caller.span, job, 1, &verdict);
+            log::verdict(job, caller.recovery.outcome(), 1, &verdict);
             match caller.recovery.judged(author, &answer, verdict) {
                 Next::Stop(Stop::Passed) => Ok(output),
                 Next::Stop(stop) => Err(stop),
@@ -142,6 +146,7 @@ impl<'a> Driver<'a> {
                         .observers
                         .emit(|| Event::Verdict { draft: self.caller.recovery.draft(), verdict: verdict.clone() });
                     spans::verdict(&self.caller.span, self.job, self.caller.recovery.draft(), &verdict);
+                    log::verdict(self.job, self.caller.recovery.outcome(), self.caller.recovery.draft(), &verdict);
                     if !verdict.passed() && self.job.cannot_repeat(&draft.response.reply) {
                         self.recovery().commit();
                         let note = "The provider has kept this turn or run its tools, so there can be no second draft.";

@@ -7,14 +7,16 @@ pub(super) struct History<'a> {
     messages: &'a mut Vec<Message>,
     /// The place of the task.
     start: usize,
+    /// The place of the run's first turn, after the task and any steps that came with it.
+    first_turn: usize,
     is_accepted: bool,
 }
 
 impl<'a> History<'a> {
-    pub(super) fn begin(messages: &'a mut Vec<Message>, task: Option<Message>) -> Self {
+    pub(super) fn begin(messages: &'a mut Vec<Message>, task: Option<Message>, steps: &[Message]) -> Self {
         let start = messages.len();
-        messages.extend(task);
-        Self { messages, start, is_accepted: false }
+        messages.extend(task.into_iter().chain(steps.iter().cloned()));
+        Self { first_turn: messages.len(), messages, start, is_accepted: false }
     }
 
     pub(super) fn messages(&self) -> &[Message] {
@@ -54,24 +56,35 @@ impl<'a> History<'a> {
 
     fn paused_from(&self) -> usize {
         let is_paused = |message: &&Message| matches!(message, Message::Assistant(turn) if turn.calls.is_empty());
-        self.messages.len() - self.messages[self.start..].iter().rev().take_while(is_paused).count()
+        self.messages.len() - self.messages[self.first_turn..].iter().rev().take_while(is_paused).count()
     }
-}
 
-impl Drop for History<'_> {
-    fn drop(&mut self) {
+    /// The run's own turns that may be kept.
+    pub(super) fn turns(&mut self) -> Vec<Message> {
+        self.clean();
+        self.messages[self.first_turn..].to_vec()
+    }
+
+    fn clean(&mut self) {
         let is_accepted = self.is_accepted;
-        let called_tools = self.messages[self.start..].iter().any(|message| !message.calls().is_empty());
-        let unwanted = self.messages.extract_if(self.start.., |message| match message {
-            Message::Returned { .. } => true,
+        let unwanted = self.messages.extract_if(self.first_turn.., |message| match message {
             Message::Assistant(turn) if is_accepted => turn.is_empty() && turn.native.is_none(),
             Message::Assistant(turn) => {
                 // What the model said beside its calls was never judged.
                 (turn.text, turn.native) = Default::default();
                 turn.calls.is_empty()
             }
-            _ => !is_accepted && !called_tools,
+            _ => true,
         });
         unwanted.for_each(drop);
+    }
+}
+
+impl Drop for History<'_> {
+    fn drop(&mut self) {
+        self.clean();
+        if !self.is_accepted && self.messages.len() == self.first_turn {
+            self.messages.truncate(self.start);
+        }
     }
 }

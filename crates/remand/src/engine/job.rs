@@ -23,8 +23,10 @@ pub(crate) struct Job<'a> {
     pub plan: &'a RunPlan<'a>,
     pub kind: RunKind,
     pub task: String,
-    /// The pictures and files that go with the task.
+    /// The pictures and files that go with the task. If there is text among them, they are the whole task.
     pub attachments: Vec<Part>,
+    /// The tool calls that its caller has already made for the task, with their results.
+    pub steps: Vec<Message>,
     /// What came before, if that is not in the run's own history.
     pub transcript: Transcript,
     /// Sent in place of the task. Its author keeps the history and runs the tools.
@@ -34,8 +36,17 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(crate) fn new(plan: &'a RunPlan<'a>, task: String) -> Self {
-        let (attachments, transcript) = Default::default();
-        Self { plan, kind: RunKind::Drafting, task, attachments, transcript, passthrough: None, frontend: &Direct }
+        let (attachments, steps, transcript) = Default::default();
+        Self {
+            plan,
+            kind: RunKind::Drafting,
+            task,
+            attachments,
+            steps,
+            transcript,
+            passthrough: None,
+            frontend: &Direct,
+        }
     }
 
     /// Whether the run writes its own prompt, keeps its history and runs its tools.

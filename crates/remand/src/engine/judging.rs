@@ -29,6 +29,8 @@ pub struct CheckContext {
     pub draft: String,
     /// The task that it answers.
     pub task: String,
+    /// What the run was given for its tools and checks.
+    pub deps: crate::Deps,
     evidence: Evidence,
 }
 
@@ -155,8 +157,12 @@ impl<'a> Caller<'a> {
                 compute(queue, move |_| need.resume(result)).await
             }
             Progress::Functions(need) => {
-                let context =
-                    CheckContext { draft: need.draft().to_owned(), task: job.task.clone(), evidence: evidence.clone() };
+                let context = CheckContext {
+                    draft: need.draft().to_owned(),
+                    task: job.task.clone(),
+                    deps: job.plan.deps.clone(),
+                    evidence: evidence.clone(),
+                };
                 let checks =
                     job.plan.check_functions.iter().map(|(name, check)| run_function(name, check(context.clone())));
                 let objections = try_join_all(checks).await?.into_iter().flatten().collect();

@@ -18,6 +18,7 @@ mod job;
 mod journal;
 mod judging;
 mod live;
+mod log;
 mod observe;
 mod plan;
 mod prompt;

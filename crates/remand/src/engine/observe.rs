@@ -48,7 +48,8 @@ impl<'a> RunPlan<'a> {
         let Some(twin) = &agent.unjudged else { return Self::new(agent, options) };
         let is_sampled = fastrand::f64() < agent.settings.observe_sample.unwrap_or(1.0);
         let observation = is_sampled.then(|| {
-            let options = RunOptions { observers: Default::default(), is_observation: true, ..options.clone() };
+            let options =
+                RunOptions { observers: Default::default(), system: None, is_observation: true, ..options.clone() };
             Box::new(Observation { agent: agent.clone(), options })
         });
         // The format that the caller asked for is no check of its answer, but a part of its request.

@@ -6,15 +6,17 @@ use std::time::Duration;
 
 use remand_core::dialect::Instructions;
 use remand_core::recovery::Policy;
+use remand_core::{Metadata, metadata};
 use remand_judge::{Check, Evidence, Grounding};
+use serde_json::Value;
 use tokio::time::{Instant, timeout};
 
 use super::observe::Observation;
 use super::{AgentSpec, CheckFunction, prompt};
-use crate::Error;
 use crate::backend::{Model, ModelChain};
 use crate::support::event::Observers;
 use crate::support::tenant::Tenant;
+use crate::{Deps, Error};
 
 /// Fills the placeholders in a check's `value`.
 type Fill = Arc<dyn Fn(&str) -> String + Send + Sync>;
@@ -48,6 +50,10 @@ pub(crate) struct RunOptions {
     pub fill: Option<Fill>,
     pub pacing: Pacing,
     pub tenant: Option<Tenant>,
+    pub metadata: Metadata,
+    pub deps: Deps,
+    /// A history's own system prompt, which follows the agent's.
+    pub system: Option<String>,
     pub retain: bool,
     /// Whether the caller goes on with its own draft, and not with the output.
     pub is_verdict_only: bool,
@@ -114,6 +120,8 @@ pub(crate) struct RunPlan<'a> {
     pub is_streamed: bool,
     /// Whose run it is, on a server with keys.
     pub tenant: Option<Tenant>,
+    pub metadata: Metadata,
+    pub deps: Deps,
     /// Whether the ledger keeps its text.
     pub retain: bool,
     pub is_verdict_only: bool,
@@ -142,11 +150,22 @@ impl<'a> RunPlan<'a> {
             fill,
             pacing,
             tenant,
+            mut metadata,
+            deps,
+            system,
             retain,
             is_verdict_only,
             keeps_drafts,
             is_observation,
         } = options;
+        if let Some(fault) = metadata::fault(&metadata) {
+            return Err(Error::Input(fault));
+        }
+        for value in metadata.values_mut() {
+            if let Value::String(text) = value {
+                agent.scrub(text);
+            }
+        }
         let mut policy = policy.map_or(Cow::Borrowed(&agent.policy), Cow::Owned);
         if pacing.is_patient {
             policy.to_mut().is_patient = true;
@@ -179,6 +198,10 @@ impl<'a> RunPlan<'a> {
         if agent.judge.schema().is_none() && judge.schema().is_some() {
             instructions.to_mut().schema = agent.settings.output_schema(&judge);
         }
+        if let Some(more) = system {
+            let system = &mut instructions.to_mut().system;
+            *system = Some(system.take().into_iter().chain([more]).collect::<Vec<_>>().join("\n\n"));
+        }
         Ok(Self {
             agent,
             policy,
@@ -195,6 +218,8 @@ impl<'a> RunPlan<'a> {
             observers,
             is_streamed,
             tenant,
+            metadata,
+            deps,
             retain: retain || agent.settings.retain == Some(true),
             is_verdict_only,
             keeps_drafts,

@@ -15,11 +15,9 @@ const REPEATED_TASK_BYTES: usize = 1000;
 
 /// The task, after the evidence and before what the answer must meet.
 pub(super) fn task(job: &Job<'_>) -> Message {
-    let mut text = if job.plan.agent.settings.show_evidence == Some(false) {
-        job.task.clone()
-    } else {
-        with_terms(job.plan, &job.task)
-    };
+    let task = if job.attachments.iter().any(|part| part.text().is_some()) { "" } else { &job.task };
+    let is_shown = job.plan.agent.settings.show_evidence != Some(false);
+    let mut text = if is_shown { with_terms(job.plan, task) } else { task.to_owned() };
     // A command or a function has it in its brief.
     if let Some(reasons) = job.earlier_error().filter(|_| job.plan.chain.drafters[0].is_model()) {
         text.extend(["\n\nAn earlier answer was not accepted: ", &reasons]);

@@ -45,6 +45,9 @@ impl<'a> RunCache<'a> {
             job.plan.chain.all().fold(passthrough.identify(&mut writer), |writer, model| model.identify(writer));
         }
         writer.bytes(job.plan.tenant.as_ref().map_or(&[], |tenant| tenant.as_bytes()));
+        if job.owns_conversation() && !job.transcript.system.is_empty() {
+            writer.text("system").text(&job.transcript.system);
+        }
         prompt::write_key(&mut writer, job.plan, history);
         let cache = job.plan.agent.shared().cache();
         Some(Box::new(Self {

@@ -3,6 +3,7 @@
 //! They hold no task, draft, reason or error text. Without a subscriber, none of their fields is worked out.
 
 use remand_core::{Attempt, AttemptResult, Outcome, Stop, ToolOutcome, Usage, Verdict};
+use serde_json::json;
 use tracing::field::Empty;
 use tracing::{Span, info, info_span};
 
@@ -22,6 +23,7 @@ pub(super) fn run(job: &Job<'_>) -> Span {
         gen_ai.request.model = Empty,
         gen_ai.usage.input_tokens = Empty,
         gen_ai.usage.output_tokens = Empty,
+        remand.metadata = (!job.plan.metadata.is_empty()).then(|| json!(job.plan.metadata).to_string()),
         remand.id = Empty,
         remand.status = Empty,
         remand.stop = Empty,
@@ -125,7 +127,6 @@ pub(super) fn verdict(run: &Span, job: &Job<'_>, draft: u32, verdict: &Verdict) 
     if run.is_disabled() || !job.gives_verdicts() {
         return;
     }
-    let findings = Vec::from_iter(verdict.findings.iter().map(|finding| format!("{}/{}", finding.check, finding.rule)));
     info!(
         target: "remand",
         parent: run,
@@ -134,10 +135,15 @@ pub(super) fn verdict(run: &Span, job: &Job<'_>, draft: u32, verdict: &Verdict) 
             gen_ai.evaluation.score.label = verdict.decision.as_str(),
             gen_ai.evaluation.score.value = verdict.score,
             remand.draft = i64::from(draft),
-            remand.findings = findings.join(","),
+            remand.findings = findings(verdict),
         },
         "gen_ai.evaluation.result"
     );
+}
+
+/// The check and the rule of each, which hold no text.
+pub(super) fn findings(verdict: &Verdict) -> String {
+    Vec::from_iter(verdict.findings.iter().map(|finding| format!("{}/{}", finding.check, finding.rule))).join(",")
 }
 
 fn record_error(span: &Span, kind: &str) {

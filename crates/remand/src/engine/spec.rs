@@ -27,7 +27,7 @@ pub(crate) struct AgentSpec {
     pub instructions: Instructions,
     /// Its own tools, without those of `mcp`.
     pub toolbox: Toolbox,
-    pub mcp: Option<Servers>,
+    pub mcp: Option<Arc<Servers>>,
     pub approver: Option<Approver>,
     pub judge: remand_judge::Judge,
     pub check_functions: Vec<(String, CheckFunction)>,

@@ -5,7 +5,7 @@ use std::any::Any;
 use remand_core::{Outcome, Status};
 use remand_judge::Evidence;
 
-use super::{Job, RunKind};
+use super::{Job, RunKind, log};
 use crate::Error;
 
 #[derive(Clone, Copy)]
@@ -50,6 +50,7 @@ pub(super) fn close_blocking(job: &Job<'_>, outcome: &mut Outcome) {
 }
 
 pub(super) fn report(job: &Job<'_>, outcome: &Outcome, evidence: &Evidence) {
+    log::end(job, outcome);
     job.plan.agent.subscriber.finished(FinishedRun { job, outcome, evidence });
 }
 

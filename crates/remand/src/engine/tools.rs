@@ -17,7 +17,7 @@ use crate::backend::mcp::Servers;
 use crate::backend::tool::ReadyTool;
 use crate::support::error::FaultKind;
 use crate::support::id::new_id;
-use crate::{Approval, Event, Fault, ToolContext, ToolOutput, ToolRequest};
+use crate::{Approval, Deps, Event, Fault, ToolContext, ToolOutput, ToolRequest};
 
 const MAX_PARALLEL_CALLS: usize = 16;
 const NOT_STARTED: &str = "Error: the run ended before this call started.";
@@ -108,6 +108,7 @@ impl<'a> Driver<'a> {
                 at,
                 plan,
                 job.plan.policy.max_wait,
+                &job.plan.deps,
                 ToolSpan::new(&caller.span, name, record.replayed),
             ));
         }
@@ -178,6 +179,7 @@ async fn answer(
     at: usize,
     plan: Plan<'_, impl Iterator<Item = Duration>>,
     max_wait: Duration,
+    deps: &Deps,
     mut span: ToolSpan,
 ) -> Answer {
     let started = Instant::now();
@@ -185,7 +187,7 @@ async fn answer(
         Plan::Refuse(mistake) => (Err(Fault::permanent(mistake)), 0),
         Plan::Replay(result) => (Ok(result), 0),
         Plan::Run(tool, arguments, waits) => {
-            execute(tool, &arguments, waits, max_wait).instrument(span.span.clone()).await
+            execute(tool, &arguments, waits, max_wait, deps).instrument(span.span.clone()).await
         }
     };
     let ends_run = end.as_ref().is_err_and(|fault| fault.ends_run);
@@ -209,8 +211,9 @@ async fn execute(
     arguments: &Value,
     mut waits: impl Iterator<Item = Duration>,
     max_wait: Duration,
+    deps: &Deps,
 ) -> (Result<ToolResult, Fault>, u32) {
-    let mut context = ToolContext { key: new_id("call"), attempt: 1 };
+    let mut context = ToolContext { key: new_id("call"), attempt: 1, deps: deps.clone() };
     let timed_out = |_| {
         let seconds = tool.timeout.as_secs_f64();
         Err(Fault::unknown_outcome(format!("the tool timed out after {seconds} s")))

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use http::{HeaderMap, HeaderName, HeaderValue};
-use remand_core::Transcript;
 use remand_core::dialect::{Format, Protocol};
-use remand_core::relay::{Original, Problem};
+use remand_core::relay::{History, Original, Problem};
+use remand_core::{Metadata, Transcript};
 use remand_judge::{Check, Request};
 use serde_json::{Map, Value};
 
@@ -15,7 +15,7 @@ use crate::backend::{ModelChain, Passthrough};
 use crate::engine::{self, Job, RunKind, RunOptions, RunPlan};
 use crate::{Agent, Error};
 
-const TERMS: &[&str] = &["evidence", "criteria", "checks"];
+const TERMS: &[&str] = &["evidence", "criteria", "checks", "metadata"];
 
 /// Headers that ask a provider for a feature. Keys and cookies are not among them, nor are OpenAI's
 /// organization and project, which belong to the caller's own key and would get ours refused.
@@ -44,8 +44,13 @@ impl Exchange {
         original: Original,
         headers: &HeaderMap,
         key: Option<Arc<ApiKey>>,
-        items: Option<ItemStore>,
+        items: &ItemStore,
     ) -> Result<Self, String> {
+        if agent.0.mcp.is_some() {
+            return Err("this agent has `mcp` servers, but here the client runs the tools; use an agent without".into());
+        }
+        let chain = able_to_serve(chain, &original)?;
+        let items = (original.protocol() == Protocol::Responses).then(|| items.clone());
         if original.get("background")? == Some(true) {
             return Err(
                 "`background` cannot be used here, since the answer would not pass through the gateway; leave it out"
@@ -148,6 +153,7 @@ impl Exchange {
                 String::new()
             },
             attachments: Vec::new(),
+            steps: Vec::new(),
             transcript: if is_grounded { original.transcript() } else { Transcript::default() },
             passthrough: Some(&passthrough),
             frontend: &relay,
@@ -165,11 +171,33 @@ impl Exchange {
     }
 }
 
+/// A request is translated for any model, unless it is tied to the first.
+fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
+    let protocol = original.protocol();
+    // Another model's vectors lie in another space, and another provider does not hold this history.
+    if !protocol.is_opaque() && original.history() == History::Own {
+        return Ok(chain);
+    }
+    let first = &chain.drafters[0];
+    if !first.profile().is_some_and(|profile| profile.serves(protocol)) {
+        let (model, path) = (&first.route.name, protocol.path());
+        let tie = if protocol.is_opaque() { "" } else { " with a history that a provider holds" };
+        return Err(format!("`{model}` cannot serve /v1{path}{tie}; use another model"));
+    }
+    // The members of a pool give the same vectors, but each has a store of its own.
+    let equals = chain.first_choices().iter().filter(|model| model.profile().is_some_and(|it| it.serves(protocol)));
+    let drafters = equals.take(if protocol == Protocol::Embeddings { usize::MAX } else { 1 }).cloned().collect();
+    Ok(Arc::new(ModelChain { drafters, escalation: Vec::new(), judges: chain.judges.clone() }))
+}
+
 /// Those of a client's headers that a provider may be sent.
 pub(super) fn provider_headers(headers: &HeaderMap) -> HeaderMap {
-    let headers =
-        headers.iter().filter(|(name, _)| PROVIDER_HEADERS.iter().any(|start| name.as_str().starts_with(start)));
+    let headers = headers.iter().filter(|(name, _)| is_for_provider(name));
     headers.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
+pub(super) fn is_for_provider(header: &HeaderName) -> bool {
+    PROVIDER_HEADERS.iter().any(|start| header.as_str().starts_with(start))
 }
 
 /// The request's `remand` field, or its header.
@@ -186,10 +214,13 @@ fn terms(original: &Original, headers: &HeaderMap) -> Result<RunOptions, String>
     if let Some(name) = fields.keys().find(|name| !TERMS.contains(&name.as_str())) {
         return Err(format!("`remand`: {}", remand_core::unknown_name("field", name, TERMS)));
     }
+    let metadata = fields.remove("metadata").map(serde_json::from_value::<Option<Metadata>>).transpose();
+    let metadata = metadata.map_err(|error| format!("`remand.metadata`: {error}"))?.flatten().unwrap_or_default();
     fields.insert("agent_output".into(), "".into());
     let Request { evidence, criteria, checks, .. } =
         serde_json::from_value(fields.into()).map_err(|error| format!("`remand`: {error}"))?;
-    RunOptions::untrusted(evidence, criteria, checks).map_err(|error| error.to_string())
+    let options = RunOptions::untrusted(evidence, criteria, checks).map_err(|error| error.to_string())?;
+    Ok(RunOptions { metadata, ..options })
 }
 
 impl std::fmt::Debug for Exchange {

@@ -3,6 +3,7 @@
 mod delivery;
 mod event_buffer;
 mod exchange;
+mod in_process;
 mod item_store;
 mod keys;
 mod offered;
@@ -17,6 +18,7 @@ pub use delivery::{Delivery, Payload};
 pub use event_buffer::EventBuffer;
 pub use exchange::Exchange;
 use http::HeaderMap;
+pub use in_process::InProcess;
 use item_store::ItemStore;
 pub use keys::ApiKey;
 use keys::Expected;
@@ -25,7 +27,7 @@ use relay::Relay;
 pub use remand_core::dialect::Protocol;
 use remand_core::dialect::{Instructions, Shape};
 pub use remand_core::relay::Problem;
-use remand_core::relay::{Changes, History, Original};
+use remand_core::relay::{Changes, Original};
 use remand_core::{estimate_tokens, is_slip_for};
 
 use crate::backend::ModelChain;
@@ -162,15 +164,8 @@ impl Gateway {
     ) -> Result<Exchange, Problem> {
         let original = Original::parse(protocol, body).map_err(invalid)?;
         let original = self.items.resolve(original, key.as_ref().map(|key| &key.tenant)).map_err(invalid)?;
-        let (name, agent, chain) = self.addressee(&original, key.as_deref())?;
-        if agent.0.settings.mcp.as_ref().is_some_and(|servers| !servers.is_empty()) {
-            return Err(invalid(format!(
-                "`{name}` has `mcp` servers, but at the gateway the client runs the tools; use an agent without"
-            )));
-        }
-        let chain = able_to_serve(chain, &original).map_err(invalid)?;
-        let items = (protocol == Protocol::Responses).then(|| self.items.clone());
-        Exchange::new(agent.clone(), chain, original, headers, key, items).map_err(invalid)
+        let (agent, chain) = self.addressee(&original, key.as_deref())?;
+        Exchange::new(agent.clone(), chain, original, headers, key, &self.items).map_err(invalid)
     }
 
     /// The tokens of a Messages request: Anthropic's own count, or else an estimate.
@@ -179,7 +174,7 @@ impl Gateway {
     /// As [`accept`](Self::accept).
     pub async fn count_tokens(&self, body: Bytes, headers: &HeaderMap, key: Option<&ApiKey>) -> Result<u64, Problem> {
         let original = Original::parse(Protocol::Messages, body).map_err(invalid)?;
-        let (_, agent, chain) = self.addressee(&original, key)?;
+        let (agent, chain) = self.addressee(&original, key)?;
         let (model, system) = (&chain.drafters[0], agent.0.instructions.system.clone());
         let instructions = Instructions { system, ..Instructions::default() };
         let changes = Changes::new(&instructions, Shape::default(), model.profile());
@@ -189,11 +184,7 @@ impl Gateway {
     }
 
     /// The name that a request gives, and the agent and the models that this means.
-    fn addressee(
-        &self,
-        original: &Original,
-        key: Option<&ApiKey>,
-    ) -> Result<(String, &Agent, Arc<ModelChain>), Problem> {
+    fn addressee(&self, original: &Original, key: Option<&ApiKey>) -> Result<(&Agent, Arc<ModelChain>), Problem> {
         let name: String = original.get("model").map_err(invalid)?.unwrap_or_default();
         if let Some((key, listed)) = key.and_then(|key| Some((key, key.listed_models()?))) {
             // First, so that a near miss does not give away the name of another key's agent.
@@ -204,9 +195,7 @@ impl Gateway {
                 return Err(Problem::new(403, "model_not_allowed", message));
             }
         }
-        let found = self.agent_and_chain(&name);
-        let (agent, chain) = found.map_err(|error| Problem::new(404, "model_not_found", error.to_string()))?;
-        Ok((name, agent, chain))
+        self.agent_and_chain(&name).map_err(|error| Problem::new(404, "model_not_found", error.to_string()))
     }
 
     fn agent_and_chain(&self, name: &str) -> Result<(&Agent, Arc<ModelChain>), Error> {
@@ -268,25 +257,6 @@ impl Gateway {
             })
         }
     }
-}
-
-/// A request is translated for any model, unless it is tied to the first.
-fn able_to_serve(chain: Arc<ModelChain>, original: &Original) -> Result<Arc<ModelChain>, String> {
-    let protocol = original.protocol();
-    // Another model's vectors lie in another space, and another provider does not hold this history.
-    if !protocol.is_opaque() && original.history() == History::Own {
-        return Ok(chain);
-    }
-    let first = &chain.drafters[0];
-    if !first.profile().is_some_and(|profile| profile.serves(protocol)) {
-        let (model, path) = (&first.route.name, protocol.path());
-        let tie = if protocol.is_opaque() { "" } else { " with a history that a provider holds" };
-        return Err(format!("`{model}` cannot serve /v1{path}{tie}; use another model"));
-    }
-    // The members of a pool give the same vectors, but each has a store of its own.
-    let equals = chain.first_choices().iter().filter(|model| model.profile().is_some_and(|it| it.serves(protocol)));
-    let drafters = equals.take(if protocol == Protocol::Embeddings { usize::MAX } else { 1 }).cloned().collect();
-    Ok(Arc::new(ModelChain { drafters, escalation: Vec::new(), judges: chain.judges.clone() }))
 }
 
 /// The refusal of a request that could not start.

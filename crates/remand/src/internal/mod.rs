@@ -3,7 +3,7 @@
 pub mod judge;
 
 use bytes::Bytes;
-pub use remand_core::json;
+pub use remand_core::{json, metadata};
 
 pub use crate::backend::remote_judge::REFERRAL_HEADER;
 #[cfg(feature = "batch")]
@@ -54,6 +54,18 @@ pub fn keyless(mut builder: AgentBuilder, is_keyless: bool) -> AgentBuilder {
 pub fn keeping_drafts(mut run: crate::Run<'_>, keeps_drafts: bool) -> crate::Run<'_> {
     run.options.keeps_drafts = keeps_drafts;
     run
+}
+
+/// The attributes that stand for the field `remand.metadata` of a span.
+pub fn metadata_attributes(json: &str) -> impl Iterator<Item = (String, String)> + use<> {
+    let labels: crate::Metadata = serde_json::from_str(json).unwrap_or_default();
+    labels.into_iter().map(|(name, value)| (format!("remand.metadata.{name}"), metadata::text(&value)))
+}
+
+/// The same run, with its task read as the JSON of OpenAI-format messages.
+pub fn of_messages(run: crate::Run<'_>) -> crate::Run<'_> {
+    let messages = json::from_slice(run.task.as_bytes());
+    run.after(messages)
 }
 
 /// Sends one request through the client that providers are asked with, so that proxies and certificates work alike.

@@ -3,7 +3,7 @@
 //! The fields that every run has are packed without their names. After them comes a supplement in JSON, for the
 //! runs that have more to say. Fields can be added there, and a block without one reads as if they were empty.
 
-use remand_core::{PassedOver, Usage, Wait};
+use remand_core::{Metadata, PassedOver, Usage, Wait};
 use serde::{Deserialize, Serialize};
 
 use super::{Record, file};
@@ -17,6 +17,8 @@ struct Supplement {
     passed_over: Vec<PassedOver>,
     judging_cost: f64,
     joins: u64,
+    #[serde(skip_serializing_if = "Metadata::is_empty")]
+    metadata: Metadata,
     /// The run's and then each request's, if they say more than their two totals.
     usage: Vec<Usage>,
 }
@@ -31,13 +33,14 @@ impl Supplement {
             passed_over: record.passed_over.clone(),
             judging_cost: record.judging_cost,
             joins: record.joins,
+            metadata: record.metadata.clone(),
             usage: usage.filter(|_| has_parts).collect(),
         }
     }
 
     fn add_to(self, record: &mut Record) {
         (record.waits, record.passed_over, record.judging_cost) = (self.waits, self.passed_over, self.judging_cost);
-        record.joins = self.joins;
+        (record.joins, record.metadata) = (self.joins, self.metadata);
         let places =
             [&mut record.usage].into_iter().chain(record.attempts.iter_mut().map(|request| &mut request.usage));
         places.zip(self.usage).for_each(|(place, usage)| *place = usage);
@@ -66,6 +69,12 @@ pub(super) fn decode(block: &[u8], key: Option<String>) -> file::Result<Vec<Reco
     }
     records.iter_mut().for_each(|record| record.key.clone_from(&key));
     Ok(records)
+}
+
+/// Whether some record of a block may have a label with this `text`. It is far quicker than decoding.
+pub(super) fn may_hold(block: &[u8], text: &str) -> bool {
+    let json = serde_json::Value::from(text).to_string();
+    memchr::memmem::find(block, &json.as_bytes()[1..json.len() - 1]).is_some()
 }
 
 /// Packs only the two totals of a [`Usage`].

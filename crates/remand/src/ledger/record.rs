@@ -6,7 +6,8 @@
 use std::iter::from_fn;
 
 use remand_core::{
-    Attempt, AttemptResult, Decision, Outcome, PassedOver, Role, Status, Stop, ToolOutcome, Usage, Verdict, Wait,
+    Attempt, AttemptResult, Decision, Metadata, Outcome, PassedOver, Role, Status, Stop, ToolOutcome, Usage, Verdict,
+    Wait,
 };
 use serde::{Deserialize, Serialize};
 
@@ -101,6 +102,9 @@ pub struct Record {
     /// On a server, the name of the key that it came with. A key with no name is `unnamed-` and the start of its hash.
     #[serde(default, with = "json_only")]
     pub key: Option<String>,
+    /// The caller's own labels.
+    #[serde(default, with = "json_only")]
+    pub metadata: Metadata,
 }
 
 /// An [`Attempt`] without the provider's words.
@@ -229,6 +233,7 @@ impl Record {
             verdicts: drafts(outcome).map(VerdictRecord::from).collect(),
             tools: tools.collect(),
             joins: outcome.joins,
+            metadata: outcome.metadata.clone(),
             key: job.plan.tenant.as_ref().map(Tenant::label),
             waits: outcome.waits.clone(),
             passed_over: outcome.passed_over.clone(),

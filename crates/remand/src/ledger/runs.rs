@@ -1,6 +1,6 @@
 //! Stores runs in blocks, and finds them again.
 
-use remand_core::Status;
+use remand_core::{Status, metadata};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
@@ -41,6 +41,8 @@ pub struct Filter {
     pub model: Option<String>,
     /// Only those that came with the key of this name.
     pub key: Option<String>,
+    /// Only those with all these labels. A value is compared as text, so `7` finds the number and the string.
+    pub metadata: Vec<(String, String)>,
     /// Go on from an earlier page's [`next`](Page::next).
     pub before: Option<u64>,
 }
@@ -134,7 +136,23 @@ impl Ledger {
         }
     }
 
-    /// Up to `limit` runs.
+    /// The latest `limit` runs, however far back they lie.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn search(&self, filter: &Filter, limit: usize) -> Result<Vec<Record>, Error> {
+        let (mut filter, mut found) = (filter.clone(), Vec::new());
+        loop {
+            let page = self.runs(&filter, limit - found.len())?;
+            found.extend(page.runs);
+            filter.before = page.next;
+            if found.len() == limit || page.next.is_none() {
+                return Ok(found);
+            }
+        }
+    }
+
+    /// Up to `limit` runs. A page may be short, if it had many runs to look through.
     ///
     /// # Errors
     /// If the file cannot be read.
@@ -143,6 +161,10 @@ impl Ledger {
             filter.status.is_none_or(|status| status == record.status)
                 && filter.agent.as_ref().is_none_or(|agent| agent == record.agent.as_deref().unwrap_or_default())
                 && filter.model.as_ref().is_none_or(|model| *model == record.model)
+                && filter
+                    .metadata
+                    .iter()
+                    .all(|(name, text)| record.metadata.get(name).map(metadata::text).as_ref() == Some(text))
         };
         // A run's position is its block's id and its place in the block.
         let before = filter.before.unwrap_or(u64::MAX);
@@ -157,11 +179,12 @@ impl Ledger {
             let (mut runs, mut searched) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
                 let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;
-                let key = label(row.get_ref(2)?.as_blob()?);
-                if filter.key.is_some() && filter.key != key {
+                let (stored, key) = (row.get_ref(1)?.as_blob()?, label(row.get_ref(2)?.as_blob()?));
+                let is_labelled = || filter.metadata.iter().all(|(_, text)| block::may_hold(stored, text));
+                if (filter.key.is_some() && filter.key != key) || !is_labelled() {
                     continue;
                 }
-                let records = block::decode(row.get_ref(1)?.as_blob()?, key)?;
+                let records = block::decode(stored, key)?;
                 for (place, record) in records.into_iter().enumerate().rev() {
                     let position = start + place as u64;
                     let is_listed = position < before && is_wanted(&record);

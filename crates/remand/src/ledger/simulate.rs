@@ -32,6 +32,7 @@ pub fn record(model: &str, started: SystemTime) -> Record {
         usage: Usage::default(),
         joins: 0,
         key: None,
+        metadata: Default::default(),
         cost: None,
         duration_ms: 0,
         attempts: Vec::new(),

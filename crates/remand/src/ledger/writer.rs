@@ -77,7 +77,7 @@ impl Writer {
     }
 
     pub(super) fn push(&self, owner: &[u8], record: Record, content: Option<String>) {
-        let parts = 1 + record.attempts.len() + record.verdicts.len() + record.tools.len();
+        let parts = 1 + record.attempts.len() + record.verdicts.len() + record.tools.len() + record.metadata.len();
         let bytes = parts * PART_BYTES + content.as_ref().map_or(0, String::len);
         let mut queue = lock(&self.queue);
         if queue.bytes > MAX_QUEUED_BYTES {

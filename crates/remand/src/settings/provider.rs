@@ -72,6 +72,9 @@ pub struct Provider {
     pub rpm: Option<u64>,
     /// Tokens a minute, over all its models.
     pub tpm: Option<u64>,
+    /// Whether it stands for an application's own client, whose address and key no variable may change.
+    #[serde(skip)]
+    pub(crate) is_client: bool,
     /// The price of a million tokens, by model. `*` stands for any other.
     pub prices: BTreeMap<String, Price>,
     /// Fields to add to every request, such as `reasoning_effort`.

@@ -50,6 +50,14 @@ pub enum Event {
         /// Whether the judge has yet to pass it.
         unjudged: bool,
     },
+    /// The draft in hand, read as JSON as far as it goes. Only a stream whose answer has a schema carries this one.
+    #[non_exhaustive]
+    Partial {
+        /// Its last string may be unfinished, and later fields are missing.
+        value: Value,
+        /// Always true: it has met neither its schema nor the judge.
+        unjudged: bool,
+    },
     /// The draft in hand broke off or was sent back. Discard it; a new one follows.
     Restart,
     /// The model calls a tool.
@@ -123,6 +131,7 @@ impl fmt::Display for Event {
                 write!(f, "[Rate limit] Waiting {}... ({model}: {})", seconds(*wait_ms), cause.explain())
             }
             Self::Text { text, .. } => f.write_str(text),
+            Self::Partial { value, .. } => write!(f, "[Partial] {value}"),
             Self::Restart => f.write_str("[Restart] The text so far is discarded."),
             Self::Tool { name, .. } => write!(f, "[Tool] Calling {name}..."),
             Self::ToolResult(ToolRecord { name, replayed: true, .. }) => {

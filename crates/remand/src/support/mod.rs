@@ -1,5 +1,6 @@
 //! The first layer: errors, events, sockets, processes and files. It knows no setting and no model.
 
+pub(crate) mod deps;
 pub(crate) mod env;
 pub(crate) mod error;
 pub(crate) mod event;

@@ -42,6 +42,9 @@ pub(crate) struct Args {
     /// List only the runs that ended so: accepted, rejected, review, fallback or failed
     #[arg(long, requires = "runs", value_parser = |name: &str| serde_json::from_value::<Status>(name.into()))]
     status: Option<Status>,
+    /// List only the runs with this label. Repeatable
+    #[arg(long, value_name = "NAME=VALUE", requires = "runs", value_parser = crate::options::label)]
+    metadata: Vec<(String, String)>,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -54,10 +57,11 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
     let ledger = args.ledger.open()?;
     let mut filter = Filter::default();
     (filter.status, filter.agent, filter.model, filter.key) = (args.status, args.agent, args.model, args.key);
+    filter.metadata = args.metadata;
 
     if let Some(mut id) = args.id {
         if id == "last" {
-            id = ledger.runs(&filter, 1)?.runs.pop().context("the ledger holds no such run yet")?.id;
+            id = ledger.search(&filter, 1)?.pop().context("the ledger holds no such run yet")?.id;
         }
         let run = ledger.run(id.trim())?.with_context(|| {
             let path = ledger.path().display();
@@ -67,7 +71,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         })?;
         output::print_as(args.json, &run, timeline::text)
     } else if let Some(limit) = args.runs {
-        output::print_as(args.json, &ledger.runs(&filter, limit)?.runs, |runs| {
+        output::print_as(args.json, &ledger.search(&filter, limit)?, |runs| {
             let rows = runs.iter().map(|run| {
                 [
                     run.id.clone(),

@@ -2,6 +2,7 @@
 
 use console::style;
 use remand::internal::ledger::show::{counted, duration, excerpt, money, time};
+use remand::internal::metadata;
 use remand::ledger::{Content, Request, Step, StoredRun, VerdictRecord};
 use remand::{PassedOver, Wait};
 
@@ -11,6 +12,8 @@ use crate::table::table;
 pub(super) fn text(StoredRun { record, content, .. }: &StoredRun) -> String {
     let mut facts = vec![format!("{} UTC", time(record.started_at(), "%F %T"))];
     facts.extend(record.agent.iter().map(|agent| format!("agent {agent}")));
+    facts.extend(record.key.iter().map(|key| format!("key {key}")));
+    facts.extend(record.metadata.iter().map(|(name, value)| format!("{name}={}", metadata::text(value))));
     facts.extend([duration(record.duration_ms), counted(record.usage.total(), "token")]);
     facts.extend(record.cost.map(|cost| format!("cost {}", money(cost))));
     facts.extend(record.cached.then(|| "from the cache".into()));

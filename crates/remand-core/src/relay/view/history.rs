@@ -13,7 +13,7 @@ use crate::transcript::text_of;
 use crate::{Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
 
 #[derive(Debug, Default)]
-pub(super) struct HistoryReader {
+pub(in crate::relay) struct HistoryReader {
     pub system: Option<String>,
     pub messages: Vec<Message>,
     /// The calls that have no result yet, by id: their turn's place, and the call's in it.
@@ -32,7 +32,7 @@ impl HistoryReader {
     }
 
     /// Adds a message. Where entries `are_items`, as on Responses, several make up one turn.
-    pub(super) fn add(&mut self, mut entry: Value, are_items: bool) -> Result<(), String> {
+    pub(in crate::relay) fn add(&mut self, mut entry: Value, are_items: bool) -> Result<(), String> {
         let mut take = |field| entry.get_mut(field).map(Value::take).unwrap_or_default();
         let (content, output) = (take("content"), take("output"));
         self.is_mid_turn &= are_items;

@@ -11,7 +11,7 @@ use super::{History, Original};
 use crate::Message;
 use crate::dialect::{Format, Instructions, OutputSchema, PromptCache, Protocol, effort_of};
 use crate::json::{items, mentions};
-use history::HistoryReader;
+pub(super) use history::HistoryReader;
 
 /// Anthropic takes four marks. The system prompt and the request as a whole have one each.
 const MAX_MARKED_TEXTS: usize = 2;

@@ -165,6 +165,9 @@ pub struct ToolContext {
     pub key: String,
     /// The number of this try, from 1.
     pub attempt: u32,
+    /// What the run was given for its tools and checks.
+    #[serde(skip)]
+    pub deps: crate::Deps,
 }
 
 /// What a tool returned.
