@@ -267,6 +267,8 @@ class Outcome(Record):
     """What else the caller should know, such as a trim."""
     stages: list[Outcome]
     """For a pipeline, each stage that ran. The attempts, tools and totals above then cover them all."""
+    metadata: dict[str, Any]
+    """The caller's own labels."""
     _nested: ClassVar = {
         "verdict": Verdict,
         "attempts": Attempt,
@@ -279,6 +281,7 @@ class Outcome(Record):
     _lists = ("notes", "stages")
     _flags = ("queued",)
     _counts = ("joins",)
+    _maps = ("metadata",)
     # End of the generated part.
     name: str | None
     """The agent's name, in a stage of a pipeline."""

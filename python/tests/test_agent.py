@@ -53,7 +53,7 @@ def test_bad_settings_name_the_cause(mock, settings, message):
 
 def test_bad_runs_send_nothing(mock):
     agent = Agent()
-    for task, options in [("", {}), (["hi"], {}), ("hi", {"retries": 1}), ("hi", {"images": "/etc/hostname"})]:
+    for task, options in [("", {}), (["hi"], {}), ("hi", {"retrys": 1}), ("hi", {"images": "/etc/hostname"})]:
         with pytest.raises(Invalid):
             agent.run_sync(task, **options)
     assert mock.count == 0

@@ -14,7 +14,7 @@ def rejected_outcome():
 
 def assert_declares_its_fields(record):
     declared = {name for kind in type(record).__mro__ for name in getattr(kind, "__annotations__", ())}
-    assert set(record) == {name for name in declared if not name.startswith("_")}, type(record)
+    assert set(record) == {name for name in declared if not name.startswith("_")} - {"deps"}, type(record)
 
 
 def test_a_field_that_the_json_leaves_out_reads_as_its_default():

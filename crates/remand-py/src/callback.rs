@@ -10,9 +10,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::channel::{Answer, Channel, Message, Slot};
+use crate::channel::{Answer, Channel, Listening, Message, Slot};
 use crate::json;
-use crate::telemetry::Listening;
 use crate::tries::{CallKey, TimedOutTries};
 
 tokio::task_local! {

@@ -9,7 +9,6 @@ use remand::{Event, Outcome, Status};
 use tokio::sync::oneshot;
 
 use crate::exception::Raised;
-use crate::telemetry::Listening;
 use crate::waker::LoopWaker;
 use crate::{json, lock};
 
@@ -104,6 +103,14 @@ pub(crate) fn ending(outcome: &Outcome) -> &'static str {
         _ if outcome.timed_out() => "timeout",
         _ => "failed",
     }
+}
+
+/// What the caller of one run listens for.
+#[derive(Clone, Copy)]
+pub(crate) struct Listening {
+    /// The lowest level that is logged, as Python numbers them.
+    pub log_level: u32,
+    pub is_traced: bool,
 }
 
 #[derive(Default)]

@@ -17,10 +17,9 @@ use crate::callback;
 use crate::channel::{Channel, Message};
 use crate::engine::{Engine, Owned};
 use crate::exception::Raised;
-use crate::telemetry::Listening;
 use crate::text::Text;
 use crate::waker::LoopWaker;
-use crate::{lock, parse};
+use crate::{lock, parse, telemetry};
 
 /// How soon a blocked thread notices Ctrl-C.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
@@ -89,7 +88,7 @@ impl Task {
         channel: Arc<Channel>,
         future: impl Future<Output = Result<T, Error>> + Send + 'static,
     ) -> PyResult<Self> {
-        let (listening, span) = Listening::now(py)?;
+        let (listening, span) = telemetry::begin(py)?;
         channel.listening.get_or_init(|| listening);
         let sender = channel.clone();
         let future = AssertUnwindSafe(callback::scope(channel.clone(), future)).catch_unwind();

@@ -15,27 +15,17 @@ use tracing::{Event, Level, Metadata};
 use tracing_subscriber::layer::{Context, SubscriberExt};
 use tracing_subscriber::{Layer, Registry};
 
-use crate::channel::{Channel, Message};
+use crate::channel::{Channel, Listening, Message};
 use crate::{callback, json};
 
 const SPANS: &str = "remand";
 const LOG: &str = "remand::log";
 
-/// What the caller of one run listens for.
-#[derive(Clone, Copy)]
-pub(crate) struct Listening {
-    /// The lowest level that is logged, as Python numbers them.
-    log_level: u32,
-    is_traced: bool,
-}
-
-impl Listening {
-    /// Asks Python. Also returns the run's OpenTelemetry span, if it has one.
-    pub(crate) fn now(py: Python<'_>) -> PyResult<(Self, Option<Py<PyAny>>)> {
-        static BEGIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-        let (log_level, span): (_, Option<_>) = BEGIN.import(py, "remand._telemetry", "begin")?.call0()?.extract()?;
-        Ok((Self { log_level, is_traced: span.is_some() }, span))
-    }
+/// Asks Python what it listens for. Also returns the run's OpenTelemetry span, if it has one.
+pub(crate) fn begin(py: Python<'_>) -> PyResult<(Listening, Option<Py<PyAny>>)> {
+    static BEGIN: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let (log_level, span): (_, Option<_>) = BEGIN.import(py, "remand._telemetry", "begin")?.call0()?.extract()?;
+    Ok((Listening { log_level, is_traced: span.is_some() }, span))
 }
 
 /// A forked child has its parent's already.

@@ -29,6 +29,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use body::Load;
 use futures_util::FutureExt;
+use futures_util::future::join_all;
 use http::{Method, Request, StatusCode, Uri};
 use hyper::body::Incoming;
 use hyper::service::{Service, service_fn};
@@ -36,7 +37,7 @@ use hyper_util::service::TowerToHyperService;
 use openapi::operations;
 #[doc(hidden)]
 pub use relay::respond_in_process;
-use remand::internal::gateway::{Gateway, Problem, Protocol};
+use remand::internal::gateway::{Gateway, Problem, Protocol, REPORT_EVERY};
 use serde_json::json;
 use tokio::net::TcpListener;
 #[doc(hidden)]
@@ -217,9 +218,16 @@ impl Server {
             }
             _ => TowerToHyperService::new(current.router()).call(request).right_future(),
         });
-        connections::serve(self.listener, service, limits, stop).await;
-        for key in self.current.app().access.keys() {
-            key.settle().await;
+        let settle = async || _ = join_all(self.current.app().access.keys().map(|key| key.settle())).await;
+        let settling = async {
+            loop {
+                settle().await;
+                tokio::time::sleep(REPORT_EVERY).await;
+            }
+        };
+        tokio::select! {
+            () = connections::serve(self.listener, service, limits, stop) => settle().await,
+            () = settling => {}
         }
     }
 }

@@ -38,9 +38,10 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         let reloader = server.reloader();
         on_hangup(move || match load().and_then(|it| Ok(reloader.reload(it, &Vec::from_iter(keys.split(',')))?)) {
             Ok(()) => output::tell("Reloaded the settings."),
-            Err(error) => {
-                output::warning(format_args!("the settings were not reloaded, and the old ones stay: {error:#}"))
-            }
+            Err(error) => output::warning(format_args!(
+                "the settings were not reloaded, and the old ones stay: {}",
+                remand::internal::with_causes(&*error)
+            )),
         })?;
         output::tell(format_args!("Listening on http://{}", server.address()));
         let serve = async |stop| {

@@ -91,6 +91,23 @@ fn two_gateways_together_hold_a_key_to_its_rate_and_its_cap() {
 }
 
 #[test]
+fn a_redis_that_comes_back_empty_learns_what_was_spent_before_and_meanwhile() {
+    let (Some(mut redis), provider) = (Redis::start(), mock([Reply::text("Four.").usage(5, 100)])) else { return };
+    let config = format!("redis = '{}'\n{}", redis.url(), keyed("max_cost = 0.205"));
+    let one = Gateway::start(&provider, &config);
+    assert!(one.ask("Crew?").contains("Four."));
+    redis.process = None;
+    assert!(one.ask("Crew?").contains("Four."));
+    let home = one.stop();
+    redis.restart();
+    // Twice, since a second start must not count the same spending again.
+    let home = Gateway::start_in(home, &provider, |command| command).stop();
+    Gateway::start_in(home, &provider, |command| command).stop();
+    let refusal = Gateway::start(&provider, &config).ask("Crew?");
+    assert!(refusal.contains("has spent 0.200 of"), "{refusal}");
+}
+
+#[test]
 fn one_gateways_hint_and_spent_quota_hold_back_the_other() {
     let (Some(redis), spare) = (Redis::start(), mock([Reply::text("Spare.")])) else { return };
     for fault in [Reply::quota(), Reply::status(429).retry_after(60.0)] {

@@ -36,7 +36,7 @@ impl Gateway {
         Self::start_in(home, provider, change)
     }
 
-    fn start_in(home: Home, provider: &Mock, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
+    pub(crate) fn start_in(home: Home, provider: &Mock, change: impl FnOnce(&mut Command) -> &mut Command) -> Self {
         let mut command = home.remand_on(provider, &["serve", "--listen", "127.0.0.1:0", "--config", "remand.toml"]);
         let mut process = Running::start(change(&mut command));
         let mut lines = BufReader::new(process.0.stderr.take().unwrap()).lines().map_while(Result::ok);
@@ -48,7 +48,7 @@ impl Gateway {
     }
 
     /// Ends it, and gives what it leaves behind.
-    fn stop(mut self) -> Home {
+    pub(crate) fn stop(mut self) -> Home {
         self.process.signal("TERM");
         assert_eq!(self.process.code(), Some(0));
         self.home

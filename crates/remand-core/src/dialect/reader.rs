@@ -44,6 +44,7 @@ pub struct Reader {
     received: usize,
     /// The raw events that nobody has taken yet, or `None` unless [`Self::keep_wire`] was called.
     unsent: Option<Vec<u8>>,
+    hides_usage: bool,
     is_done: bool,
 }
 
@@ -60,12 +61,26 @@ impl Reader {
         let is_stream = head.is_success() && content_type.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM));
         let parser = Parser::new(format.into());
         let body = if is_stream { Body::Events(Splitter::default()) } else { Body::Whole(Vec::new()) };
-        Self { head, parser, builder: ReplyBuilder::default(), body, received: 0, unsent: None, is_done: false }
+        Self {
+            head,
+            parser,
+            builder: ReplyBuilder::default(),
+            body,
+            received: 0,
+            unsent: None,
+            hides_usage: false,
+            is_done: false,
+        }
     }
 
     /// Keeps the provider's own bytes too.
     pub fn keep_wire(&mut self) {
         self.unsent = Some(Vec::new());
+    }
+
+    /// Leaves out of those bytes an event that holds only usage.
+    pub fn hide_usage(&mut self) {
+        self.hides_usage = true;
     }
 
     /// Whether a stream's terminator has come.
@@ -165,7 +180,7 @@ impl Reader {
 
     fn event(&mut self, raw: Bytes, on_piece: &mut impl FnMut(Piece<'_>)) -> Result<(), Failure> {
         let event = Event::parse(&raw);
-        let shown = self.builder.reply.turn.text.len();
+        let (shown, counted) = (self.builder.reply.turn.text.len(), self.builder.reply.usage);
         let parsed = match &*event.data {
             _ if event.is_error => Err(ParseError::Error),
             // Some servers answer a stream request with a bare JSON error.
@@ -176,7 +191,8 @@ impl Reader {
         };
         let event_kind = parsed.map_err(|error| self.failure(&error, &event.data))?;
         self.is_done |= event_kind == EventKind::Done;
-        if let Some(unsent) = self.unsent.as_mut().filter(|_| event_kind != EventKind::Idle) {
+        let is_hidden = self.hides_usage && event_kind == EventKind::Quiet && self.builder.reply.usage != counted;
+        if let Some(unsent) = self.unsent.as_mut().filter(|_| event_kind != EventKind::Idle && !is_hidden) {
             unsent.extend_from_slice(&raw);
         }
         let text = self.builder.reply.turn.text.get(shown..).unwrap_or_default();

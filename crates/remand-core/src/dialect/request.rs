@@ -30,11 +30,13 @@ pub struct Rendered {
     pub prefix: u64,
     /// What was changed in it because the model does not take it.
     pub adjusted: Vec<Unsupported>,
+    /// Whether it asks for a stream's usage, which its client has not asked for and must not be sent.
+    pub hides_usage: bool,
 }
 
 impl Rendered {
     pub(crate) fn new(body: Vec<u8>, format: impl Into<WireFormat>, prefix: u64) -> Self {
-        Self { body, format: format.into(), prefix, adjusted: Vec::new() }
+        Self { body, format: format.into(), prefix, adjusted: Vec::new(), hides_usage: false }
     }
 
     /// Whether it is a client's request, passed on in the client's protocol.

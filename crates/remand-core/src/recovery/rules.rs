@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::call::{Call, Candidate, CandidateState, LimitChange, Order};
 use super::policy::DEFAULT_IDLE_TIMEOUT;
-use super::{Recovery, RouteKind};
+use super::{Recovery, Route, RouteKind};
 use crate::{AttemptResult, Class, Failure, Role, Stop, Unsupported, Usage, WaitCause};
 
 /// The output limits that Remand moves between when the user chose none. Nearly every model takes
@@ -15,6 +15,8 @@ const HIGHER_LIMITS: [u32; 2] = [8192, 32000];
 /// The longest that one run's hint keeps other runs from a model. A provider may ask for a day, and a quota that
 /// was raised meanwhile would otherwise stay out of reach until the process is restarted.
 const LONGEST_HOLD: Duration = Duration::from_secs(15 * 60);
+/// A request that fails after so long, with under two tokens for each second, has hung.
+const HUNG_SECONDS: u64 = 20;
 
 impl<'a> Recovery<'a> {
     /// A whole, usable reply came.
@@ -92,6 +94,9 @@ impl<'a> Recovery<'a> {
             Class::BadRequest | Class::ContextOverflow if candidate.limit_change == Some(LimitChange::Raised) => {
                 (call.cause, call.is_over) = (Stop::Truncated, true);
             }
+            Class::Transient if self.has_hung(candidate.route, order, failure) => {
+                self.resend_if_alone(call, order.candidate, failure, now);
+            }
             Class::Transient | Class::RateLimited => self.resend(call, order.candidate, failure, now),
             Class::Timeout => self.timed_out(call, order, failure, now),
             Class::Quota | Class::Auth | Class::ModelUnavailable => {
@@ -128,12 +133,28 @@ impl<'a> Recovery<'a> {
         let is_launch = matches!(candidate.route.kind, RouteKind::Command);
         let gives_up = candidate.long_timeouts > 1 || (is_launch && self.draft >= self.policy.max_attempts);
 
-        call.close(order.candidate, Stop::Timeout);
-        if !gives_up && !call.has_open_candidate() {
-            call.candidates[order.candidate].state = CandidateState::Open;
-            self.resend(call, order.candidate, failure, now);
+        if gives_up {
+            call.close(order.candidate, Stop::Timeout);
+        } else if self.resend_if_alone(call, order.candidate, failure, now) {
             self.draft += u32::from(is_launch && call.has_open_candidate());
         }
+    }
+
+    /// Whether a provider was nearly silent for long before it failed. That is a timeout which it kept itself.
+    fn has_hung(&self, route: &Route, order: Order, failure: &Failure) -> bool {
+        let seconds = self.account.outcome.attempts[order.attempt].duration_ms / 1000;
+        route.health().is_some() && seconds >= HUNG_SECONDS && failure.usage.output_tokens < 2 * seconds
+    }
+
+    /// Turns to the next model or, if there is none, to a resend. Returns whether there was none.
+    fn resend_if_alone(&mut self, call: &mut Call<'a>, at: usize, failure: &Failure, now: Instant) -> bool {
+        call.close(at, Stop::from(failure.class));
+        let is_alone = !call.has_open_candidate();
+        if is_alone {
+            call.candidates[at].state = CandidateState::Open;
+            self.resend(call, at, failure, now);
+        }
+        is_alone
     }
 
     /// Sets the time of the next request to the same model, if there is to be one.

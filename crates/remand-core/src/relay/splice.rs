@@ -110,7 +110,13 @@ impl Original {
         } else {
             body.set("model", &target.model);
         }
-        if !target.profile.asks_stream_usage {
+        // Only the provider can count its reasoning, and costs and caps need the real count.
+        let is_counted =
+            self.protocol == Protocol::Chat && self.get("stream") == Ok(Some(true)) && target.profile.asks_stream_usage;
+        let hides_usage = is_counted && body.get("stream_options.include_usage") != true;
+        if hides_usage {
+            body.set("stream_options.include_usage", true);
+        } else if !target.profile.asks_stream_usage {
             body.remove("stream_options");
         }
         let (mut known, mut adjusted) = (Vec::new(), Vec::new());
@@ -127,7 +133,7 @@ impl Original {
             self.remove_foreign_items(&mut body, changes);
         }
         adjusted.extend(Adjuster::new(&mut body, self.protocol, target).apply(&known, changes.unsupported));
-        Rendered { adjusted, ..Rendered::new(body.to_vec(), self.protocol, 0) }
+        Rendered { adjusted, hides_usage, ..Rendered::new(body.to_vec(), self.protocol, 0) }
     }
 
     fn set_limit(&self, body: &mut Object<'_>, target: &Target, changes: Changes<'_>) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use remand_core::Class::*;
 use remand_core::Decision::{Fail, Retry};
 use remand_core::recovery::Price;
-use remand_core::{Failure, Status, Stop};
+use remand_core::{Failure, Status, Stop, Usage};
 
 use crate::simulation::{PASS, Play, World, fault, hinted, route};
 
@@ -157,4 +157,18 @@ fn each_budget_stops_a_run_by_name() {
     assert_eq!(limited(|world| world.policy.max_calls = 4), (Stop::MaxCalls, 4));
     assert_eq!(limited(|world| world.policy.max_total_tokens = Some(400)), (Stop::MaxTotalTokens, 3));
     assert_eq!(limited(|world| world.policy.max_cost = Some(0.25)), (Stop::MaxCost, 2));
+}
+
+#[test]
+fn a_provider_that_hangs_before_it_fails_is_resent_to_only_if_there_is_no_other() {
+    let busy = Play::Fault(Failure { usage: Usage::new(100, 900), ..Failure::new(Transient, "cut") });
+    for (models, seconds, play, asked) in [
+        (&["a", "b"][..], 30, fault(Transient), "ab"),
+        (&["a", "b"], 5, fault(Transient), "aa"),
+        (&["a", "b"], 30, busy, "aa"),
+        (&["a"], 30, fault(Transient), "aa"),
+    ] {
+        let mut world = World { fails_after: Duration::from_secs(seconds), ..World::new(models) };
+        assert_eq!((world.run([play, PASS]).status, &*world.asked()), (Status::Accepted, asked));
+    }
 }

@@ -52,6 +52,8 @@ pub(crate) struct World {
     pub sent: Vec<Sent>,
     pub waits: Vec<Duration>,
     pub seed: u64,
+    /// How long a request takes to fail, unless it times out.
+    pub fails_after: Duration,
 }
 
 pub(crate) fn route(name: &str) -> Route {
@@ -70,6 +72,7 @@ impl World {
             sent: Vec::new(),
             waits: Vec::new(),
             seed: 0,
+            fails_after: Duration::ZERO,
         }
     }
 
@@ -91,7 +94,8 @@ impl World {
     }
 
     pub(crate) fn run_against(&mut self, mut provider: impl FnMut(&str) -> Play) -> Outcome {
-        let Self { policy, routes, escalation, max_tokens, size: (full, floor), now, sent, waits, seed } = self;
+        let Self { policy, routes, escalation, max_tokens, size: (full, floor), now, sent, waits, seed, fails_after } =
+            self;
         (*sent, *waits, *seed) = (Vec::new(), Vec::new(), *seed + 1);
         let terms = Terms { can_escalate: !escalation.is_empty(), ..Terms::default() };
         let mut recovery = Recovery::new("run".into(), policy, terms, *seed, *now);
@@ -121,9 +125,10 @@ impl World {
                             recovery.succeeded(&mut call, order, USAGE, *now);
                             break Ok((route, play));
                         };
-                        if failure.class == Class::Timeout {
-                            *now += policy.timeouts(route, false).first_output.unwrap();
-                        }
+                        *now += match failure.class {
+                            Class::Timeout => policy.timeouts(route, false).first_output.unwrap(),
+                            _ => *fails_after,
+                        };
                         recovery.failed(&mut call, order, failure, *now);
                     }
                 }

@@ -33,17 +33,24 @@ async fn get(server: Running, key: &str, path: &str) -> Answer {
 #[tokio::test]
 async fn a_key_may_name_only_its_own_models_however_they_are_spelt() {
     let provider = mock([]);
-    let tables = "[agents.support]\n[agents.payroll]\n[keys.search]\nkey = 's'\nmodels = ['support', 'two']";
+    let tables = "[agents.support]\n[agents.payroll]\n[keys.search]\nkey = 's'\nmodels = ['support', 'a/new-*', 'two']";
     let (server, _folder) = start(&provider, tables).await;
-    for (model, status) in
-        [("support", 200), ("two", 200), ("a/two", 200), ("a/one", 403), ("", 403), ("payroll", 403), ("payrol", 403)]
-    {
+    for (model, status) in [
+        ("support", 200),
+        ("two", 200),
+        ("a/two", 200),
+        ("new-1", 200),
+        ("a/one", 403),
+        ("", 403),
+        ("payroll", 403),
+        ("payrol", 403),
+    ] {
         let answer = post(server, "s", CHAT, json!({"model": model})).await.has_status(status);
         assert!(!answer.text.contains("payroll"), "{answer:?}");
     }
     post(server, "s", "/v1/messages/count_tokens", json!({})).await.has_status(403);
     let listed = get(server, "s", "/v1/models").await.json();
-    assert_eq!((&listed["first_id"], &listed["last_id"], provider.count()), (&json!("support"), &json!("two"), 3));
+    assert_eq!((&listed["first_id"], &listed["last_id"], provider.count()), (&json!("support"), &json!("two"), 4));
 }
 
 #[tokio::test]
@@ -79,6 +86,19 @@ async fn a_spent_key_gets_the_quota_error_of_its_dialect() {
     }
     assert!(post(server, "s", CHAT, json!({"model": "a/free"})).await.has_status(403).text.contains("price"));
     assert_eq!(provider.count(), 2);
+}
+
+#[tokio::test]
+async fn a_stream_is_charged_as_its_provider_counts_it_though_its_client_asked_for_no_usage() {
+    let provider = mock([Reply::text("Four.").usage(5, 100)]);
+    let (server, _folder) = start(&provider, "[keys.search]\nkey = 's'").await;
+    for (options, is_shown) in
+        [(json!(null), false), (json!({"include_usage": false}), false), (json!({"include_usage": true}), true)]
+    {
+        let answer = post(server, "s", CHAT, json!({"stream": true, "stream_options": options})).await;
+        assert_eq!(answer.events().iter().any(|event| event["choices"] == json!([])), is_shown, "{answer:?}");
+        assert_eq!(get(server, "s", &format!("/v1/runs/{}", answer.header("x-remand-id"))).await.json()["cost"], 0.1);
+    }
 }
 
 #[tokio::test]
@@ -138,6 +158,7 @@ async fn a_table_that_cannot_be_kept_to_is_refused_and_no_key_is_quoted() {
     }
     for (table, fault) in [
         ("key = 10123456789", "must be a string"),
+        ("key = 's'\nmax_cost = nan", "no usable value"),
         ("rpm = 5", "`key_env`"),
         ("key = 's'\nmax_costs = 5", "`max_cost`"),
         ("key = 's'\nperiod = 'week'", "`month` or `day`"),

@@ -186,8 +186,8 @@ impl Catalog {
         let hooks: Vec<_> = hooks.map(|(_, hook)| hook.clone()).collect();
         let has_key = key.is_some() || headers.has_credential();
         // A hook may bring the credential.
-        let may_lack = !hooks.is_empty() || self.is_keyless;
-        let wants_credentials = !has_key && table.api_key_env.is_none();
+        let may_lack = !hooks.is_empty() || self.is_keyless || table.is_client;
+        let wants_credentials = !has_key && table.api_key_env.is_none() && !table.is_client;
         let credentials = if wants_credentials { cloud.credentials(&base_url, is_trusted) } else { Ok(None) };
         let credentials = if may_lack { credentials.unwrap_or_default() } else { credentials.map_err(invalid)? };
         let needs_key = table.api_key_env.is_some()

@@ -186,6 +186,9 @@ impl Endpoint {
         if rendered.keeps_wire() {
             reader.keep_wire();
         }
+        if rendered.hides_usage {
+            reader.hide_usage();
+        }
         loop {
             let is_done = reader.is_done();
             let frame = if is_done {

@@ -105,7 +105,7 @@ impl InProcess {
         let table = builder.providers.entry(name.clone()).or_default();
         table.dialect = table.dialect.take().or(dialect.map(str::to_owned));
         (table.base_url, table.is_client) = (Some(destination.base_url.clone()), true);
-        (table.api_key_env, table.cloud_credentials) = (None, Some(false));
+        table.api_key_env = None;
         table.headers.retain(|name, _| !destination.headers.contains_key(&name.to_lowercase()));
         table.headers.extend(destination.headers.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
 

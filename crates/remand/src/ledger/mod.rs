@@ -137,6 +137,18 @@ impl Ledger {
         self.open.writer.dropped()
     }
 
+    /// A number that tells this file from any other, wherever it is moved. Only a key's spending cap needs one, so it is
+    /// made when first asked for, in a table that the format does not require.
+    pub(crate) fn identity(&self) -> Result<u64, Error> {
+        self.with(|connection| {
+            let transaction = file::begin(connection)?;
+            transaction.execute("CREATE TABLE IF NOT EXISTS identity AS SELECT random() AS number", [])?;
+            let number: i64 = transaction.query_row("SELECT number FROM identity", [], |row| row.get(0))?;
+            transaction.commit()?;
+            Ok(number.cast_unsigned())
+        })
+    }
+
     fn owner(&self) -> &[u8] {
         self.scope.as_deref().unwrap_or_default()
     }

@@ -51,6 +51,10 @@ impl NamedKey {
             if !FIELDS.contains(&name.as_str()) {
                 return Err(Error::Settings(unknown_name("field", name, FIELDS)));
             }
+            // That is how TOML's `nan` and `inf` arrive, and they must not lift a limit.
+            if value.is_null() {
+                return Err(Error::Settings(format!("`{name}` has no usable value; give one, or leave it out")));
+            }
             // The parser's own error would quote a value.
             Self::deserialize(json!({name: value})).map_err(|error| match name.starts_with("key") {
                 true => Error::Settings(format!("`{name}` must be a string")),

@@ -14,6 +14,7 @@ mod drafts;
 mod formats;
 mod gate;
 mod grounding;
+mod history;
 mod layers;
 mod ledger;
 mod llama;

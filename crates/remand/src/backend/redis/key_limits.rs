@@ -16,36 +16,43 @@ redis.call('LTRIM', KEYS[1], 0, limit - 1)
 redis.call('PEXPIRE', KEYS[1], 60000)
 return {}";
 
-/// Adds to the field `spent`, and sets this server's field to its reservations and the time at which they lapse.
+/// Adds to one ledger's share and to the total, and notes a server's reservations with the time at which they lapse.
 /// Returns the total, and the other servers' reservations.
 const SPEND: &str = "
-local now, fields = tonumber(redis.call('TIME')[1]), redis.call('HGETALL', KEYS[1])
-local spent, others = tonumber(ARGV[1]), 0
-for i = 1, #fields, 2 do
-  if fields[i] == 'spent' then
-    spent = math.max(spent, tonumber(fields[i + 1]))
-  else
-    local amount, ends = string.match(fields[i + 1], '(%S+) (%S+)')
-    if fields[i] == ARGV[3] or tonumber(ends) < now then redis.call('HDEL', KEYS[1], fields[i])
-    else others = others + amount end
-  end
-end
-spent = string.format('%.17g', spent + ARGV[2])
-redis.call('HSET', KEYS[1], 'spent', spent)
-if tonumber(ARGV[4]) > 0 then redis.call('HSET', KEYS[1], ARGV[3], ARGV[4] .. ' ' .. (now + ARGV[5])) end
+local now, held = tonumber(redis.call('TIME')[1]), KEYS[1] .. ':reserved'
+local stored = redis.call('HMGET', KEYS[1], 'total', ARGV[1])
+local before = tonumber(stored[2]) or 0
+local share = math.max(before, tonumber(ARGV[2])) + ARGV[3]
+local total = string.format('%.17g', (tonumber(stored[1]) or 0) + (share - before))
+redis.call('HSET', KEYS[1], 'total', total, ARGV[1], string.format('%.17g', share))
 redis.call('EXPIRE', KEYS[1], 32 * 86400)
-return {spent, string.format('%.17g', others)}";
+local servers, others = redis.call('HGETALL', held), 0
+for i = 1, #servers, 2 do
+  local amount, ends = string.match(servers[i + 1], '(%S+) (%S+)')
+  if servers[i] == ARGV[4] or tonumber(ends) < now then redis.call('HDEL', held, servers[i])
+  else others = others + amount end
+end
+if tonumber(ARGV[5]) > 0 then
+  redis.call('HSET', held, ARGV[4], ARGV[5] .. ' ' .. (now + ARGV[6]))
+  redis.call('EXPIRE', held, ARGV[6])
+end
+return {total, string.format('%.17g', others)}";
+
+/// How often a server reports of its own accord. That renews its reservations, and restores what Redis has missed or lost.
+pub const REPORT_EVERY: Duration = Duration::from_secs(3);
+/// When reservations lapse, should their server die.
+const RESERVED_SECONDS: u64 = 5 * REPORT_EVERY.as_secs();
 
 /// What one server has to say of a key's spending in one period.
 pub(crate) struct SpendReport {
-    /// What it knows to be counted already. This restores a total that Redis has lost.
-    pub counted: f64,
-    pub uncounted: f64,
-    pub server: u64,
+    /// Names the share of the total that is this server's, over all its restarts.
+    pub ledger: u64,
+    /// What that share is at least, before `new` is added.
+    pub earlier: f64,
+    pub new: f64,
+    pub process: u64,
     /// For its runs in flight.
     pub reserved: f64,
-    /// When the reservation lapses, should the server die.
-    pub reserved_for: Duration,
 }
 
 impl RedisState {
@@ -58,10 +65,10 @@ impl RedisState {
 
     /// Returns what all servers have spent, and what the others have reserved. `None` means that Redis is away.
     pub(crate) async fn report_spending(&self, key: &str, period: &str, report: SpendReport) -> Option<(f64, f64)> {
-        let SpendReport { counted, uncounted, server, reserved, reserved_for } = report;
+        let SpendReport { ledger, earlier, new, process, reserved } = report;
         let hash = name("spending", KeyWriter::default().text(key).text(period).key());
-        let [counted, uncounted, reserved] = [counted, uncounted, reserved].map(|amount| amount.to_string());
-        let arguments = vec![counted, uncounted, server.to_string(), reserved, reserved_for.as_secs().to_string()];
+        let arguments: [&dyn ToString; 6] = [&ledger, &earlier, &new, &process, &reserved, &RESERVED_SECONDS];
+        let arguments = arguments.map(ToString::to_string).into();
         let [spent, others] = self.0.eval(SPEND, &hash, arguments).await?.try_into().ok()?;
         Some((spent.parse().ok()?, others.parse().ok()?))
     }

@@ -64,7 +64,8 @@ impl Accounts {
         let since = Offset::UTC.to_timestamp(days(period, now).start.into()).unwrap_or(now);
         let query = Query::from(Period { since: since.try_into().unwrap_or(SystemTime::UNIX_EPOCH), until: None });
         let costs = ledgers.iter().map(|ledger| Ok(ledger.report(&query)?.total.cost.unwrap_or(0.0)));
-        let spending = Arc::new(Spending::new(key, period, costs.sum::<Result<_, Error>>()?, now));
+        let ledger = ledgers.first().map_or_else(|| Ok(fastrand::u64(..)), Ledger::identity)?;
+        let spending = Arc::new(Spending::new(key, period, ledger, costs.sum::<Result<_, Error>>()?, now));
         Ok(lock(&self.accounts).entry(key.to_owned()).or_default().spending.entry(period).or_insert(spending).clone())
     }
 }

@@ -32,15 +32,18 @@ pub(crate) struct Expected<'a> {
 pub(crate) struct Admission {
     /// The run's policy with what the key has left as its `max_cost`, if that is less than its own.
     pub policy: Option<Policy>,
-    /// What to say if that stops it.
-    refusal: Option<Box<dyn Fn() -> Problem + Send + Sync>>,
+    /// What to say if that stops it, given what it has spent.
+    refusal: Option<Box<dyn Fn(f64) -> Problem + Send + Sync>>,
     _reservation: Option<Reservation>,
 }
 
 impl Admission {
     /// The error of a run that its key's cap has stopped.
     pub(crate) fn refusal(&self, outcome: &Outcome) -> Option<Problem> {
-        self.refusal.as_ref().filter(|_| outcome.stop == Stop::MaxCost).map(|refusal| refusal())
+        self.refusal
+            .as_ref()
+            .filter(|_| outcome.stop == Stop::MaxCost)
+            .map(|refusal| refusal(outcome.cost.unwrap_or(0.0)))
     }
 }
 
@@ -73,11 +76,11 @@ impl ApiKey {
         let costs = expected.models.iter().filter_map(|model| model.route.price).map(|price| price.of(usage));
         let amount = costs.fold(0.0, f64::max).min(policy.max_cost.unwrap_or(f64::MAX));
         let (reservation, Balance { spent, reserved, renewal }) =
-            spending.reserve(amount, self.redis.clone(), policy.deadline, Timestamp::now()).await;
+            spending.reserve(amount, self.redis.clone(), Timestamp::now()).await;
 
         let (tenant, cap) = (self.tenant.clone(), *cap);
-        let refusal = move || {
-            let (name, spent, cap) = (tenant.label(), money(spent), money(cap));
+        let refusal = move |more: f64| {
+            let (name, spent, cap) = (tenant.label(), money(spent + more), money(cap));
             let message = format!(
                 "the key `{name}` has spent {spent} of its `max_cost` of {cap}, which leaves too little for this \
                  request; it starts again on {renewal} (UTC)"
@@ -86,7 +89,7 @@ impl ApiKey {
         };
         let left = cap - spent - reserved;
         if spent >= cap {
-            return Err(refusal());
+            return Err(refusal(0.0));
         }
         if reserved > 0.0 && left < amount {
             return Err(

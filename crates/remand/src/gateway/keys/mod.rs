@@ -7,7 +7,6 @@ mod spending;
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::Duration;
 
 use accounts::Accounts;
 pub(crate) use admission::{Admission, Expected};
@@ -16,6 +15,7 @@ use spending::Spending;
 
 use super::Gateway;
 use crate::backend::redis::RedisState;
+pub use crate::backend::redis::key_limits::REPORT_EVERY;
 use crate::ledger::Ledger;
 use crate::settings::NamedKey;
 use crate::support::tenant::Tenant;
@@ -45,10 +45,10 @@ impl ApiKey {
         Self { tenant: Tenant::new(key, None), is_admin, models, full_names, rate, cap, redis }
     }
 
-    /// Tells Redis what is still to be told, as a server must before it ends.
+    /// Tells Redis what is still to be told, as a server must every [`REPORT_EVERY`] and before it ends.
     pub async fn settle(&self) {
         if let Some(((_, spending), redis)) = self.cap.as_ref().zip(self.redis.as_ref()) {
-            spending.report(redis, Duration::ZERO).await;
+            spending.report(redis).await;
         }
     }
 
@@ -57,7 +57,11 @@ impl ApiKey {
     }
 
     pub(super) fn may_use(&self, full_name: &str) -> bool {
-        self.full_names.iter().any(|name| name == full_name)
+        let allows = |name: &String| match name.strip_suffix('*') {
+            Some(start) => full_name.starts_with(start),
+            None => name == full_name,
+        };
+        self.full_names.iter().any(allows)
     }
 }
 

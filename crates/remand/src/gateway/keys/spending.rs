@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
 
 use jiff::Timestamp;
 use jiff::civil::Date;
@@ -26,20 +25,22 @@ pub(super) fn days(period: SpendingPeriod, now: Timestamp) -> Range<Date> {
 pub(super) struct Spending {
     key: String,
     period: SpendingPeriod,
-    /// Tells this process's reservations from others' in Redis.
-    server: u64,
+    /// These name its spending and its reservations in Redis.
+    ledger: u64,
+    process: u64,
     totals: Mutex<Totals>,
 }
 
 #[derive(Default)]
 struct Totals {
     days: Range<Date>,
-    /// As the ledger had it at the start, or as Redis last said.
-    counted: f64,
-    /// Spent here since then.
-    unreported: f64,
+    /// What the ledger held at the start, and what Redis has been told since.
+    reported: f64,
     /// On its way to Redis.
     reporting: f64,
+    unreported: f64,
+    /// The most that Redis has said other servers have spent.
+    elsewhere: f64,
     reserved: f64,
     reservations: usize,
 }
@@ -59,14 +60,12 @@ pub(super) struct Reservation {
     spending: Arc<Spending>,
     amount: f64,
     redis: Option<Arc<RedisState>>,
-    /// The longest that a run can take.
-    life: Duration,
 }
 
 impl Spending {
-    pub(super) fn new(key: &str, period: SpendingPeriod, spent: f64, now: Timestamp) -> Self {
-        let totals = Totals { days: days(period, now), counted: spent, ..Totals::default() };
-        Self { key: key.to_owned(), period, server: fastrand::u64(..), totals: Mutex::new(totals) }
+    pub(super) fn new(key: &str, period: SpendingPeriod, ledger: u64, spent: f64, now: Timestamp) -> Self {
+        let totals = Totals { days: days(period, now), reported: spent, ..Totals::default() };
+        Self { key: key.to_owned(), period, ledger, process: fastrand::u64(..), totals: Mutex::new(totals) }
     }
 
     fn totals(&self, now: Timestamp) -> MutexGuard<'_, Totals> {
@@ -87,7 +86,6 @@ impl Spending {
         self: &Arc<Self>,
         amount: f64,
         redis: Option<Arc<RedisState>>,
-        life: Duration,
         now: Timestamp,
     ) -> (Reservation, Balance) {
         let reserved_here = {
@@ -96,39 +94,39 @@ impl Spending {
             (totals.reserved, totals.reservations) = (before + amount, totals.reservations + 1);
             before
         };
-        let reservation = Reservation { spending: self.clone(), amount, redis, life };
+        let reservation = Reservation { spending: self.clone(), amount, redis };
         let reserved_elsewhere = match &reservation.redis {
-            Some(redis) => self.report(redis, life).await,
+            Some(redis) => self.report(redis).await,
             None => 0.0,
         };
         let totals = self.totals(now);
-        let spent = totals.counted + totals.reporting + totals.unreported;
+        let spent = totals.reported + totals.reporting + totals.unreported + totals.elsewhere;
         (reservation, Balance { spent, reserved: reserved_here + reserved_elsewhere, renewal: totals.days.end })
     }
 
     /// Tells Redis what is new here, and learns the total. Returns the other servers' reservations.
-    pub(super) async fn report(self: &Arc<Self>, redis: &Arc<RedisState>, reserved_for: Duration) -> f64 {
+    pub(super) async fn report(self: &Arc<Self>, redis: &Arc<RedisState>) -> f64 {
         // A task of its own, since a client that hangs up halfway must not lose what was to be reported.
-        tokio::spawn(self.clone().exchange(redis.clone(), reserved_for)).await.unwrap_or_default()
+        tokio::spawn(self.clone().exchange(redis.clone())).await.unwrap_or_default()
     }
 
-    async fn exchange(self: Arc<Self>, redis: Arc<RedisState>, reserved_for: Duration) -> f64 {
+    async fn exchange(self: Arc<Self>, redis: Arc<RedisState>) -> f64 {
         let (days, report) = {
             let mut totals = self.totals(Timestamp::now());
-            let uncounted = std::mem::take(&mut totals.unreported);
-            totals.reporting += uncounted;
-            let (counted, reserved) = (totals.counted, totals.reserved);
-            (totals.days.clone(), SpendReport { counted, uncounted, server: self.server, reserved, reserved_for })
+            let new = std::mem::take(&mut totals.unreported);
+            totals.reporting += new;
+            let (earlier, reserved) = (totals.reported, totals.reserved);
+            (totals.days.clone(), SpendReport { ledger: self.ledger, earlier, new, process: self.process, reserved })
         };
-        let uncounted = report.uncounted;
+        let new = report.new;
         let reply = redis.report_spending(&self.key, &format!("{} {}", days.start, days.end), report).await;
         let mut totals = lock(&self.totals);
         if totals.days == days {
-            totals.reporting = (totals.reporting - uncounted).max(0.0);
-            match reply {
-                Some((spent, _)) => totals.counted = totals.counted.max(spent),
-                None => totals.unreported += uncounted,
-            }
+            totals.reporting = (totals.reporting - new).max(0.0);
+            *if reply.is_some() { &mut totals.reported } else { &mut totals.unreported } += new;
+            // The total may hold reports of ours that are still on their way back.
+            let elsewhere = reply.map_or(0.0, |(total, _)| total - totals.reported - totals.reporting);
+            totals.elsewhere = totals.elsewhere.max(elsewhere);
         }
         reply.map_or(0.0, |(_, others)| others)
     }
@@ -142,7 +140,7 @@ impl Drop for Reservation {
         totals.reserved = if totals.reservations == 0 { 0.0 } else { (totals.reserved - self.amount).max(0.0) };
         drop(totals);
         if let (Some(redis), Ok(runtime)) = (self.redis.take(), tokio::runtime::Handle::try_current()) {
-            runtime.spawn(self.spending.clone().exchange(redis, self.life));
+            runtime.spawn(self.spending.clone().exchange(redis));
         }
     }
 }
@@ -155,11 +153,11 @@ mod tests {
     async fn spending_starts_again_with_each_period_and_runs_in_flight_stay_reserved() -> Result<(), jiff::Error> {
         let (evening, morning) = ("2027-01-31T23:59Z".parse()?, "2027-02-01T00:00Z".parse()?);
         for (period, renewal) in [(SpendingPeriod::Month, "2027-03-01"), (SpendingPeriod::Day, "2027-02-02")] {
-            let spending = Arc::new(Spending::new("search", period, 3.0, evening));
+            let spending = Arc::new(Spending::new("search", period, 0, 3.0, evening));
             spending.charge(2.0, evening);
-            let (_running, balance) = spending.reserve(1.0, None, Duration::ZERO, evening).await;
+            let (_running, balance) = spending.reserve(1.0, None, evening).await;
             assert_eq!(balance, Balance { spent: 5.0, reserved: 0.0, renewal: "2027-02-01".parse()? });
-            let (_, balance) = spending.reserve(1.0, None, Duration::ZERO, morning).await;
+            let (_, balance) = spending.reserve(1.0, None, morning).await;
             assert_eq!(balance, Balance { spent: 0.0, reserved: 1.0, renewal: renewal.parse()? });
         }
         Ok(())
