@@ -2,6 +2,7 @@
 
     python examples.py README.md
 
+An `output` block straight after an example is what it must print.
 It needs only Remand, so that it also serves to try an installation.
 """
 
@@ -21,15 +22,29 @@ REPLIES = [
     "The crew size was 4.",
 ]
 
+EXAMPLE = re.compile(r"^```python\n(.*?)^```(?:\n+```output\n(.*?)^```)?", re.MULTILINE | re.DOTALL)
+
+
+class Example(str):
+    """An example's code. `output` is what its page shows it to print, if anything."""
+
+    output = None
+
 
 def examples_of(page):
-    return re.findall(r"^```python\n(.*?)^```", Path(page).read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+    examples = []
+    for found in EXAMPLE.finditer(Path(page).read_text(encoding="utf-8")):
+        examples.append(Example(found[1]))
+        examples[-1].output = found[2]
+    return examples
 
 
 def run(example):
     with Mock(*REPLIES, strict="openai"), tempfile.TemporaryDirectory() as folder:
         Path(folder, "example.py").write_text(example, encoding="utf-8")
-        subprocess.run([sys.executable, "example.py"], cwd=folder, check=True, timeout=300)
+        command = [sys.executable, "example.py"]
+        printed = subprocess.run(command, cwd=folder, check=True, timeout=300, stdout=subprocess.PIPE, text=True).stdout
+    assert example.output in (None, printed), f"The page shows:\n{example.output}\nThe example printed:\n{printed}"
 
 
 if __name__ == "__main__":
