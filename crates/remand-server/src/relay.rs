@@ -38,7 +38,8 @@ async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Re
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
     let buffer = exchange.event_buffer();
-    let run = Box::pin(trace::within(&head.headers, exchange.run()));
+    // Boxed first, since a run is large and each wrapper would copy it.
+    let run = Box::pin(trace::within(&head.headers, Box::pin(exchange.run())));
     drop(head);
 
     respond(protocol, run, buffer, Some(permit), app.limits.keep_alive).await

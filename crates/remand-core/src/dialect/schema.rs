@@ -25,10 +25,12 @@ impl Format {
     pub(crate) const PATHS: [&str; 4] = ["response_format", "output_format", "output_config.format", "text.format"];
 
     pub(crate) fn read(mut format: Value) -> Option<Self> {
-        let schema =
-            ["/json_schema/schema", "/schema"].into_iter().find_map(|path| format.pointer_mut(path).map(Value::take));
-        matches!(format["type"].as_str(), Some("json_schema" | "json_object"))
-            .then(|| schema.filter(|schema| !schema.is_null()).map_or(Self::Json, Self::Schema))
+        matches!(format["type"].as_str(), Some("json_schema" | "json_object")).then(|| {
+            let schema = ["/json_schema/schema", "/schema"]
+                .into_iter()
+                .find_map(|path| format.pointer_mut(path).map(Value::take));
+            schema.filter(|schema| !schema.is_null()).map_or(Self::Json, Self::Schema)
+        })
     }
 
     /// The demand in words, for a model that cannot be made to follow it.

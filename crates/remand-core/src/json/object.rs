@@ -19,7 +19,11 @@ const MAX_VALUES: usize = 1_000_000;
 
 /// Where each name and each value of an object stands in its text.
 #[derive(Debug)]
-pub(crate) struct Spans(Vec<(Range<usize>, Range<usize>)>);
+pub(crate) struct Spans {
+    fields: Vec<(Range<usize>, Range<usize>)>,
+    /// At any depth, and without their quotes.
+    pub long_strings: Vec<Range<usize>>,
+}
 
 impl Spans {
     /// Splits `body`. The error says what is wrong with it.
@@ -39,7 +43,7 @@ impl Spans {
 
     /// Every field's name and JSON text.
     pub(crate) fn fields<'a>(&self, body: &'a [u8]) -> impl DoubleEndedIterator<Item = (&'a [u8], &'a [u8])> {
-        self.0.iter().map(|(name, value)| (&body[name.clone()], &body[value.clone()]))
+        self.fields.iter().map(|(name, value)| (&body[name.clone()], &body[value.clone()]))
     }
 }
 
@@ -65,7 +69,7 @@ impl<'a> Visitor<'a> for Finder<'a> {
             }
             fields.push((span(name), span(value.get())));
         }
-        Ok(Spans(fields))
+        Ok(Spans { fields, long_strings: self.0.long_strings() })
     }
 }
 
@@ -75,7 +79,7 @@ pub(crate) struct Object<'a>(Vec<(&'a [u8], Cow<'a, [u8]>)>);
 
 impl<'a> Object<'a> {
     pub(crate) fn new(body: &'a [u8], spans: &Spans) -> Self {
-        let mut fields = Vec::with_capacity(spans.0.len() + 2);
+        let mut fields = Vec::with_capacity(spans.fields.len() + 2);
         fields.extend(spans.fields(body).map(|(name, value)| (name, value.into())));
         Self(fields)
     }

@@ -4,6 +4,8 @@
 //! else that the gateway does. So the parser reads the outline. It still checks the whole structure;
 //! only a bad escape inside a long string is left for the provider to refuse.
 
+use std::ops::Range;
+
 /// Shorter strings cost more to cut than to parse.
 const LONG_STRING_BYTES: usize = 256;
 
@@ -34,6 +36,11 @@ impl Outline {
     /// Counts commas and opening brackets, so one inside a short string counts too.
     pub(super) fn has_more_values_than(&self, limit: usize) -> bool {
         self.text.len() > limit && memchr::memchr3_iter(b',', b'[', b'{', self.text.as_bytes()).nth(limit).is_some()
+    }
+
+    /// The inside of each long string, in the whole text.
+    pub(super) fn long_strings(&self) -> Vec<Range<usize>> {
+        self.cuts.iter().map(|(cut, missing)| self.place(cut - 2) + 1..cut + missing).collect()
     }
 
     /// Where a place in the outline is in the whole text.

@@ -1,5 +1,6 @@
 //! The gateway's side of the wire: requests as clients wrote them, and replies as clients read them.
 
+mod abridged;
 pub mod history;
 mod original;
 mod problem;

@@ -21,7 +21,7 @@ use crate::{Transcript, stop_sequences};
 pub struct Original {
     pub(super) protocol: Protocol,
     pub(super) body: Bytes,
-    spans: Spans,
+    pub(super) spans: Spans,
     pub(super) view: OnceLock<Result<View, String>>,
 }
 
@@ -113,7 +113,7 @@ impl Original {
     pub fn format(&self) -> Result<Option<Format>, String> {
         for path in Format::PATHS {
             let (name, inner) = path.split_once('.').unzip();
-            let field: Value = self.get_or_default(name.unwrap_or(path))?;
+            let Some(field) = self.get::<Value>(name.unwrap_or(path))? else { continue };
             if let Some(format) = Format::read(inner.map(|inner| field[inner].clone()).unwrap_or(field)) {
                 return Ok(Some(format));
             }

@@ -3,6 +3,7 @@
 
 use serde_json::{Value, json};
 
+use super::abridged::Abridged;
 use super::references::OWN_MARK;
 use super::{Original, is_own_id, reasoning};
 use crate::dialect::{
@@ -43,7 +44,22 @@ impl Original {
     /// The request for `target`.
     pub fn render(&self, target: &Target, changes: Changes<'_>) -> Result<Rendered, Failure> {
         let can_copy = target.profile.serves(self.protocol) || self.protocol.is_opaque();
-        if can_copy && !(self.needs_rebuilding(target, changes) && self.view().is_ok()) {
+        if can_copy && !self.needs_rebuilding(target, changes) {
+            return Ok(self.copy(target, changes));
+        }
+        // A Responses client is sent Claude's reasoning, which is bound to a hash of the real texts.
+        let may_abridge = changes.messages.is_empty() && !changes.is_trimmed && self.protocol != Protocol::Responses;
+        if let Some(abridged) = may_abridge.then(|| Abridged::of(self)).flatten()
+            && let Ok(rendered) = abridged.request.translate(target, changes, can_copy)
+            && let Some(body) = abridged.restore(&rendered.body)
+        {
+            return Ok(Rendered { body, ..rendered });
+        }
+        self.translate(target, changes, can_copy)
+    }
+
+    fn translate(&self, target: &Target, changes: Changes<'_>, can_copy: bool) -> Result<Rendered, Failure> {
+        if can_copy && self.view().is_err() {
             return Ok(self.copy(target, changes));
         }
         let (instructions, messages) = self.neutral(changes)?;

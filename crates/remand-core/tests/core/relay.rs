@@ -5,7 +5,7 @@ use proptest::sample::select;
 use remand_core::dialect::{Instructions, Protocol, Reply, Shape, Target, render};
 use remand_core::provider::Profile;
 use remand_core::relay::{Changes, Original, Writer};
-use remand_core::{Class, Failure, Message, ToolCall, Turn, Unsupported};
+use remand_core::{Class, Failure, Message, ToolCall, ToolOutcome, ToolResult, Turn, Unsupported};
 use serde_json::{Value, json};
 
 use crate::classify::{STREAM, read};
@@ -182,4 +182,37 @@ fn the_default_model_takes_tools_and_sampling_from_an_agent_and_from_a_client() 
             assert_eq!(effort == "none", matches!(field, "temperature" | "top_p"), "{field}");
         }
     }
+}
+
+#[test]
+fn a_long_request_is_translated_as_a_short_one_is() {
+    let texts = ["Say \"four\",\n\\ then stop 🚀. ", " \n", "\u{3000}", "\u{1}text 0;", "é"];
+    for (text, client, provider) in texts.iter().flat_map(|text| {
+        ["openai", "anthropic"]
+            .into_iter()
+            .flat_map(move |client| PROVIDERS.iter().map(move |provider| (text, client, *provider)))
+    }) {
+        let translated = |text: &str| {
+            let mut call = ToolCall::new("call_1", "look", json!({"text": text}).to_string());
+            call.result = Some(ToolResult::new(ToolOutcome::Ran, text));
+            let history = [Message::user(text), Message::Assistant(Turn::new(text, vec![call])), Message::user(text)];
+            let ((protocol, body), instructions) = (request_of(client, &history, &[]), instructions());
+            let original = Original::parse(protocol, body.into()).unwrap();
+            let rendered =
+                original.render(&target(provider), Changes::new(&instructions, SHAPE, Profile::find(client)));
+            String::from_utf8(rendered.unwrap().body).unwrap()
+        };
+        let (short, long) = (text.repeat(2), text.repeat(4000));
+        let escaped = |text: &str| json!(text).to_string()[1..].strip_suffix('"').unwrap().to_owned();
+        let once = translated(&long).replace(&escaped(&escaped(&long)), &escaped(&escaped(&short)));
+        assert_eq!(once.replace(&escaped(&long), &escaped(&short)), translated(&short), "{client} to {provider}");
+    }
+}
+
+#[test]
+fn half_an_emoji_in_a_long_text_is_mended_for_a_fallback() {
+    let body = format!(r#"{{"messages": [{{"role": "user", "content": "{}\ud83d"}}]}}"#, "Four. ".repeat(2000));
+    let (original, instructions) = (Original::parse(Protocol::Chat, body.into()).unwrap(), instructions());
+    let rendered = original.render(&target("anthropic"), Changes::new(&instructions, SHAPE, None)).unwrap();
+    assert!(serde_json::from_slice::<Value>(&rendered.body).unwrap().to_string().contains("Four. \u{fffd}"));
 }

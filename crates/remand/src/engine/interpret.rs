@@ -35,7 +35,13 @@ impl Caller<'_> {
 
         let answer_start = turn.text.len() - reasoning::answer(&turn.text).len();
         let answer = &turn.text[answer_start..];
-        if is_finished && turn.calls.is_empty() && text_calls::is_possible(answer) && !offered.names().is_empty() {
+        let may_call = job.passthrough.map_or(!tools.is_empty(), |sent| sent.original.may_offer_tools());
+        if may_call
+            && is_finished
+            && turn.calls.is_empty()
+            && text_calls::is_possible(answer)
+            && !offered.names().is_empty()
+        {
             match text_calls::find(answer, &offered.names(), job.plan.judge.schema().is_some_and(describes_call)) {
                 Some(Found::Calls(said, mut calls)) if may_rewrite => {
                     calls.iter_mut().for_each(|call| call.id = new_id("call"));

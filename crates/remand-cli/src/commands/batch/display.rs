@@ -130,7 +130,7 @@ pub(super) fn conclude(summary: &Summary, out: &Path, as_json: bool) -> anyhow::
     if counts.pending > 0 {
         output::tell("Run the same command to go on with the pending rows.");
     } else if !summary.is_complete() {
-        output::tell("Add --retry-failed to run the others again.");
+        output::tell("With --retry-failed, the same command runs the others again.");
     }
     if as_json {
         let mut json = serde_json::to_value(summary)?;

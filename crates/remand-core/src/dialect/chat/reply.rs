@@ -34,10 +34,10 @@ impl Parser {
 
     fn read(&mut self, json: &[u8], is_chunk: bool, builder: &mut ReplyBuilder) -> Result<EventKind, ParseError> {
         let chunk: Chunk = crate::json::from_slice(json)?;
-        let groq = chunk.x_groq.unwrap_or_default();
-        builder.count(chunk.usage.or(groq.usage));
+        let (groq_usage, groq_error) = chunk.x_groq.map_or((None, None), |groq| (groq.usage, groq.error));
+        builder.count(chunk.usage.or(groq_usage).map(|usage| *usage));
         let says_error = chunk.choices.is_none() && (chunk.message.is_some() || chunk.detail.is_some());
-        if chunk.error.is_some() || groq.error.is_some() || says_error {
+        if chunk.error.is_some() || groq_error.is_some() || says_error {
             return Err(ParseError::Error);
         }
 
@@ -176,7 +176,7 @@ fn is_whole(arguments: &str) -> bool {
 #[derive(Deserialize)]
 struct Chunk {
     choices: Option<Vec<Choice>>,
-    usage: Option<WireUsage>,
+    usage: Option<Box<WireUsage>>,
     x_groq: Option<Groq>,
     #[serde(default)]
     citations: Value,
@@ -186,9 +186,9 @@ struct Chunk {
     detail: Option<IgnoredAny>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Deserialize)]
 struct Groq {
-    usage: Option<WireUsage>,
+    usage: Option<Box<WireUsage>>,
     error: Option<IgnoredAny>,
 }
 
