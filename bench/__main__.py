@@ -15,6 +15,7 @@ PARTS = [
     "features",
     "startup",
     "gateway",
+    "instructions",
     "batches",
     "ledger",
     "models",

@@ -20,6 +20,8 @@ HERE = Path(__file__).resolve().parent
 LIBRARIES = ["Rust", "Python", "Python, async"]
 OURS = [*LIBRARIES, "Command", "HTTP"]
 PEERS = ["openai", "instructor", "LiteLLM", "pydantic-ai", "Guardrails AI"]
+# Each has one counterpart: the SDK alone, and our Rust.
+APART = ["Wrapped openai", "rig"]
 AGENTS = ["openai", "LiteLLM", "pydantic-ai"]
 
 
@@ -36,11 +38,21 @@ def cases(rig: Rig, scale: int) -> Iterator[Case]:
     size = f"{scale} KB"
     task, answer, short = rig.prose(1000 * scale), rig.prose(500 * scale), rig.prose(50)
     call = Job(task, answer)
-    yield Case(f"A call, {size}", call, OURS + AGENTS, [answer])
-    yield Case(f"A stream, {len(answer.split())} chunks", replace(call, kind="stream"), OURS + AGENTS, [answer])
+    yield Case(f"A call, {size}", call, OURS + AGENTS + APART, [answer])
+    yield Case(f"A stream, {len(answer.split())} chunks", replace(call, kind="stream"), OURS + AGENTS + APART, [answer])
 
     talk = Job(short, short, history=[rig.prose(200) for _ in range(200 * scale)], tools=20)
-    yield Case(f"A turn after {200 * scale:,} messages, 20 tools", talk, [*LIBRARIES, "HTTP", *AGENTS], [short])
+    yield Case(f"A turn after {200 * scale:,} messages, 20 tools", talk, [*LIBRARIES, "HTTP", *AGENTS, *APART], [short])
+    stored = replace(talk, tools=0, as_messages=True)
+    yield Case(f"A list of {200 * scale:,} messages, in and out", stored, [*LIBRARIES, *AGENTS], [short])
+    own = replace(call, for_run={"system": short, "temperature": 0.5, "model": f"openai/{MODEL}"})
+    yield Case(f"Settings and metadata for one run, {size}", own, [*LIBRARIES, "openai"], [answer])
+    pooled = replace(call, settings={"model": "main", "pools": {"main": {"models": ["openai/a", "openai/b"]}}})
+    yield Case(f"A call to a pool, {size}", pooled, LIBRARIES, [answer])
+    observed = replace(call, settings={"observe": True, "checks": {"type": "no_secrets"}})
+    yield Case(f"An observed call, {size}", observed, OURS, [answer])
+    reviewed = replace(call, settings={"evidence": task, "grounding": "llm"})
+    yield Case(f"A call that a model judges, {size}", reviewed, OURS, [answer], 2)
 
     using = Job(short, short, tools=5 * scale, tool_result=f"Shelf-mark {task}")
     replies = [{"when": "Shelf-mark", "text": short}, tool_call("search_1", query="crew")]
@@ -52,7 +64,12 @@ def cases(rig: Rig, scale: int) -> Iterator[Case]:
 
     lines = [{"name": rig.prose(1)[:20], "count": n, "price": n * 1.5} for n in range(16 * scale)]
     order = json.dumps({"customer": "Acme", "lines": lines})
-    yield Case(f"Typed output, {size}", Job(short, order, "typed"), [*OURS, "instructor", *AGENTS], [order])
+    yield Case(
+        f"Typed output, {size}", Job(short, order, "typed"), [*OURS, "instructor", *AGENTS, "Wrapped openai"], [order]
+    )
+    yield Case(f"Partial objects, {size}", Job(short, order, "partial"), [*LIBRARIES, "openai"], [order])
+    lenient = order.removesuffix("}") + ",}"
+    yield Case(f"Typed output that is repaired, {size}", Job(short, order, "typed"), OURS, [lenient])
 
     replies = [{"status": 503, "retry_after": 0.001}, short] * 1000
     resent = Job(task, short, settings={"retries": 2, "backoff": 0.001})
@@ -92,7 +109,7 @@ def without_a_word(sentence: str) -> str:
 def measure(case: Case, client: Callable[[Job], Timing]) -> float:
     with Mock(*case.replies, environment=False) as mock:
         provider = {"base_url": mock.openai_url, "api_key": KEY}
-        settings = case.job.settings | {"model": f"openai/{MODEL}", "providers": {"openai": provider}}
+        settings = {"model": f"openai/{MODEL}", "providers": {"openai": provider}} | case.job.settings
         micros, times = client(replace(case.job, url=mock.openai_url, settings=settings))
     expected = 1 if case.requests is None else case.requests * times
     assert mock.count == expected, f"{case.name}: {mock.count} requests where {expected} were due"
@@ -109,14 +126,15 @@ def run(rig: Rig) -> None:
 
         clients: dict[str, Callable[[Job], Timing]] = {
             "Rust": worker(rig.programs / "remand-bench", "jobs"),
+            "rig": worker(rig.programs / "bin/rig-peer"),
             "Command": lambda job: asyncio.run(through_command(rig, job)),
             "HTTP": lambda job: asyncio.run(through_server(rig, job)),
         }
-        for name in {*OURS, *PEERS} - clients.keys():
+        for name in {*OURS, *PEERS, *APART} - clients.keys():
             python = rig.python("guardrails" if name == "Guardrails AI" else "libraries")
             clients[name] = worker(python, HERE / "features_libraries.py", name)
 
-        table = Table("CPU, µs", *OURS, *PEERS, "Lead")
+        table = Table("CPU, µs", *OURS, *PEERS, "Lead", *APART)
         leads = []
         for sizes in zip(cases(rig, 1), cases(rig, 10), strict=True):
             for case in filter(lambda case: rig.wants(case.name), sizes):
@@ -124,7 +142,7 @@ def run(rig: Rig) -> None:
                 # The peers are Python libraries, so the fastest of them is held against our slower Python figure.
                 peers = [micros[name] for name in PEERS if name in micros]
                 lead = min(peers) / max(micros["Python"], micros["Python, async"]) if peers else None
-                table.row(case.name, *map(micros.get, OURS + PEERS), lead)
+                table.row(case.name, *map(micros.get, OURS + PEERS), lead, *map(micros.get, APART))
                 leads += [lead] if lead else []
                 hold_to_targets(rig, case.name, micros)
         if leads:
@@ -132,6 +150,10 @@ def run(rig: Rig) -> None:
 
 
 def hold_to_targets(rig: Rig, name: str, micros: dict[str, float]) -> None:
+    if "Wrapped openai" in micros:
+        rig.at_most(f"{name}: the wrapped SDK's CPU over its own", 1.1, micros["Wrapped openai"] / micros["openai"])
+    if "rig" in micros:
+        rig.at_least(f"{name}: rig's CPU over ours", 2, micros["rig"] / micros["Rust"])
     if name == "A call, 1 KB":
         rig.at_least("A call: the `openai` SDK's CPU over ours", 4, micros["openai"] / micros["Python"])
     elif name.startswith("A turn after 200 "):

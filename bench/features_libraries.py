@@ -49,7 +49,7 @@ async def with_remand(job: Job, *, is_async: bool) -> Work:
         judge = remand.Judge(**job.settings)
         yield partial(judge.averdict if is_async else judge.verdict, "", job.answer, job.evidence)
         return
-    output = Order if job.kind == "typed" else None
+    output = Order if job.kind in ("typed", "partial") else None
     agent = remand.Agent(output=output, tools=searches(job, remand.Tool, is_async=is_async), **job.settings)
     stages = remand.pipeline(*[agent] * job.stages)
     past: list[dict[str, Any]] = []
@@ -58,10 +58,14 @@ async def with_remand(job: Job, *, is_async: bool) -> Work:
     saved = json.dumps({"format": 1, "messages": past})
 
     def runner() -> Any:
-        return agent.chat(saved) if past else stages
+        return agent.chat(saved) if past and not job.as_messages else stages if job.stages > 1 else agent
+
+    task = job.messages() if job.as_messages else job.task
+    options = {} if job.for_run is None else job.for_run | {"metadata": {"user": "u7"}}
 
     async def run() -> object:
-        return (await runner().run(job.task) if is_async else runner().run_sync(job.task)).output
+        result = await runner().run(task, **options) if is_async else runner().run_sync(task, **options)
+        return result.new_messages[0]["content"] if job.as_messages else result.output
 
     async def stream() -> str:
         events = [event async for event in agent.stream(job.task)] if is_async else agent.stream(job.task)
@@ -71,7 +75,7 @@ async def with_remand(job: Job, *, is_async: bool) -> Work:
         out = Path(job.rows).with_suffix(".jsonl")
         yield partial(remand.abatch if is_async else remand.batch, agent, job.rows, out=out, restart=True)
     else:
-        yield stream if job.kind == "stream" else run
+        yield stream if job.kind in ("stream", "partial") else run
 
 
 def completions(job: Job, create: Callable[..., Any]) -> Callable[[], object]:
@@ -99,11 +103,23 @@ def completions(job: Job, create: Callable[..., Any]) -> Callable[[], object]:
     return stream if job.kind == "stream" else batch if job.kind == "batch" else lambda: ask(history.copy())
 
 
-async def with_openai(job: Job) -> Work:
+async def with_openai(job: Job, *, is_wrapped: bool = False) -> Work:
     import openai
 
-    client = openai.OpenAI(base_url=job.url, api_key=KEY).chat.completions
-    if job.kind == "typed":
+    sdk = openai.OpenAI(base_url=job.url, api_key=KEY)
+    if is_wrapped:
+        import remand
+
+        sdk = remand.wrap(sdk)
+    client = sdk.chat.completions
+
+    def partials() -> object:
+        with client.stream(model=MODEL, messages=job.messages(), response_format=Order) as events:
+            return [event.parsed for event in events if event.type == "content.delta"]
+
+    if job.kind == "partial":
+        yield partials
+    elif job.kind == "typed":
         yield partial(client.parse, model=MODEL, messages=job.messages(), response_format=Order)
     else:
         yield completions(job, partial(client.create, model=MODEL))
@@ -174,6 +190,7 @@ async def with_guardrails(job: Job) -> Work:
 LIBRARIES: dict[str, Callable[[Job], Work]] = {
     "Python": partial(with_remand, is_async=False),
     "Python, async": partial(with_remand, is_async=True),
+    "Wrapped openai": partial(with_openai, is_wrapped=True),
     "openai": with_openai,
     "instructor": with_instructor,
     "LiteLLM": with_litellm,

@@ -9,7 +9,8 @@ import re
 import statistics
 import subprocess
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,9 +27,16 @@ http {{
   access_log off; log_not_found off; keepalive_requests 100000000; default_type application/json;
   client_body_buffer_size 2m; client_max_body_size 8m;
   client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-  upstream provider {{ server 127.0.0.1:{provider}; keepalive 128; keepalive_requests 100000000; }}
-  server {{ listen 127.0.0.1:{port} backlog=4096; {locations} }}
+  {servers}
 }}"""
+KEY = "a-key-of-the-benchmark"
+# What Remand's cases name beside the providers.
+SETTINGS = """
+pools.pool.models = ["whole/a", "whole/b", "whole/c"]
+agents.observed = { model = "whole/m", observe = true, checks = { type = "no_secrets" } }
+agents.by-sentence = { model = "stream/m", checks = { type = "no_secrets" } }
+"""
+NAMED_KEY = f"keys.team = {{ key = '{KEY}', rpm = 100_000_000, max_cost = 1e9 }}"
 
 
 @dataclass
@@ -42,9 +50,9 @@ class Gateway:
     # Where a gateway that picks its own port writes its URL. `port` then only says that it is ready.
     url_file: Path | None = None
 
-    def url(self, provider: str) -> str:
+    def url(self, provider: str, path: str = CHAT) -> str:
         port = urlsplit(self.url_file.read_text()).port if self.url_file else self.port
-        return f"http://127.0.0.1:{port}{self.prefix.format(provider)}{CHAT}"
+        return f"http://127.0.0.1:{port}{self.prefix.format(provider)}{path}"
 
 
 @dataclass
@@ -56,6 +64,8 @@ class Case:
     is_for_peers: bool = True
     # Our targets as multiples of nginx, with the ledger off and on.
     limits: tuple[float, ...] = ()
+    # The client's route.
+    path: str = CHAT
 
 
 CASES = [
@@ -64,23 +74,61 @@ CASES = [
     Case("1 MB", "whole", 1_000_000, is_for_peers=False),
     Case("1 KB, stream of 20 chunks", "stream", 1_000, {"stream": True}),
     Case("1 KB, Chat to Messages", "claude", 1_000),
-    Case("100 KB, Chat to Messages", "claude", 100_000),
+    Case("100 KB, Chat to Messages", "claude", 100_000, limits=(3, 3)),
+    Case("1 KB, Responses to Messages", "claude", 1_000, is_for_peers=False, path="/v1/responses"),
+    Case("1 KB, TLS to the provider", "tls", 1_000, is_for_peers=False),
+    Case("100 KB, TLS to the provider", "tls", 100_000, is_for_peers=False),
+    Case("1 KB, 20 chunks 2 ms apart", "paced", 1_000, {"stream": True}),
+    Case("1 KB, a pool of 3", "whole", 1_000, {"model": "pool"}, False),
+    Case("1 KB, observed", "whole", 1_000, {"model": "observed"}, False),
+    Case("1 KB, stream held by the sentence", "stream", 1_000, {"model": "by-sentence", "stream": True}, False),
+    Case("1 KB, metadata", "whole", 1_000, {"remand": {"metadata": {"user": "u7"}}}, False),
     Case("1 KB, a check", "whole", 1_000, {"remand": {"checks": {"type": "contains", "value": "four"}}}, False),
     Case("1 KB, grounded", "whole", 1_000, {"remand": {"evidence": f"Mir flew in 1986. {ANSWER}"}}, False),
 ]
 
 
-def nginx(folder: Path, name: str, port: int, provider: int, locations: str) -> list[str]:
+def nginx(folder: Path, name: str, servers: str) -> list[str]:
     config = folder / f"{name}.conf"
-    config.write_text(NGINX.format(name=name, port=port, provider=provider, locations=locations))
+    config.write_text(NGINX.format(name=name, servers=servers))
     return ["nginx", "-p", str(folder), "-e", "stderr", "-c", str(config)]
+
+
+def nginx_proxy(folder: Path, providers: dict[str, str]) -> Gateway:
+    port, upstreams, locations = free_port(), "", ""
+    for name, url in providers.items():
+        scheme, host, *_ = urlsplit(url)
+        upstreams += f"upstream {name} {{ server {host}; keepalive 128; keepalive_requests 100000000; }}"
+        # Chunks that come apart are passed on as they come.
+        unbuffered = "proxy_buffering off;" if name == "paced" else ""
+        locations += f"location /{name}/ {{ proxy_pass {scheme}://{name}{urlsplit(url).path}/; {unbuffered} }}"
+    server = f'listen 127.0.0.1:{port} backlog=4096; proxy_http_version 1.1; proxy_set_header Connection "";'
+    return Gateway(
+        "nginx", nginx(folder, "proxy", f"{upstreams} server {{ {server} {locations} }}"), port, prefix="/{}"
+    )
+
+
+@contextmanager
+def providers_on(rig: Rig) -> Iterator[dict[str, str]]:
+    """Gives each provider's URL. The one with TLS has `cert.pem` in the rig's folder."""
+    folder, port, tls_port = rig.folder, free_port(), free_port()
+    certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out cert.pem"
+    names = "-subj /CN=provider -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
+    subprocess.run(f"{certify} {names}".split(), cwd=folder, check=True, capture_output=True)
+    listen = f"listen 127.0.0.1:{port} backlog=4096; listen 127.0.0.1:{tls_port} ssl;"
+    tls = "ssl_certificate cert.pem; ssl_certificate_key key.pem; ssl_protocols TLSv1.2 TLSv1.3;"
+    command = nginx(folder, "provider", f"server {{ {listen} {tls} {provider_locations()} }}")
+    with serving(command, port, {}, core=0), rig.mock(0, replies=[{"text": "word " * 20, "pace": 0.002}]) as paced:
+        plain = {name: f"http://127.0.0.1:{port}/{name}" for name in ["whole", "stream", "claude"]}
+        yield plain | {"tls": f"https://127.0.0.1:{tls_port}/whole", "paced": paced}
 
 
 def provider_locations() -> str:
     head = {"id": "c1", "created": 1700000000, "model": "m"}
     usage = {"prompt_tokens": 250, "completion_tokens": 8, "total_tokens": 258}
     choice = {"index": 0, "message": {"role": "assistant", "content": ANSWER}, "finish_reason": "stop"}
-    deltas: list[tuple[dict[str, str], str | None]] = [({"content": "word "}, None)] * 19 + [({}, "stop")]
+    words = re.findall(r"\S+ ?", f"{ANSWER} They flew for ten days and came home well. None of them was hurt.")
+    deltas: list[tuple[dict[str, str], str | None]] = [*(({"content": word}, None) for word in words), ({}, "stop")]
     chunks = [{"index": 0, "delta": delta, "finish_reason": reason} for delta, reason in deltas]
     events = [json.dumps(head | {"object": "chat.completion.chunk", "choices": [chunk]}) for chunk in chunks]
     message = {"id": "m1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
@@ -112,6 +160,7 @@ def load(folder: Path, url: str, body: str, connections: int) -> tuple[int, int]
     script = folder / "post.lua"
     script.write_text(
         'wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"\n'
+        f'wrk.headers["Authorization"] = "Bearer {KEY}"\n'
         f'wrk.body = io.open("{folder}/body.json"):read("*a")'
     )
     wrk = ["wrk", "-t1", f"-c{connections}", "-d1s", "--timeout", "60s", "-s", str(script), url]
@@ -121,7 +170,7 @@ def load(folder: Path, url: str, body: str, connections: int) -> tuple[int, int]
 
 
 def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, request: dict[str, Any]) -> float:
-    url = gateway.url(case.provider)
+    url = gateway.url(case.provider, case.path)
     body = json.dumps({"model": gateway.model.format(case.provider)} | request, ensure_ascii=False)
     before = cpu_seconds(pid)
     # Requests still in flight at the end are paid for and not counted, so slow ones go fewer at a time.
@@ -132,24 +181,26 @@ def micros_per_request(folder: Path, gateway: Gateway, pid: int, case: Case, req
     return (cpu_seconds(pid) - before) / replies * 1e6
 
 
-def remand(binary: str, folder: Path, name: str, provider: str, *flags: str) -> Gateway:
-    port, config = free_port(), folder / "remand.toml"
-    tables = [f'[providers.{name}]\nbase_url = "{provider}/{name}/v1"\n' for name in ["whole", "stream", "claude"]]
-    config.write_text("".join(tables) + 'dialect = "anthropic"\n')
+def remand(binary: str, folder: Path, name: str, providers: dict[str, str], *flags: str, keys: str = "") -> Gateway:
+    port = free_port()
+    config = folder / f"remand-{port}.toml"
+    prices = "prices = { '*' = { input = 1, output = 1 } }" if keys else ""
+    dialects = {"claude": "dialect = 'anthropic'"}
+    tables = [
+        f"[providers.{it}]\nbase_url = '{url}/v1'\n{prices}\n{dialects.get(it, '')}" for it, url in providers.items()
+    ]
+    config.write_text("\n".join([SETTINGS, keys, *tables]))
     command = [binary, "serve", "--listen", f"127.0.0.1:{port}", "--config", str(config), *flags]
-    return Gateway(name, command, port)
+    return Gateway(name, command, port, {"SSL_CERT_FILE": str(folder / "cert.pem")})
 
 
-def litellm(python: Path, folder: Path, provider: str) -> Gateway:
+def litellm(python: Path, folder: Path, providers: dict[str, str]) -> Gateway:
     port, config = free_port(), folder / "litellm.json"
-    routes = {
-        "whole": ("openai/m", "whole/v1"),
-        "stream": ("openai/m", "stream/v1"),
-        "claude": ("anthropic/m", "claude"),
-    }
+    routes = {name: ("openai/m", f"{url}/v1") for name, url in providers.items()}
+    routes["claude"] = ("anthropic/m", providers["claude"])
     models = [
-        {"model_name": name, "litellm_params": {"model": model, "api_base": f"{provider}/{path}", "api_key": "none"}}
-        for name, (model, path) in routes.items()
+        {"model_name": name, "litellm_params": {"model": model, "api_base": url, "api_key": "none"}}
+        for name, (model, url) in routes.items()
     ]
     # Like the others, it listens on loopback and checks no key.
     general = {"dangerously_permit_weak_or_unset_master_key": True}
@@ -158,12 +209,12 @@ def litellm(python: Path, folder: Path, provider: str) -> Gateway:
     return Gateway("LiteLLM", command, port, {"LITELLM_LOG": "ERROR"}, model="{}")
 
 
-def tensorzero(python: Path, folder: Path, provider: str) -> Gateway:
+def tensorzero(python: Path, folder: Path, providers: dict[str, str]) -> Gateway:
     port, config = free_port(), folder / "tensorzero.toml"
     models = [
         f'[models.{name}]\nrouting = ["p"]\n[models.{name}.providers.p]\ntype = "{kind}"\nmodel_name = "m"\n'
-        f'api_base = "{provider}/{name}/v1/"\napi_key_location = "env::BENCH_KEY"\n'
-        for name, kind in [("whole", "openai"), ("stream", "openai"), ("claude", "anthropic")]
+        f'api_base = "{providers[name]}/v1/"\napi_key_location = "env::BENCH_KEY"\n'
+        for name, kind in [("whole", "openai"), ("stream", "openai"), ("paced", "openai"), ("claude", "anthropic")]
     ]
     quiet = "[gateway]\ndisable_pseudonymous_usage_analytics = true\nobservability.enabled = false\n"
     config.write_text(quiet + "".join(models))
@@ -185,37 +236,50 @@ def ledger_kept_up(rig: Rig, port: int) -> None:
     rig.at_most(f"Of {served:,} runs, those missing from the ledger", 0, served - report(rig)["total"]["runs"])
 
 
+def bare_proxy(rig: Rig, providers: dict[str, str]) -> Gateway:
+    port = free_port()
+    command = [str(rig.programs / "bare-proxy"), str(port), str(urlsplit(providers["whole"]).port)]
+    return Gateway("Bare hyper", command, port, prefix="/{}")
+
+
+def request_of(rig: Rig, case: Case) -> dict[str, Any]:
+    limit, messages = ("max_tokens", "messages") if case.path == CHAT else ("max_output_tokens", "input")
+    return {limit: 100, messages: conversation(rig, case.size)} | case.fields
+
+
 def run(rig: Rig) -> None:
-    folder, provider_port, proxy_port = rig.folder, free_port(), free_port()
-    provider = f"http://127.0.0.1:{provider_port}"
-    proxy = 'location / { proxy_pass http://provider; proxy_http_version 1.1; proxy_set_header Connection ""; }'
-    gateways = [
-        Gateway("nginx", nginx(folder, "proxy", proxy_port, provider_port, proxy), proxy_port, prefix="/{}"),
-        remand(str(rig.remand), folder, "Remand", provider, "--no-ledger"),
-        remand(str(rig.remand), folder, "Remand, ledger on", provider),
-    ]
-    peers = [peer(rig.python("gateways"), folder, provider) for peer in [tensorzero, litellm]]
+    folder, binary = rig.folder, str(rig.remand)
     with ExitStack() as stack:
-        answering = nginx(folder, "provider", provider_port, provider_port, provider_locations())
-        stack.enter_context(serving(answering, provider_port, {}, core=0))
+        providers = stack.enter_context(providers_on(rig))
+        ours = [
+            remand(binary, folder, "Remand", providers, "--no-ledger"),
+            remand(binary, folder, "Remand, ledger on", providers),
+            remand(
+                binary, folder, "And a capped key", providers, "--ledger", str(folder / "keyed.sqlite"), keys=NAMED_KEY
+            ),
+        ]
+        floor, bare = nginx_proxy(folder, providers), bare_proxy(rig, providers)
+        peers = [peer(rig.python("gateways"), folder, providers) for peer in [tensorzero, litellm]]
         pids = {
             g.name: stack.enter_context(serving(g.command, g.port, rig.environment() | g.environment, core=1))
-            for g in gateways + peers
+            for g in [floor, bare, *ours, *peers]
         }
         idle = {name: memory_mib(pid) for name, pid in pids.items()}
 
         table = Table("CPU, µs (times nginx)", *pids)
         for case in filter(lambda case: rig.wants(case.name), CASES):
-            request = {"max_tokens": 100, "messages": conversation(rig, case.size)} | case.fields
-            runners = gateways + peers if case.is_for_peers else gateways
+            request, runners = request_of(rig, case), [floor, *ours, *peers * case.is_for_peers]
+            runners += [bare] * (case.provider == "whole" and not case.fields)
             rounds = [
                 [micros_per_request(folder, g, pids[g.name], case, request) for g in runners] for _ in range(ROUNDS)
             ]
-            floor, *others = (statistics.median(column) for column in zip(*rounds, strict=True))
-            cells = [f"{figure(micros)} ({figure(micros / floor)})" for micros in others]
-            table.row(case.name, floor, *cells, *[None] * (len(pids) - len(runners)))
-            for gateway, limit, micros in zip(gateways[1:], case.limits, others, strict=False):
-                rig.at_most(f"Gateway at {case.name} over nginx: {gateway.name}", limit, micros / floor)
+            medians = map(statistics.median, zip(*rounds, strict=True))
+            micros = dict(zip((g.name for g in runners), medians, strict=True))
+            least = micros.pop(floor.name)
+            cells = {name: f"{figure(own)} ({figure(own / least)})" for name, own in micros.items()}
+            table.row(case.name, least, *map(cells.get, list(pids)[1:]))
+            for gateway, limit in zip(ours, case.limits, strict=False):
+                rig.at_most(f"Gateway at {case.name} over nginx: {gateway.name}", limit, micros[gateway.name] / least)
         table.row("Memory when idle, MiB", *idle.values())
         rig.at_most("The gateway when idle, MiB", 20, idle["Remand, ledger on"])
-        ledger_kept_up(rig, gateways[2].port)
+        ledger_kept_up(rig, ours[1].port)

@@ -33,7 +33,7 @@ Timing = tuple[float, int]
 class Job:
     task: str = ""
     answer: str = ""
-    kind: Literal["text", "stream", "typed", "verdict", "batch"] = "text"
+    kind: Literal["text", "stream", "typed", "partial", "verdict", "batch"] = "text"
     history: list[str] = field(default_factory=list)
     tools: int = 0
     tool_result: str = ""
@@ -44,6 +44,10 @@ class Job:
     url: str = ""
     # Remand's. A peer does the same by its own means.
     settings: dict[str, Any] = field(default_factory=dict)
+    # Whether the history is the caller's own list of messages, and not a chat's.
+    as_messages: bool = False
+    # Settings for each run, which then has metadata too.
+    for_run: dict[str, Any] | None = None
 
     def messages(self) -> list[Any]:
         texts = [*self.history, self.task]

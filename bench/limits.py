@@ -199,6 +199,12 @@ LIMITS = [
     Limit("judgements of 2 MiB at once", 19,
           lambda r, n: crowd(r, n, "/v1/judge", json.dumps({"agent_output": ANSWER, "evidence": prose(2 * MIB)})),
           100, "503.*try again"),
+    Limit("observed prompts of 2 MiB at once", 40,
+          lambda r, n: crowd(r, n, CHAT, question(prose(2 * MIB)), None, "--observe", "--ground-on-prompt")),
+    Limit("replies of 30 MiB at once", 10, lambda r, n: crowd(r, n, CHAT, question(), whole(ANSWER, 30 * MIB)),
+          60, "503.*try again"),
+    Limit("metadata, names", 32, lambda r, n: chat(r, question(remand={"metadata": dict.fromkeys(range(n), "a")})),
+          100_000, "400.*at most 32"),
     Limit("requests in an rpm queue of 1 s", 15, queue, 100, "503.*rpm"),
 ]
 # fmt: on

@@ -1,13 +1,16 @@
 """`remand serve` held to its promises and its memory under load.
 
 First it opens 5,000 streams at once. Then clients send whole, streamed and judged requests to a mock that fails 30% of
-the time, and one in twenty hangs up. Every success must be the whole, right answer.
+the time, and one in twenty hangs up. The requests go to a pool, come with a capped key, and are observed or held by the
+sentence in turn. The settings are reloaded every second. Every success must be the whole, right answer.
 """
 
 import asyncio
 import json
+import os
 import random
 import resource
+import signal
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -16,25 +19,38 @@ from pathlib import Path
 
 from rig import CHAT, Rig, Table, memory_mib
 
-ANSWER = "The crew size was 4, and all of them came home."
+ANSWER = "The crew size was 4. They flew for ten days, and all of them came home."
 WRONG = "The crew size was six."
 MAX_CALLS, STREAMS, SECONDS = 7, 5000, 600
+KEY = "a-key-of-the-soak"
+SETTINGS = f"""
+model = "pool"
+fallback = "anthropic"
+backoff = 0.01
+max_calls = {MAX_CALLS}
+pools.pool.models = ["openai/a", "openai/b"]
+providers.openai.prices."*" = {{ input = 1, output = 1 }}
+providers.anthropic.prices."*" = {{ input = 1, output = 1 }}
+keys.team = {{ key = "{KEY}", max_cost = 1e9 }}
+agents.observed = {{ observe = true, checks = {{ type = "contains", value = "5" }} }}
+agents.by-sentence.checks = {{ type = "not_contains", value = "six" }}
+"""
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @contextmanager
 def gateway_on_mock(rig: Rig, **script: object) -> Iterator[tuple[int, int]]:
     """A gateway that falls back from one dialect of a mock to the other. Gives its port and its process id."""
-    flags = ["--fallback", "anthropic", "--backoff", "0.01", "--max-calls", str(MAX_CALLS)]
+    (rig.folder / "soak.toml").write_text(SETTINGS)
+    flags = ["--config", str(rig.folder / "soak.toml")]
     with rig.mock(0, **script) as provider, rig.gateway(provider, *flags, core=1) as gateway:
         yield gateway
 
 
 def send(connection: Connection, text: str, **fields: object) -> None:
-    body = json.dumps({"model": "openai/m", "messages": [{"role": "user", "content": text}], **fields})
-    connection[1].write(
-        f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
-    )
+    body = json.dumps({"model": "pool", "messages": [{"role": "user", "content": text}], **fields})
+    head = f"POST {CHAT} HTTP/1.1\r\nhost: localhost\r\nx-api-key: {KEY}\r\ncontent-length: {len(body)}"
+    connection[1].write(f"{head}\r\n\r\n{body}".encode())
 
 
 async def receive(reader: asyncio.StreamReader) -> tuple[int, dict[str, str], str]:
@@ -68,8 +84,10 @@ async def client(port: int, rng: random.Random, until: float, endings: Counter[s
     while time.monotonic() < until:
         is_judged = rng.random() < 0.3
         terms = {"remand": {"checks": {"type": "contains", "value": "4"}}} if is_judged else {}
-        task = rng.choice(["Mend it.", "Never right."]) if is_judged else "State the crew size."
-        send(connection, task, stream=rng.random() < 0.5, **terms)
+        model = "pool" if is_judged else rng.choice(["pool", "observed", "by-sentence"])
+        is_held = is_judged or model == "by-sentence"
+        task = rng.choice(["Mend it.", "Never right."]) if is_held else "State the crew size."
+        send(connection, task, model=model, stream=rng.random() < 0.5, **terms)
         if rng.random() < 0.05:
             await asyncio.sleep(rng.random() / 100)
             connection[1].close()
@@ -78,6 +96,12 @@ async def client(port: int, rng: random.Random, until: float, endings: Counter[s
         else:
             endings[ending(*await receive(connection[0]))] += 1
     connection[1].close()
+
+
+async def reload(pid: int, until: float) -> None:
+    while time.monotonic() < until:
+        os.kill(pid, signal.SIGHUP)
+        await asyncio.sleep(1)
 
 
 def descriptors(pid: int) -> int:
@@ -109,12 +133,14 @@ async def soak(rig: Rig) -> None:
     table, memory = Table("Seconds", "Requests", "Memory, MiB", "Descriptors"), []
     with gateway_on_mock(rig, replies=replies, fault_rate=0.3) as (port, pid):
         until = time.monotonic() + SECONDS
-        clients = asyncio.gather(*(client(port, rig.random, until, endings) for _ in range(16)))
+        clients = asyncio.gather(reload(pid, until), *(client(port, rig.random, until, endings) for _ in range(16)))
         for tenth in range(1, 11):
             await asyncio.sleep(SECONDS / 10)
             memory.append(memory_mib(pid))
             table.row(SECONDS * tenth // 10, endings.total(), memory[-1], descriptors(pid))
         await clients
+    runs = json.loads(rig.usage([rig.remand, "report", "--runs", "10000", "--json"]).stdout)
+    rig.at_least("Streams that were joined, among the last 10,000 records", 1, sum(run["joins"] for run in runs))
     table = Table("The client got", "Requests")
     for name, count in endings.most_common():
         table.row(name, count)

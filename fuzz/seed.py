@@ -14,6 +14,7 @@ SOURCES = {
     "request": ["remand-core/src/relay", "remand-mock/src/strict"],
     "checks": ["remand-judge/src/check"],
     "grounding": ["remand-judge/src/grounding"],
+    "text": ["remand-core/src"],
     "batch": ["remand/src/batch/input"],
 }
 
@@ -94,6 +95,16 @@ def batch() -> Iterator[str]:
     return (chr(choice) + file for choice in range(15) for file in files)
 
 
+def text() -> Iterator[str]:
+    replies = [
+        "the crew size was 4. All came home.",
+        "<think>Is it 6?</think>It was 4.",
+        '<tool_call>{"name": "look", "arguments": {"a": 1,}}</tool_call>',
+        '[125, -3e2, "Zo\\u00eb", {"a": [true, null]}, 7]',
+    ]
+    return (f"We know that the crew size\f{reply}" for reply in replies)
+
+
 def write(folder: Path, seeds: list[bytes], sources: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(seeds):
@@ -106,7 +117,7 @@ def write(folder: Path, seeds: list[bytes], sources: list[str]) -> None:
 
 def main(corpus: Path) -> None:
     stretched = []
-    for number, target in enumerate([reply, request, checks, grounding, batch]):
+    for number, target in enumerate([reply, request, checks, grounding, batch, text]):
         seeds = [seed.encode() for seed in target()]
         write(corpus / target.__name__, seeds, SOURCES[target.__name__])
         stretched += [bytes([number, at * 37 % 256, at % 40 + 1]) + seed for at, seed in enumerate(seeds[:60])]

@@ -1,19 +1,15 @@
 //! Does the jobs of `jobs.py` through the Rust API.
 
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use cpu_time::ProcessTime;
 use remand::batch::Batch;
-use remand::{Agent, Config, Event, JudgeRequest, Message, Pipeline, Tool};
+use remand::{Config, Event, JudgeRequest, Message, Pipeline, Run, Settings, Tool};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-/// As in `jobs.py`.
-const ROUNDS: usize = 3;
-const ROUND: Duration = Duration::from_millis(200);
+use crate::timing::timed;
 
 #[derive(Deserialize)]
 struct Job {
@@ -27,6 +23,8 @@ struct Job {
     evidence: Option<String>,
     rows: PathBuf,
     settings: Map<String, Value>,
+    as_messages: bool,
+    for_run: Option<Settings>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +33,7 @@ enum Kind {
     Text,
     Stream,
     Typed,
+    Partial,
     Verdict,
     Batch,
 }
@@ -77,12 +76,23 @@ async fn measure(job: Job) -> Result<Value> {
     let stages = (1..job.stages).fold(Pipeline::from(agent.clone()), |stages, _| stages.then(agent.clone()));
     let mut chat = agent.chat();
     chat.extend(job.history.chunks(2).flat_map(|pair| [Message::user(&pair[0]), Message::assistant(&pair[1])]));
+    let texts = job.history.iter().chain([&job.task]).zip(["user", "assistant"].into_iter().cycle());
+    let messages = Vec::from_iter(texts.map(|(text, role)| json!({"role": role, "content": text})));
 
     timed(async || {
         let answer = match job.kind {
+            Kind::Text if job.as_messages => {
+                let answer = agent.run_messages(&messages).await?;
+                ensure!(answer.outcome.new_messages().len() == 1);
+                answer.output
+            }
+            Kind::Text if let Some(settings) = &job.for_run => {
+                agent.run(&job.task).settings(settings.clone()).metadata("user", "u7").await?.output
+            }
             Kind::Text if job.history.is_empty() => stages.run(&job.task).await?.output,
             Kind::Text => chat.clone().run(&job.task).await?.output,
-            Kind::Stream => streamed(&agent, &job.task).await?,
+            Kind::Stream => streamed(agent.run(&job.task)).await?,
+            Kind::Partial => streamed(agent.run(&job.task).typed::<Order>()).await?,
             Kind::Typed => return Ok(agent.run(&job.task).output::<Order>().await.map(drop)?),
             Kind::Verdict => {
                 let mut request = JudgeRequest::default();
@@ -100,29 +110,12 @@ async fn measure(job: Job) -> Result<Value> {
     .await
 }
 
-async fn streamed(agent: &Agent, task: &str) -> Result<String> {
-    let (mut events, mut answer) = (agent.run(task).stream(), String::new());
+async fn streamed(run: Run<'_>) -> Result<String> {
+    let (mut events, mut answer) = (run.stream(), String::new());
     while let Some(event) = events.next().await {
         if let Event::Text { text, .. } = event? {
             answer += &text;
         }
     }
     Ok(answer)
-}
-
-/// The median CPU time of `work` in µs, and how often it ran.
-async fn timed(work: impl AsyncFn() -> Result<()>) -> Result<Value> {
-    work().await?;
-    let (mut rounds, mut total) = (Vec::new(), 1);
-    for _ in 0..ROUNDS {
-        let (began, cpu, mut count) = (Instant::now(), ProcessTime::now(), 0);
-        while began.elapsed() < ROUND {
-            work().await?;
-            count += 1;
-        }
-        rounds.push(cpu.elapsed() / count);
-        total += count;
-    }
-    rounds.sort();
-    Ok(json!([rounds[ROUNDS / 2].as_secs_f64() * 1e6, total]))
 }

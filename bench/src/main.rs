@@ -4,12 +4,10 @@ mod chat;
 mod entail;
 mod jobs;
 mod simulate;
-
-use std::io::{self, Write};
+mod timing;
 
 use anyhow::{Result, bail};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
+use timing::answer_lines;
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).collect();
@@ -22,11 +20,4 @@ fn main() -> Result<()> {
         }
         _ => bail!("usage: remand-bench jobs | entail MODEL | chat MODEL | simulate LEDGER RUNS DAYS RUNS_PER_WRITE"),
     }
-}
-
-fn answer_lines<T: DeserializeOwned>(mut answer: impl FnMut(T) -> Result<Value>) -> Result<()> {
-    for line in io::stdin().lines() {
-        writeln!(io::stdout(), "{}", answer(serde_json::from_str(&line?)?)?)?;
-    }
-    Ok(())
 }

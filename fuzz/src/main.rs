@@ -9,6 +9,7 @@ mod mutate;
 mod reply;
 mod request;
 mod support;
+mod text;
 
 use std::sync::LazyLock;
 
@@ -24,6 +25,7 @@ const PARSERS: &[(&str, Target)] = &[
     ("checks", checks::check),
     ("grounding", grounding::check),
     ("batch", batch::check),
+    ("text", text::check),
 ];
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {

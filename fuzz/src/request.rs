@@ -3,7 +3,7 @@
 use remand_core::Message;
 use remand_core::dialect::{Instructions, Protocol, Shape, Target};
 use remand_core::provider::Profile;
-use remand_core::relay::{Changes, Original};
+use remand_core::relay::{Changes, Original, history};
 use remand_core::trim::{self, Limits};
 use remand_mock::{Strict, refusal};
 use serde_json::{Value, json};
@@ -42,6 +42,12 @@ pub fn check(input: &[u8]) {
             continue;
         }
         assert_eq!(original.get::<Value>(name), Ok(Some(value.clone()).filter(|value| !value.is_null())), "{name}");
+    }
+
+    if let Ok((_, read)) = history::read(json["messages"].as_array().cloned().unwrap_or_default()) {
+        let written = history::write(&read);
+        let (_, again) = history::read(written.clone()).expect("what is written can be read");
+        assert_eq!(history::write(&again), written, "a history changed on its way through a database");
     }
 
     let client = if protocol == Protocol::Messages { Strict::Anthropic } else { Strict::OpenAI };
@@ -94,6 +100,11 @@ fn edited(json: &Value, protocol: Protocol, is_sent_back: bool) -> Value {
     let mut fields = json.as_object().expect("an object").clone();
     fields.retain(|name, _| !["remand", "max_tokens", "max_completion_tokens", "max_output_tokens"].contains(&&**name));
     fields.insert("model".into(), "m".into());
+    if protocol == Protocol::Chat && json["stream"] == true && json["stream_options"]["include_usage"] != true {
+        let mut options = json["stream_options"].as_object().cloned().unwrap_or_default();
+        options.insert("include_usage".into(), true.into());
+        fields.insert("stream_options".into(), options.into());
+    }
     let (limit, list) = match protocol {
         Protocol::Embeddings => return fields.into(),
         Protocol::Responses => ("max_output_tokens", "input"),
@@ -101,12 +112,11 @@ fn edited(json: &Value, protocol: Protocol, is_sent_back: bool) -> Value {
         _ => ("max_tokens", "messages"),
     };
     fields.insert(limit.into(), LIMIT.into());
-    if is_sent_back {
-        let mut items = match &json[list] {
-            Value::Array(items) => items.clone(),
-            Value::Null => Vec::new(),
-            text => vec![json!({"role": "user", "content": text})],
-        };
+    if is_sent_back && protocol == Protocol::Responses {
+        let told = json["instructions"].as_str().into_iter().chain(["Your previous answer was:\n6\n\nWrong."]);
+        fields.insert("instructions".into(), Vec::from_iter(told).join("\n\n").trim().into());
+    } else if is_sent_back {
+        let mut items = json[list].as_array().cloned().unwrap_or_default();
         items.extend([json!({"role": "assistant", "content": "6"}), json!({"role": "user", "content": "Wrong."})]);
         fields.insert(list.into(), items.into());
     }
