@@ -28,8 +28,10 @@ pub fn check(input: &[u8]) {
     assert!(reply.finish != Finish::Complete || !reply.turn.is_empty() || reply.has_other_output, "nothing passed");
     assert!(!is_stream || shown == reply.turn.text, "what was streamed is not what is judged");
 
-    let (again, ..) = read(protocol, &head, &relayed, || usize::MAX).expect("the relayed bytes are a reply");
-    assert_eq!((&again.turn, again.finish), (&reply.turn, reply.finish), "the relayed bytes say something else");
+    if let Some(relayed) = relayed {
+        let (again, ..) = read(protocol, &head, &relayed, || usize::MAX).expect("the relayed bytes are a reply");
+        assert_eq!((&again.turn, again.finish), (&reply.turn, reply.finish), "the relayed bytes say something else");
+    }
     if !is_stream {
         let cut = &body[..random.usize(..body.trim_ascii_end().len())];
         assert!(read(protocol, &head, cut, || usize::MAX).is_err(), "a cut body passed");
@@ -94,7 +96,7 @@ fn read(
     head: &Head,
     mut body: &[u8],
     mut piece_length: impl FnMut() -> usize,
-) -> Result<(Reply, String, Vec<u8>), Failure> {
+) -> Result<(Reply, String, Option<Vec<u8>>), Failure> {
     let mut reader = Reader::new(protocol, head.clone());
     reader.keep_wire();
     let mut shown = String::new();
@@ -106,8 +108,10 @@ fn read(
     }
     let (reply, _, wire) = reader.finish("lab/model", 0, &mut show)?;
     let relayed = match wire {
-        Wire::Whole(body) => body.to_vec(),
-        Wire::Events { unsent, .. } => unsent,
+        Wire::Whole(body) => Some(body.to_vec()),
+        Wire::Events { unsent, .. } => Some(unsent),
+        // Calls that a client would run together are written afresh.
+        Wire::Dropped if !reply.turn.calls.is_empty() => None,
         Wire::Dropped => panic!("the bytes were not kept"),
     };
     Ok((reply, shown, relayed))

@@ -24,7 +24,7 @@ class Invalid(Error, ValueError):
 class RunError(Error):
     """A run that gave no accepted answer. `outcome` is its full account."""
 
-    new_messages: list[dict[str, Any]]
+    new_messages: list[Any]
     """The tool calls that it made, with their results, for its history. Store them, so that none is made again."""
 
     def __init__(self, message: str, outcome: Outcome) -> None:

@@ -30,14 +30,14 @@ class Result(Generic[T_co]):
         self._given, self._added = messages_json
 
     @cached_property
-    def messages(self) -> list[dict[str, Any]]:
+    def messages(self) -> list[Any]:
         """A copy of the history that the run was given, and then `new_messages`."""
         return [*json.loads(self._given), *self.new_messages]
 
     @cached_property
-    def new_messages(self) -> list[dict[str, Any]]:
+    def new_messages(self) -> list[Any]:
         """In OpenAI's format: the task unless it came as a message, each tool call with its result, and the answer."""
-        messages: list[dict[str, Any]] = json.loads(self._added)
+        messages: list[Any] = json.loads(self._added)
         return messages
 
     @cached_property

@@ -152,20 +152,25 @@ class _Call:
             # An SDK stops reading at the last event, so the end must be known before that is given.
             if chunk.is_last:
                 next(messages, None)
-                self._end()
+                self._end_stream()
             yield chunk.data
 
     async def achunks(self, messages: AsyncIterator[Any]) -> AsyncGenerator[bytes]:
         async for chunk in messages:
             if chunk.is_last:
                 await anext(messages, None)
-                self._end()
+                self._end_stream()
             yield chunk.data
 
     def _end(self) -> None:
         outcome = self._request.extensions["remand"] = self.pump.done.json
         if self._on_outcome is not None and outcome != "null":
             self._on_outcome(Outcome(json.loads(outcome)))
+
+    def _end_stream(self) -> None:
+        self._end()
+        if self.pump.done.ending == "timeout":
+            raise self._no_reply(self.pump.done)
 
     def _no_reply(self, done: _native.Message.Done) -> Exception:
         self._request.extensions["remand"] = done.json

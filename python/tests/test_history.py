@@ -87,6 +87,20 @@ def test_a_history_may_end_with_results_and_hold_an_sdks_own_objects(mock):
     assert [message["role"] for message in result.messages] == ["user", "assistant", "tool", "assistant"]
 
 
+def test_speakers_refusals_and_results_that_are_records_reach_the_model(mock):
+    Agent().run_sync(
+        [
+            {**user("Mine?"), "name": "ann"},
+            {"role": "assistant", "content": None, "tool_calls": [CALL]},
+            {"role": "tool", "tool_call_id": "call_1", "content": {"state": "shipped"}},
+            {"role": "assistant", "content": None, "refusal": "I cannot say."},
+            {**user("And mine?"), "name": "bob"},
+        ]
+    )
+    sent = [message["content"] for message in mock.requests[0].body["messages"]]
+    assert sent == ["ann: Mine?", None, '{"state":"shipped"}', "I cannot say.", "bob: And mine?"]
+
+
 def test_a_run_with_no_answer_hands_back_only_the_tools_that_it_called(mock):
     mock.replace({"text": "Unjudged words.", **tool_call("order", id=7)}, "Six.")
     with pytest.raises(Rejected) as caught:

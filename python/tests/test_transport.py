@@ -128,3 +128,41 @@ def test_what_cannot_work_is_refused_at_once(mock):
     ]:
         with pytest.raises(Invalid, match=fault):
             wrap(client, **settings)
+
+
+def test_each_key_has_its_own_cache_and_its_own_refusal(mock):
+    client = wrap(openai.OpenAI(), cache=True)
+    mock.replace("For Ann.", "For Bob.", {"auth": True})
+    ann, bob, gone = (client.with_options(api_key=f"key-of-{name}").chat.completions for name in ["ann", "bob", "gone"])
+    assert [said(caller.create(**ASK)) for caller in (ann, bob, ann)] == ["For Ann.", "For Bob.", "For Ann."]
+    with pytest.raises(openai.AuthenticationError):
+        gone.create(**ASK)
+
+
+def test_parse_keeps_its_own_errors_unless_there_is_more_to_judge(mock):
+    for settings, reply, error in [
+        ({}, {"truncated": '{"size"'}, openai.LengthFinishReasonError),
+        ({}, {"filtered": True}, openai.ContentFilterFinishReasonError),
+        ({"checks": FOUR}, {"filtered": True}, openai.BadRequestError),
+    ]:
+        mock.replace(reply)
+        with pytest.raises(error):
+            wrap(openai.OpenAI(), **settings).chat.completions.parse(**ASK, response_format=Crew)
+
+
+def test_an_azure_fallback_is_another_deployment(mock):
+    mock.replace({"status": 500}, "It was 4.")
+    client = openai.AzureOpenAI(azure_endpoint=mock.url, api_key="k", api_version="v", azure_deployment="big")
+    wrap(client, fallback="client/small", retries=0).chat.completions.create(**ASK)
+    assert [request.path.split("/")[3] for request in mock.requests] == ["big", "small"]
+
+
+def test_the_clients_timeout_bounds_a_stall_and_a_wait(mock):
+    client = wrap(openai.OpenAI(timeout=0.2), retries=0).chat.completions
+    mock.replace({"stall": "It was about four "}, {"status": 429, "retry_after": 30})
+    with pytest.raises(openai.APITimeoutError):
+        list(client.create(**ASK, stream=True))
+    for _ in range(2):
+        with pytest.raises(openai.RateLimitError):
+            client.create(**ASK)
+    assert mock.count == 2

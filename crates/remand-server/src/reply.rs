@@ -19,7 +19,7 @@ const SHOULD_RETRY: HeaderName = HeaderName::from_static("x-should-retry");
 /// The starts of those headers of a provider's reply that a client may have a use for.
 #[rustfmt::skip]
 const PROVIDER_HEADERS: &[&str] = &[
-    "x-request-id", "request-id", "x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "openai-model",
+    "x-request-id", "request-id", "apim-request-id", "x-ms-region", "x-ratelimit-", "anthropic-ratelimit-", "openai-processing-ms", "openai-model",
     "x-codex-turn-state", "x-reasoning-included",
 ];
 

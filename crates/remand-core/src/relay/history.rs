@@ -1,9 +1,12 @@
 //! An application's own history, as a list of OpenAI-format messages.
 
+use std::collections::HashSet;
+
 use serde_json::{Value, json};
 
 use super::view::HistoryReader;
 use crate::dialect::Ids;
+use crate::json::items;
 use crate::{Message, Part, ToolCall, Turn};
 
 const SHAPE: &str = "a message is an object with a `role` of system, developer, user, assistant or tool";
@@ -14,32 +17,51 @@ const SHAPE: &str = "a message is an object with a `role` of system, developer, 
 /// If a message cannot be sent to a model. The error gives its place.
 pub fn read(messages: Vec<Value>) -> Result<(Option<String>, Vec<Message>), String> {
     let mut reader = HistoryReader::default();
+    let speakers = messages.iter().filter(|message| message["role"] == "user").filter_map(|it| it["name"].as_str());
+    let has_speakers = speakers.collect::<HashSet<_>>().len() > 1;
     for (at, message) in messages.into_iter().enumerate() {
-        let fault = match (message["role"].as_str(), &message["content"]) {
-            (Some("system" | "developer" | "user" | "assistant" | "tool"), Value::Bool(_) | Value::Number(_)) => {
-                Some("has a `content` that is not text or a list of parts".to_owned())
-            }
-            (Some("assistant"), _) if !message["tool_calls"].is_array() && !message["tool_calls"].is_null() => {
-                Some("has `tool_calls` that are not a list; if they are stored as JSON text, parse that".to_owned())
-            }
-            (Some("assistant"), _) if !message["function_call"].is_null() => {
-                Some("has a `function_call`; give it in `tool_calls`".to_owned())
-            }
-            (Some("user"), Value::Null) => Some("has no `content`".to_owned()),
-            (Some("system" | "developer" | "user" | "assistant" | "tool"), _) => {
-                let mut message = message;
-                // A column of the application's own, and no Responses item.
-                message.as_object_mut().and_then(|fields| fields.swap_remove("type"));
-                reader.add(message, false).err().map(|what| format!("cannot be sent: it holds {what}"))
-            }
-            (Some(role), _) => Some(format!("has the role `{role}`; {SHAPE}")),
-            (None, _) => Some(format!("has no role; {SHAPE}")),
-        };
-        if let Some(fault) = fault {
-            return Err(format!("the message at index {at} {fault}"));
-        }
+        let added = plain(message, has_speakers)
+            .and_then(|message| reader.add(message, false).map_err(|what| format!("cannot be sent: it holds {what}")));
+        added.map_err(|fault| format!("the message at index {at} {fault}"))?;
     }
     Ok((reader.system, reader.messages))
+}
+
+/// A row of a database, with only what every model takes. The error says what is wrong with it.
+fn plain(mut message: Value, has_speakers: bool) -> Result<Value, String> {
+    let role = message["role"].as_str().ok_or_else(|| format!("has no role; {SHAPE}"))?.to_owned();
+    let content = &message["content"];
+    let is_parts = content.is_array() && items(content).iter().all(|part| part.is_string() || part["type"].is_string());
+    let is_data = !(content.is_null() || content.is_string() || is_parts);
+    match &*role {
+        "tool" if is_data => message["content"] = content.to_string().into(),
+        "system" | "developer" | "user" | "assistant" | "tool" if is_data => {
+            return Err("has a `content` that is not text or a list of parts, each with its `type`".into());
+        }
+        "user" if content.is_null() => return Err("has no `content`".into()),
+        "user" if items(content).iter().any(|part| part["file"]["file_id"].is_string()) => {
+            return Err("has a `file_id`, which only one provider could read; give its `file_data`".into());
+        }
+        // Only OpenAI has a field for who speaks.
+        "user" if let Some(name) = message["name"].as_str().filter(|_| has_speakers) => {
+            match message["content"].clone() {
+                Value::String(text) => message["content"] = format!("{name}: {text}").into(),
+                parts => message["content"] = [&[format!("{name}:").into()], items(&parts)].concat().into(),
+            }
+        }
+        "assistant" if !message["tool_calls"].is_array() && !message["tool_calls"].is_null() => {
+            return Err("has `tool_calls` that are not a list; if they are stored as JSON text, parse that".into());
+        }
+        "assistant" if !message["function_call"].is_null() => {
+            return Err("has a `function_call`; give it in `tool_calls`".into());
+        }
+        "assistant" if content.is_null() => message["content"] = message["refusal"].clone(),
+        "system" | "developer" | "user" | "assistant" | "tool" => {}
+        _ => return Err(format!("has the role `{role}`; {SHAPE}")),
+    }
+    // A column of the application's own, and no Responses item.
+    message.as_object_mut().and_then(|fields| fields.swap_remove("type"));
+    Ok(message)
 }
 
 /// Any model can be given these. Reasoning is left out, since only its author may be shown it.

@@ -294,7 +294,8 @@ impl AgentBuilder {
         if settings.debug == Some(true) {
             observers.add_debug_log();
         }
-        let cache = settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &chain, &check_functions), ttl));
+        let cache =
+            settings.valid_cache_ttl()?.map(|ttl| (fingerprint(&settings, &catalog, &chain, &check_functions), ttl));
         let subscriber = crate::subscriber(&settings, &catalog.shared)?;
         // Finding them reads the whole environment.
         let keys = like.filter(|like| {
@@ -324,9 +325,17 @@ impl AgentBuilder {
     }
 }
 
-fn fingerprint(settings: &Settings, chain: &ModelChain, check_functions: &[(String, CheckFunction)]) -> Key {
+fn fingerprint(
+    settings: &Settings,
+    catalog: &Catalog,
+    chain: &ModelChain,
+    check_functions: &[(String, CheckFunction)],
+) -> Key {
     let mut writer = KeyWriter::default();
     writer.json(&settings.answer_affecting());
+    // An application may send each of its customers' keys through one client.
+    let sent = catalog.providers.values().filter(|table| table.is_client).flat_map(|table| table.headers.values());
+    sent.fold(&mut writer, |writer, value| writer.text(value.expose()));
     chain.all().fold(&mut writer, |writer, model| model.identify(writer));
     check_functions.iter().fold(&mut writer, |writer, (name, _)| writer.text(name)).key()
 }

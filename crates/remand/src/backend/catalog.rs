@@ -26,6 +26,9 @@ const USUAL_PROVIDERS: [&str; 3] = ["openai", "anthropic", "mistral"];
 /// The keys that Remand holds beside those of providers.
 const OTHER_KEY_VARIABLES: [&str; 4] = ["REMAND_API_KEYS", "REMAND_JUDGE_API_KEY", "REMAND_REDIS", "TEMPORAL_API_KEY"];
 
+/// In an Azure address, what comes before the name of a deployment.
+pub(crate) const DEPLOYMENTS: &str = "/openai/deployments/";
+
 /// Anthropic demands an output limit, and all its models take this one.
 const DEFAULT_LIMIT: u32 = 8192;
 const HIGHEST_LIMIT: u32 = 32_000;
@@ -138,7 +141,13 @@ impl Catalog {
         }
         let table = table.cloned().unwrap_or_default();
         let profile = profile(provider, &table, built_in)?;
-        let (account, access) = self.access(name, provider, &table, profile)?;
+        let (mut account, access) = self.access(name, provider, &table, profile)?;
+        // An Azure client's address names its own deployment, and a fallback there is another.
+        if let Some(other) = model.filter(|model| table.is_client && table.default_model.as_deref() != Some(model))
+            && let Some((host, own)) = account.0.split_once(DEPLOYMENTS)
+        {
+            account.0 = [host, DEPLOYMENTS, other, own.find('?').map_or("", |query| &own[query..])].concat();
+        }
         let default_model = table
             .default_model
             .as_deref()

@@ -15,6 +15,8 @@ pub(crate) struct Passthrough {
     pub history: History,
     /// Whether the provider may act on it, as by running a tool.
     pub has_effects: bool,
+    /// Whether its author sends it with a key of their own, and expects their SDK's own errors.
+    pub is_in_process: bool,
     /// What its replies count against.
     pub memory: Option<MemoryBudget>,
     /// They go only with the request as it was written.

@@ -29,7 +29,7 @@ const TERMS_HEADER: &str = "x-remand";
 pub struct Exchange {
     agent: Agent,
     options: RunOptions,
-    passthrough: Passthrough,
+    pub(super) passthrough: Passthrough,
     event_buffer: Option<EventBuffer>,
     /// For a Responses request.
     items: Option<ItemStore>,
@@ -72,6 +72,7 @@ impl Exchange {
             reply_headers: event_buffer.as_ref().map(|buffer| buffer.reply_headers.clone()),
             history: original.history(),
             has_effects: original.has_effects(),
+            is_in_process: false,
             memory: None,
             own_header: None,
             intended_provider: chain.drafters[0].profile(),

@@ -9,11 +9,12 @@ use http::HeaderMap;
 use quick_cache::sync::Cache as Lru;
 use remand_core::dialect::Protocol;
 use remand_core::provider::{COMPATIBLE, PROFILES, Profile};
+use remand_core::recovery::Policy;
 use remand_core::relay::{Original, Problem};
 
 use super::exchange::is_for_provider;
 use super::{Exchange, ItemStore, invalid};
-use crate::backend::catalog::given_url;
+use crate::backend::catalog::{DEPLOYMENTS, given_url};
 use crate::{Agent, AgentBuilder, Error, Provider};
 
 /// The name of a provider that is known only by the client's address.
@@ -96,7 +97,9 @@ impl InProcess {
         };
         let agent = self.agents.get_or_insert_with(&destination, || self.build(&destination)).map_err(invalid)?;
         let chain = agent.0.chain.clone();
-        Exchange::new(agent, chain, original, headers, None, &self.items).map_err(invalid)
+        let mut exchange = Exchange::new(agent, chain, original, headers, None, &self.items).map_err(invalid)?;
+        exchange.passthrough.is_in_process = true;
+        Ok(exchange)
     }
 
     fn build(&self, destination: &Destination) -> Result<Agent, Error> {
@@ -106,6 +109,9 @@ impl InProcess {
         table.dialect = table.dialect.take().or(dialect.map(str::to_owned));
         (table.base_url, table.is_client) = (Some(destination.base_url.clone()), true);
         table.api_key_env = None;
+        if destination.base_url.contains(DEPLOYMENTS) {
+            table.default_model = Some(destination.model.clone());
+        }
         table.headers.retain(|name, _| !destination.headers.contains_key(&name.to_lowercase()));
         table.headers.extend(destination.headers.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
 
@@ -118,6 +124,8 @@ impl InProcess {
             false => vec![&mut settings.timeout],
         };
         limits.into_iter().for_each(|limit| *limit = limit.or(destination.timeout.map(Into::into)));
+        let shorter_wait = destination.timeout.filter(|timeout| *timeout < Policy::default().max_wait);
+        settings.max_wait = settings.max_wait.or(shorter_wait.map(Into::into));
 
         let agent = builder.finish(true, self.first.get().map(|first| &*first.0))?;
         self.first.get_or_init(|| agent.clone());
@@ -161,7 +169,7 @@ impl Destination {
         let dialect = match PROFILES.iter().find(|profile| is_at(profile, profile.base_url)) {
             Some(profile) => Some(profile.name),
             None if self.protocol == Protocol::Messages => Some("anthropic"),
-            None => self.base_url.contains("/openai/deployments/").then_some("azure"),
+            None => self.base_url.contains(DEPLOYMENTS).then_some("azure"),
         };
         (CLIENT.to_owned(), dialect)
     }

@@ -29,8 +29,9 @@ pub(super) fn problem(outcome: &Outcome, relay: &Relay<'_>) -> (Problem, HeaderM
     let Some((failure, reply)) = cause(outcome, &errors).and_then(|it| Some((it, it.reply.as_ref()?))) else {
         return (problem, HeaderMap::new());
     };
-    // Clients act on a provider's own status, code and words. A refused key is the gateway's, and not the client's.
-    let fields = reply.fields.clone().filter(|_| reply.endpoint == protocol.path() && failure.class != Class::Auth);
+    // Clients act on a provider's own status, code and words. At a server, a refused key is not the client's.
+    let is_for_client = failure.class != Class::Auth || relay.passthrough.is_in_process;
+    let fields = reply.fields.clone().filter(|_| reply.endpoint == protocol.path() && is_for_client);
     if let Some((mut fields, status @ 400..600)) = fields.zip(failure.status) {
         let mut shown = serde_json::json!([failure.message, fields]).to_string();
         if !is_forbidden(&shown) && !relay.plan.agent.scrub(&mut shown) {
@@ -41,10 +42,14 @@ pub(super) fn problem(outcome: &Outcome, relay: &Relay<'_>) -> (Problem, HeaderM
     (problem, reply.headers.clone())
 }
 
-/// The failure that ended the run. Where the request is at fault, that is the first model's, for which it was written.
+/// The failure that ended the run. Where the request or its key is at fault, that is the first model's, for which it was written.
 fn cause<'f>(outcome: &Outcome, errors: &'f [Failure]) -> Option<&'f Failure> {
     let mut causes = errors.iter().filter(|it| Stop::from(it.class) == outcome.stop && it.unsupported().is_none());
-    if matches!(outcome.stop, Stop::BadRequest | Stop::ContextOverflow) { causes.next() } else { causes.next_back() }
+    if matches!(outcome.stop, Stop::BadRequest | Stop::ContextOverflow | Stop::Auth) {
+        causes.next()
+    } else {
+        causes.next_back()
+    }
 }
 
 /// The words by which a client knows that it should shorten its history.

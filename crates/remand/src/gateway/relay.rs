@@ -5,7 +5,7 @@ use std::sync::{Mutex, OnceLock};
 use remand_core::dialect::{Finish, Piece, Reply, Wire};
 use remand_core::relay::History;
 use remand_core::{Failure, join, text_calls};
-use remand_judge::Channel;
+use remand_judge::{Channel, Check};
 
 use super::offered::OfferedTools;
 use super::{EventBuffer, ItemStore};
@@ -64,6 +64,15 @@ impl<'a> Relay<'a> {
                 state.offer(model, piece, shows_reasoning);
             }
         }
+    }
+
+    /// Whether an SDK's `parse` is all that asks for judging. It has errors of its own for a refusal and a cut.
+    fn only_parses(&self) -> bool {
+        let RunPlan { agent, own_checks, check_functions, criteria, .. } = self.plan;
+        let has_terms = agent.judge.has_checks() || !check_functions.is_empty() || !criteria.is_empty();
+        self.passthrough.is_in_process
+            && own_checks.iter().all(Check::is_typed)
+            && !(has_terms || self.plan.is_grounded() || agent.settings.judge_url.is_some())
     }
 
     fn is_forbidden(&self, events: &[u8]) -> bool {
@@ -141,7 +150,7 @@ impl Frontend for Relay<'_> {
                 None,
             ) => {}
             (Output::Failed(failure), _) => lock(&self.errors).push(failure.clone()),
-            (Output::Incomplete { .. }, _) if self.is_judged => {}
+            (Output::Incomplete { .. }, _) if self.is_judged && !self.only_parses() => {}
             // With nothing to judge, an incomplete reply is handed on, marked as the provider marked it.
             (Output::Incomplete { model, response } | Output::Accepted { model, response }, _) => {
                 self.kept.get_or_init(|| (model.to_owned(), response));
