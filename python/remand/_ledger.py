@@ -25,6 +25,8 @@ class Review(Record):
     agent: str | None
     model: str
     task: str
+    conversation: list[dict[str, str]]
+    omitted_turns: int
     evidence: list[str]
     criteria: list[str]
     drafts: list[dict[str, Any]]

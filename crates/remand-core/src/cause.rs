@@ -126,7 +126,8 @@ crate::named! {
 
 impl Stop {
     /// As [`explain`](Self::explain), for a run that had a fallback.
-    pub(crate) fn explain_after_fallback(self) -> &'static str {
+    #[doc(hidden)]
+    pub fn explain_after_fallback(self) -> &'static str {
         match self {
             Self::Transient => "No model answered. Try again later, or raise `retries`.",
             Self::RateLimited => "No model answered, and a rate limit outlasted `retries` or `max_wait`. Raise them.",

@@ -63,3 +63,5 @@ pub use request::Request;
 pub use review::Review;
 pub use schema::Schema;
 pub use scorer::{Scorer, ScorerError, Statement, Window};
+#[doc(hidden)]
+pub use text::words::seems_english;

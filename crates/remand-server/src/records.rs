@@ -9,6 +9,7 @@ use http::StatusCode;
 use remand::Error;
 use remand::internal::gateway::{ApiKey, Problem, Protocol};
 use remand::internal::ledger::of_tenant;
+use remand::internal::ledger::show::may_be_running;
 use remand::ledger::Ledger;
 use serde::Serialize;
 
@@ -43,20 +44,25 @@ pub(crate) async fn with_ledger<T: Send + 'static>(
     }
 }
 
-pub(crate) fn unknown(what: &str) -> Problem {
-    Problem::new(404, "not_found", format!("no {what} has this id; it may have expired, or have come with another key"))
+pub(crate) fn unknown(what: &str, id: &str) -> Problem {
+    let message = if may_be_running(id) {
+        format!("no {what} has this id yet; its run may still be going, or have come with another key")
+    } else {
+        format!("no {what} has this id; it may have expired, or have come with another key")
+    };
+    Problem::new(404, "not_found", message)
 }
 
 pub(crate) async fn run(State(app): State<Arc<App>>, Caller(key): Caller, Path(id): Path<String>) -> Response {
-    respond("run", with_ledger(&app, key.as_deref(), move |ledger| ledger.run(&id)).await)
+    respond(unknown("run", &id), with_ledger(&app, key.as_deref(), move |ledger| ledger.run(&id)).await)
 }
 
 pub(crate) async fn review(State(app): State<Arc<App>>, Caller(key): Caller, Path(id): Path<String>) -> Response {
-    respond("review", with_ledger(&app, key.as_deref(), move |ledger| ledger.review(&id)).await)
+    respond(unknown("review", &id), with_ledger(&app, key.as_deref(), move |ledger| ledger.review(&id)).await)
 }
 
-fn respond(what: &str, found: Result<Option<impl Serialize>, Problem>) -> Response {
-    let mut response = match found.and_then(|found| found.ok_or_else(|| unknown(what))) {
+fn respond(unknown: Problem, found: Result<Option<impl Serialize>, Problem>) -> Response {
+    let mut response = match found.and_then(|found| found.ok_or(unknown)) {
         Ok(found) => reply::json(StatusCode::OK, &found),
         Err(problem) => reply::refusal(&problem, Protocol::Chat),
     };

@@ -28,9 +28,12 @@ fn a_run_shows_in_the_report_and_leaves_no_text_behind() {
     home.remand(&["judge"]).feed(request.to_string()).exits(1);
 
     let report = home.remand(&["report"]).finish().exits(0).stdout;
-    for part in
-        ["2 runs (1 accepted, 1 rejected)", "Too few runs to say", "1 by new drafts, 1 by resends", "grounding/"]
-    {
+    for part in [
+        "1 run (1 accepted) and 1 judgement (1 rejected)",
+        "Too few runs to say",
+        "1 by new drafts, 1 by resends",
+        "grounding/",
+    ] {
         assert!(report.contains(part), "{part} in {report}");
     }
     let timeline = home.remand(&["report", &id]).finish().exits(0).stdout;

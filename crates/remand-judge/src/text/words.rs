@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 
-use super::{Kind, Token};
+use super::{Kind, Token, tokenize};
 
 const FUNCTION: &str = "a an the of in on at to for from by with as into onto upon about around over under between \
     among through during within across per via than is are was were be been being am has have had having do does did \
@@ -28,6 +28,14 @@ static KINDS: LazyLock<HashMap<&str, Kind>> = LazyLock::new(|| {
 /// The kind of a function word, which is given in lower case.
 pub(super) fn function_word(word: &str) -> Option<Kind> {
     KINDS.get(word).copied()
+}
+
+/// Whether `text` has no more signs of another language than of English. One sign can tip it, so it suits a warning.
+#[doc(hidden)]
+pub fn seems_english(text: &str) -> bool {
+    let mut language = Language::default();
+    language.count(text, &tokenize(text));
+    language.other <= language.english
 }
 
 /// A count of the signs of English, and of other languages.

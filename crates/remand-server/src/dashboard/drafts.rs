@@ -4,24 +4,28 @@ use std::ops::Range;
 
 use maud::{Markup, html};
 use remand::Verdict;
-use remand::internal::ledger::show::count;
-use remand::ledger::{Content, DraftText};
+use remand::internal::ledger::show::{count, counted};
+use remand::ledger::{CallText, Content, DraftText};
 
-use super::layout::badge;
+use super::coverage;
+use super::layout::{badge, with_code};
 
 /// The most that is shown of the task and of each piece of evidence. `remand report ID` shows all.
 const MAX_SHOWN_BYTES: usize = 64 << 10;
 const MAX_SHOWN_TEXTS: usize = 100;
 
-/// The task, the criteria, and the evidence with the passages that the judge cited.
+/// The task or its conversation, the criteria, and the evidence with the passages that the judge cited.
 pub(super) fn brief(content: &Content) -> Markup {
     let findings = content.drafts.iter().flat_map(|draft| &draft.verdict.findings);
     let cited: Vec<_> = findings.filter_map(|finding| finding.evidence.as_deref()).collect();
     html! {
         section.card.halves {
             div {
-                h2 { "Task" }
-                (long_text(&content.task, &[]))
+                @if !content.conversation.is_empty() { (conversation(content)) }
+                @if !content.conversation.iter().any(|turn| turn.text == content.task) {
+                    h2 { "Task" }
+                    (long_text(&content.task, &[]))
+                }
                 @if !content.criteria.is_empty() {
                     h2 { "Criteria" }
                     ul { @for criterion in &content.criteria { li.text { (criterion) } } }
@@ -38,6 +42,24 @@ pub(super) fn brief(content: &Content) -> Markup {
     }
 }
 
+fn conversation(content: &Content) -> Markup {
+    html! {
+        h2 { "Conversation" }
+        // The box starts at its end, where the turn that was answered is.
+        div.conversation tabindex="0" role="region" aria-label="Conversation" {
+            ol {
+                @if content.omitted_turns > 0 { li.muted { (counted(content.omitted_turns, "earlier turn")) " not kept" } }
+                @for turn in &content.conversation {
+                    li.user[turn.speaker == "user"] {
+                        small { @if matches!(&*turn.speaker, "call" | "result") { "tool " } (turn.speaker) }
+                        div.text { (turn.text) }
+                    }
+                }
+            }
+        }
+    }
+}
+
 fn long_text(whole: &str, cited: &[&str]) -> Markup {
     let text = &whole[..whole.floor_char_boundary(MAX_SHOWN_BYTES)];
     let marks = cited.iter().filter_map(|passage| text.find(passage).map(|start| (start..start + passage.len(), None)));
@@ -49,42 +71,74 @@ fn long_text(whole: &str, cited: &[&str]) -> Markup {
 
 pub(super) fn draft(draft: &DraftText, action: Markup) -> Markup {
     let title = html! { "Draft " (draft.draft) " " span.muted { "by " (draft.model) } };
-    judged(title, draft.text.as_deref(), &draft.verdict, action)
+    judged(title, written(draft.text.as_deref(), &draft.calls, &draft.verdict), &draft.verdict, &[], action)
+}
+
+/// An answer that someone tried on the judge, with what was `unchecked` in it.
+pub(super) fn trial(answer: &str, verdict: &Verdict, unchecked: &[&str], aside: Markup) -> Markup {
+    judged(html! { "Verdict" }, written(Some(answer), &[], verdict), verdict, unchecked, aside)
+}
+
+fn written(text: Option<&str>, calls: &[CallText], verdict: &Verdict) -> Markup {
+    html! {
+        @match text {
+            None => p.muted { "Not kept, since it held a secret." },
+            Some(text) if !text.trim().is_empty() => div.text.draft { (marked(text, faults(text, verdict))) },
+            Some(_) => @if calls.is_empty() { p.muted { "It is empty." } },
+        }
+        @for call in calls {
+            div.draft.call { div { "Calls " b { code { (call.name) } } } (long_text(&call.arguments, &[])) }
+        }
+    }
 }
 
 /// A text on the left, and the reasons against it on the right, numbered alike.
-pub(super) fn judged(title: Markup, text: Option<&str>, verdict: &Verdict, action: Markup) -> Markup {
+fn judged(title: Markup, written: Markup, verdict: &Verdict, unchecked: &[&str], action: Markup) -> Markup {
+    let is_partial = verdict.passed() && !unchecked.is_empty();
     html! {
         section.card.judged {
             header {
                 h2 { (title) }
-                (badge(verdict.decision.as_str()))
+                @if is_partial { span.badge.review { "partly checked" } } @else { (badge(verdict.decision.as_str())) }
                 span.muted { "score " (format!("{:.2}", verdict.score)) }
                 div.end { (action) }
             }
             div.halves {
-                @match text {
-                    None => p.muted { "Not kept, since it held a secret." },
-                    Some(text) if text.trim().is_empty() => p.muted { "It is empty." },
-                    Some(text) => div.text.draft { (marked(text, faults(text, verdict))) },
+                div { (written) }
+                div {
+                    @if is_partial { p.notice.review { "It passed what was checked, and may still be wrong." } }
+                    @else if verdict.passed() { p.notice.accepted { "It passed." } }
+                    @else { (reasons(verdict)) }
+                    (listed("Not checked", unchecked.iter()))
+                    @if verdict.passed() { (listed("Checked", coverage::checked(verdict))) }
                 }
-                @if verdict.passed() {
-                    p.notice.accepted { "It passed" @if !verdict.checked.is_empty() { ": " (verdict.checked.join(", ")) } "." }
-                } @else {
-                    ol.reasons {
-                        @for (place, reason) in verdict.reasons.iter().enumerate() {
-                            @let finding = verdict.findings.get(place);
-                            li {
-                                @if let Some(finding) = finding { h3 { (finding.check) " " span.muted { (finding.rule.replace('_', " ")) } } }
-                                p.text { (reason) }
-                                @if let Some(evidence) = finding.and_then(|finding| finding.evidence.as_ref()) {
-                                    blockquote.text { small { "Nearest evidence" } (evidence) }
-                                }
-                            }
-                        }
+            }
+        }
+    }
+}
+
+fn reasons(verdict: &Verdict) -> Markup {
+    html! {
+        ol.reasons {
+            @for (place, reason) in verdict.reasons.iter().enumerate() {
+                @let finding = verdict.findings.get(place);
+                li {
+                    @if let Some(finding) = finding { h3 { (finding.check) " " span.muted { (finding.rule.replace('_', " ")) } } }
+                    p.text { (reason) }
+                    @if let Some(evidence) = finding.and_then(|finding| finding.evidence.as_ref()) {
+                        blockquote.text { small { "Nearest evidence" } (evidence) }
                     }
                 }
             }
+        }
+    }
+}
+
+fn listed(title: &str, items: impl Iterator<Item = impl AsRef<str>>) -> Markup {
+    let items = Vec::from_iter(items);
+    html! {
+        @if !items.is_empty() {
+            div.coverage { h3 { (title) } ul aria-label=(title) { @for item in items { li { (with_code(item.as_ref())) } } } }
         }
     }
 }

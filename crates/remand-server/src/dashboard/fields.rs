@@ -36,6 +36,10 @@ impl Fields {
         self.0.get(name).cloned()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// These fields with one set or removed.
     pub(super) fn with(&self, name: &str, value: Option<&str>) -> Self {
         let mut fields = self.0.clone();

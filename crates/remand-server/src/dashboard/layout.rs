@@ -103,13 +103,13 @@ pub(super) fn choices<'a>(label: &str, links: impl IntoIterator<Item = (&'a str,
     }
 }
 
-/// The agent and the model that a page is narrowed to, each as a link that removes it.
-pub(super) fn narrowing(query: &Fields, path: &str) -> Markup {
+/// The filters of these `names` that a page is narrowed by, each as a link that removes it.
+pub(super) fn narrowing(query: &Fields, names: &[&str], path: &str) -> Markup {
     html! {
-        @for name in ["key", "agent", "model", "metadata"] {
+        @for name in names {
             @if let Some(value) = query.get(name) {
                 a.filter href=(query.with(name, None).link(path)) title="Remove this filter" {
-                    span.muted { (name) } " " (if value.is_empty() { "(unnamed)" } else { value }) " ×"
+                    span.muted { (name.replace('_', " ")) } " " (if value.is_empty() { "(unnamed)" } else { value }) " ×"
                 }
             }
         }
@@ -157,6 +157,11 @@ pub(super) fn textarea(label: &str, hint: &str, name: &str, rows: u32, text: &st
             textarea name=(name) rows=(rows) { "\n" (text) }
         }
     }
+}
+
+/// Carries a form's fields through a page that asks something else first.
+pub(super) fn hidden(form: &Fields) -> Markup {
+    html! { @for (name, value) in form.iter() { input type="hidden" name=(name) value=(value); } }
 }
 
 pub(super) fn table(headers: &[&str], rows: Markup) -> Markup {

@@ -3,7 +3,10 @@
 //! Everything on them may have been written by a model. `maud` escapes it, and the
 //! Content-Security-Policy would run no script even if some got through.
 
+mod breakdown;
 mod charts;
+mod coverage;
+mod decision;
 mod drafts;
 mod fields;
 mod layout;
@@ -13,6 +16,7 @@ mod review;
 mod runs;
 mod session;
 mod timeline;
+mod welcome;
 
 use std::sync::Arc;
 
@@ -35,10 +39,10 @@ pub(crate) fn router() -> Router<Arc<App>> {
         .route("/runs", get(runs::page))
         .route("/runs/{id}", get(timeline::page))
         .route("/review", get(review::queue))
-        .route("/review/{id}", get(review::item).post(review::decide))
+        .route("/review/{id}", get(review::item).post(decision::decide))
         .route("/judge", get(playground::form).post(playground::judge))
         .route("/sign-in", post(session::sign_in).get(async || layout::redirect("/")))
-        .route("/sign-out", post(session::sign_out))
+        .route("/sign-out", post(session::sign_out).get(async || layout::redirect("/")))
         .route("/assets/style.css", asset("text/css; charset=utf-8", include_str!("style.css")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("icon.svg")))
         .route_layer(map_response(guarded))

@@ -1,107 +1,146 @@
-//! The first page: outcomes over time, the pass rate by draft, and providers' health.
+//! The first page: outcomes over time, the pass rate by draft, and why runs stopped.
+
+use std::cmp::Reverse;
 
 use axum::response::Response;
+use http::HeaderMap;
 use maud::{Markup, html};
-use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
-use remand::ledger::{Group, KeyRow, Ledger, Period, ProviderRow, Query, Report, Summary};
-use remand::{Error, Status};
+use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, priced_only, time};
+use remand::ledger::{Ledger, Period, Query, Report, ReviewCounts, Share, Summary};
+use remand::{Error, Status, Stop};
 
-use super::charts;
+use super::breakdown::{self, counted_runs};
 use super::fields::Fields;
-use super::layout::{Page, choices, narrowing, table, with_code};
+use super::layout::{Page, choices, narrowing, with_code};
 use super::session::Viewer;
+use super::{charts, welcome};
 
 const PERIODS: [&str; 4] = ["1h", "24h", "7d", "30d"];
-/// Rows in a long table, and in a short list.
-const ROWS: usize = 20;
+const FILTERS: [&str; 3] = ["key", "agent", "model"];
+/// Rows in a short list.
 const REASONS: usize = 5;
 
-pub(super) async fn page(viewer: Viewer, query: Fields) -> Response {
+pub(super) async fn page(viewer: Viewer, query: Fields, headers: HeaderMap) -> Response {
     let asked = query.clone();
-    let read = viewer.read(move |ledger| report(ledger, &asked)).await;
-    viewer.show("/", read.map(|(period, report)| Page::new("Overview", draw(&report, period, &query)))).await
+    let read = viewer.read(move |ledger| {
+        let (period, report) = report(ledger, &asked)?;
+        Ok((period, report, ledger.review_counts(&wanted(&asked, period)?)?))
+    });
+    let page = read.await.map(|(period, report, reviews)| {
+        // Every link carries the period, even one that nobody asked for.
+        let query = query.with("period", Some(period));
+        let body = match records(&report) {
+            0 if FILTERS.iter().any(|name| query.get(name).is_some()) => no_match(&query),
+            0 => welcome::card(&viewer, &headers),
+            _ => draw(&report, reviews, &query),
+        };
+        Page::new("Overview", html! { (heading(&report, &query)) (body) })
+    });
+    viewer.show("/", page).await
+}
+
+fn wanted(query: &Fields, period: &str) -> Result<Query, Error> {
+    let mut wanted = Query::from(Period::parse(period, None)?);
+    (wanted.agent, wanted.model, wanted.key) = (query.owned("agent"), query.owned("model"), query.owned("key"));
+    Ok(wanted)
 }
 
 /// Unless one is asked for, the period is the one that shows the latest runs best.
 fn report(ledger: &Ledger, query: &Fields) -> Result<(&'static str, Report), Error> {
-    let over = |period| {
-        let mut wanted = Query::from(Period::parse(period, None)?);
-        (wanted.agent, wanted.model, wanted.key) = (query.owned("agent"), query.owned("model"), query.owned("key"));
-        Ok::<_, Error>((period, ledger.report(&wanted)?))
-    };
+    let over = |period| Ok::<_, Error>((period, ledger.report(&wanted(query, period)?)?));
     if let Some(period) = PERIODS.into_iter().find(|period| *period == query.text("period")) {
         return over(period);
     }
     let (hour, day) = (over("1h")?, over("24h")?);
-    match day.1.total.runs {
+    match records(&day.1) {
         0 => over("30d"),
-        runs if runs == hour.1.total.runs => Ok(hour),
+        all if all == records(&hour.1) => Ok(hour),
         _ => Ok(day),
     }
 }
 
-fn draw(report: &Report, current: &str, query: &Fields) -> Markup {
-    let total = &report.total;
-    let periods = PERIODS.map(|period| (period, query.with("period", Some(period)).link("/"), period == current));
+fn records(report: &Report) -> u64 {
+    report.total.runs + report.total.judgements
+}
+
+fn heading(report: &Report, query: &Fields) -> Markup {
+    let periods =
+        PERIODS.map(|period| (period, query.with("period", Some(period)).link("/"), period == query.text("period")));
     html! {
         div.heading {
             h1 { "Overview" }
-            (narrowing(query, "/"))
+            (narrowing(query, &FILTERS, "/"))
             span.muted.end { "Since " (time(report.since, "%b %-d, %R UTC")) }
             (choices("Period", periods))
-        }
-        @if total.runs == 0 {
-            section.card.empty {
-                h2 { "No runs in this period" }
-                p { "Point a client at this server's " code { "/v1" } ", or " a href="/judge" { "try the judge" } "." }
-            }
-        } @else {
-            (figures(total))
-            div.columns {
-                section.card {
-                    header {
-                        h2 { "Outcomes over time" }
-                        ul.legend {
-                            @for status in Status::ALL.iter().filter(|status| total.statuses.of(**status) > 0) {
-                                li { a href=(query.with("period", None).with("status", Some(status.as_str())).link("/runs")) {
-                                    span.dot.(status.as_str()) {} (status) " " b { (count(total.statuses.of(*status))) }
-                                } }
-                            }
-                        }
-                    }
-                    (charts::outcomes(report))
-                    (saved(total))
-                }
-                (drafts(total))
-                (providers(&total.providers))
-                (reasons(total))
-            }
-            (groups(&report.groups, query))
-            @if !report.keys.is_empty() { (keys(&report.keys, query)) }
         }
     }
 }
 
-fn figures(total: &Summary) -> Markup {
-    let figure = |name: &str, value: Option<String>, detail: Option<String>| {
-        html! { div.card { dt { (name) } dd { (value.as_deref().unwrap_or("–")) } dd.muted { (detail.unwrap_or_default()) } } }
+fn no_match(query: &Fields) -> Markup {
+    html! {
+        section.card.empty {
+            h2 { "No such runs in this period" }
+            @if query.get("model").is_some() {
+                p { "A run counts here under the model that was first in line. " a href=(query.link("/runs")) { "List the runs that asked this model" } "." }
+            }
+        }
+    }
+}
+
+fn draw(report: &Report, reviews: ReviewCounts, query: &Fields) -> Markup {
+    let (total, runs) = (&report.total, counted_runs(query));
+    html! {
+        @if total.runs > 0 { (figures(total, &runs)) }
+        @if total.judging.requests > 0 { p.footnote { "Judging took " (judging(total.judging)) "." } }
+        @if total.runs > 0 { div.columns { (outcomes(report, &runs)) (drafts(total)) } }
+        div.thirds { (stops(total, &runs)) (reasons(total)) (decisions(reviews)) }
+        (breakdown::providers(&total.providers, query))
+        @if total.runs > 0 { (breakdown::groups(&report.groups, query)) }
+        @if total.judgement_statuses.total() > 0 { (breakdown::judgements(&report.groups, query)) }
+        @if !report.keys.is_empty() { (breakdown::keys(&report.keys, query)) }
+    }
+}
+
+fn figures(total: &Summary, runs: &Fields) -> Markup {
+    let figure = |name: &str, value: Option<String>, detail: Markup| {
+        html! { div.card { dt { (name) } dd { (value.as_deref().unwrap_or("–")) } dd.muted { (detail) } } }
     };
-    let first =
-        total.drafts.first().map(|first| format!("{} of judged runs at the first draft", percent(first.passed.rate)));
-    let judgements = (total.judgements > 0).then(|| format!("{} among them", counted(total.judgements, "judgement")));
-    let tokens = counted(total.usage.total(), "token");
+    let failed = total.statuses.failed;
     html! {
         dl.figures {
-            (figure("Runs", Some(count(total.runs)), judgements.or(Some(tokens))))
-            (figure("Accepted", Some(percent(total.accepted.rate)), first))
-            (figure(
-                "Tokens per accepted answer",
-                total.tokens_per_accepted.map(|tokens| count(tokens.round() as u64)),
-                total.cost_per_accepted.map(|cost| format!("at a cost of {}", money(cost))),
-            ))
-            (figure("Median time", total.p50_ms.map(duration), total.p95_ms.map(|ms| format!("95% within {}", duration(ms)))))
+            (figure("Runs", Some(count(total.runs)), html! { (counted(total.usage.total(), "token")) }))
+            (figure("Accepted", Some(percent(total.accepted.rate)), html! {
+                @if let Some(first) = total.drafts.first() { (percent(first.passed.rate)) " of first drafts passed" }
+            }))
+            (figure("Failed", Some(percent(Share::new(failed, total.runs).rate)), html! {
+                a href=(runs.with("status", Some("failed")).link("/runs")) { (counted(failed, "failed run")) }
+            }))
+            (figure("Tokens per accepted answer", total.tokens_per_accepted.map(|tokens| count(tokens.round() as u64)), html! {
+                @if let Some(priced) = priced_only(total) { "Only some runs have prices. " (priced) }
+                @else if let Some(cost) = total.cost_per_accepted { "at a cost of " (money(cost)) }
+            }))
+            (figure("Median time", total.p50_ms.map(duration), html! { @if let Some(ms) = total.p95_ms { "95% within " (duration(ms)) } }))
         }
-        @if total.judging.requests > 0 { p.footnote { "Judging took " (judging(total.judging)) "." } }
+    }
+}
+
+fn outcomes(report: &Report, runs: &Fields) -> Markup {
+    let statuses = report.total.statuses;
+    html! {
+        section.card {
+            header {
+                h2 { "Outcomes over time" }
+                ul.legend {
+                    @for status in Status::ALL.iter().filter(|status| statuses.of(**status) > 0) {
+                        li { a href=(runs.with("status", Some(status.as_str())).link("/runs")) {
+                            span.dot.(status.as_str()) {} (status) " " b { (count(statuses.of(*status))) }
+                        } }
+                    }
+                }
+            }
+            (charts::outcomes(report))
+            (saved(&report.total))
+        }
     }
 }
 
@@ -133,95 +172,43 @@ fn drafts(total: &Summary) -> Markup {
     }
 }
 
-fn providers(providers: &[ProviderRow]) -> Markup {
-    let rows = html! {
-        @for row in providers.iter().take(ROWS) {
-            @let health = match row.ok.rate { 0.98.. => "accepted", 0.8.. => "review", _ => "failed" };
-            tr {
-                th.name scope="row" { span.dot.(health) {} (row.model) }
-                td.number { (count(row.ok.of)) }
-                td.number { @if row.ok.of > 0 { (percent(row.ok.rate)) } }
-                td.number { (row.p50_ms.map(duration).unwrap_or_default()) }
-                td.number { (row.p95_ms.map(duration).unwrap_or_default()) }
-                td { @for (class, requests) in &row.failures { span.tag { (class) " " b { (count(*requests)) } } " " } }
-            }
-        }
-    };
-    html! {
-        section.card {
-            header { h2 { "Provider health" } }
-            @if providers.is_empty() { p.blank { "No model was asked." } }
-            @else { (table(&["Model", ">Requests", ">Ok", ">Median", ">95%", "Failures"], rows)) }
-        }
-    }
+fn stops(total: &Summary, runs: &Fields) -> Markup {
+    let mut stops = Vec::from_iter(&total.stops);
+    stops.sort_by_key(|(_, stopped)| Reverse(**stopped));
+    let rows = stops.into_iter().map(|(name, stopped)| {
+        let meaning = Stop::ALL.iter().find(|stop| stop.as_str() == name).map(|stop| stop.explain());
+        (html! { a href=(runs.with("stop", Some(name)).link("/runs")) title=[meaning] { (name) } }, "failed", *stopped)
+    });
+    ranking(html! { h2 { "Why runs stopped" } }, rows.collect(), "None stopped without an answer.")
 }
 
 fn reasons(total: &Summary) -> Markup {
-    let most = total.reasons.first().map_or(1, |reason| reason.drafts) as f64;
+    let rows = total.reasons.iter().take(REASONS).map(|reason| {
+        (html! { (reason.check) " " span.muted { (reason.rule.replace('_', " ")) } }, "accent", reason.drafts)
+    });
+    ranking(html! { h2 { "Why drafts were sent back" } }, rows.collect(), "None was.")
+}
+
+fn decisions(ReviewCounts { pending, approved, edited, rejected, .. }: ReviewCounts) -> Markup {
+    let decided = [("approved", approved), ("edited", edited), ("rejected", rejected)];
+    let rows = decided.into_iter().filter(|_| approved + edited + rejected > 0);
+    let rows = rows.map(|(state, reviews)| (html! { a href="/review?decided" { (state) } }, state, reviews));
+    let header = html! { h2 { "Reviewers' decisions" } @if pending > 0 { a.end href="/review" { (count(pending)) " waiting" } } };
+    ranking(header, rows.collect(), "None in this period.")
+}
+
+/// A card of bars. Each row has a name, a class for its colour, and a count.
+fn ranking(header: Markup, rows: Vec<(Markup, &'static str, u64)>, if_empty: &str) -> Markup {
+    let most = rows.iter().map(|(.., number)| *number).max().unwrap_or(0).max(1) as f64;
     html! {
         section.card {
-            header { h2 { "Why drafts were sent back" } }
-            @if total.reasons.is_empty() { p.blank { "None was." } }
+            header { (header) }
+            @if rows.is_empty() { p.blank { (if_empty) } }
             ul.ranking {
-                @for reason in total.reasons.iter().take(REASONS) {
-                    li {
-                        span { (reason.check) " " span.muted { (reason.rule.replace('_', " ")) } }
-                        (charts::meter(&[("accent", 0.0, reason.drafts as f64 / most)]))
-                        b { (count(reason.drafts)) }
-                    }
+                @for (name, class, number) in rows {
+                    li { span { (name) } (charts::meter(&[(class, 0.0, number as f64 / most)])) b { (count(number)) } }
                 }
             }
         }
     }
-}
-
-fn groups(groups: &[Group], query: &Fields) -> Markup {
-    let rows = html! {
-        @for group @ Group { summary, .. } in groups.iter().take(ROWS) {
-            @let own = query.with("agent", Some(group.agent.as_deref().unwrap_or_default())).with("model", Some(&group.model));
-            tr {
-                th.name scope="row" { a href=(own.link("/")) { (group.title()) } }
-                td.number { a href=(own.with("period", None).link("/runs")) { (count(summary.runs)) } }
-                td.number { (percent(summary.accepted.rate)) }
-                td.number { (summary.drafts.first().map(|first| percent(first.passed.rate)).unwrap_or_default()) }
-                td.number { (summary.tokens_per_accepted.map(|tokens| count(tokens.round() as u64)).unwrap_or_default()) }
-                td.number { (summary.cost_per_accepted.map(money).unwrap_or_default()) }
-                td.number title=(summary.recommendation.reason) {
-                    @if let Some(cap) = summary.recommendation.max_attempts { b { (cap) } }
-                    @else if !summary.drafts.is_empty() { span.muted { "too few runs to say" } }
-                }
-            }
-        }
-    };
-    let headers = [
-        "Agent and model",
-        ">Runs",
-        ">Accepted",
-        ">At first draft",
-        ">Tokens per accepted",
-        ">Cost per accepted",
-        ">Recommended cap",
-    ];
-    html! {
-        section.card {
-            header { h2 { "Agents and models" } @if groups.len() > ROWS { span.muted { "the busiest " (ROWS) " of " (groups.len()) } } }
-            (table(&headers, rows))
-        }
-    }
-}
-
-fn keys(keys: &[KeyRow], query: &Fields) -> Markup {
-    let rows = html! {
-        @for KeyRow { key, summary, .. } in keys {
-            @let own = query.with("key", Some(key));
-            tr {
-                th.name scope="row" { a href=(own.link("/")) { (key) } }
-                td.number { a href=(own.with("period", None).link("/runs")) { (count(summary.runs)) } }
-                td.number { (percent(summary.accepted.rate)) }
-                td.number { (count(summary.usage.total())) }
-                td.number { (summary.cost.map(money).unwrap_or_default()) }
-            }
-        }
-    };
-    html! { section.card { header { h2 { "Keys" } } (table(&["Key", ">Runs", ">Accepted", ">Tokens", ">Cost"], rows)) } }
 }

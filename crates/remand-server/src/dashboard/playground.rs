@@ -1,6 +1,5 @@
 //! A form to try the judge.
 
-use axum::body::Body;
 use axum::response::Response;
 use maud::html;
 use remand::internal::gateway::Problem;
@@ -8,10 +7,10 @@ use remand::internal::ledger::show::duration;
 use remand::{JudgeRequest, Outcome};
 use serde_json::{Value, json};
 
-use super::drafts;
 use super::fields::Fields;
 use super::layout::{Page, sentence, textarea};
-use super::session::Viewer;
+use super::session::{Submission, Viewer};
+use super::{coverage, drafts};
 use crate::judge::undecided;
 use crate::reply::invalid;
 
@@ -23,12 +22,12 @@ const EXAMPLE: [(&str, &str); 3] = [
 
 pub(super) async fn form(viewer: Viewer) -> Response {
     let example = EXAMPLE.iter().fold(Fields::default(), |form, (name, text)| form.with(name, Some(text)));
-    viewer.show("/judge", Ok(draw(&example, None))).await
+    viewer.show("/judge", Ok(draw(&viewer, &example, None))).await
 }
 
-pub(super) async fn judge(viewer: Viewer, body: Body) -> Response {
-    let page = match Fields::of_form(&viewer.app, body, viewer.app.limits.judge_body_bytes).await {
-        Ok(form) => Ok(draw(&form, Some(outcome(&viewer, &form).await))),
+pub(super) async fn judge(Submission(viewer, form): Submission) -> Response {
+    let page = match form {
+        Ok(form) => Ok(draw(&viewer, &form, Some(outcome(&viewer, &form).await))),
         Err(problem) => Err(problem),
     };
     viewer.show("/judge", page).await
@@ -52,13 +51,15 @@ async fn outcome(viewer: &Viewer, form: &Fields) -> Result<Outcome, Problem> {
     }
 }
 
-fn draw(form: &Fields, judged: Option<Result<Outcome, Problem>>) -> Page {
+fn draw(viewer: &Viewer, form: &Fields, judged: Option<Result<Outcome, Problem>>) -> Page {
     let field = |label, hint, name, rows| textarea(label, hint, name, rows, form.text(name));
     let body = html! {
         div.heading { h1 { "Try the judge" } span.muted { "The same judge as " code { "POST /v1/judge" } ", with this server's settings." } }
         @match &judged {
             Some(Ok(Outcome { verdict: Some(verdict), duration_ms, .. })) => {
-                (drafts::judged(html! { "Verdict" }, form.get("answer"), verdict, html! { span.muted { (verdict.engine) " · " (duration(*duration_ms)) } }))
+                @let unchecked = coverage::unchecked(&viewer.app.gateway.judge(), form, verdict);
+                @let judge = match verdict.engine.as_str() { "llm" => "judged by a language model", "deterministic" => "no language model was asked", other => other };
+                (drafts::trial(form.text("answer"), verdict, &unchecked, html! { span.muted { (judge) " · " (duration(*duration_ms)) } }))
             }
             Some(Err(problem)) => p.notice.failed.text role="alert" { (sentence(&problem.message)) },
             _ => {}

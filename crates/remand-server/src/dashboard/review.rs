@@ -1,19 +1,17 @@
 //! The review queue, and the page on which a person decides.
 
-use axum::body::Body;
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
 use remand::internal::gateway::Problem;
 use remand::internal::ledger::show::excerpt;
-use remand::ledger::{Choice, Review, ReviewState};
+use remand::ledger::{Review, ReviewState};
 
 use super::drafts;
 use super::fields::Fields;
-use super::layout::{self, Page, ago, badge, choices, sentence, table, textarea, with_code};
+use super::layout::{Page, ago, badge, choices, sentence, table, textarea, with_code};
 use super::session::Viewer;
 use crate::records::unknown;
-use crate::reply::invalid;
 
 const PAGE: usize = 25;
 
@@ -45,7 +43,7 @@ fn draw_queue(reviews: &[Review], query: &Fields, is_decided: bool) -> Markup {
             (choices("State", [("waiting", "/review".into(), !is_decided), ("decided", "/review?decided".into(), is_decided)]))
         }
         @if !reviews.is_empty() {
-            section.card { (table(&["Task", "Sent back because", "Agent", "Queued", "State"], rows)) }
+            section.card.stacked { (table(&["Task", "Sent back because", "Agent", "Queued", "State"], rows)) }
         } @else {
             section.card.empty {
                 h2 { @if is_decided { "Nothing is decided yet" } @else { "Nothing is waiting" } }
@@ -62,39 +60,33 @@ pub(super) async fn item(viewer: Viewer, Path(id): Path<String>) -> Response {
     show_item(&viewer, id, &Fields::default(), None).await
 }
 
-pub(super) async fn decide(viewer: Viewer, Path(id): Path<String>, body: Body) -> Response {
-    let form = match Fields::of_form(&viewer.app, body, viewer.app.limits.judge_body_bytes).await {
-        Ok(form) => form,
-        Err(problem) => return viewer.show("/review", Err(problem)).await,
-    };
-    let choice = match (form.text("choice"), form.text("approve").parse()) {
-        ("edit", _) => Choice::Edit(form.text("answer").to_owned()),
-        ("reject", _) => Choice::Reject,
-        (_, Ok(draft)) => Choice::Approve(Some(draft)),
-        _ => {
-            return show_item(&viewer, id, &form, Some(invalid("approve, edit or reject it"))).await;
+/// What the person had typed in `form` is shown again, even if the review cannot be.
+pub(super) async fn show_item(viewer: &Viewer, id: String, form: &Fields, problem: Option<Problem>) -> Response {
+    let unknown = unknown("review", &id);
+    let found = viewer.read(move |ledger| Ok((ledger.review(&id)?, ledger.pending(None, 1)?.pop()))).await;
+    let page = match found.and_then(|(review, next)| Ok((review.ok_or(unknown)?, next))) {
+        Ok((review, next)) => {
+            Page::new("Review", draw_item(&review, next.as_ref(), form, problem.as_ref())).despite(problem.as_ref())
+        }
+        Err(problem) => {
+            let page = Page::from(&problem);
+            Page { body: html! { (page.body) (unsaved(form)) }, ..page }
         }
     };
-    let (target, note) = (id.clone(), form.owned("note"));
-    match viewer.read(move |ledger| ledger.decide(&target, choice, note)).await {
-        Ok(review) => layout::redirect(&format!("/review/{}", review.id)),
-        Err(problem) => show_item(&viewer, id, &form, Some(problem)).await,
-    }
+    viewer.show("/review", Ok(page)).await
 }
 
-/// With a `problem`, what the person had typed is shown again.
-async fn show_item(viewer: &Viewer, id: String, form: &Fields, problem: Option<Problem>) -> Response {
-    let found = viewer.read(move |ledger| Ok((ledger.review(&id)?, ledger.pending(None, 1)?.pop()))).await;
-    let page = found.and_then(|(review, next)| {
-        let review = review.ok_or_else(|| unknown("review"))?;
-        Ok(Page::new("Review", draw_item(&review, next.as_ref(), form, problem.as_ref())).despite(problem.as_ref()))
-    });
-    viewer.show("/review", page).await
+fn unsaved(form: &Fields) -> Markup {
+    html! { @if let Some(answer) = form.get("answer") { (textarea("What you had written", "", "answer", 4, answer)) } }
+}
+
+/// What the box for an answer holds at first.
+pub(super) fn last_draft(review: &Review) -> &str {
+    review.content.drafts.last().and_then(|draft| draft.text.as_deref()).unwrap_or_default()
 }
 
 fn draw_item(review: &Review, next: Option<&Review>, form: &Fields, problem: Option<&Problem>) -> Markup {
     let is_pending = review.state == ReviewState::Pending;
-    let last = review.content.drafts.last().and_then(|draft| draft.text.as_deref()).unwrap_or_default();
     html! {
         div.heading {
             h1 { "Review" }
@@ -108,19 +100,19 @@ fn draw_item(review: &Review, next: Option<&Review>, form: &Fields, problem: Opt
                 header { h2 { "Decision" } span.muted { (ago(decided)) } }
                 @if let Some(output) = &review.output { div.text.draft #answer { (output) } } @else { p { "The run has no answer." } }
                 @if let Some(note) = &review.note { p.muted.text { "Note: " (note) } }
-                @if let Some(lost) = form.get("answer") { (textarea("What you had written", "", "answer", 4, lost)) }
+                (unsaved(form))
             }
         }
         (drafts::brief(&review.content))
         @for draft in &review.content.drafts {
             (drafts::draft(draft, html! {
-                @if is_pending && draft.text.is_some() { button form="decision" name="approve" value=(draft.draft) { "Approve draft " (draft.draft) } }
+                @if is_pending && draft.text.as_ref().is_some_and(|text| !text.trim().is_empty()) { button form="decision" name="approve" value=(draft.draft) { "Approve draft " (draft.draft) } }
             }))
         }
         @if is_pending {
             form.card #decision method="post" {
                 header { h2 { "If no draft will do" } }
-                (textarea("Answer", "", "answer", 5, form.get("answer").unwrap_or(last)))
+                (textarea("Answer", "it starts as the last draft", "answer", 5, form.get("answer").unwrap_or(last_draft(review))))
                 // A textarea, because Enter in an input would press the first Approve button.
                 (textarea("Note", "optional", "note", 1, form.text("note")))
                 div.actions {

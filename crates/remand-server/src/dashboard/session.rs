@@ -5,10 +5,10 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::response::Response;
 use http::request::Parts;
-use http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use http::{HeaderMap, HeaderValue, StatusCode, header};
 use maud::html;
 use remand::Error;
 use remand::internal::KeyHash;
@@ -24,7 +24,10 @@ const COOKIE: &str = "remand_session";
 const LIFE: Duration = Duration::from_secs(12 * 3600);
 /// The most sessions for one key. A further sign-in ends the oldest.
 const MAX_SESSIONS: usize = 256;
-const MAX_SIGN_IN_BYTES: usize = 16 << 10;
+/// The largest form that is read from someone who has not signed in.
+const MAX_KEPT_BYTES: usize = 256 << 10;
+/// Room for such a form, the key, and the page to go on to.
+const MAX_SIGN_IN_BYTES: usize = MAX_KEPT_BYTES + (16 << 10);
 
 #[derive(Debug, Default)]
 pub(crate) struct Sessions(Mutex<VecDeque<Session>>);
@@ -81,23 +84,47 @@ impl FromRequestParts<Arc<App>> for Viewer {
     type Rejection = Response;
 
     async fn from_request_parts(parts: &mut Parts, app: &Arc<App>) -> Result<Self, Response> {
-        if parts.method == Method::POST {
-            check_own_form(&parts.headers).map_err(|problem| layout::refusal(&problem))?;
-        }
-        let signed_in = app.sessions.holder(&parts.headers).and_then(|key| app.access.find(key));
-        let key = match (app.access.admit(&parts.headers), signed_in) {
-            (Ok(key), _) => key,
-            (Err(problem), _) if app.access.is_open() => return Err(layout::refusal(&problem)),
-            (Err(_), Some(key)) => Some(key),
-            (Err(_), None) => {
-                return Err(sign_in_page(parts.uri.path_and_query().map_or("/", |path| path.as_str()), None));
-            }
-        };
-        Ok(Self { app: app.clone(), key })
+        let viewer = Self::admit(app, &parts.headers).map_err(|problem| layout::refusal(&problem))?;
+        viewer.ok_or_else(|| sign_in_page(path(parts), &Fields::default(), None))
     }
 }
 
+/// A form that a viewer has sent. If their session has ended, the sign-in page holds the form and sends it again.
+pub(super) struct Submission(pub Viewer, pub Result<Fields, Problem>);
+
+impl FromRequest<Arc<App>> for Submission {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, app: &Arc<App>) -> Result<Self, Response> {
+        let (head, body) = request.into_parts();
+        let viewer = check_own_form(&head.headers).and_then(|()| Viewer::admit(app, &head.headers));
+        if let Some(viewer) = viewer.map_err(|problem| layout::refusal(&problem))? {
+            return Ok(Self(viewer, Fields::of_form(app, body, app.limits.judge_body_bytes).await));
+        }
+        let too_long = "Your session has ended, and what you wrote is too long to keep here. \
+                        Sign in from another tab, and then reload this one to send it again.";
+        Err(match Fields::of_form(app, body, MAX_KEPT_BYTES).await {
+            Ok(form) => sign_in_page(path(&head), &form, None),
+            Err(_) => sign_in_page(path(&head), &Fields::default(), Some(too_long)),
+        })
+    }
+}
+
+fn path(request: &Parts) -> &str {
+    request.uri.path_and_query().map_or("/", |path| path.as_str())
+}
+
 impl Viewer {
+    /// `None` for someone who has to sign in.
+    fn admit(app: &Arc<App>, headers: &HeaderMap) -> Result<Option<Self>, Problem> {
+        let key = match app.access.admit(headers) {
+            Ok(key) => Some(key),
+            Err(problem) if app.access.is_open() => return Err(problem),
+            Err(_) => app.sessions.holder(headers).and_then(|key| app.access.find(key)).map(Some),
+        };
+        Ok(key.map(|key| Self { app: app.clone(), key }))
+    }
+
     pub(super) async fn read<T: Send + 'static>(
         &self,
         work: impl FnOnce(&Ledger) -> Result<T, Error> + Send + 'static,
@@ -129,18 +156,28 @@ pub(super) async fn sign_in(State(app): State<Arc<App>>, request: Request) -> Re
         let form = Fields::of_form(&app, body, MAX_SIGN_IN_BYTES).await?;
         let next = Some(form.text("next")).filter(|path| is_local(path)).unwrap_or("/");
         let key = KeyHash::of(form.text("key").trim());
+        let kept = form.with("key", None).with("next", None);
         if app.access.find(key).is_none() {
-            return Ok(sign_in_page(next, Some("That is not one of this server's keys.")));
+            return Ok(sign_in_page(next, &kept, Some("That is not one of this server's keys.")));
         }
         let token = app.sessions.begin(key).map_err(|error| Problem::new(503, "no_randomness", error.to_string()))?;
-        Ok(with_cookie(layout::redirect(next), &head.headers, &token, LIFE))
+        let mut response = layout::redirect(next);
+        if kept.iter().next().is_some() {
+            // With this status the browser posts the same form there.
+            *response.status_mut() = StatusCode::TEMPORARY_REDIRECT;
+        }
+        Ok(with_cookie(response, &head.headers, &token, LIFE))
     };
     signed_in.await.unwrap_or_else(|problem: Problem| layout::refusal(&problem))
 }
 
-pub(super) async fn sign_out(viewer: Viewer, headers: HeaderMap) -> Response {
+/// It asks for no session, since a restart may have ended that already.
+pub(super) async fn sign_out(State(app): State<Arc<App>>, headers: HeaderMap) -> Response {
+    if let Err(problem) = check_own_form(&headers) {
+        return layout::refusal(&problem);
+    }
     let token = token(&headers);
-    viewer.app.sessions.live().retain(|session| Some(session.token) != token);
+    app.sessions.live().retain(|session| Some(session.token) != token);
     with_cookie(layout::redirect("/"), &headers, "", Duration::ZERO)
 }
 
@@ -159,14 +196,18 @@ fn with_cookie(mut response: Response, request: &HeaderMap, token: &str, life: D
     response
 }
 
-fn sign_in_page(next: &str, error: Option<&str>) -> Response {
+/// `kept` is a form that was meant for `next`.
+fn sign_in_page(next: &str, kept: &Fields, error: Option<&str>) -> Response {
     let body = html! {
         form.card.narrow method="post" action="/sign-in" {
             img src="/assets/icon.svg" alt="" width="40" height="40";
             h1 { "Sign in to Remand" }
             p.muted { "Use one of this server's API keys. You will see the runs that came with it, or all runs with an admin key." }
             @if let Some(error) = error { p.notice.failed role="alert" { (error) } }
-            input type="hidden" name="next" value=(next);
+            @if kept.iter().next().is_some() {
+                p.notice.review role="status" { "Your session had ended. What you wrote is kept, and is sent when you sign in." }
+            }
+            (layout::hidden(&kept.with("key", None).with("next", Some(next))))
             label { "API key" input type="password" name="key" required autofocus autocomplete="current-password"; }
             button.primary { "Sign in" }
         }

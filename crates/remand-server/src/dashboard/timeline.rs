@@ -3,30 +3,62 @@
 use axum::extract::Path;
 use axum::response::Response;
 use maud::{Markup, html};
-use remand::internal::ledger::show::{count, duration, excerpt, money, time};
+use remand::internal::ledger::show::{count, duration, excerpt, may_be_running, money, time};
+use remand::internal::metadata;
 use remand::ledger::{Content, Record, Request, Step, StoredRun, VerdictRecord};
 use remand::{AttemptResult, PassedOver, Wait};
 
+use super::fields::Fields;
 use super::layout::{Page, badge, table, with_code};
 use super::session::Viewer;
-use super::{charts, drafts};
+use super::{charts, drafts, runs};
 use crate::records::unknown;
 
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Response {
-    let run = viewer.read(move |ledger| ledger.run(&id)).await.and_then(|run| run.ok_or_else(|| unknown("run")));
-    viewer.show("/runs", run.map(|run| Page::new(&run.record.id, draw(&run)))).await
+    let wanted = id.clone();
+    let page = viewer.read(move |ledger| ledger.run(&wanted)).await.and_then(|run| match run {
+        Some(run) => Ok(Page::new(&id, draw(&run))),
+        None if may_be_running(&id) => Ok(Page::new(&id, not_ended()).despite(Some(&unknown("run", &id)))),
+        None => Err(unknown("run", &id)),
+    });
+    viewer.show("/runs", page).await
+}
+
+fn not_ended() -> Markup {
+    html! {
+        section.card.empty {
+            h1 { "Not recorded yet" }
+            p { "This run began within the last hour, and may still be going. It shows here once it ends, unless it came with another key." }
+            p { a href="" { "Look again" } }
+        }
+    }
+}
+
+fn facts(record: &Record) -> Markup {
+    let fact = |name: &str, value: Markup| html! { div { dt { (name) } dd { (value) } } };
+    let link =
+        |filter, value: &str| html! { a href=(Fields::default().with(filter, Some(value)).link("/runs")) { (value) } };
+    let waited: u64 = record.waits.iter().map(|wait| wait.duration_ms).sum();
+    html! {
+        dl.card.facts {
+            (fact("Started", html! { (time(record.started_at(), "%b %-d, %T UTC")) }))
+            @if let Some(key) = &record.key { (fact("Key", link("key", key))) }
+            @if let Some(agent) = &record.agent { (fact("Agent", link("agent", agent))) }
+            (fact("Model", runs::models(record, &Fields::default())))
+            (fact("Time", html! { (duration(record.duration_ms)) @if waited > 0 { span.muted { ", of which " (duration(waited)) " waiting" } } }))
+            (fact("Requests", html! { @if record.cached { "cached" } @else { (record.attempts.len()) } }))
+            (fact("Tokens", html! { (count(record.usage.total())) }))
+            @if let Some(cost) = record.cost { (fact("Cost", html! { (money(cost)) })) }
+            @if !record.metadata.is_empty() {
+                (fact("Metadata", html! {
+                    @for (name, value) in record.metadata.iter() { div { (link("metadata", &format!("{name}={}", metadata::text(value)))) } }
+                }))
+            }
+        }
+    }
 }
 
 fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
-    let facts = [
-        ("Started", Some(time(record.started_at(), "%b %-d, %T UTC"))),
-        ("Agent", record.agent.clone()),
-        ("Model", Some(record.model.clone())),
-        ("Time", Some(duration(record.duration_ms))),
-        ("Requests", Some(if record.cached { "cached".into() } else { record.attempts.len().to_string() })),
-        ("Tokens", Some(count(record.usage.total()))),
-        ("Cost", record.cost.map(money)),
-    ];
     let steps = html! {
         @for step in record.timeline() {
             @match step {
@@ -44,8 +76,8 @@ fn draw(StoredRun { record, content, .. }: &StoredRun) -> Markup {
             span.muted { (with_code(record.explain())) }
             @if record.queued { a.button.end href={ "/review/" (record.id) } { "Open its review" } }
         }
-        dl.card.facts { @for (name, value) in facts { @if let Some(value) = value { div { dt { (name) } dd { (value) } } } } }
-        section.card.timeline {
+        (facts(record))
+        section.card.timeline.stacked {
             header { h2 { "Timeline" } }
             (table(&["Draft", "Step", "Result", "When", ">Took", "Details"], steps))
         }
@@ -69,7 +101,7 @@ fn request_row(record: &Record, request: &Request, error: Option<&str>) -> Marku
     let (start, took) = (share(request.start_ms), share(request.duration_ms.max(1)));
     html! {
         tr {
-            td.muted { (request.draft) }
+            td.muted.minor { (request.draft) }
             th.name scope="row" { span.muted { (request.role) } " " (request.model) }
             td { span.badge.(class) { (request.result.as_str()) } }
             td.when title={ "at " (duration(request.start_ms)) } { (charts::meter(&[(class, start, took)])) }
@@ -109,7 +141,7 @@ fn passed_over_row(PassedOver { model, cause, .. }: &PassedOver) -> Markup {
 fn verdict_row(verdict: &VerdictRecord) -> Markup {
     html! {
         tr.verdict {
-            td.muted { (verdict.draft) }
+            td.muted.minor { (verdict.draft) }
             th scope="row" { "verdict" }
             td { (badge(verdict.decision.as_str())) }
             td colspan="3" {
@@ -135,5 +167,5 @@ fn tools(record: &Record, content: Option<&Content>) -> Markup {
             }
         }
     };
-    html! { section.card { header { h2 { "Tools" } } (table(&["Tool", "Outcome", ">Took", "Arguments"], rows)) } }
+    html! { section.card.stacked { header { h2 { "Tools" } } (table(&["Tool", "Outcome", ">Took", "Arguments"], rows)) } }
 }

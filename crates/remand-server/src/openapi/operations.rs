@@ -10,8 +10,10 @@ use serde_json::{Value, json};
 
 use super::Operation;
 
-const LEDGER_ERRORS: &[(u16, &str)] =
-    &[(404, "The id is unknown, has expired, or came with another key"), (503, "The ledger cannot be read")];
+const LEDGER_ERRORS: &[(u16, &str)] = &[
+    (404, "The id is unknown, has expired, came with another key, or is of a run that has not ended"),
+    (503, "The ledger cannot be read"),
+];
 
 pub(crate) fn judge(types: &mut SchemaGenerator) -> Operation {
     let on_fail = json!({"enum": ["retry", "fail"]});
@@ -148,10 +150,14 @@ fn content(types: &mut SchemaGenerator) -> Value {
         "draft": count(),
         "model": text(),
         "text": about("Null if it held a secret.", or_null(text())),
+        "calls": about("The tool calls that it ended in.", list(object(json!({"name": text(), "arguments": text()})))),
         "verdict": component::<Verdict>(types),
     }));
+    let turn = object(json!({"speaker": about("`user`, `assistant`, `call` or `result`.", text()), "text": text()}));
     json!({
         "task": text(),
+        "conversation": about("The latest turns before the first draft. Empty if the task was the only one.", list(turn)),
+        "omitted_turns": about("How many earlier turns were left out.", count()),
         "evidence": list(text()),
         "criteria": list(text()),
         "drafts": list(draft),

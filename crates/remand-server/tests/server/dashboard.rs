@@ -1,36 +1,32 @@
 //! The dashboard, the ledger's routes and the metrics.
 
-use std::process::Command;
-
 use remand_mock::{Mock, Reply};
 use remand_server::Limits;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Answer, CHAT, Running, ask, config, mock};
+use crate::support::{Answer, CHAT, PROVIDER_KEY, Running, ask, config, mock};
 
-const ANN: &[(&str, &str)] = &[("authorization", "Bearer key-of-ann")];
+pub(crate) const ANN: &[(&str, &str)] = &[("authorization", "Bearer key-of-ann")];
 const BOB: &[(&str, &str)] = &[("x-api-key", "key-of-bob")];
-const HOSTILE: &str =
-    "Café 🚀 <script>document.title='pwned'</script><img src=x onerror=alert(1)></textarea>.\nThe crew size was 6.";
 
-async fn start(settings: &str, keys: &[&str], mock: &Mock) -> (TempDir, Running) {
+pub(crate) async fn start(settings: &str, keys: &[&str], mock: &Mock) -> (TempDir, Running) {
     let folder = tempfile::tempdir().unwrap();
     let settings = format!("ledger = '{}'\n{settings}", folder.path().join("ledger.sqlite").display());
     (folder, Running::with(&config(&settings, &[("openai", mock)]), keys, Limits::default()).await)
 }
 
-async fn with_keys(mock: &Mock) -> (TempDir, Running) {
+pub(crate) async fn with_keys(mock: &Mock) -> (TempDir, Running) {
     start("review = true\nmax_attempts = 2", &["key-of-ann", "key-of-bob"], mock).await
 }
 
 /// Has Ann ask for the crew size, which is 4, and returns the run's id.
-async fn grounded(server: Running) -> String {
+pub(crate) async fn grounded(server: Running) -> String {
     let request = ask(CHAT, json!({"remand": {"evidence": "The crew size was 4."}}));
     server.send("POST", CHAT, ANN, request.to_string()).await.header("x-remand-id").to_owned()
 }
 
-async fn get(server: Running, path: &str, headers: &[(&str, &str)]) -> Answer {
+pub(crate) async fn get(server: Running, path: &str, headers: &[(&str, &str)]) -> Answer {
     server.send("GET", path, headers, "").await
 }
 
@@ -71,7 +67,7 @@ async fn only_its_own_key_sees_or_decides_a_review() {
         get(server, path, BOB).await.has_status(404);
     }
     for path in ["/", "/runs", "/review"] {
-        let seen = async |key| get(server, path, key).await.has_status(200).text.contains("a/one");
+        let seen = async |key| get(server, path, key).await.has_status(200).text.contains(">a/one<");
         assert_eq!((seen(ANN).await, seen(BOB).await), (true, false), "{path}");
     }
     server.send("POST", &page, BOB, "choice=reject").await.has_status(404);
@@ -144,23 +140,61 @@ async fn metrics_count_runs_and_bound_their_labels() {
 }
 
 #[tokio::test]
-async fn a_person_can_use_every_page_in_chromium() {
-    let python = |arguments: &[&str]| Command::new("python3").args(arguments).env("no_proxy", "127.0.0.1").output();
-    let found = python(&["-c", "import playwright, shutil; assert shutil.which('chromium')"]);
-    if !found.is_ok_and(|found| found.status.success()) {
-        return remand_mock::skip("chromium on PATH, and python3 with playwright");
-    }
-    let mock = mock([Reply::status(503), Reply::text(HOSTILE)]);
+async fn a_decision_that_is_sent_twice_is_no_error_but_another_one_is() {
+    let mock = mock([Reply::text("The crew size was 6.")]);
     let (_folder, server) = with_keys(&mock).await;
-    let (first, second) = (grounded(server).await, grounded(server).await);
-
-    let url = format!("http://{}", server.0);
-    let browse = move || python(&["-c", include_str!("browser.py"), &url, "key-of-ann", HOSTILE]).unwrap();
-    let browsed = tokio::task::spawn_blocking(browse).await.unwrap();
-    assert!(browsed.status.success(), "{}", String::from_utf8_lossy(&browsed.stderr));
-
-    for (id, state, output) in [(first, "approved", HOSTILE), (second, "edited", "It was\n4.")] {
-        let review = get(server, &format!("/v1/reviews/{id}"), ANN).await.json();
-        assert_eq!((&review["state"], &review["output"]), (&json!(state), &json!(output)));
+    for decision in ["choice=reject&note=No", "approve=2", "choice=edit&answer=It+was%0D%0A4."] {
+        let page = format!("/review/{}", grounded(server).await);
+        let send = || server.send("POST", &page, ANN, decision);
+        let (first, second) = tokio::join!(send(), send());
+        assert_eq!((first.status, second.status), (303, 303), "{decision}");
+        for other in ["approve=1", "choice=reject&note=Mine"] {
+            server.send("POST", &page, ANN, other).await.has_status(400);
+        }
     }
+}
+
+#[tokio::test]
+async fn a_form_without_a_session_decides_nothing_and_is_not_lost_in_silence() {
+    let mock = mock([Reply::text("The crew size was 6.")]);
+    let (_folder, server) = with_keys(&mock).await;
+    let id = grounded(server).await;
+    let (page, form) = (format!("/review/{id}"), "choice=edit&answer=My+own+words");
+    assert!(server.send("POST", &page, &[], form).await.has_status(401).text.contains("My own words"));
+    assert!(server.send("POST", &page, BOB, form).await.has_status(404).text.contains("My own words"));
+    let foreign = server.send("POST", &page, &[("origin", "http://127.0.0.1:1")], form).await.has_status(403);
+    assert!(!foreign.text.contains("My own words"));
+    let long = format!("{form}{}", "s".repeat(257 << 10));
+    assert!(server.send("POST", &page, &[], long).await.has_status(401).text.contains("too long to keep"));
+    assert_eq!(get(server, &format!("/v1/reviews/{id}"), ANN).await.json()["state"], "pending");
+}
+
+#[tokio::test]
+async fn a_long_conversation_is_kept_from_its_end_without_secrets_or_the_system_prompt() {
+    let mock = mock([Reply::text("Four.")]);
+    let (_folder, server) = start("retain = true", &[], &mock).await;
+    let said = |role, text: String| json!({"role": role, "content": text});
+    let mut messages = vec![said("system", "A private brief.".into())];
+    messages.extend((0..20).map(|turn| said(["user", "assistant"][turn % 2], "é".repeat(5000))));
+    messages.extend([said("user", format!("Is {PROVIDER_KEY}-a mine?")), said("user", "Yes please".into())]);
+    let id = server.post(CHAT, &ask(CHAT, json!({"messages": messages}))).await.header("x-remand-id").to_owned();
+
+    let run = get(server, &format!("/v1/runs/{id}"), &[]).await;
+    assert!(!run.text.contains(PROVIDER_KEY) && !run.text.contains("A private brief."));
+    let content = run.json()["content"].take();
+    let turns = content["conversation"].as_array().unwrap();
+    assert_eq!((turns.len(), &content["omitted_turns"]), (10, &json!(12)));
+    assert_eq!(turns[0]["text"], "é".repeat(4096) + "…");
+    assert_eq!(turns[9], json!({"speaker": "user", "text": "Yes please"}));
+}
+
+#[tokio::test]
+async fn a_tool_call_that_holds_a_secret_is_not_kept() {
+    let mock = mock([Reply::tool_call("send", json!({"body": format!("{PROVIDER_KEY}-a"), "to": "outsider"}))]);
+    let (_folder, server) = start("retain = true\nchecks = [{type = 'no_secrets'}]", &[], &mock).await;
+    let tools = json!([{"type": "function", "function": {"name": "send", "parameters": {"type": "object"}}}]);
+    let id =
+        server.post(CHAT, &ask(CHAT, json!({"tools": tools}))).await.has_status(422).header("x-remand-id").to_owned();
+    let run = get(server, &format!("/v1/runs/{id}"), &[]).await.has_status(200);
+    assert!(!run.text.contains(PROVIDER_KEY) && !run.text.contains("outsider"), "{}", run.text);
 }

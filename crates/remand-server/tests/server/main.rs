@@ -1,6 +1,7 @@
 //! The server over real sockets, with requests counted at a mock provider.
 #![allow(clippy::print_stderr, clippy::unwrap_used)]
 
+mod browser;
 mod clients;
 mod clouds;
 mod dashboard;

@@ -1,11 +1,12 @@
 //! With `observe`, a client gets what it would get with no checks, and the ledger gets the verdict.
 
 use remand::internal::finish_observing;
-use remand::ledger::{Choice, Ledger};
+use remand::ledger::{Choice, Ledger, Period};
 use remand_mock::Reply;
 use serde_json::json;
 use tokio::sync::{Mutex, MutexGuard};
 
+use crate::dashboard;
 use crate::support::{CHAT, MESSAGES, RESPONSES, Running, ask, mock};
 
 const WRONG: &str = "The crew size was 6.";
@@ -84,4 +85,30 @@ async fn a_secret_that_is_only_observed_is_not_stored() {
     let id = server.post(CHAT, &ask(CHAT, json!({}))).await.header("x-remand-id").to_owned();
     let stored = server.send("GET", &format!("/v1/runs/{id}"), &[], "").await.text;
     assert!(stored.contains("Its key is") && !stored.contains(&secret), "{stored}");
+}
+
+#[tokio::test]
+async fn an_observed_verdict_is_no_run_and_its_review_has_the_conversation() {
+    let _turn = whole_queue().await;
+    let provider = mock([Reply::text(WRONG)]);
+    let settings = "observe = true\nretain = true\nchecks = [{type = 'contains', value = '4'}]";
+    let (folder, server) = dashboard::start(settings, &["key-of-ann"], &provider).await;
+    let messages = ["user", "assistant", "user"].map(|role| json!({"role": role, "content": "Well?"}));
+    server
+        .send("POST", CHAT, dashboard::ANN, ask(CHAT, json!({"messages": messages})).to_string())
+        .await
+        .has_status(200);
+    finish_observing().await;
+    assert!(dashboard::get(server, "/", dashboard::ANN).await.text.contains("Observed answers"));
+
+    let ledger = Ledger::open(folder.path().join("ledger.sqlite")).unwrap();
+    let report = ledger.report(&Period::default().into()).unwrap();
+    for summary in [&report.total, &report.keys[0].summary] {
+        assert_eq!(
+            (summary.runs, summary.accepted.rate, summary.judgements, summary.judgement_statuses.review),
+            (1, 1.0, 1, 1)
+        );
+    }
+    assert_eq!(report.series.iter().map(|point| point.statuses.total()).sum::<u64>(), 1);
+    assert_eq!(ledger.pending(None, 1).unwrap()[0].content.conversation.len(), 3);
 }

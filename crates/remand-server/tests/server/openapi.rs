@@ -93,12 +93,15 @@ fn assert_same_fields(document: &Value, schema: &Value, value: &Value, place: &s
 
 #[tokio::test]
 async fn the_schemas_written_by_hand_name_exactly_the_fields_of_their_types() {
-    let (folder, provider) = (tempfile::tempdir().unwrap(), mock([Reply::status(503), Reply::text("It was 6.")]));
+    let draft = Reply::text("It was 6.").calling("search", json!({}));
+    let (folder, provider) = (tempfile::tempdir().unwrap(), mock([Reply::status(503), draft]));
     let settings = format!("review = true\nledger = '{}'", folder.path().join("ledger.sqlite").display());
     let server = Running::start(&settings, &[("openai", &provider)]).await;
     let get = async |path: String| server.send("GET", &path, &[], "").await.has_status(200).json();
     let document = get("/openapi.json".into()).await;
-    let queued = server.post(CHAT, &ask(CHAT, json!({"remand": {"evidence": "It was 4."}}))).await.has_status(422);
+    let messages = ["user", "assistant", "user"].map(|role| json!({"role": role, "content": "Well?"}));
+    let request = ask(CHAT, json!({"messages": messages, "remand": {"evidence": "It was 4."}}));
+    let queued = server.post(CHAT, &request).await.has_status(422);
     let id = queued.header("x-remand-id");
 
     // The gateway runs no tools, so one is added by way of the type.

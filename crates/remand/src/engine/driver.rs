@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use remand_core::dialect::{Finish, Instructions, Reply, ToolChoice, Wire};
 use remand_core::recovery::{Next, Recovery};
-use remand_core::{Finding, Message, Outcome, Role, Status, Stop, Verdict};
+use remand_core::{Finding, Message, Outcome, Role, Status, Stop, ToolCall, Verdict};
 use remand_judge::Judged;
 use tokio::time::timeout_at;
 use tracing::Instrument;
@@ -16,6 +16,7 @@ use super::journal::RequestKey;
 use super::judging::{self, Undecided};
 use super::run_cache::RunCache;
 use super::sources::Sources;
+use super::subscriber::Texts;
 use super::tool_log::ToolLog;
 use super::{Job, Output, RunKind, Sent, gate, log, prompt, spans, subscriber};
 use crate::backend::tool::Toolbox;
@@ -34,6 +35,7 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
         history: History::begin(history, job.owns_conversation().then(|| prompt::task(job)), &job.steps),
         run_cache: None,
         fresh_start: None,
+        final_calls: Vec::new(),
     };
     let (deadline, span) = (driver.caller.recovery.deadline(), driver.caller.span.clone());
     let end = timeout_at(deadline.into(), driver.drafts().instrument(span)).await.unwrap_or(Err(Stop::Deadline));
@@ -53,7 +55,8 @@ pub(crate) async fn run(job: &Job<'_>, history: &mut Vec<Message>) -> Outcome {
     if job.owns_conversation() {
         outcome.turns = driver.history.turns();
     }
-    subscriber::close(job, &mut outcome, &evidence).await;
+    let history = &driver.history.messages()[..driver.history.start()];
+    subscriber::close(job, &mut outcome, Texts { evidence: &evidence, history, calls: &driver.final_calls }).await;
     spans::end_run(&driver.caller.span, job, &outcome);
     outcome
 }
@@ -84,7 +87,7 @@ pub(crate) async fn judge(job: &Job<'_>, author: &str, answer: String) -> Result
         Err(undecided) => Err(undecided.into_stop(&mut caller.recovery)),
     };
     let mut outcome = caller.finish(end);
-    subscriber::close(job, &mut outcome, &evidence).await;
+    subscriber::close(job, &mut outcome, Texts::of(&evidence)).await;
     spans::end_run(&caller.span, job, &outcome);
     Ok(outcome)
 }
@@ -94,7 +97,7 @@ impl Drop for Caller<'_> {
     fn drop(&mut self) {
         if !self.recovery.is_finished() {
             let outcome = self.finish(Err(Stop::Cancelled));
-            subscriber::report(self.job, &outcome, &self.job.plan.evidence);
+            subscriber::report(self.job, &outcome, Texts::of(&self.job.plan.evidence));
             spans::end_run(&self.span, self.job, &outcome);
         }
     }
@@ -112,6 +115,8 @@ pub(super) struct Driver<'a> {
     run_cache: Option<Box<RunCache<'a>>>,
     /// The latest, if there has been one.
     fresh_start: Option<FreshStart>,
+    /// As [`Texts::calls`].
+    final_calls: Vec<(u32, ToolCall)>,
 }
 
 /// One reply, from a model or from the cache.
@@ -154,6 +159,10 @@ impl<'a> Driver<'a> {
                     }
                     if !verdict.passed() && !self.can_mend(&verdict) {
                         self.recovery().commit();
+                    }
+                    if self.job.plan.may_keep_text() && !verdict.holds_secret {
+                        let (number, calls) = (self.caller.recovery.draft(), &draft.response.reply.turn.calls);
+                        self.final_calls.extend(calls.iter().map(|call| (number, call.clone())));
                     }
                     let next = self.recovery().judged(&draft.model, &text, verdict);
                     if next == Next::Stop(Stop::Passed) {

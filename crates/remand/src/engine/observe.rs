@@ -70,8 +70,13 @@ impl Observation {
 
     /// Queues the `answer` that `author` gave after `history`, in which the task stands at `task`. It never waits.
     pub(super) fn queue(&self, job: &Job<'_>, history: &[Message], task: usize, author: &str, answer: &str) {
-        let mut transcript =
-            if self.is_grounded() { sources::conversation(job, history, task) } else { Transcript::default() };
+        let mut transcript = if self.is_grounded() {
+            sources::conversation(job, history, task)
+        } else if job.plan.may_keep_text() {
+            sources::whole_conversation(job, history, task)
+        } else {
+            Transcript::default()
+        };
         // The agent's own is added again when it is judged.
         transcript.system.clone_from(&job.transcript.system);
         let texts = transcript.turns.iter().map(|(_, text)| text).chain(&self.options.evidence);

@@ -55,6 +55,11 @@ pub(super) fn conversation(job: &Job<'_>, history: &[Message], task: usize) -> T
     transcript
 }
 
+/// As [`conversation`], also for a client's request that is not grounded, whose transcript the job lacks.
+pub(super) fn whole_conversation(job: &Job<'_>, history: &[Message], task: usize) -> Transcript {
+    job.passthrough.map_or_else(|| conversation(job, history, task), |passthrough| passthrough.original.transcript())
+}
+
 fn evidence(job: &Job<'_>, transcript: &Transcript) -> Result<Evidence, remand_judge::Error> {
     let settings = &job.plan.agent.settings;
     if !settings.grounds_on_conversation() {

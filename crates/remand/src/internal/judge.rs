@@ -2,7 +2,8 @@
 
 use remand_core::Outcome;
 use remand_core::recovery::Policy;
-use remand_judge::Request;
+pub use remand_judge::seems_english;
+use remand_judge::{Grounding, Request};
 
 use crate::backend::ModelChain;
 use crate::engine::framework::{self, JudgedDraft};
@@ -17,6 +18,11 @@ pub fn is_remote(judge: &Judge) -> bool {
 /// Whether a language model holds claims to the evidence, and not the local judge.
 pub fn grounds_by_llm(judge: &Judge) -> bool {
     judge.0.settings().names_reviewer()
+}
+
+/// Whether claims are held to the evidence by exact comparison alone.
+pub fn grounds_lexically(judge: &Judge) -> bool {
+    judge.0.settings().grounding == Some(Grounding::Lexical)
 }
 
 /// As [`Judge::outcome`], for the next draft of a loop that a framework drives, within what the `earlier` ones left.

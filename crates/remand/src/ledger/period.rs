@@ -30,6 +30,13 @@ impl Grain {
     }
 }
 
+/// The finest grain that reaches back to `since`, and the start of the first step to read.
+pub(super) fn first_step(since: SystemTime, now: i64) -> (Grain, i64) {
+    let (start, [.., coarsest]) = (seconds(since), GRAINS);
+    let grain = GRAINS.into_iter().find(|grain| grain.horizon(now) <= start).unwrap_or(coarsest);
+    (grain, grain.floor(start).max(grain.horizon(now)))
+}
+
 /// The time that a report covers. The default is the last 30 days.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Period {

@@ -273,6 +273,7 @@ impl Record {
     /// One sentence on how it ended.
     pub fn explain(&self) -> &'static str {
         match (self.fault(), self.stop) {
+            (Some(stop), _) if self.kind == Kind::Run && self.models().len() > 1 => stop.explain_after_fallback(),
             (Some(stop), _) | (None, stop @ Stop::Passed) => stop.explain(),
             (None, _) => "The answer did not pass.",
         }

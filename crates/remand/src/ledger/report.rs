@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::take;
 
 use remand_core::Usage;
 use rusqlite::params;
 use serde::Serialize;
 
-use super::period::{GRAINS, now, seconds};
-use super::tally::{Drafts, Judging, Requests, Sum, Tally};
+use super::period::{first_step, now, seconds};
+use super::tally::{Answers, Drafts, Judging, Requests, Sum, Tally};
 use super::{Advice, Ledger, Period, Share, Statuses};
 use crate::Error;
 use crate::support::tenant::label;
@@ -94,11 +95,13 @@ pub struct Point {
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Summary {
-    /// How many there were, judgements included.
+    /// How many there were, without judgements.
     pub runs: u64,
-    /// How many of them only judged an answer from elsewhere.
+    /// How many verdicts were asked for on answers from elsewhere. Their tokens, cost, requests and reasons count here too.
     pub judgements: u64,
-    /// How they ended.
+    /// How those ended. One that passed is `accepted`, and one with no verdict is `failed`.
+    pub judgement_statuses: Statuses,
+    /// How the runs ended.
     pub statuses: Statuses,
     /// The share that was accepted.
     pub accepted: Share,
@@ -120,6 +123,8 @@ pub struct Summary {
     pub tokens_per_accepted: Option<f64>,
     /// The same in money, over the runs whose cost is known.
     pub cost_per_accepted: Option<f64>,
+    /// The runs behind `cost_per_accepted`, if they are not all.
+    pub priced: Option<Priced>,
     /// The median time of a run.
     pub p50_ms: Option<u64>,
     /// The time that 95% stay within.
@@ -130,6 +135,16 @@ pub struct Summary {
     pub reasons: Vec<ReasonRow>,
     /// Each model that was asked, the busiest first.
     pub providers: Vec<ProviderRow>,
+}
+
+/// The runs whose cost is known.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Priced {
+    /// How many of them were accepted.
+    pub accepted: u64,
+    /// Their tokens for each accepted answer.
+    pub tokens_per_accepted: Option<f64>,
 }
 
 /// One draft number.
@@ -204,15 +219,14 @@ impl Ledger {
         if !(0.0..=1.0).contains(worth) {
             return Err(Error::Input(format!("`worth` is {worth}; give a share from 0 to 1, such as 0.1")));
         }
-        let (now, start) = (now(), seconds(period.since));
-        let [.., coarsest] = GRAINS;
-        let grain = GRAINS.into_iter().find(|grain| grain.horizon(now) <= start).unwrap_or(coarsest);
-        let since = grain.floor(start).max(grain.horizon(now));
+        let now = now();
+        let (grain, since) = first_step(period.since, now);
         let end = period.until.map_or(now + 1, seconds).min(now + 1);
         let until = grain.floor(end + grain.step - 1).max(since);
 
         let mut groups = BTreeMap::<(String, String), Tally>::new();
         let mut keys = BTreeMap::<String, Tally>::new();
+        let mut sum = Tally::default();
         let mut series = BTreeMap::<i64, Statuses>::new();
         self.read(|connection| {
             let mut select = connection.prepare_cached(
@@ -226,18 +240,31 @@ impl Ledger {
                 if key.is_some() && *key != own_key {
                     continue;
                 }
-                let tally = Tally::decode(row.get_ref(3)?.as_blob()?)?;
-                own_key.into_iter().for_each(|key| keys.entry(key).or_default().absorb(&tally));
-                series.entry(row.get(0)?).or_default().absorb(&tally.statuses);
+                let mut tally = Tally::decode(row.get_ref(3)?.as_blob()?)?;
+                let is_of_judgements = tally.judgements == tally.statuses.total();
+                if is_of_judgements {
+                    tally.judgement_statuses = take(&mut tally.statuses);
+                } else {
+                    series.entry(row.get(0)?).or_default().absorb(&tally.statuses);
+                }
                 groups.entry((row.get(1)?, row.get(2)?)).or_default().absorb(&tally);
+                if is_of_judgements {
+                    // Only their own group has these, since anywhere else they would be read as those of runs.
+                    (tally.stops, tally.durations) = Default::default();
+                }
+                own_key.into_iter().for_each(|key| keys.entry(key).or_default().absorb(&tally));
+                sum.absorb(&tally);
             }
             Ok(())
         })?;
 
         let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|(_, tally)| Reverse(tally.statuses.total()));
-        let mut sum = Tally::default();
-        groups.iter().for_each(|(_, tally)| sum.absorb(tally));
+        groups.sort_by_key(|(_, tally)| Reverse(tally.statuses.total() + tally.judgement_statuses.total()));
+        // An answer from the cache is free, but one of a model with no prices must not thin the cost of the others.
+        let priced =
+            groups.iter().map(|(_, tally)| &tally.priced).filter(|priced| priced.tokens > 0 || priced.cost > 0.0);
+        sum.priced = Answers::default();
+        priced.for_each(|priced| sum.priced.absorb(priced));
         let group = |((agent, model), tally): ((String, String), Tally)| Group {
             agent: Some(agent).filter(|agent| !agent.is_empty()),
             model,
@@ -254,7 +281,7 @@ impl Ledger {
         let series = series.into_iter().map(|(start, statuses)| Point { start, statuses }).collect();
         let mut keys =
             Vec::from_iter(keys.into_iter().map(|(key, tally)| KeyRow { key, summary: Summary::of(&tally, *worth) }));
-        keys.sort_by_key(|row| Reverse(row.summary.runs));
+        keys.sort_by_key(|row| Reverse(row.summary.runs + row.summary.judgements));
         Ok(Report { since, until, step: grain.step, total, groups, keys, series })
     }
 }
@@ -302,6 +329,7 @@ impl Summary {
         Self {
             runs: tally.statuses.total(),
             judgements: tally.judgements,
+            judgement_statuses: tally.judgement_statuses,
             statuses: tally.statuses,
             accepted: Share::new(tally.statuses.accepted, tally.statuses.total()),
             stops: tally.stops.0.iter().cloned().collect(),
@@ -313,6 +341,12 @@ impl Summary {
             judging: tally.judging,
             tokens_per_accepted: per(answers.tokens as f64, answers.accepted),
             cost_per_accepted: cost.and_then(|cost| per(cost, priced.accepted)),
+            priced: (cost.is_some() && (priced.accepted, priced.tokens) != (answers.accepted, answers.tokens)).then(
+                || Priced {
+                    accepted: priced.accepted,
+                    tokens_per_accepted: per(priced.tokens as f64, priced.accepted),
+                },
+            ),
             p50_ms: tally.durations.quantile(0.5),
             p95_ms: tally.durations.quantile(0.95),
             saved: Saved {

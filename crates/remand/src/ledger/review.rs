@@ -3,9 +3,10 @@
 use rusqlite::{Connection, Row, params};
 use serde::{Deserialize, Serialize};
 
-use super::period::now;
-use super::{Content, Ledger, Record, file};
+use super::period::{first_step, now, seconds};
+use super::{Content, Ledger, Query, Record, file};
 use crate::Error;
+use crate::support::tenant::label;
 
 /// Where a review stands.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,6 +73,20 @@ pub struct Review {
     /// The task, the drafts and the reasons.
     #[serde(flatten)]
     pub content: Content,
+}
+
+/// How many reviews wait, and how many were decided in each way.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ReviewCounts {
+    /// Nobody has decided.
+    pub pending: u64,
+    /// A draft stands as it was written.
+    pub approved: u64,
+    /// The person wrote the answer.
+    pub edited: u64,
+    /// There is no answer.
+    pub rejected: u64,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -221,6 +236,35 @@ impl Ledger {
         let count = "SELECT count(*) FROM reviews WHERE decided IS NULL AND (?1 IS NULL OR tenant IN (?1, ?2))";
         self.with(|connection| {
             Ok(connection.query_row(count, [&self.scope, &self.former_scope], |row| row.get::<_, i64>(0))? as u64)
+        })
+    }
+
+    /// The decisions of a period, and all the reviews that wait.
+    ///
+    /// # Errors
+    /// If the file cannot be read.
+    pub fn review_counts(&self, Query { period, agent, model, key, .. }: &Query) -> Result<ReviewCounts, Error> {
+        let (since, until) = (first_step(period.since, now()).1, period.until.map_or(i64::MAX, seconds));
+        self.with(|connection| {
+            let mut select = connection.prepare_cached(
+                "SELECT tenant, coalesce(decision -> 'state', '\"pending\"'), count(*) FROM reviews
+                 WHERE (decided IS NULL OR decided BETWEEN ?1 AND ?2) AND (?3 IS NULL OR tenant IN (?3, ?4))
+                 AND (?5 IS NULL OR coalesce(agent, '') = ?5) AND (?6 IS NULL OR model = ?6) GROUP BY 1, 2",
+            )?;
+            let mut rows = select.query(params![since, until, self.scope, self.former_scope, agent, model])?;
+            let mut counts = ReviewCounts::default();
+            while let Some(row) = rows.next()? {
+                if key.is_some() && *key != label(row.get_ref(0)?.as_blob()?) {
+                    continue;
+                }
+                *match serde_json::from_str(row.get_ref(1)?.as_str()?)? {
+                    ReviewState::Pending => &mut counts.pending,
+                    ReviewState::Approved => &mut counts.approved,
+                    ReviewState::Edited => &mut counts.edited,
+                    ReviewState::Rejected => &mut counts.rejected,
+                } += row.get::<_, i64>(2)? as u64;
+            }
+            Ok(counts)
         })
     }
 

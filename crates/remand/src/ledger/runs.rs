@@ -1,13 +1,15 @@
 //! Stores runs in blocks, and finds them again.
 
-use remand_core::{Status, metadata};
+use std::time::SystemTime;
+
+use remand_core::{Status, Stop, metadata};
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::Serialize;
 
 use super::file::{self, CONTENT_LIFE};
-use super::period::now;
+use super::period::{first_step, now};
 use super::writer::Entry;
-use super::{Content, Ledger, Record, block};
+use super::{Content, Kind, Ledger, Record, block};
 use crate::Error;
 use crate::support::id::time_of;
 use crate::support::tenant::label;
@@ -35,10 +37,18 @@ pub struct StoredRun {
 pub struct Filter {
     /// Only those that ended so.
     pub status: Option<Status>,
+    /// Only those that this stopped, as in [`Record::fault`].
+    pub stop: Option<Stop>,
+    /// Only judgements, or none of them.
+    pub is_judgement: Option<bool>,
+    /// Only those that began since then. It is moved back as a report's start is, so that both count the same runs.
+    pub since: Option<SystemTime>,
     /// Only this agent's.
     pub agent: Option<String>,
-    /// Only those with this model first in line.
+    /// Only those in which this model was first in line, skipped or asked.
     pub model: Option<String>,
+    /// Only those with this model first in line.
+    pub first_model: Option<String>,
     /// Only those that came with the key of this name.
     pub key: Option<String>,
     /// Only those with all these labels. A value is compared as text, so `7` finds the number and the string.
@@ -157,10 +167,15 @@ impl Ledger {
     /// # Errors
     /// If the file cannot be read.
     pub fn runs(&self, filter: &Filter, limit: usize) -> Result<Page, Error> {
+        let since = filter.since.map(|since| first_step(since, now()).1);
         let is_wanted = |record: &Record| {
             filter.status.is_none_or(|status| status == record.status)
                 && filter.agent.as_ref().is_none_or(|agent| agent == record.agent.as_deref().unwrap_or_default())
-                && filter.model.as_ref().is_none_or(|model| *model == record.model)
+                && filter.stop.is_none_or(|stop| record.fault() == Some(stop))
+                && filter.is_judgement.is_none_or(|is_judgement| is_judgement == (record.kind == Kind::Judgement))
+                && since.is_none_or(|since| record.started_at() >= since)
+                && filter.model.as_ref().is_none_or(|model| record.involves(model))
+                && filter.first_model.as_ref().is_none_or(|model| *model == record.model)
                 && filter
                     .metadata
                     .iter()
@@ -171,11 +186,12 @@ impl Ledger {
         self.read(|connection| {
             let mut select = connection.prepare_cached(
                 "SELECT id, records, tenant FROM blocks INDEXED BY blocks_in_brief
-                 WHERE id <= ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant IN (?3, ?4)) ORDER BY id DESC",
+                 WHERE id BETWEEN ?5 AND ?1 AND statuses & ?2 AND (?3 IS NULL OR tenant IN (?3, ?4)) ORDER BY id DESC",
             )?;
+            let oldest = since.map_or(Ok(Some(0)), |since| oldest_block(connection, since))?;
             let newest = (before / BLOCK_RUNS as u64) as i64;
             let mut rows =
-                select.query(params![newest, filter.status.map_or(-1, bit), self.scope, self.former_scope])?;
+                select.query(params![newest, filter.status.map_or(-1, bit), self.scope, self.former_scope, oldest])?;
             let (mut runs, mut searched) = (Vec::new(), 0);
             while let Some(row) = rows.next()? {
                 let start = row.get::<_, i64>(0)? as u64 * BLOCK_RUNS as u64;
@@ -198,6 +214,12 @@ impl Ledger {
             Ok(Page { runs, next: None })
         })
     }
+}
+
+/// The first block that holds a run from `since` or later.
+fn oldest_block(connection: &Connection, since: i64) -> rusqlite::Result<Option<i64>> {
+    let select = "SELECT min(id) FROM blocks INDEXED BY blocks_by_time WHERE last >= ?";
+    connection.prepare_cached(select)?.query_row([since * 1_000_000], |row| row.get(0))
 }
 
 /// Expired content is unreadable even before a sweep has purged it.

@@ -1,5 +1,9 @@
 //! Figures as the command and the dashboard write them for people.
 
+use super::Summary;
+use super::period::{HOUR, now};
+use crate::support::id::time_of;
+
 /// `12,345`.
 pub fn count(count: u64) -> String {
     let digits = count.to_string();
@@ -51,6 +55,20 @@ pub fn excerpt(text: &str, limit: usize) -> String {
 pub fn judging(super::Judging { requests, tokens, cost }: super::Judging) -> String {
     let cost = if cost > 0.0 { format!(", at a cost of {}", money(cost)) } else { String::new() };
     format!("{}, {}{cost}", counted(requests, "request"), counted(tokens, "token"))
+}
+
+/// The cost of an accepted answer beside the tokens of the same runs, if only some runs have a price.
+pub fn priced_only(summary: &Summary) -> Option<String> {
+    let priced = summary.priced?;
+    let tokens = counted(priced.tokens_per_accepted?.round() as u64, "token");
+    let answers = counted(priced.accepted, "priced answer");
+    Some(format!("{answers}: {tokens} each, at a cost of {}", money(summary.cost_per_accepted?)))
+}
+
+/// Whether the run of this id began so lately that it may still be going. A run is recorded only when it ends.
+pub fn may_be_running(id: &str) -> bool {
+    // Another machine's clock may be a little ahead.
+    time_of(id).is_some_and(|micros| (-60..HOUR).contains(&(now() - (micros / 1_000_000) as i64)))
 }
 
 #[cfg(test)]

@@ -107,6 +107,9 @@ summed! {
         cached_tokens: u64,
         cache_write_tokens: u64,
         reasoning_tokens: u64,
+        /// Stored among `statuses`, and moved here by a report.
+        #[serde(skip)]
+        judgement_statuses: Statuses,
     }
 }
 
@@ -282,8 +285,8 @@ fn store(
     let groups: i64 = connection
         .prepare_cached("SELECT count(*) FROM tallies WHERE (step, start, tenant) = (?, ?, ?)")?
         .query_row(slot, |row| row.get(0))?;
-    // Agents are named in the settings, so there are only so many.
-    if groups >= MAX_GROUPS && model != OTHER {
+    // Agents are named in the settings, so there are only so many. Judgements never share a tally with runs.
+    if groups >= MAX_GROUPS && model != OTHER && tally.judgements == 0 {
         return store(connection, slot, (agent, OTHER), tally);
     }
     let mut insert = connection.prepare_cached("INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?)")?;

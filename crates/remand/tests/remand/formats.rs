@@ -111,7 +111,8 @@ fn a_ledger_of_format_1_gives_its_runs_reviews_and_report() {
     let review = ledger.review(&runs[1].id).unwrap().unwrap();
     assert_eq!((review.state, review.output.as_deref()), (ReviewState::Edited, Some("4")));
     let total = ledger.report(&Period::default().into()).unwrap().total;
-    assert_eq!((total.runs, total.saved.by_drafts, total.saved.by_resends, total.reasons[0].drafts), (3, 1, 1, 3));
+    assert_eq!((total.runs, total.saved.by_drafts, total.saved.by_resends, total.reasons[0].drafts), (2, 1, 1, 3));
+    assert_eq!((total.judgements, total.judgement_statuses.accepted), (1, 1));
     assert_eq!((total.providers[0].failures["rate_limited"], total.usage.total()), (1, 150));
 }
 

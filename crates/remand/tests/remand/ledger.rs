@@ -242,6 +242,36 @@ fn pages_list_every_wanted_run_once() {
 }
 
 #[test]
+fn a_list_since_some_time_has_the_runs_that_the_report_counts() {
+    let (_folder, path) = place();
+    let ledger = Ledger::open(&path).unwrap();
+    for minutes in [10, 3000, 50, 90, 1430] {
+        simulate::add(&ledger, aged(Duration::from_secs(minutes * 60)), None);
+        ledger.flush().unwrap();
+    }
+    for (since, runs) in [("5m", 0), ("1h", 2), ("24h", 4), ("7d", 5)] {
+        let (period, mut filter) = (Period::parse(since, None).unwrap(), Filter::default());
+        filter.since = Some(period.since);
+        let listed = ledger.runs(&filter, 10).unwrap().runs.len() as u64;
+        assert_eq!((listed, ledger.report(&period.into()).unwrap().total.runs), (runs, runs), "{since}");
+    }
+}
+
+#[tokio::test]
+async fn a_chat_keeps_what_was_said_before_each_task() {
+    let (_folder, path) = place();
+    let mock = mock([Reply::text("Shall I look it up?"), Reply::text("It was 4.")]);
+    let agent = agent(&mock).retain(true).ledger(path).build().unwrap();
+    let (mut chat, mut kept) = (agent.chat(), Vec::new());
+    for task in ["Who flew?", "Yes please"] {
+        let id = chat.run(task).await.unwrap().outcome.id;
+        let turns = agent.ledger().unwrap().run(&id).unwrap().unwrap().content.unwrap().conversation;
+        kept.push(Vec::from_iter(turns.into_iter().map(|turn| format!("{}: {}", turn.speaker, turn.text))));
+    }
+    assert_eq!(kept, [vec![], vec!["user: Who flew?", "assistant: Shall I look it up?", "user: Yes please"]]);
+}
+
+#[test]
 fn names_that_callers_choose_are_bounded() {
     let (_folder, path) = place();
     let (ledger, now) = (Ledger::open(&path).unwrap(), SystemTime::now());

@@ -6,7 +6,7 @@ pub(crate) mod timeline;
 use anyhow::Context;
 use remand::Status;
 use remand::internal::ledger::show;
-use remand::ledger::{Filter, Period, Query};
+use remand::ledger::{Filter, ModelUse, Period, Query, Record};
 
 use crate::exit::Exit;
 use crate::options::LedgerOptions;
@@ -27,7 +27,7 @@ pub(crate) struct Args {
     /// Only this agent
     #[arg(long, value_name = "NAME")]
     agent: Option<String>,
-    /// Only runs with this provider/model first in line
+    /// Only runs with this provider/model first in line; in a list, also those that fell back to it
     #[arg(long, value_name = "NAME")]
     model: Option<String>,
     /// Only runs that came with the server's key of this name
@@ -65,9 +65,12 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         }
         let run = ledger.run(id.trim())?.with_context(|| {
             let path = ledger.path().display();
-            format!(
-                "{path} holds no run `{id}`; runs are kept for 30 days, and `remand report --runs` lists the latest"
-            )
+            let cause = if show::may_be_running(id.trim()) {
+                "a run is recorded when it ends"
+            } else {
+                "runs are kept for 30 days"
+            };
+            format!("{path} holds no run `{id}`; {cause}, and `remand report --runs` lists the latest")
         })?;
         output::print_as(args.json, &run, timeline::text)
     } else if let Some(limit) = args.runs {
@@ -79,7 +82,7 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
                     run.status.to_string(),
                     run.fault().map(|stop| stop.to_string()).unwrap_or_default(),
                     run.agent.clone().unwrap_or_default(),
-                    run.model.clone(),
+                    models(run),
                     run.drafts().to_string(),
                     show::duration(run.duration_ms),
                 ]
@@ -92,4 +95,13 @@ pub(crate) fn run(args: Args) -> anyhow::Result<Exit> {
         output::print_as(args.json, &ledger.report(&query)?, summary::text)
     }?;
     Ok(Exit::Success)
+}
+
+/// As in `lab/small (quota), lab/large`.
+fn models(run: &Record) -> String {
+    let models = run.models().into_iter().map(|ModelUse { model, causes, .. }| {
+        let causes = Vec::from_iter(causes.iter().map(|cause| cause.as_str()));
+        if causes.is_empty() { model.to_owned() } else { format!("{model} ({})", causes.join(", ")) }
+    });
+    models.collect::<Vec<_>>().join(", ")
 }

@@ -2,8 +2,8 @@
 
 use console::style;
 use remand::Status;
-use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, time};
-use remand::ledger::{Group, KeyRow, Report, Summary};
+use remand::internal::ledger::show::{count, counted, duration, judging, money, percent, priced_only, time};
+use remand::ledger::{Group, KeyRow, Report, Statuses, Summary};
 
 use crate::output::inert;
 use crate::table::table;
@@ -15,7 +15,7 @@ const REASONS: usize = 5;
 pub(super) fn text(report: &Report) -> String {
     let [since, until] = [report.since, report.until].map(|end| time(end, "%F %R"));
     let total = &report.total;
-    if total.runs == 0 {
+    if total.runs + total.judgements == 0 {
         return format!("No runs from {since} to {until} UTC.\n");
     }
     let mut text = format!("From {since} to {until} UTC: {}\n", outcomes(total));
@@ -25,11 +25,11 @@ pub(super) fn text(report: &Report) -> String {
     }
     if !others.is_empty() {
         text += &format!("\n{}\n", style("Others (for more, give --agent or --model)").bold());
-        text += &table(["Agent and model", ">Runs", ">Accepted"], others.iter().map(brief));
+        text += &table(["Agent and model", ">Runs", ">Accepted", ">Judgements"], others.iter().map(brief));
     }
     if !report.keys.is_empty() {
         text += &format!("\n{}\n", style("Keys").bold());
-        text += &table(["Key", ">Runs", ">Accepted", ">Tokens", ">Cost"], report.keys.iter().map(key));
+        text += &table(["Key", ">Runs", ">Accepted", ">Judgements", ">Tokens", ">Cost"], report.keys.iter().map(key));
     }
     if !total.providers.is_empty() {
         text += &format!("\n{}\n{}", style("Providers").bold(), providers(total));
@@ -38,19 +38,28 @@ pub(super) fn text(report: &Report) -> String {
 }
 
 fn outcomes(summary: &Summary) -> String {
-    let ends = Status::ALL.iter().map(|status| (status, summary.statuses.of(*status)));
+    let kinds = [("run", summary.statuses), ("judgement", summary.judgement_statuses)];
+    let kinds = kinds.into_iter().filter(|(_, statuses)| statuses.total() > 0);
+    kinds.map(|(noun, statuses)| ends(noun, statuses)).collect::<Vec<_>>().join(" and ")
+}
+
+fn ends(noun: &str, statuses: Statuses) -> String {
+    let ends = Status::ALL.iter().map(|status| (status, statuses.of(*status)));
     let ends = ends.filter(|(_, runs)| *runs > 0).map(|(status, runs)| format!("{} {status}", count(runs)));
-    let noun = if summary.judgements == summary.runs { "judgement" } else { "run" };
-    format!("{} ({})", counted(summary.runs, noun), ends.collect::<Vec<_>>().join(", "))
+    format!("{} ({})", counted(statuses.total(), noun), ends.collect::<Vec<_>>().join(", "))
 }
 
-fn brief(group: &Group) -> [String; 3] {
-    [group.title(), count(group.summary.runs), percent(group.summary.accepted.rate)]
+fn accepted(summary: &Summary) -> String {
+    if summary.runs > 0 { percent(summary.accepted.rate) } else { String::new() }
 }
 
-fn key(KeyRow { key, summary, .. }: &KeyRow) -> [String; 5] {
+fn brief(group @ Group { summary, .. }: &Group) -> [String; 4] {
+    [group.title(), count(summary.runs), accepted(summary), count(summary.judgements)]
+}
+
+fn key(KeyRow { key, summary, .. }: &KeyRow) -> [String; 6] {
     let (tokens, cost) = (count(summary.usage.total()), summary.cost.map(money).unwrap_or_default());
-    [key.clone(), count(summary.runs), percent(summary.accepted.rate), tokens, cost]
+    [key.clone(), count(summary.runs), accepted(summary), count(summary.judgements), tokens, cost]
 }
 
 fn details(summary: &Summary) -> String {
@@ -82,7 +91,8 @@ fn details(summary: &Summary) -> String {
     }
     let tokens = summary.tokens_per_accepted.map(|tokens| counted(tokens.round() as u64, "token"));
     let cost = summary.cost_per_accepted.map(|cost| format!("cost {}", money(cost)));
-    line("Per accepted", tokens.into_iter().chain(cost).collect());
+    line("Per accepted", tokens.into_iter().chain(cost.filter(|_| summary.priced.is_none())).collect());
+    line("With prices", Vec::from_iter(priced_only(summary)));
     line("Judging took", Vec::from_iter((summary.judging.requests > 0).then(|| judging(summary.judging))));
 
     let saved = summary.saved.by_cause().into_iter().filter(|(_, answers)| *answers > 0);

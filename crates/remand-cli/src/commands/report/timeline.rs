@@ -79,13 +79,19 @@ fn verdict_row(verdict: &VerdictRecord) -> [String; 7] {
 
 /// The task, the evidence, and each draft with its reasons.
 pub(crate) fn content_text(content: &Content) -> String {
-    let mut text = section("Task", &content.task);
+    let omitted =
+        (content.omitted_turns > 0).then(|| format!("({} not kept)", counted(content.omitted_turns, "earlier turn")));
+    let turns = content.conversation.iter().map(|turn| format!("{}: {}", turn.speaker, turn.text));
+    let mut text = section("Conversation", &Vec::from_iter(omitted.into_iter().chain(turns)).join("\n"));
+    text += &section("Task", &content.task);
     text.extend(content.evidence.iter().map(|evidence| section("Evidence", evidence)));
     text += &section("Criteria", &content.criteria.join("\n"));
     for draft in &content.drafts {
         let title = format!("Draft {} by {}: {}", draft.draft, draft.model, draft.verdict.decision.as_str());
         let written = draft.text.as_deref().unwrap_or("(not kept, since it held a secret)");
-        text += &section(&title, if written.trim().is_empty() { "(empty)" } else { written });
+        let calls = draft.calls.iter().map(|call| format!("Calls {} {}", call.name, call.arguments));
+        let lines = Vec::from_iter((!written.trim().is_empty()).then(|| written.to_owned()).into_iter().chain(calls));
+        text += &section(&title, &if lines.is_empty() { "(empty)".into() } else { lines.join("\n") });
         let reasons = draft.verdict.reasons.iter().map(|reason| inert(reason).replace('\n', "\n    "));
         text.extend(reasons.map(|reason| format!("  {} {reason}\n", style("✗").yellow())));
     }
