@@ -177,7 +177,7 @@ fn stops(total: &Summary, runs: &Fields) -> Markup {
     stops.sort_by_key(|(_, stopped)| Reverse(**stopped));
     let rows = stops.into_iter().map(|(name, stopped)| {
         let meaning = Stop::ALL.iter().find(|stop| stop.as_str() == name).map(|stop| stop.explain());
-        (html! { a href=(runs.with("stop", Some(name)).link("/runs")) title=[meaning] { (name) } }, "failed", *stopped)
+        (html! { a href=(runs.with("stop", Some(name)).link("/runs")) title=[meaning] { (name) } }, "accent", *stopped)
     });
     ranking(html! { h2 { "Why runs stopped" } }, rows.collect(), "None stopped without an answer.")
 }
