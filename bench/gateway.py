@@ -233,7 +233,8 @@ def tensorzero(python: Path, folder: Path, providers: dict[str, str]) -> Gateway
 def ledger_kept_up(rig: Rig, port: int) -> None:
     time.sleep(1)
     served = sum(map(int, re.findall(r"^remand_runs_total.* (\d+)$", fetch(port, "/metrics"), re.MULTILINE)))
-    rig.at_most(f"Of {served:,} runs, those missing from the ledger", 0, served - report(rig)["total"]["runs"])
+    total = report(rig)["total"]
+    rig.at_most(f"Of {served:,} runs, those missing from the ledger", 0, served - total["runs"] - total["judgements"])
 
 
 def bare_proxy(rig: Rig, providers: dict[str, str]) -> Gateway:
