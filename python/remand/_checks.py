@@ -104,7 +104,9 @@ def _is_predicate(layer: object) -> bool:
         return isinstance(layer, BuiltinFunctionType | MethodDescriptorType)
     if layer.__code__.co_name == "<lambda>" or layer.__module__ == "re":
         return True
-    return re.search(r"\b(bool_?|Match|TypeGuard|TypeIs)\b", _return_hint(layer)) is not None
+    hint = re.sub(r"\b(Match|TypeGuard|TypeIs)\[.*?]", r"\1", _return_hint(layer))
+    gives_reasons = re.search(r"\b(str|list|Retry|Fail)\b", hint)
+    return re.search(r"\b(bool_?|Match|TypeGuard|TypeIs)\b", hint) is not None and not gives_reasons
 
 
 def _return_hint(function: FunctionType) -> str:

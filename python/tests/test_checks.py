@@ -207,3 +207,13 @@ def test_a_conversation_is_evidence_with_ground_on_prompt():
     messages = [{"role": "system", "content": "The crew size was 4."}, {"role": "user", "content": "How many flew?"}]
     for answer, decision in [("The crew size was 4.", "pass"), ("The crew size was 6.", "retry")]:
         assert judge("", answer, messages=messages, ground_on_prompt=True, grounding="lexical").verdict == decision
+
+
+def test_a_check_that_is_declared_to_give_reasons_passes_with_none():
+    def objection(draft) -> bool | str | None:
+        return None
+
+    def objections(draft) -> "bool | list[str]":
+        return []
+
+    assert Agent(function=lambda brief: "4", checks=[objection, objections]).run_sync("Crew?").verdict.passed
