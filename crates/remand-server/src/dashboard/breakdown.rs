@@ -124,5 +124,5 @@ pub(super) fn keys(keys: &[KeyRow], query: &Fields) -> Markup {
             }
         }
     };
-    html! { section.card { header { h2 { "Keys" } } (table(&["Key", ">Runs", ">Accepted", ">Judgements", ">Tokens", ">Cost"], rows)) } }
+    html! { section.card.keys { header { h2 { "Keys" } } (table(&["Key", ">Runs", ">Accepted", ">Judgements", ">Tokens", ">Cost"], rows)) } }
 }
