@@ -32,6 +32,7 @@ http {{
 KEY = "a-key-of-the-benchmark"
 # What Remand's cases name beside the providers.
 SETTINGS = """
+grounding = "lexical"
 pools.pool.models = ["whole/a", "whole/b", "whole/c"]
 agents.observed = { model = "whole/m", observe = true, checks = { type = "no_secrets" } }
 agents.by-sentence = { model = "stream/m", checks = { type = "no_secrets" } }
@@ -84,7 +85,7 @@ CASES = [
     Case("1 KB, stream held by the sentence", "stream", 1_000, {"model": "by-sentence", "stream": True}, False),
     Case("1 KB, metadata", "whole", 1_000, {"remand": {"metadata": {"user": "u7"}}}, False),
     Case("1 KB, a check", "whole", 1_000, {"remand": {"checks": {"type": "contains", "value": "four"}}}, False),
-    Case("1 KB, grounded", "whole", 1_000, {"remand": {"evidence": f"Mir flew in 1986. {ANSWER}"}}, False),
+    Case("1 KB, lexical grounding", "whole", 1_000, {"remand": {"evidence": f"Mir flew in 1986. {ANSWER}"}}, False),
 ]
 
 

@@ -38,8 +38,9 @@ async fn try_relay(app: &App, protocol: Protocol, request: Request) -> Result<Re
     exchange.reply_within(&app.load.memory);
     exchange.add_header(VIA, via);
     let buffer = exchange.event_buffer();
-    // Boxed first, since a run is large and each wrapper would copy it.
-    let run = Box::pin(trace::within(&head.headers, Box::pin(exchange.run())));
+    // A run is large. This builds it in its box, and each wrapper then moves only that.
+    let run = Box::into_pin(Box::write(Box::new_uninit(), exchange.run()));
+    let run = Box::pin(trace::within(&head.headers, run));
     drop(head);
 
     respond(protocol, run, buffer, Some(permit), app.limits.keep_alive).await

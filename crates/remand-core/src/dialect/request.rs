@@ -72,8 +72,13 @@ pub fn render(
     }
 
     let options = options(api.protocol(), target, instructions, needs.effort);
-    let is_plain = options.is_empty() && target.extra_body.is_empty() && unsupported.is_empty();
-    let Some(mut body) = (!is_plain).then(|| Object::parse(&rendered.body)).flatten() else { return rendered };
+    let is_unadjusted = needs.effort.is_none() && target.extra_body.is_empty() && unsupported.is_empty();
+    // No dialect writes such an option itself, so a long body need not be read again to add one.
+    if is_unadjusted && options.iter().all(|(path, _)| !path.contains('.')) {
+        options.iter().for_each(|(name, value)| json::append_field(&mut rendered.body, name, value));
+        return rendered;
+    }
+    let Some(mut body) = Object::parse(&rendered.body) else { return rendered };
     options.into_iter().for_each(|(path, value)| body.set(path, value));
     let known = needs.effort.map(|_| target.unsupported_reasoning()).unwrap_or_default();
     let adjusted = Adjuster::new(&mut body, api.protocol(), target).apply(&known, unsupported);

@@ -36,7 +36,9 @@ pub fn replace_lone_surrogates(json: &[u8]) -> Cow<'_, [u8]> {
 /// # Errors
 /// If `json` is not a `T`.
 pub fn from_slice<T: serde::de::DeserializeOwned>(json: &[u8]) -> serde_json::Result<T> {
-    serde_json::from_slice(json).or_else(|error| match replace_lone_surrogates(json) {
+    // Checked at once, UTF-8 takes far less time than string by string.
+    let parsed = simdutf8::basic::from_utf8(json).map_or_else(|_| serde_json::from_slice(json), serde_json::from_str);
+    parsed.or_else(|error| match replace_lone_surrogates(json) {
         Cow::Owned(mended) => serde_json::from_slice(&mended),
         Cow::Borrowed(_) => Err(error),
     })
@@ -47,6 +49,12 @@ pub(crate) fn to_vec(value: &(impl serde::Serialize + ?Sized), capacity: usize) 
     let mut json = Vec::with_capacity(capacity);
     serde_json::to_writer(&mut json, value).expect("wire types have string keys, and a Vec takes any write");
     json
+}
+
+/// Adds a field to the JSON text of an `object` that has others, and none of this name.
+pub(crate) fn append_field(object: &mut Vec<u8>, name: &str, value: &serde_json::Value) {
+    object.pop();
+    object.extend_from_slice(format!(",\"{name}\":{value}}}").as_bytes());
 }
 
 /// The items of a list, and none for anything else.

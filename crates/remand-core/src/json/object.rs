@@ -41,6 +41,18 @@ impl Spans {
         spans.map_err(|cause| format!("the body must be one JSON object: {}", error(cause)))
     }
 
+    /// The spans of the same text after some long strings were shortened. Each change is a string's old end and its new.
+    pub(crate) fn shortened(&self, changes: &[(usize, usize)]) -> Self {
+        let moved = |at: usize| {
+            changes[..changes.partition_point(|(old, _)| *old <= at)].last().map_or(at, |(old, new)| at - old + new)
+        };
+        let moved = |span: &Range<usize>| moved(span.start)..moved(span.end);
+        Self {
+            fields: self.fields.iter().map(|(name, value)| (moved(name), moved(value))).collect(),
+            long_strings: Vec::new(),
+        }
+    }
+
     /// Every field's name and JSON text.
     pub(crate) fn fields<'a>(&self, body: &'a [u8]) -> impl DoubleEndedIterator<Item = (&'a [u8], &'a [u8])> {
         self.fields.iter().map(|(name, value)| (&body[name.clone()], &body[value.clone()]))

@@ -3,6 +3,9 @@
 //! Every dialect writes a message's text as the same JSON string, so unescaping it and escaping it again is wasted work,
 //! and most of the work there is. Each long text is replaced by a mark, the rest is translated, and the texts are put back.
 
+use std::io::Write;
+use std::sync::OnceLock;
+
 use memchr::memmem;
 
 use super::Original;
@@ -27,18 +30,20 @@ impl<'a> Abridged<'a> {
             return None;
         }
         let (mut rest, mut texts, mut copied) = (Vec::with_capacity(MIN_BYTES), Vec::new(), 0);
+        let mut changes = Vec::new();
         for text in original.spans.long_strings.iter().filter(|text| is_prose(&body[..text.start], body[text.start])) {
             rest.extend_from_slice(&body[copied..text.start]);
-            rest.extend_from_slice(format!("{MARK}{};", texts.len()).as_bytes());
+            write!(rest, "{MARK}{};", texts.len()).ok()?;
+            changes.push((text.end, rest.len()));
             texts.push(&body[text.clone()]);
             copied = text.end;
         }
         rest.extend_from_slice(&body[copied..]);
         // The request's own characters must not be taken for a mark.
         let has_only_our_marks = memmem::find_iter(&rest, br"\u0001").count() == texts.len();
-        let request =
-            (!texts.is_empty() && has_only_our_marks).then(|| Original::parse(original.protocol, rest.into()));
-        Some(Self { request: request?.ok()?, texts })
+        let (protocol, spans) = (original.protocol, original.spans.shortened(&changes));
+        let request = Original { protocol, body: rest.into(), spans, view: OnceLock::new() };
+        (!texts.is_empty() && has_only_our_marks).then_some(Self { request, texts })
     }
 
     /// Puts the texts back into a translation. `None` if one would need more escapes than it has.

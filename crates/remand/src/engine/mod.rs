@@ -22,6 +22,7 @@ mod log;
 mod observe;
 mod plan;
 mod prompt;
+mod race;
 mod remote_judge;
 mod run_cache;
 mod sentences;

@@ -3,10 +3,11 @@
 //! A provider's own events are passed on as they are for as long as that can be done. A [`Writer`] takes over when
 //! Remand has something to put in: another reply's text, a sentence that has passed, a keep-alive or an error.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 
 use bytes::Bytes;
 use http::HeaderMap;
+use memchr::memmem::Finder;
 use remand_core::Usage;
 use remand_core::dialect::{EventKind, Piece, Protocol, Reply, Wire};
 use remand_core::relay::{Problem, Writer};
@@ -17,6 +18,8 @@ use crate::support::lock;
 
 /// A comment, which every client of server-sent events skips.
 const KEEP_ALIVE: &[u8] = b": keep-alive\n\n";
+
+static DATA: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("data:"));
 
 /// Holds the events that a run has released. The task that polls the run takes them after each poll,
 /// so a client that reads slowly slows the run instead of filling memory.
@@ -130,7 +133,7 @@ impl State {
         self.begin_output(model);
         match (piece.unsent, &mut self.writer) {
             (Some(events), None) => {
-                let is_lone = memchr::memmem::find_iter(events, b"data:").nth(1).is_none();
+                let is_lone = DATA.find_iter(events).nth(1).is_none();
                 let (delta, kind) = &mut self.last_delta;
                 delta.clear();
                 let is_delta = is_lone && std::mem::replace(kind, piece.event_kind) == piece.event_kind;

@@ -66,7 +66,7 @@ impl Parser {
         Ok(event_kind)
     }
 
-    fn add(&mut self, delta: Delta, is_chunk: bool, builder: &mut ReplyBuilder) -> EventKind {
+    fn add(&mut self, delta: Box<Delta>, is_chunk: bool, builder: &mut ReplyBuilder) -> EventKind {
         builder.annotate(&delta.annotations);
         let mut event_kind = EventKind::Quiet;
         let mut append = |to: &mut String, text: Option<&str>, kind: EventKind| {
@@ -195,8 +195,8 @@ struct Groq {
 #[derive(Deserialize)]
 struct Choice {
     index: Option<u32>,
-    delta: Option<Delta>,
-    message: Option<Delta>,
+    delta: Option<Box<Delta>>,
+    message: Option<Box<Delta>>,
     finish_reason: Option<String>,
     /// OpenRouter passes on the real provider's.
     #[serde(default)]
