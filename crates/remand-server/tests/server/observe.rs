@@ -7,7 +7,7 @@ use serde_json::json;
 use tokio::sync::{Mutex, MutexGuard};
 
 use crate::dashboard;
-use crate::support::{CHAT, MESSAGES, RESPONSES, Running, ask, mock};
+use crate::support::{CHAT, MESSAGES, RESPONSES, Running, ask, config, limits, mock, until};
 
 const WRONG: &str = "The crew size was 6.";
 
@@ -39,6 +39,18 @@ async fn a_wrong_answer_is_passed_on_and_then_waits_for_a_persons_mark() {
     let rows = ledger.decide(&reviews[0].id, Choice::Reject, None).unwrap().labelled_rows();
     assert_eq!((rows[0].agent_output.as_str(), rows[0].supported), (WRONG, false));
     assert_eq!(rows[0].evidence[0], "The crew size was 4.");
+}
+
+#[tokio::test]
+async fn an_observed_prompt_takes_no_more_of_the_servers_memory_than_a_plain_one() {
+    let _turn = whole_queue().await;
+    let provider = mock([Reply::silence(), Reply::text("4")]);
+    let settings = config("observe = true\nground_on_prompt = true", &[("openai", &provider)]);
+    let server = Running::with(&settings, &[], limits(|it| it.buffered_bytes = 20_000)).await;
+    let long = || ask(CHAT, json!({"messages": [{"role": "user", "content": "It was 4. ".repeat(200)}]}));
+    let _held = tokio::spawn(async move { server.post(CHAT, &long()).await });
+    until(|| provider.open() == 1).await;
+    assert_eq!(server.post(CHAT, &long()).await.has_status(200).said(), "4");
 }
 
 #[tokio::test]

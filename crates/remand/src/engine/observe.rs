@@ -17,12 +17,13 @@ use crate::Error;
 /// The queue has room for this many answers. A large one, with its conversation, takes several places.
 const PLACES: u32 = 1024;
 const PLACE_BYTES: usize = 256 << 10;
+/// So many places are judged at once. More could fill the judge's own queues, and get other requests refused.
+const RUNNING_PLACES: u32 = 32;
 /// How long a process that is ending waits for the queue.
 const LAST_WAIT: Duration = Duration::from_secs(30);
 
 static QUEUE: Semaphore = Semaphore::const_new(PLACES as usize);
-/// Too few to fill the judge's own queues, where they would get other requests refused.
-static RUNNING: Semaphore = Semaphore::const_new(32);
+static RUNNING: Semaphore = Semaphore::const_new(RUNNING_PLACES as usize);
 static DROPPED: AtomicU64 = AtomicU64::new(0);
 
 /// How many answers this process was to observe and could not.
@@ -81,14 +82,15 @@ impl Observation {
         transcript.system.clone_from(&job.transcript.system);
         let texts = transcript.turns.iter().map(|(_, text)| text).chain(&self.options.evidence);
         let bytes = texts.chain([&transcript.system, &job.task]).map(String::len).sum::<usize>() + answer.len();
-        let Ok(place) = QUEUE.try_acquire_many(u32::try_from(bytes / PLACE_BYTES + 1).unwrap_or(PLACES)) else {
+        let places = u32::try_from(bytes / PLACE_BYTES + 1).unwrap_or(PLACES);
+        let Ok(place) = QUEUE.try_acquire_many(places) else {
             DROPPED.fetch_add(1, Ordering::Relaxed);
             return;
         };
         let Self { agent, mut options } = self.clone();
         let (task, author, answer) = (job.task.clone(), author.to_owned(), answer.to_owned());
         let judging = async move {
-            let _turn = RUNNING.acquire().await;
+            let _turn = RUNNING.acquire_many(places.min(RUNNING_PLACES)).await;
             options.compile(&agent).await?;
             let plan = RunPlan::new(&agent, options)?;
             driver::judge(&Job { kind: RunKind::Judging, transcript, ..Job::new(&plan, task) }, &author, answer).await

@@ -95,8 +95,12 @@ impl Exchange {
         self.passthrough.memory = Some(memory.clone());
     }
 
-    /// The size of the evidence that the request brought.
+    /// The size of the evidence that is judged while the client waits.
     pub fn evidence_bytes(&self) -> usize {
+        // Observing has a bounded queue of its own, and must not get a request refused.
+        if self.agent.0.unjudged.is_some() {
+            return 0;
+        }
         let is_all_evidence = self.agent.settings().grounds_on_conversation();
         let prompt = if is_all_evidence { 4 * self.passthrough.original.tokens() as usize } else { 0 };
         prompt.max(self.options.evidence.iter().map(String::len).sum())
