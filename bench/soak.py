@@ -87,7 +87,10 @@ async def client(port: int, rng: random.Random, until: float, endings: Counter[s
         model = "pool" if is_judged else rng.choice(["pool", "observed", "by-sentence"])
         is_held = is_judged or model == "by-sentence"
         task = rng.choice(["Mend it.", "Never right."]) if is_held else "State the crew size."
-        send(connection, task, model=model, stream=rng.random() < 0.5, **terms)
+        is_stream = rng.random() < 0.5
+        # The mock's random cuts have a text of their own, which no later reply goes on from.
+        task = "Break off." if is_stream and model == "pool" and not is_held and rng.random() < 0.2 else task
+        send(connection, task, model=model, stream=is_stream, **terms)
         if rng.random() < 0.05:
             await asyncio.sleep(rng.random() / 100)
             connection[1].close()
@@ -127,8 +130,9 @@ async def open_streams(rig: Rig) -> None:
 
 
 async def soak(rig: Rig) -> None:
-    rules = [("Never right.", WRONG), ("was not accepted", ANSWER), ("Mend it.", WRONG)]
-    replies = [{"text": text, "when": when} for when, text in rules] + [{"text": ANSWER, "pace": 0.001}]
+    rules = [("Never right.", WRONG), ("was not accepted", ANSWER), ("Mend it.", WRONG), ("Write the rest", ANSWER)]
+    replies: list[dict[str, object]] = [{"text": text, "when": when} for when, text in rules]
+    replies += [{"cut": ANSWER[:44], "when": "Break off."}, {"text": ANSWER, "pace": 0.001}]
     endings: Counter[str] = Counter()
     table, memory = Table("Seconds", "Requests", "Memory, MiB", "Descriptors"), []
     with gateway_on_mock(rig, replies=replies, fault_rate=0.3) as (port, pid):
