@@ -6,7 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-MODEL, KEY = "gpt-6-luna", "any"
+# One that every client will send tools to on Chat Completions.
+MODEL, KEY = "gpt-5-mini", "any"
 ROUNDS, ROUND_SECONDS = 3, 0.2
 TOOL_DESCRIPTION = "Searches one shelf of the library."
 LINE = {

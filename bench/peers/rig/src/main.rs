@@ -27,7 +27,7 @@ fn main() -> Result<()> {
 }
 
 async fn measure(job: Job) -> Result<Value> {
-    let model = OpenAIConfig::new("any").with_base_url(&job.url).client().chat("gpt-6-luna");
+    let model = OpenAIConfig::new("any").with_base_url(&job.url).client().chat("gpt-5-mini");
     let history = job.history.chunks(2).flat_map(|pair| [Message::user(&pair[0]), Message::assistant(&pair[1])]);
     let properties = json!({"query": {"type": "string"}, "limit": {"type": "integer"}});
     let tool = |number| {
