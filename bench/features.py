@@ -84,7 +84,7 @@ def cases(rig: Rig, scale: int) -> Iterator[Case]:
 
     rows = rig.folder / f"rows-{scale}.csv"
     with rows.open("w", newline="") as file:
-        csv.writer(file).writerows([["text"], *([f"{row}: {rig.prose(50)}"] for row in range(100 * scale))])
+        csv.writer(file).writerows([["text"], *([f"{row}: {rig.sentences(50)[0]}"] for row in range(100 * scale))])
     batch = Job(answer=short, kind="batch", rows=str(rows))
     yield Case(f"A batch of {100 * scale:,} rows", batch, [*LIBRARIES, "Command", "openai"], [short], 100 * scale)
 

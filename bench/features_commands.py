@@ -36,7 +36,8 @@ async def through_command(rig: Rig, job: Job) -> Timing:
     if job.kind == "verdict":
         arguments, stdin = ["judge"], judge_request(job)
     elif job.kind == "batch":
-        arguments = ["batch", job.rows, f"--out={Path(job.rows).with_suffix('.jsonl')}", "--restart", "--json"]
+        out = Path(job.rows).with_suffix(".jsonl")
+        arguments = ["batch", job.rows, "--prompt={text}", f"--out={out}", "--restart", "--json"]
     elif job.kind == "stream":
         arguments.append("--stream")
     elif job.kind == "typed":

@@ -72,8 +72,8 @@ async def with_remand(job: Job, *, is_async: bool) -> Work:
         return "".join([event.text for event in events if event.type == "text"])
 
     if job.kind == "batch":
-        out = Path(job.rows).with_suffix(".jsonl")
-        yield partial(remand.abatch if is_async else remand.batch, agent, job.rows, out=out, restart=True)
+        batch, out = remand.abatch if is_async else remand.batch, Path(job.rows).with_suffix(".jsonl")
+        yield partial(batch, agent, job.rows, prompt="{text}", out=out, restart=True)
     else:
         yield stream if job.kind in ("stream", "partial") else run
 
