@@ -69,7 +69,7 @@ class Transport(_Base):  # type: ignore[misc]
         messages = call.pump.events()
         head = next(messages)
         if head.is_live:
-            return call.response(head, stream=_streams(call.httpx)[0](call.chunks(messages), call.pump))
+            return call.live(head, _streams(call.httpx)[0](call.chunks(messages), call.pump))
         return call.whole(head, b"".join(chunk.data for chunk in messages))
 
     async def handle_async_request(self, request: Any) -> Any:
@@ -81,7 +81,7 @@ class Transport(_Base):  # type: ignore[misc]
         messages = call.pump.aevents()
         head = await anext(messages)
         if head.is_live:
-            return call.response(head, stream=_streams(call.httpx)[1](call.achunks(messages), call.pump))
+            return call.live(head, _streams(call.httpx)[1](call.achunks(messages), call.pump))
         return call.whole(head, b"".join([chunk.data async for chunk in messages]))
 
     def _other(self, request: Any, *, is_async: bool) -> Any:
@@ -133,19 +133,22 @@ class _Call:
         if done.ending in _NO_REPLY and head.status >= 500:
             _unanswered.set((self._request.content, done))
             raise self._no_reply(done)
-        response = self.response(head, content=body)
+        # As a plain list, since each look-up in httpx's own headers takes microseconds.
+        headers = head.headers
+        given = dict(headers)
+        headers = [header for header in headers if header[0] not in _REQUEST_IDS]
         with _outcomes_lock:
-            for name in _REQUEST_IDS:
-                # Some servers give no id, or the same one to every reply.
-                if response.headers.get(name) in (None, "") or response.headers[name] in _outcomes:
-                    response.headers[name] = response.headers["x-remand-id"]
-            _outcomes.update(dict.fromkeys((response.headers[name] for name in _REQUEST_IDS), done.json))
+            # Some servers give no id, or the same one to every reply.
+            ids = [given.get(name, b"").decode("latin-1") for name in _REQUEST_IDS]
+            ids = [id if id and id not in _outcomes else given["x-remand-id"].decode() for id in ids]
+            _outcomes.update(dict.fromkeys(ids, done.json))
             while len(_outcomes) > _KEPT_OUTCOMES:
                 _outcomes.popitem(last=False)
-        return response
+        headers += [(name, id.encode("latin-1")) for name, id in zip(_REQUEST_IDS, ids, strict=True)]
+        return self.httpx.Response(head.status, headers=headers, request=self._request, content=body)
 
-    def response(self, head: _native.Message.Reply, **body: Any) -> Any:
-        return self.httpx.Response(head.status, headers=head.headers, request=self._request, **body)
+    def live(self, head: _native.Message.Reply, stream: Any) -> Any:
+        return self.httpx.Response(head.status, headers=head.headers, request=self._request, stream=stream)
 
     def chunks(self, messages: Iterator[Any]) -> Generator[bytes]:
         for chunk in messages:
@@ -183,9 +186,10 @@ class _Call:
 def _is_for_model(request: Any) -> bool:
     if request.method != "POST":
         return False
-    if request.url.path.endswith(_CLOUD_ROUTES):
+    path = request.url.path
+    if path.endswith(_CLOUD_ROUTES):
         raise Invalid(_NO_CLOUDS)
-    return _native.Transport.serves(request.url.path)
+    return _native.Transport.serves(path)
 
 
 def _httpx_of(value: object) -> Any:
