@@ -61,8 +61,8 @@ impl<'a> Abridged<'a> {
             copied = at + MARK.len() + number.len() + 1;
         }
         body.extend_from_slice(translated.get(copied..)?);
-        // Some providers refuse half an emoji.
-        let has_surrogates = mentions(&body, r"\ud") || mentions(&body, r"\uD");
+        // Some providers refuse half an emoji. Most bodies have no such escape at all, which one search shows.
+        let has_surrogates = mentions(&body, r"\u") && (mentions(&body, r"\ud") || mentions(&body, r"\uD"));
         Some(if has_surrogates { replace_lone_surrogates(&body).into_owned() } else { body })
     }
 }

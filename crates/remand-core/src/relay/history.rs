@@ -20,8 +20,9 @@ pub fn read(messages: Vec<Value>) -> Result<(Option<String>, Vec<Message>), Stri
     let speakers = messages.iter().filter(|message| message["role"] == "user").filter_map(|it| it["name"].as_str());
     let has_speakers = speakers.collect::<HashSet<_>>().len() > 1;
     for (at, message) in messages.into_iter().enumerate() {
-        let added = plain(message, has_speakers)
-            .and_then(|message| reader.add(message, false).map_err(|what| format!("cannot be sent: it holds {what}")));
+        let added = plain(message, has_speakers).and_then(|message| {
+            reader.add(message.into(), false).map_err(|what| format!("cannot be sent: it holds {what}"))
+        });
         added.map_err(|fault| format!("the message at index {at} {fault}"))?;
     }
     Ok((reader.system, reader.messages))

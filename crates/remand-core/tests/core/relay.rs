@@ -60,6 +60,16 @@ fn what_another_dialect_cannot_say_is_not_sent_without_it() {
 }
 
 #[test]
+fn a_message_that_is_no_object_is_refused_and_not_left_out() {
+    for entry in [json!("Hello."), json!(["user", "Hello."]), json!(null)] {
+        let request = json!({"messages": [entry, {"role": "user", "content": "The task."}]});
+        let failure = sent(&target("anthropic"), request).unwrap_err();
+        assert_eq!(failure.class, Class::BadRequest);
+        assert!(failure.message.contains("expected a message, as an object"), "{}", failure.message);
+    }
+}
+
+#[test]
 fn an_inline_image_is_few_tokens_and_prose_about_base64_is_not() {
     let tokens = |content: Value| {
         let request = json!({"messages": [{"role": "user", "content": content}]});

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::content::{blocks, part};
@@ -11,6 +12,28 @@ use crate::relay::reasoning;
 use crate::relay::tools::CUSTOM_INPUT;
 use crate::transcript::text_of;
 use crate::{Message, Part, ToolCall, ToolOutcome, ToolResult, Turn};
+
+/// A message or a Responses item. Most have only the first two fields, and then no map is built.
+#[derive(Debug, Deserialize)]
+#[serde(expecting = "a message, as an object")]
+pub(in crate::relay) struct Entry {
+    #[serde(default)]
+    pub role: Value,
+    #[serde(default)]
+    pub content: Value,
+    #[serde(flatten)]
+    rest: Value,
+}
+
+impl From<Value> for Entry {
+    fn from(mut rest: Value) -> Self {
+        Self { role: take(&mut rest, "role"), content: take(&mut rest, "content"), rest }
+    }
+}
+
+fn take(object: &mut Value, field: &str) -> Value {
+    object.get_mut(field).map(Value::take).unwrap_or_default()
+}
 
 #[derive(Debug, Default)]
 pub(in crate::relay) struct HistoryReader {
@@ -32,11 +55,11 @@ impl HistoryReader {
     }
 
     /// Adds a message. Where entries `are_items`, as on Responses, several make up one turn.
-    pub(in crate::relay) fn add(&mut self, mut entry: Value, are_items: bool) -> Result<(), String> {
-        let mut take = |field| entry.get_mut(field).map(Value::take).unwrap_or_default();
-        let (content, output) = (take("content"), take("output"));
+    pub(in crate::relay) fn add(&mut self, entry: Entry, are_items: bool) -> Result<(), String> {
+        let Entry { role, content, rest: mut entry } = entry;
+        let output = take(&mut entry, "output");
         self.is_mid_turn &= are_items;
-        let kind = entry["type"].as_str().filter(|kind| *kind != "message").or(entry["role"].as_str());
+        let kind = entry["type"].as_str().filter(|kind| *kind != "message").or(role.as_str());
         match kind.unwrap_or_default() {
             "system" | "developer" => self.add_system(&content),
             "user" => self.add_user(content)?,

@@ -11,6 +11,7 @@ use super::{History, Original};
 use crate::Message;
 use crate::dialect::{Format, Instructions, OutputSchema, PromptCache, Protocol, effort_of};
 use crate::json::{items, mentions};
+use history::Entry;
 pub(super) use history::HistoryReader;
 
 /// Anthropic takes four marks. The system prompt and the request as a whole have one each.
@@ -69,7 +70,10 @@ impl View {
         history.add_system(&original.get_or_default("system")?);
         history.add_system(&original.get_or_default("instructions")?);
         let is_responses = original.protocol == Protocol::Responses;
-        let entries = if is_responses { original.input() } else { original.get_or_default("messages")? };
+        let entries: Vec<Entry> = match is_responses {
+            true => original.input().into_iter().map(Entry::from).collect(),
+            false => original.get_or_default("messages")?,
+        };
         let prompt_cache = prompt_cache(original, &entries);
         entries.into_iter().try_for_each(|entry| history.add(entry, is_responses))?;
         // Not every provider can be made to follow a format, so the model is told of it too.
@@ -125,16 +129,16 @@ fn allowed(functions: Vec<Function>, choice: &Value) -> impl Iterator<Item = Fun
 }
 
 /// What the client asks a provider to cache, in Anthropic's way or in OpenAI's.
-fn prompt_cache(original: &Original, entries: &[Value]) -> Option<PromptCache> {
+fn prompt_cache(original: &Original, entries: &[Entry]) -> Option<PromptCache> {
     const MARKS: [&str; 2] = ["cache_control", "prompt_cache_breakpoint"];
     if !MARKS.iter().any(|mark| mentions(&original.body, &format!("\"{mark}\""))) {
         return None;
     }
     let body = original.object();
     let (system, control) = (body.get("system"), body.get("cache_control"));
-    let blocks = || entries.iter().flat_map(|entry| items(&entry["content"]).iter().map(move |block| (entry, block)));
+    let blocks = || entries.iter().flat_map(|entry| items(&entry.content).iter().map(move |block| (entry, block)));
     let marked =
-        blocks().rev().filter(|(entry, block)| entry["role"] == "user" && MARKS.iter().any(|it| block[it].is_object()));
+        blocks().rev().filter(|(entry, block)| entry.role == "user" && MARKS.iter().any(|it| block[it].is_object()));
     let controls = items(&system).iter().chain(blocks().map(|(_, block)| block)).map(|block| &block["cache_control"]);
     Some(PromptCache {
         marks_system: true,
