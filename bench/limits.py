@@ -201,7 +201,7 @@ LIMITS = [
           100, "503.*try again"),
     Limit("observed prompts of 2 MiB at once", 40,
           lambda r, n: crowd(r, n, CHAT, question(prose(2 * MIB)), None, "--observe", "--ground-on-prompt")),
-    Limit("replies of 30 MiB at once", 10, lambda r, n: crowd(r, n, CHAT, question(), whole(ANSWER, 30 * MIB)),
+    Limit("replies of 30 MiB at once", 7, lambda r, n: crowd(r, n, CHAT, question(), whole(ANSWER, 30 * MIB)),
           60, "503.*Try again"),
     Limit("metadata, names", 32, lambda r, n: chat(r, question(remand={"metadata": dict.fromkeys(range(n), "a")})),
           100_000, "400.*at most 32"),

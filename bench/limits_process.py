@@ -95,8 +95,10 @@ class Remand:
                 status, body = client(int(port[1])) if port else (0, self.said())
             except OSError as error:
                 status, body = 0, str(error)
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGINT)
+            # Only `timeout` is told, which passes it on. A second signal would stop the server with work left.
+            with contextlib.suppress(OSError):
+                for child in Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split():
+                    os.kill(int(child), signal.SIGINT)
             return self.finish(process, status == 200, f"{status} {body}")
 
 
