@@ -51,8 +51,10 @@ def cases(rig: Rig, scale: int) -> Iterator[Case]:
     yield Case(f"A call to a pool, {size}", pooled, LIBRARIES, [answer])
     observed = replace(call, settings={"observe": True, "checks": {"type": "no_secrets"}})
     yield Case(f"An observed call, {size}", observed, OURS, [answer])
-    reviewed = replace(call, settings={"evidence": task, "grounding": "llm"})
-    yield Case(f"A call that a model judges, {size}", reviewed, OURS, [answer], 2)
+    # The mock's judge objects to a number that the evidence lacks, so this answer is a part of the evidence.
+    quoted = task[: len(answer)].rsplit(maxsplit=1)[0]
+    reviewed = Job(task, quoted, settings={"evidence": task, "grounding": "llm"})
+    yield Case(f"A call that a model judges, {size}", reviewed, OURS, [quoted], 2)
 
     using = Job(short, short, tools=5 * scale, tool_result=f"Shelf-mark {task}")
     replies = [{"when": "Shelf-mark", "text": short}, tool_call("search_1", query="crew")]
