@@ -47,9 +47,7 @@ class Remand:
             (self.folder / "said").open("w") as said,
         ):
             command = ["time", "-o", "cost", "-f", "%U %S %M", *caps, str(self.binary), *arguments]
-            return subprocess.Popen(
-                command, cwd=self.folder, env=variables, stdin=source, stdout=said, stderr=said, start_new_session=True
-            )
+            return subprocess.Popen(command, cwd=self.folder, env=variables, stdin=source, stdout=said, stderr=said)
 
     def said(self) -> str:
         with (self.folder / "said").open(errors="replace") as file:
